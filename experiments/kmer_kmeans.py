@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 import somsweep
 from somcore.settings import MapSize, map_shape
-from somsweep.methods.families import FamilyDataset, Placement
+from somsweep.problems.families import FamilyDataset, Placement
 
 
 @somsweep.method("families", version=1)

@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 
 import somsweep
 from somcore.motifs.files import Motif
-from somcore.motifs.matching import KnownMotifs
+from somcore.motifs.known.matching import KnownMotifs
 from somcore.motifs.scoring import read_key
 from somcore.motifs.sites import site_matrix
 from somcore.sequences import DNA, read_fasta
-from somsweep.analysis.figures import PAGE_WIDTH, render, styled
-from somsweep.analysis.sequence_figures import draw_logo
+from somsweep.render.figure_style import PAGE_WIDTH, render, styled
+from somsweep.render.sequence_figures import draw_logo
 
 SETS = ["jaspar/CREB1_MA0018.1", "jaspar/SRF_MA0083.1", "jaspar/MEF2A_MA0052.1", "game/CRP"]
 COLUMNS = ["known sites", "READ, first motif", "READ, best F of ten"]

@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from somsweep.cli.main import main
 
+pytest_plugins = ["support.cubes", "support.families", "support.inputs"]
+
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

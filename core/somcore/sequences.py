@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import InputError, suggest
-from somcore.textfiles import (
+from somcore.formats.text import (
     MAX_LINE,
     NOT_UTF8,
     UNDECODED,

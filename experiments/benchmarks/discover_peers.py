@@ -15,11 +15,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from somcore.bed import bed_row
+from somcore.formats.bed import bed_row
 from somcore.motifs.scoring import SiteScorer, read_key
 from somcore.sequences import read_fasta
-from somsweep.methods.dataset import Dataset
 from somsweep.methods.programs import meme, streme
+from somsweep.problems.dataset import Dataset
 
 FINDERS = {
     "streme": partial(streme, motifs=1),

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import somsweep
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
-from somsweep.engine import dispatch, queue
+from somsweep.engine.scheduling import dispatch, queue
 
 SMALL_SPEC = """
 [datasets.small]

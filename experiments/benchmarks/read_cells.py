@@ -23,10 +23,10 @@ from somcore.motifs.kmers import Kmers
 from somcore.motifs.maps import KmerMap
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.motifs.scoring import Key
-from somsweep.methods.dataset import Dataset
-from somsweep.methods.motifs import MotifData, Motifs
-from somsweep.methods.read import read, read_f, read_s
-from somsweep.methods.reconstructions import sombrero, somea
+from somsweep.methods.motifs.read import read, read_f, read_s
+from somsweep.methods.motifs.reconstructions import sombrero, somea
+from somsweep.problems.dataset import Dataset
+from somsweep.problems.motifs import MotifData, Motifs
 
 METHODS = {method.__name__: method for method in (read, read_f, read_s, sombrero, somea)}
 SLICE = 20_000

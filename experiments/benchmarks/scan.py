@@ -71,7 +71,7 @@ def write_inputs(motif_file, fasta, megabases, count):
     import numpy as np
 
     from somcore.motifs.files import format_meme
-    from somcore.motifs.jaspar import jaspar_motifs
+    from somcore.motifs.known.jaspar import jaspar_motifs
 
     motifs = sorted(jaspar_motifs("vertebrates"), key=lambda m: not m.name.startswith("MA0139."))
     # No site of a shorter motif reaches the threshold, and MOODS would report its best instead.

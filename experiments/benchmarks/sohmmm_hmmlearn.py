@@ -16,8 +16,8 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 from threadpoolctl import threadpool_limits
 
+from somcore.families.dense.sohmmm import SOHMMM
 from somcore.families.encoded import Encoded
-from somcore.families.sohmmm import SOHMMM
 from somcore.sequences import PROTEIN, read_fasta
 
 NEURONS, EPOCHS = 48, 5

@@ -11,7 +11,7 @@ import time
 import numpy as np
 
 from somcore.sequences import read_fasta
-from somsweep.methods.sohmmm import ESTIMATORS
+from somsweep.methods.families.sohmmm import ESTIMATORS
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from somsweep.analysis.spread import spread
-from somsweep.analysis.tables import format_table
 from somsweep.analysis.variance import TIMES, decompose
+from somsweep.render.table_formats import format_table
 
 TRIALS = 1000
 SEEDS = (2, 3, 5, 10)

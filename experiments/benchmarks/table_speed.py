@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 import somsweep
-from somsweep.analysis.tables import format_table
+from somsweep.render.table_formats import format_table
 
 # What a user would write for the bare standard deviation, with no interval and no counts.
 BASELINE = """

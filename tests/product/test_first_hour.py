@@ -6,7 +6,7 @@ import pytest
 import somsweep
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somsweep.cli.main import main
-from sweeping import write
+from support.sweeping import write
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-import somsweep.methods.read  # noqa: F401 (compiled here, and not under the cap)
-from sweeping import SOMSWEEP, write
+import somsweep.methods.motifs.read  # noqa: F401 (compiled here, and not under the cap)
+from support.sweeping import SOMSWEEP, write
 
 resource = pytest.importorskip("resource")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import Refused
-from somcore.families.dissimilarity import MAX_ITEMS
+from somcore.formats.dissimilarities import MAX_ITEMS
 from somcore.jit import kernel
 from somcore.sequences import PROTEIN, encode
 from somcore.simd import LANES, aligned, inline, load, minimum, splat, store

@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat, PositiveInt
 
 from somcore.errors import InputError
+from somcore.families.dense.sohmmm import DenseNeurons
 from somcore.families.family_map import FamilyMap
-from somcore.families.profiles import ProfileNeurons
-from somcore.families.sohmmm import DenseNeurons
+from somcore.families.profile.profiles import ProfileNeurons
 from somcore.lattice import Lattice
 
 FORMAT_VERSION = 1

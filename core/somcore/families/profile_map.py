@@ -7,13 +7,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from somcore.families import seeding
-from somcore.families.baum_welch import BaumWelch
 from somcore.families.encoded import Encoded
 from somcore.families.maps import MapOfHMMs, Sample, Step
 from somcore.families.neurons import significant_score
 from somcore.families.patterns import embed
-from somcore.families.profiles import LONGEST, MAX_COLUMNS, Prior
+from somcore.families.profile import seeding
+from somcore.families.profile.baum_welch import BaumWelch
+from somcore.families.profile.profiles import LONGEST, MAX_COLUMNS, Prior
 from somcore.threads import Mapper
 
 _SAMPLE_CELLS = 500_000_000

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, located
+from somcore.formats.text import Source, name_of, read_lines, some_of
 from somcore.sequences import DNA
-from somcore.textfiles import Source, name_of, read_lines, some_of
 
 logger = logging.getLogger(__name__)
 

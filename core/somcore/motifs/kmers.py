@@ -80,11 +80,11 @@ class Kmers:
 
     @property
     def geometry(self) -> tuple[Any, ...]:
-        """Where the sequences and strands lie, as `somcore.motifs.scope` takes it."""
+        """Where the sequences and strands lie, as `somcore.motifs.elicitation.scope` takes it."""
         return self.offsets, self.mirror, 1 + self.both_strands
 
     def measure(self, window: int | None = None) -> tuple[Any, ...]:
-        """MISCORE, localized if given a ``window``, as `somcore.motifs.miscore` takes it."""
+        """MISCORE, localized if given a ``window``, as the `miscore` kernels take it."""
         if window is None:
             return self.text, self.rarity, self.composition, self.k, self.k
         if window not in self._block_rarities:

@@ -11,10 +11,10 @@ from pydantic import Field
 
 from somcore.errors import InputError
 from somcore.lattice import Lattice
-from somcore.motifs.chunks import padded
+from somcore.motifs.kmer_map.chunks import padded
+from somcore.motifs.kmer_map.passes import Floats, Passes, Winners, shards_for
+from somcore.motifs.kmer_map.update import NO_WEIGHT, mismatch_costs, update
 from somcore.motifs.kmers import Kmers, Starts, Width
-from somcore.motifs.passes import Floats, Passes, Winners, shards_for
-from somcore.motifs.update import NO_WEIGHT, mismatch_costs, update
 from somcore.settings import Estimator, MapSize, Seed, map_shape
 from somcore.threads import Mapper, Threads, threaded
 

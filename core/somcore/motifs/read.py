@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from somcore.errors import InputError
-from somcore.motifs.finder import MapFinder
+from somcore.motifs.elicitation.map_finder import MapFinder
+from somcore.motifs.elicitation.refinement import merge_neighbours, refine
+from somcore.motifs.kmer_map.passes import Floats
 from somcore.motifs.kmers import Starts, Width
 from somcore.motifs.maps import KmerMap
-from somcore.motifs.passes import Floats
-from somcore.motifs.refinement import merge_neighbours, refine
 from somcore.threads import Mapper
 
 

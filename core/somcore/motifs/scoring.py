@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from somcore.bed import STRANDS, Interval, read_bed
 from somcore.errors import InputError, suggest
+from somcore.formats.bed import STRANDS, Interval, read_bed
+from somcore.formats.text import Source, check_names, name_of
 from somcore.motifs.candidates import SITE, Sites
-from somcore.motifs.peaks import Peaks
+from somcore.motifs.peak_windows import Peaks
 from somcore.sequences import Sequences
-from somcore.textfiles import Source, check_names, name_of
 
 logger = logging.getLogger(__name__)
 

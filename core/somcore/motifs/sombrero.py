@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from somcore.motifs.elicitation.reconstruction import Reconstruction
+from somcore.motifs.kmer_map.passes import Floats, Passes
+from somcore.motifs.kmer_map.update import FAR, update
 from somcore.motifs.kmers import Kmers
-from somcore.motifs.passes import Floats, Passes
 from somcore.motifs.planted import markov_sequences
-from somcore.motifs.reconstruction import Reconstruction
-from somcore.motifs.update import FAR, update
 from somcore.threads import Mapper
 
 _LARGEST_SAMPLE = 50_000  # Bases. Each node then wins enough of them for a steady estimate.

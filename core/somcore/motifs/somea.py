@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from somcore.lattice import gaussian
-from somcore.motifs.online import FAINTEST, present
-from somcore.motifs.passes import Floats, Passes, Winners
-from somcore.motifs.reconstruction import Reconstruction
+from somcore.motifs.elicitation.reconstruction import Reconstruction
+from somcore.motifs.kmer_map.online_kernel import FAINTEST, present
+from somcore.motifs.kmer_map.passes import Floats, Passes, Winners
 from somcore.threads import Mapper
 
 

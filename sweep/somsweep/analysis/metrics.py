@@ -6,7 +6,7 @@ import xarray as xr
 
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import tables_of
-from somsweep.engine.cube import cell_axes
+from somsweep.engine.store.cube import cell_axes
 
 _PREFERRED = ("f_measure", "accuracy", "log_likelihood", "score", "loss", "error")
 _LOWER_IS_BETTER = re.compile(
@@ -45,7 +45,7 @@ def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
     """The cube, sure to hold this variable. A families sweep's ``agreement`` is derived here."""
     derived = ["agreement"] if "item_neuron" in cube and "agreement" not in cube else []
     if name in derived:
-        from somsweep.analysis.agreement import seed_agreement
+        from somsweep.analysis.seed_agreement import seed_agreement
 
         return cube.assign(agreement=seed_agreement(cube).transpose(*cell_axes(cube)))
     tables = tables_of(cube)

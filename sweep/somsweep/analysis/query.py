@@ -8,17 +8,17 @@ import xarray as xr
 from somcore.errors import InputError
 from somsweep.analysis.cells import Source, as_frame, checked_axes, select
 from somsweep.analysis.metrics import measures, with_variable
-from somsweep.analysis.result_table import (
+from somsweep.analysis.runs import COUNTS, Runs, free_name
+from somsweep.engine.selection import Selection
+from somsweep.engine.store.cube import cell_axes
+from somsweep.render.annotated_table import (
     ResultTable,
     cell_counts,
     mark_notes,
     planned_rows,
     with_decimals,
 )
-from somsweep.analysis.runs import COUNTS, Runs, free_name
-from somsweep.analysis.tables import decimals_for
-from somsweep.engine.cube import cell_axes
-from somsweep.engine.selection import Selection
+from somsweep.render.table_formats import decimals_for
 
 Axes = str | Iterable[str]
 

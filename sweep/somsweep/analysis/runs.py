@@ -13,8 +13,8 @@ import xarray as xr
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import cells_by_method, checked_axes
 from somsweep.analysis.metrics import measures, with_variable
-from somsweep.engine.cube import cell_axes
-from somsweep.engine.packing import Status, is_unfinished
+from somsweep.engine.store.cube import cell_axes
+from somsweep.engine.store.packing import Status, is_unfinished
 
 PICKS = ("top", "best")
 _NEEDED_TO_PICK = {None: [], "top": ["score", "sites"], "best": ["score", "sites", "f_measure"]}

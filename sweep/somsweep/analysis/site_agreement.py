@@ -18,7 +18,10 @@ from somsweep.analysis.cells import (
     select,
     varying_axes,
 )
-from somsweep.analysis.result_table import (
+from somsweep.engine.selection import Selection
+from somsweep.engine.store.cube import rows, table_rows
+from somsweep.engine.store.packing import Status, is_unfinished
+from somsweep.render.annotated_table import (
     ResultTable,
     cell_counts,
     mark_notes,
@@ -26,9 +29,6 @@ from somsweep.analysis.result_table import (
     planned_rows,
     with_decimals,
 )
-from somsweep.engine.cube import rows, table_rows
-from somsweep.engine.packing import Status, is_unfinished
-from somsweep.engine.selection import Selection
 
 MIN_OVERLAP = 4
 _MOST_PARTNERS = 20  # Labels that a cell is compared with, which keeps long axes linear in time.

@@ -8,12 +8,12 @@ import xarray as xr
 
 from somsweep.analysis.cells import Source, centre_k, select
 from somsweep.analysis.metrics import default_metric
-from somsweep.analysis.result_table import NOT_APPLICABLE, ResultTable
 from somsweep.analysis.runs import Runs, free_name, with_picks
 from somsweep.analysis.spread import seed_errors
-from somsweep.analysis.tables import INCOMPLETE
-from somsweep.engine.cube import cell_axes
 from somsweep.engine.selection import Selection
+from somsweep.engine.store.cube import cell_axes
+from somsweep.render.annotated_table import NOT_APPLICABLE, ResultTable
+from somsweep.render.table_formats import INCOMPLETE
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 HIGHER, ALL_METHODS = "higher interactions", "all methods"

@@ -9,7 +9,7 @@ import click
 from somsweep.cli.options import Command
 
 if TYPE_CHECKING:
-    from somsweep.analysis.result_table import ResultTable
+    from somsweep.render.annotated_table import ResultTable
 
 logger = logging.getLogger(__name__)
 

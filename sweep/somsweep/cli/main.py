@@ -13,8 +13,8 @@ import click
 
 from somcore.errors import InputError
 from somsweep.cli import commands
-from somsweep.engine.collector import collecting_seldom
 from somsweep.engine.errors import Stopped
+from somsweep.engine.garbage_collection import collecting_seldom
 
 
 class BadInput(click.ClickException):

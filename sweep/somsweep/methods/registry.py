@@ -1,18 +1,12 @@
-"""Where the built-in problems and methods live. Each is imported only when a spec names it."""
-
-PROBLEMS = {
-    "plain": "somsweep.methods.plain:Plain",
-    "motifs": "somsweep.methods.motifs:Motifs",
-    "families": "somsweep.methods.families:Families",
-}
+"""Where the built-in methods live. Each is imported only when a spec names it."""
 
 _METHODS_BY_MODULE = {
-    "read": ["read", "read_s", "read_f"],
-    "reconstructions": ["sombrero", "somea"],
-    "discover": ["discover", "discover_cell"],
+    "motifs.read": ["read", "read_s", "read_f"],
+    "motifs.reconstructions": ["sombrero", "somea"],
+    "motifs.discover": ["discover", "discover_cell"],
     "programs": ["meme", "streme", "alignace", "weeder", "command"],
-    "sohmmm": ["sohmmm", "sohmmm_profile", "composite_hmm"],
-    "relational": [
+    "families.sohmmm": ["sohmmm", "sohmmm_profile", "composite_hmm"],
+    "families.relational": [
         "relational_ng",
         "relational_kmeans",
         "median_ng",

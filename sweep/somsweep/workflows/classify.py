@@ -12,11 +12,11 @@ from pydantic import Field, PositiveInt
 from somcore.errors import InputError
 from somcore.families.family_map import FamilyMap
 from somcore.families.map_file import read_map
+from somcore.formats.text import Source
 from somcore.sequences import DNA, PROTEIN, stream_records
 from somcore.settings import check_setting
-from somcore.textfiles import Source
 from somcore.threads import Threads
-from somsweep.analysis.family_tables import placed_table
+from somsweep.workflows.cluster.tables import placed_table
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ import xarray as xr
 
 from somcore.errors import InputError
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
-from somsweep.analysis.report import report
-from somsweep.engine.folder import Folder
-from somsweep.engine.run import run
+from somsweep.engine.driver import run
+from somsweep.engine.store.folder import Folder
+from somsweep.workflows.report import report
 
 _CONSERVATION = {"strong": 0.92, "weak": 0.85}
 _SPEC = """\

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from somcore.errors import InputError
-from somsweep.analysis.files import write_whole
+from somsweep.render.overwriting import write_whole
 
 _HASHES = ".somsweep-files"
 _FORMAT = "somsweep files, format version 1"

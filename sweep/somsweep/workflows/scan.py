@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.bed import STRAND_SIGNS
 from somcore.errors import InputError, located
+from somcore.formats.bed import STRAND_SIGNS
+from somcore.formats.text import MAX_LINE, Source, name_of, read_blocks
 from somcore.motifs.files import parse_background
-from somcore.motifs.jaspar import MotifSource, load_motifs
+from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.motifs.scanning.scanner import Hits, Outcomes, Scanner
 from somcore.sequences import encode, stream_fasta
-from somcore.textfiles import MAX_LINE, Source, name_of, read_blocks
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from somcore.formats.text import some_of
 from somcore.motifs.files import Motif
 from somcore.motifs.scanning.index import MotifIndex, spell
 from somcore.motifs.scanning.weights import Weights, q_values
 from somcore.sequences import Piece, encode
-from somcore.textfiles import some_of
 
 logger = logging.getLogger(__name__)
 

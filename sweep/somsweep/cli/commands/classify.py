@@ -30,7 +30,7 @@ def command(results: Path, fasta: str, **settings: Any) -> None:
     Example:
       somsweep classify kinase-map proteome.fa.gz --top 500 > hits.tsv
     """
-    from somsweep.analysis.tables import format_delimited
+    from somsweep.render.table_formats import format_delimited
     from somsweep.workflows.classify import classify_in_batches
 
     for number, table in enumerate(classify_in_batches(results, fasta, **settings)):

@@ -60,9 +60,9 @@ def command(fasta: str, out: Path, map_size: tuple[str, ...], **settings: Any) -
       somsweep cluster kinases.fa -o kinase-map --labels groups.tsv
       somsweep cluster unknown.fa -o families --map-size 3x4,4x6,6x8
     """
-    from somsweep.analysis.family_tables import cluster_table
-    from somsweep.analysis.tables import format_table
-    from somsweep.workflows.cluster import cluster
+    from somsweep.render.table_formats import format_table
+    from somsweep.workflows.cluster.tables import cluster_table
+    from somsweep.workflows.cluster.workflow import cluster
 
     assignments = cluster(fasta, out, map_size=map_size or None, **settings)
     click.echo(format_table(cluster_table(assignments), "text"), nl=False)

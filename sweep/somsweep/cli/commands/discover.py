@@ -54,7 +54,7 @@ def command(sequences: str, out: Path, one_strand: bool, **choices: Any) -> None
       somsweep discover bound.fa --control unbound.fa --known jaspar -o motifs
       somsweep discover peaks.narrowPeak --genome hg38.fa -o motifs
     """
-    from somsweep.workflows.discover import REPORT, discover
+    from somsweep.workflows.discover.workflow import REPORT, discover
 
     given = {name: value for name, value in choices.items() if value is not None}
     click.echo(discover(sequences, out, both_strands=not one_strand, **given))

@@ -35,8 +35,8 @@ def command(what: str, results: Path, format: str, **how: Any) -> None:
       somsweep export pooled demo > pooled.csv
       somsweep export sites demo --pick top --sel dataset=strong
     """
-    from somsweep.analysis.export import export
-    from somsweep.analysis.tables import SEPARATORS, format_delimited
+    from somsweep.render.table_formats import SEPARATORS, format_delimited
+    from somsweep.workflows.export import export
 
     frame = export(results, what, **how)
     for first in range(0, max(len(frame), 1), _ROWS_AT_A_TIME):

@@ -39,7 +39,7 @@ def command(results: Path, cell: tuple[str, ...], **how: Any) -> None:
       somsweep report demo
       somsweep report demo --cell dataset=weak --figures pdf
     """
-    from somsweep.analysis.report import report
     from somsweep.engine.selection import parse_selection
+    from somsweep.workflows.report import report
 
     click.echo(report(results, cell=parse_selection(cell), **how))

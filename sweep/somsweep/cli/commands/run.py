@@ -50,11 +50,11 @@ def command(
       somsweep run spec.toml -o results --cluster slurm.toml --dry-run
     """
     if dry_run:
-        from somsweep.engine import preview
+        from somsweep.engine import dry_run as preview
 
         click.echo(preview.dry_run(spec, out, **choices))
         return
-    from somsweep.engine.run import is_complete, run
+    from somsweep.engine.driver import is_complete, run
 
     cube = run(spec, out, fail_fast=fail_fast, dashboard=dashboard, **choices)
     click.echo(f"The cube is {out / 'cube.zarr'}", err=True)

@@ -51,7 +51,7 @@ def robustness(results: Path, format: str, **how: Any) -> None:
       somsweep table robustness demo
       somsweep table robustness demo --metric recall --over k --pick best
     """
-    from somsweep.analysis.robustness_table import robustness_table
+    from somsweep.workflows.tables.robustness import robustness_table
 
     print_table(robustness_table(results, **how), format)
 
@@ -79,7 +79,7 @@ def comparison(results: Path, only: str | None, format: str, **how: Any) -> None
     """
     from dataclasses import replace
 
-    from somsweep.analysis.comparison_table import comparison_table
+    from somsweep.workflows.tables.comparison import comparison_table
 
     table = comparison_table(results, **how)
     tables = [replace(table, followed_by=()), *table.followed_by]

@@ -4,9 +4,9 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Self
 
-from somsweep.engine.batches import Answer, Batch
-from somsweep.engine.planner import Sweep
-from somsweep.engine.work import Computer
+from somsweep.engine.planning.prepare import Sweep
+from somsweep.engine.scheduling.batches import Answer, Batch
+from somsweep.engine.worker.cell_calls import Computer
 
 
 class Pool(ExitStack):

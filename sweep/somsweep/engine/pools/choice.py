@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 
 from somcore.errors import InputError
 from somcore.settings import check_setting
-from somsweep.engine.planner import Sweep
+from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import InProcess, Pool
 
 if TYPE_CHECKING:

@@ -16,11 +16,11 @@ from weakref import WeakSet
 from distributed import Client, KilledWorker
 
 from somcore.errors import InputError
-from somsweep.engine.batches import Answer, Batch
 from somsweep.engine.errors import Stopped
-from somsweep.engine.planner import Sweep
+from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.pools.plugin import SweepPlugin, compute_batch
+from somsweep.engine.scheduling.batches import Answer, Batch
 
 logger = logging.getLogger(__name__)
 

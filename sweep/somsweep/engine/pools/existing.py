@@ -6,7 +6,7 @@ import dask
 from distributed import Client
 
 from somcore.errors import InputError
-from somsweep.engine.planner import Sweep
+from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.clients import DaskPool, check_versions
 from somsweep.engine.pools.private import quiet_dask
 

@@ -21,7 +21,7 @@ from distributed import Client, Scheduler, Security
 
 from somcore.errors import InputError, suggest
 from somsweep.engine.errors import Stopped
-from somsweep.engine.planner import Sweep
+from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.clients import DaskPool
 from somsweep.engine.pools.private import private_client
 from somsweep.engine.pools.profile import Profile

@@ -3,7 +3,7 @@
 from distributed import Client, Security
 from distributed.system import MEMORY_LIMIT
 
-from somsweep.engine.planner import Sweep
+from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.clients import DaskPool
 from somsweep.engine.pools.private import LOOPBACK, private_client
 

@@ -10,9 +10,9 @@ from typing import Any
 import psutil
 from distributed import Worker, WorkerPlugin, get_worker
 
-from somsweep.engine.batches import Answer, Batch
-from somsweep.engine.supervisor import Supervisor
-from somsweep.engine.work import Work
+from somsweep.engine.scheduling.batches import Answer, Batch
+from somsweep.engine.worker.cell_calls import Work
+from somsweep.engine.worker.supervisor import Supervisor
 
 
 @dataclass

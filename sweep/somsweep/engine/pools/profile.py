@@ -18,7 +18,7 @@ from dask_jobqueue.slurm import SLURMJob
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
 from somcore.errors import InputError, located
-from somsweep.engine.spec import read_toml, validated
+from somsweep.engine.planning.spec import read_toml, validated
 
 JOB_NAME = "somsweep"
 _JOBS: dict[str, Any] = {"slurm": SLURMJob, "pbs": PBSJob, "sge": SGEJob, "lsf": LSFJob}

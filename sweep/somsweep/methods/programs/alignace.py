@@ -7,7 +7,6 @@ import numpy as np
 
 from somcore.motifs.candidates import SITE, Candidate
 from somcore.settings import Seed
-from somsweep.methods.dataset import Dataset
 from somsweep.methods.programs.running import (
     SEED_RANGE,
     MotifCount,
@@ -18,6 +17,7 @@ from somsweep.methods.programs.running import (
     version_of,
     workspace,
 )
+from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 
 _COLUMNS = 10  # The positions that it aligns, by default.

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from somcore.bed import STRANDS, read_bed
 from somcore.errors import InputError, Refused
+from somcore.formats.bed import STRANDS, read_bed
 from somcore.motifs.candidates import SITE, Candidate
 from somcore.settings import check_setting
-from somsweep.methods.dataset import Dataset
 from somsweep.methods.programs.running import ADAPTERS_VERSION, locate, run_program, workspace
+from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 
 Template = Annotated[tuple[str | int | float, ...], Field(min_length=1)]

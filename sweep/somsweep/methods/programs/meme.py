@@ -8,10 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from somcore.bed import STRANDS
+from somcore.formats.bed import STRANDS
 from somcore.motifs.candidates import Candidate, make_sites
 from somcore.settings import Estimator
-from somsweep.methods.dataset import Dataset
 from somsweep.methods.programs.running import (
     MotifCount,
     Options,
@@ -22,6 +21,7 @@ from somsweep.methods.programs.running import (
     version_of,
     workspace,
 )
+from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 
 Width = Annotated[int, Field(ge=2, le=300)]

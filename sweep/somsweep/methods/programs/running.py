@@ -17,7 +17,7 @@ from pydantic import Field
 from somcore.errors import InputError, Refused
 from somcore.motifs.candidates import Candidate
 from somcore.sequences import encode, write_fasta
-from somsweep.methods.dataset import Dataset
+from somsweep.problems.dataset import Dataset
 
 # Part of every program's version. Raise it whenever an adapter's results change.
 ADAPTERS_VERSION = 1

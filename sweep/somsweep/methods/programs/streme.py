@@ -17,7 +17,6 @@ from pydantic import Field
 from somcore.motifs.candidates import Candidate, Sites, make_sites
 from somcore.sequences import DNA, encode, reverse_complement
 from somcore.settings import Estimator, Seed
-from somsweep.methods.dataset import Dataset
 from somsweep.methods.programs.running import (
     SEED_RANGE,
     MotifCount,
@@ -28,6 +27,7 @@ from somsweep.methods.programs.running import (
     version_of,
     workspace,
 )
+from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 
 Width = Annotated[int, Field(ge=3, le=30)]

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from somcore.bed import STRANDS
 from somcore.errors import InputError, suggest
+from somcore.formats.bed import STRANDS
 from somcore.motifs.candidates import SITE, Candidate
-from somsweep.methods.dataset import Dataset
 from somsweep.methods.programs.running import (
     MotifCount,
     Options,
@@ -20,6 +19,7 @@ from somsweep.methods.programs.running import (
     version_of,
     workspace,
 )
+from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 
 _LONGEST_WORD = 10

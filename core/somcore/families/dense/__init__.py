@@ -1,0 +1,1 @@
+"""Maps whose neurons are fully connected HMMs, as in the SOHMMM paper."""

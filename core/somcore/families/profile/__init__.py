@@ -1,0 +1,1 @@
+"""Profile HMMs as neurons: how they start, train and score sequences."""

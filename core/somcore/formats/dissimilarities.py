@@ -1,0 +1,125 @@
+"""A square table of dissimilarities, as R, pandas, a spreadsheet or PHYLIP saves it."""
+
+from itertools import chain, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.errors import InputError
+from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_rows
+
+MAX_ITEMS = 10_000
+
+_ROUNDING = 1e-4  # Of the largest entry: how far two that should be equal may differ.
+
+
+def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.float64]]:
+    """The ids and their matrix, unsquared.
+
+    Each row is an id and its dissimilarities, whole or up to the diagonal. Above them may stand
+    the columns' ids, in any order and with or without a corner cell, or PHYLIP's count of rows.
+    """
+    name = name_of(source)
+    lines = read_rows(source, _has_numbers)
+    top = list(islice(lines, 2))
+    if len(top) < 2:
+        raise InputError(f"{name}: a matrix needs two rows or more")
+    if top[0][1][0].startswith(">"):
+        raise InputError(f"{name}: this is FASTA, not a matrix; give it as `sequences`")
+    header = top.pop(0)[1] if _is_header(top[0][1], top[1][1]) else []
+    rows: dict[str, NDArray[np.float64]] = {}
+    for number, (item, *cells) in chain(top, lines):
+        place = f"{name}, line {number}"
+        if len(cells) > MAX_ITEMS or len(rows) == MAX_ITEMS:
+            raise InputError(f"{name}: it is over the limit of {MAX_ITEMS:,} items")
+        if UNDECODED in item:
+            raise InputError(f"{place}: {NOT_UTF8}")
+        if item in rows:
+            raise InputError(f"{place}: a second row begins {item!r}; each needs its own id")
+        rows[item] = _numbers(cells, place)
+
+    ids, matrix = tuple(rows), _square(name, rows)
+    if len(header) == 1:  # With no number in it, a line is not split at its spaces.
+        header = header[0].replace('"', "").split()
+    if len(_trimmed(header)) >= len(ids):
+        matrix = matrix[:, _column_order(name, header[-len(ids) :], ids)]
+    _check_entries(name, ids, matrix)
+    np.fill_diagonal(matrix, 0)
+    return ids, (matrix + matrix.T) / 2
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(map(_is_number, cells[1:4]))
+
+
+def _is_header(first: list[str], second: list[str]) -> bool:
+    """Where ids are numbers, a header is told by the diagonal's starting in the next line."""
+    if not (first[0] and _has_numbers(first)):
+        return len(first) > 1 or first[0].isdigit() or " " in first[0]
+    is_numbering = all(cell.isdigit() for cell in first[1:] if cell)
+    return is_numbering and second[0] in first[:2] and "".join(second[1:2]).strip("0.") == ""
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _numbers(cells: list[str], place: str) -> NDArray[np.float64]:
+    try:
+        return np.array(_trimmed(cells), np.float64)
+    except ValueError:
+        wrong = next(cell for cell in cells if "," in cell or not _is_number(cell))
+        hint = "; write decimals with a point" if "," in wrong else ""
+        raise InputError(f"{place}: {wrong!r} is not a number{hint}") from None
+
+
+def _square(name: str, rows: dict[str, NDArray[np.float64]]) -> NDArray[np.float64]:
+    count, lengths = len(rows), np.array([len(row) for row in rows.values()])
+    if (lengths == count).all():
+        return np.array(list(rows.values()))
+    if lengths[0] > 1 or (np.diff(lengths) != 1).any():
+        wrong = (lengths != count).argmax()
+        raise InputError(
+            f"{name}: there are {count} rows, but row {list(rows)[wrong]} has {lengths[wrong]} "
+            "numbers; each needs its own id first, and the matrix should be square or a lower half"
+        )
+    lower = np.zeros((count, count))
+    for index, row in enumerate(rows.values()):
+        lower[index, : len(row)] = row
+    return lower + np.tril(lower, -1).T
+
+
+def _column_order(name: str, headings: list[str], ids: tuple[str, ...]) -> list[int]:
+    """Headings that share nothing with the ids, such as R's V1, V2, leave the order as it is."""
+    columns = {heading: column for column, heading in enumerate(headings)}
+    if columns.keys() >= set(ids):
+        return [columns[item] for item in ids]
+    for column, item in enumerate(ids):
+        if columns.get(item, column) != column:
+            raise InputError(f"{name}: the header's ids are not the rows' ids, from {item} on")
+    return list(range(len(ids)))
+
+
+def _check_entries(name: str, ids: tuple[str, ...], matrix: NDArray[np.float64]) -> None:
+    def refuse(wrong: NDArray[np.bool_], cause: str) -> None:
+        if wrong.any():
+            row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+            raise InputError(
+                f"{name}: {ids[row]} to {ids[column]} is {matrix[row, column]:g}, {cause}"
+            )
+
+    refuse(~np.isfinite(matrix), "but every pair needs a finite number")
+    tolerance = _ROUNDING * np.abs(matrix).max()
+    refuse(np.diag(np.abs(matrix.diagonal()) > tolerance), "not 0; are these similarities?")
+    refuse(matrix < -tolerance, "but a dissimilarity is never negative")
+    refuse(np.abs(matrix - matrix.T) > tolerance, "but not the other way; it should be symmetric")

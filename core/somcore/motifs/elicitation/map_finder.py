@@ -1,0 +1,42 @@
+"""What all finders that read motifs off a map of k-mers share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from somcore.motifs.candidates import Candidate, Findings, TrainedMap
+from somcore.motifs.elicitation.refinement import FEWEST_SITES, limit_scope, score_sites
+from somcore.motifs.kmers import Starts
+from somcore.motifs.maps import MapOfKmers
+
+
+@dataclass(kw_only=True)
+class MapFinder(MapOfKmers):
+    """Turns the ``top`` nodes into ``candidates_``, best first. ``findings_`` adds the map."""
+
+    top: Annotated[int, Field(ge=1, le=1000)] = 10
+
+    def _ranked_nodes(self, merits: NDArray[np.float64]) -> list[int]:
+        eligible = np.flatnonzero((self.hits_ >= FEWEST_SITES) & ~np.isnan(merits))
+        return eligible[np.argsort(-merits[eligible], kind="stable")].tolist()
+
+    def _limit_scope(self, measure: Any, sites: Starts, fewest: int, most: int) -> Starts:
+        best_first = sites[score_sites(measure, sites).argsort(kind="stable")]
+        return limit_scope(measure, self.kmers_.geometry, best_first, fewest, most)
+
+    def _publish(
+        self, motifs: Iterable[tuple[int, Starts, float]], merits: NDArray[np.float64]
+    ) -> None:
+        """Keep the motifs, each (node, sites, score), and every node's merit; higher is better."""
+        self.candidates_ = [
+            Candidate(self.kmers_.sites(sites), float(score), self.kmers_.matrix(sites), node)
+            for node, sites, score in sorted(motifs, key=lambda motif: -motif[2])
+            if len(sites) >= FEWEST_SITES
+        ]
+        shape = self.lattice_.rows, self.lattice_.columns
+        trained = TrainedMap(self.hits_.reshape(shape), merits.reshape(shape), self.epochs_run_)
+        self.findings_ = Findings(self.candidates_, trained)

@@ -1,0 +1,1 @@
+"""The kernels that train a self-organizing map of k-mers."""

@@ -1,0 +1,73 @@
+"""Runs the `epoch_kernels` over a set of k-mers, on any number of threads."""
+
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.motifs.kmer_map.chunks import choose_cuts, lay_out, padded
+from somcore.motifs.kmer_map.epoch_kernels import count_letters, find_winners, fuzzy_pass
+from somcore.motifs.kmers import Kmers
+from somcore.threads import Mapper
+
+Floats = NDArray[np.float32]
+Winners = NDArray[np.uint16]
+
+# The k-mers are summed in shards of this size at most, in order, so threads cannot change a result.
+SHARD = 1 << 16
+
+
+class Attraction(NamedTuple):
+    """What a pass finds: letter counts, and eq. 21 and 22, which tell when to stop."""
+
+    counts: Floats
+    objective: float
+    partition_coefficient: float
+
+
+def shards_for(kmers: Kmers) -> int:
+    return -(-len(kmers.distinct) // SHARD)
+
+
+class Passes:
+    """The distinct k-mers, cut up once for a map of some size."""
+
+    def __init__(self, kmers: Kmers, nodes: int, mapper: Mapper = map) -> None:
+        self._windows, self._stride, self._map = len(kmers), padded(nodes), mapper
+        self.copies = kmers.copies.astype(np.float32)
+        self.rarity = kmers.rarity.take(kmers.distinct)
+        count, shards = len(kmers.distinct), shards_for(kmers)
+        cuts = np.array(choose_cuts(kmers.k, count, shards, self._stride), np.int64)
+        bounds = [count * shard // shards for shard in range(shards + 1)]
+        self._parts = [slice(*ends) for ends in pairwise(bounds)]
+        self._layouts = list(
+            mapper(
+                lambda part: lay_out(kmers.text, kmers.distinct[part], cuts, self._stride),
+                self._parts,
+            )
+        )
+
+    def fuzzy(self, costs: Floats, fuzziness: float, weights: Floats) -> Attraction:
+        """Share each distinct k-mer's weight among the nodes, by its memberships."""
+
+        def run(layout: Any, part: slice) -> Any:
+            return fuzzy_pass(costs, layout, weights[part], self.rarity[part], fuzziness)
+
+        shards = self._map(run, self._layouts, self._parts)
+        counts, objective, coefficient = reduce(lambda a, b: tuple(map(add, a, b)), shards)
+        return Attraction(counts, objective, coefficient / self._windows)
+
+    def winners(self, costs: Floats) -> Winners:
+        """Each distinct k-mer's nearest node."""
+        return np.concatenate([*self._map(lambda each: find_winners(costs, each), self._layouts)])
+
+    def crisp(self, winners: Winners, weights: Floats) -> Floats:
+        """Letter counts when each distinct k-mer's weight goes to its winner."""
+
+        def run(layout: Any, part: slice) -> Any:
+            return count_letters(self._stride, layout, winners[part], weights[part])
+
+        return reduce(add, self._map(run, self._layouts, self._parts))

@@ -1,0 +1,176 @@
+"""Running a spec: compute the cells that the log lacks, then show the log as a cube."""
+
+import logging
+import platform
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from somcore.settings import check_setting
+from somsweep.engine.errors import Stopped
+from somsweep.engine.garbage_collection import collecting_seldom
+from somsweep.engine.plan import Plan
+from somsweep.engine.planning.prepare import Sweep, prepare
+from somsweep.engine.planning.spec import SpecSource
+from somsweep.engine.pools.base import Pool
+from somsweep.engine.pools.choice import choose_pool
+from somsweep.engine.progress import duration
+from somsweep.engine.scheduling.dispatch import Dispatcher
+from somsweep.engine.scheduling.queue import Queue
+from somsweep.engine.selection import Selection, positions
+from somsweep.engine.store.folder import Append, Folder
+from somsweep.engine.store.history import History
+from somsweep.engine.store.log import Record
+from somsweep.engine.store.packing import Status, is_unfinished
+from somsweep.engine.usercode.edits import Edited, ask_programs, settle_edits
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from distributed import Client
+
+logger = logging.getLogger(__name__)
+
+_PACKAGES = ("somsweep", "numpy", "numba", "scipy", "biopython", "distributed", "xarray", "zarr")
+_FIRST_SNAPSHOT_SECONDS = 20.0
+_SNAPSHOT_SHARE = 0.01  # Of a run's time, what goes to keeping cube.zarr fresh.
+
+
+@collecting_seldom()
+def run(
+    spec: SpecSource,
+    out: str | PathLike[str],
+    client: "Client | None" = None,
+    *,
+    workers: int | None = None,
+    cluster: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
+    sel: Selection | None = None,
+    paths: Mapping[str, str | PathLike[str]] | None = None,
+    edited: Edited | None = None,
+    fail_fast: bool = False,
+    dashboard: bool = False,
+    progress: bool = True,
+) -> "xr.Dataset":
+    """Compute the cells of a spec that the folder ``out`` lacks, and return the cube.
+
+    Parameters
+    ----------
+    spec
+        A TOML file, or the same as a dictionary, in which an algorithm may be a function.
+    client, workers, cluster, scheduler
+        Where cells run, at most one of: a Dask client; this many processes on this machine (the
+        default, one a core; 0 is this process itself); jobs as a cluster profile describes them;
+        the address of a running scheduler.
+    sel
+        Compute only these labels, as in ``{"seed": [0, 1]}``.
+    paths
+        Other values for the spec's ``[paths]``.
+    edited
+        What to do with the cells of a function that has been edited since.
+    fail_fast
+        Stop at the first failed cell. With ``workers=0`` its exception is raised, for a debugger.
+    dashboard
+        Serve Dask's dashboard, on loopback.
+
+    A cell that fails raises nothing: see the cube's ``status`` and ``reason``.
+    """
+    start = time.monotonic()
+    edited = check_setting("edited", edited, Edited | None)
+    folder = Folder(out)
+    folder.check_writable()
+    sweep = prepare(spec, paths or {})
+    plan, selected = sweep.plan, sweep.plan.mask(sel or {})
+    pool = choose_pool(
+        sweep, client, workers, cluster, scheduler, raises=fail_fast, dashboard=dashboard
+    )
+    with pool:
+        pool.check()
+        ask_programs(plan, pool)
+        with folder.claim():
+            history = History.read(folder.log, values=False)
+            settle_edits(plan, history, edited)
+            state, wanted = history.state(plan.cells.keys), plan.cells.within(selected)
+            missing = np.flatnonzero(state.missing & wanted)
+            try:
+                # The pool ends here already, so that no job idles while the cube is written.
+                with pool, folder.appending(history) as append:
+                    _record_plan(sweep, history, folder, append)
+                    if len(missing):
+                        queue = Queue(plan, state, missing, history.usual_seconds())
+                        commit = _Committer(plan, folder, append, pool)
+                        Dispatcher(plan, state, queue, pool, commit, fail_fast).run(progress)
+            except (KeyboardInterrupt, Stopped):
+                with suppress(Stopped):
+                    _publish(plan, folder)
+                raise
+            cube = _publish(plan, folder)
+    _summarise(state.status[wanted], state.status[missing], time.monotonic() - start)
+    return cube
+
+
+def _record_plan(sweep: Sweep, history: History, folder: Folder, append: Append) -> None:
+    records = [own.record for own in sweep.datasets if own.record["key"] not in history.datasets]
+    if (plan := sweep.plan.to_record()) not in history.plans[-1:]:
+        folder.withdraw()  # It shows another spec.
+        records.append(plan)
+    if records:
+        append(records)
+
+
+class _Committer:
+    """Logs a run's batches, and now and then shows them to readers who have only xarray."""
+
+    def __init__(self, plan: Plan, folder: Folder, append: Append, pool: Pool) -> None:
+        self._plan, self._folder, self._append, self._pool = plan, folder, append, pool
+        self._id, self._slots = uuid.uuid4().hex, 0
+        self._snapshot_due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
+        versions = {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
+        started = time.strftime("%Y-%m-%dT%H:%M:%S%z")
+        append([{"kind": "run", "id": self._id, "started": started, "versions": versions}])
+
+    def __call__(self, batches: list[Record]) -> None:
+        self._append(batch | {"run": self._id} for batch in batches)
+        if self._pool.slots != self._slots:
+            self._slots = self._pool.slots
+            self._folder.announce(self._slots)
+        if (start := time.monotonic()) > self._snapshot_due:
+            with suppress(Stopped):  # Only the log is worth stopping for.
+                _publish(self._plan, self._folder)
+            self._snapshot_due = start + (time.monotonic() - start) / _SNAPSHOT_SHARE
+
+
+def _publish(plan: Plan, folder: Folder) -> "xr.Dataset":
+    from somsweep.engine.store.cube import view
+
+    cube = view(plan, History.read(folder.log))
+    folder.publish(cube)
+    return cube
+
+
+def _summarise(wanted: np.ndarray, tried: np.ndarray, seconds: float) -> None:
+    counts = np.bincount(tried, minlength=len(Status))
+    parts = {
+        "computed": counts[Status.DONE],
+        "already done": len(wanted) - len(tried),
+        "refused": counts[Status.NOT_APPLICABLE],
+        "failed": counts[Status.FAILED],
+        "left pending": counts[Status.PENDING],
+    }
+    text = ", ".join(
+        f"{count:,} {word}" for word, count in parts.items() if count or word == "computed"
+    )
+    level = logging.WARNING if counts[Status.FAILED] else logging.INFO
+    logger.log(level, "Cells: %s, in %s.", text, duration(seconds))
+
+
+def is_complete(cube: "xr.Dataset", sel: Selection) -> bool:
+    """Whether none of the selected cells is pending or failed."""
+    status = cube["status"]
+    status = status.isel(positions({str(axis): status[axis].values for axis in status.dims}, sel))
+    return not is_unfinished(status).any()

@@ -1,0 +1,99 @@
+"""A dry run: what a run would do, with nothing written."""
+
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from os import PathLike
+
+import numpy as np
+import psutil
+
+from somcore.errors import InputError
+from somsweep.engine.plan import Indices
+from somsweep.engine.planning.prepare import Sweep, prepare
+from somsweep.engine.planning.spec import SpecSource
+from somsweep.engine.pools.base import Pool
+from somsweep.engine.pools.choice import choose_pool
+from somsweep.engine.scheduling.batches import Answer
+from somsweep.engine.selection import Selection
+from somsweep.engine.status import Standing
+from somsweep.engine.store.folder import Folder
+from somsweep.engine.store.history import History
+from somsweep.engine.usercode.edits import Edited, ask_programs, settle_edits
+from somsweep.engine.worker.supervisor import Supervisor
+from somsweep.methods.registry import METHODS
+
+_TRIAL_SECONDS = 3.0
+_TRIAL_CELLS = 60
+_TRIAL_LIMIT = 60.0  # Enough to compile kernels; a cell that needs more stays unmeasured.
+
+
+@dataclass
+class Preview:
+    standing: Standing
+    job_script: str | None
+
+    def __repr__(self) -> str:
+        script = f"\n\nEach job runs this script:\n\n{self.job_script}" if self.job_script else ""
+        return f"{self.standing}{script}"
+
+
+def dry_run(
+    spec: SpecSource,
+    out: str | PathLike[str],
+    *,
+    workers: int | None = None,
+    cluster: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
+    sel: Selection | None = None,
+    paths: Mapping[str, str | PathLike[str]] | None = None,
+    edited: Edited | None = None,
+) -> Preview:
+    """Check a spec, and show its grid, what ``out`` holds of it and how long the rest will take.
+
+    A built-in method that has never run there is timed on a few cells, which are thrown away.
+    Your own functions are not called. The options are those of `somsweep.run`.
+    """
+    folder = Folder(out)
+    folder.check_writable()
+    sweep = prepare(spec, paths or {})
+    plan, selected = sweep.plan, sweep.plan.mask(sel or {})
+    with choose_pool(sweep, None, workers, cluster, scheduler) as pool:
+        # No job is submitted to ask for a program's version, and only workers need to have it.
+        with suppress(*[InputError] if pool.remote else []):
+            ask_programs(plan, Pool(sweep))
+        history = History.read(folder.log, values=False)
+        settle_edits(plan, history, edited)
+        wanted = plan.cells.within(selected)
+        standing = Standing.of(
+            plan, history, wanted, _trial(sweep, history, np.flatnonzero(wanted))
+        )
+        standing.slots = pool.capacity
+        return Preview(standing, pool.job_script())
+
+
+def _trial(sweep: Sweep, history: History, cells: Indices) -> dict[int, float]:
+    """The seconds of a few cells, drawn evenly from the built-in methods that have no times."""
+    plan, timed = sweep.plan, history.totals()
+    algorithms = plan.along("algorithm", plan.cells.places[cells])
+    samples = [
+        cells[algorithms == number][:_TRIAL_CELLS]
+        for number, method in enumerate(plan.methods.values())
+        if method.reference in METHODS.keys() - {"command"} and method.identity not in timed
+    ]
+    seconds: dict[int, float] = {}
+    if not samples:
+        return seconds
+    datasets = {own.key: own.pickled() for own in sweep.datasets}
+    memory, deadline = psutil.virtual_memory().available, time.monotonic() + _TRIAL_LIMIT
+    with closing(Supervisor(sweep.work, datasets, lambda _: memory, deadline)) as trial:
+        for sample in samples:
+            spent = 0.0
+            for cell in sample.tolist():
+                answer = Answer.of(trial.compute(plan.cells.places[[cell]]))
+                if len(answer.seconds) and not answer.reasons:
+                    seconds[cell] = answer.seconds[0]
+                if (spent := spent + answer.seconds.sum()) > _TRIAL_SECONDS / len(samples):
+                    break
+    return seconds

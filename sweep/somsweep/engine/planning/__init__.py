@@ -1,0 +1,1 @@
+"""Reading and checking a spec, and turning it into a plan."""

@@ -1,0 +1,1 @@
+"""Deciding which cells run next, and in batches of what size."""

@@ -1,0 +1,62 @@
+"""A batch of cells: what is asked of a worker, and what it sends back."""
+
+import time
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somsweep.engine.plan import Indices
+from somsweep.engine.store.log import Record
+from somsweep.engine.store.packing import Outcome, Status, pack
+
+GRACE_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Batch:
+    cells: Indices
+    places: Indices
+    seconds: float  # Expected of all its cells together.
+    made: float = field(default_factory=time.monotonic)
+
+    @property
+    def budget(self) -> float:
+        """The seconds after which it hands back the cells that it has not begun."""
+        return self.seconds + GRACE_SECONDS
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The outcomes of a batch's first cells, column by column. The rest have not run."""
+
+    status: NDArray[np.int8]
+    seconds: NDArray[np.float64]
+    reasons: list[str]  # Of the cells that are not done.
+    pieces: list[Record]
+    cpu: str
+    interrupted_after: float = 0.0  # How long the batch had run when its job ended.
+
+    @classmethod
+    def of(cls, outcomes: list[Outcome], interrupted_after: float = 0.0) -> "Answer":
+        return cls(
+            status=np.array([outcome.status for outcome in outcomes], np.int8),
+            seconds=np.array([outcome.seconds for outcome in outcomes], np.float64),
+            reasons=[outcome.reason for outcome in outcomes if outcome.status != Status.DONE],
+            pieces=pack([outcome.values for outcome in outcomes]),
+            cpu=cpu_type(),
+            interrupted_after=interrupted_after,
+        )
+
+    @classmethod
+    def failure(cls, reason: str, seconds: float = np.nan) -> "Answer":
+        return cls.of([Outcome(Status.FAILED, seconds, reason)])
+
+
+@cache
+def cpu_type() -> str:
+    """The name that kernels are compiled for. Equal results are promised on one type only."""
+    from llvmlite import binding
+
+    return f"{binding.get_process_triple()} {binding.get_host_cpu_name()}"

@@ -1,0 +1,140 @@
+"""The driver's loop: keep the workers fed, and put each answer in the log before all else."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from importlib import import_module
+
+import numpy as np
+
+from somsweep.engine.plan import Indices, Plan
+from somsweep.engine.pools.base import Pool
+from somsweep.engine.progress import Progress
+from somsweep.engine.scheduling.batches import Answer, Batch
+from somsweep.engine.scheduling.queue import Queue
+from somsweep.engine.store.history import State
+from somsweep.engine.store.log import Record
+from somsweep.engine.store.packing import Status, kind_of
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.25
+_HOPELESS_AFTER = 20  # Failures in one way, with no success, before a sweep is given up.
+_FEW_LABELS = 50
+_MOST_MESSAGES = 10
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        plan: Plan,
+        state: State,
+        queue: Queue,
+        pool: Pool,
+        commit: Callable[[list[Record]], None],
+        fail_fast: bool,
+    ) -> None:
+        self._plan, self._state, self._queue, self._pool = plan, state, queue, pool
+        self._commit, self._fail_fast = commit, fail_fast
+        self._flying: dict[Future[Answer], Batch] = {}
+        self._identities = [method.identity for method in plan.methods.values()]
+        self._reasons: Counter[str] = Counter()
+        self._failed: list[int] = []
+        self._any_finished = not state.missing.all()
+        self._labels = {
+            axis: set(np.unique(own).tolist())
+            for axis, own in self._locate(queue.cells).items()
+            if len(plan.axes[axis]) <= _FEW_LABELS
+        }
+
+    def run(self, show_progress: bool) -> None:
+        """Return when every cell has an outcome, or when going on is pointless."""
+        with Progress(len(self._queue), shown=show_progress) as progress:
+            self._pool.start(len(self._queue))
+            for needed_later in ("xarray", "zarr"):  # Free while the workers load their methods.
+                import_module(needed_later)
+            self._feed(progress)
+
+    def _feed(self, progress: Progress) -> None:
+        while (self._queue or self._flying) and not self._should_stop():
+            flying = sum(len(batch.cells) for batch in self._flying.values())
+            note = self._pool.tend(len(self._queue) + flying, self._seconds_left())
+            slots = max(1, self._pool.slots)
+            while self._queue and len(self._flying) < slots * self._pool.batches_per_slot:
+                batch = self._queue.take(slots)
+                self._flying[self._pool.submit(batch)] = batch
+            answered, _ = wait(self._flying, _TICK_SECONDS, FIRST_COMPLETED)
+            records = [self._accept(self._flying.pop(future), future) for future in answered]
+            records = [record for record in records if len(record["keys"])]
+            if records:
+                self._commit(records)
+            seconds = self._seconds_left()
+            finished = sum(len(record["keys"]) for record in records)
+            progress.update(finished, len(self._failed), seconds and seconds / slots, note)
+
+    def _seconds_left(self) -> float | None:
+        if (waiting := self._queue.seconds) is None:
+            return None
+        # A batch that is overdue may well take as long again.
+        now = time.monotonic()
+        return waiting + sum(max(own.seconds, now - own.made) for own in self._flying.values())
+
+    def _accept(self, batch: Batch, future: Future[Answer]) -> Record:
+        answer = self._pool.answer(batch, future)
+        cells = batch.cells[: len(answer.status)]
+        self._queue.put_back(batch.cells[len(cells) :], answer.interrupted_after)
+        self._queue.learn(len(cells))
+        self._state.status[cells], self._state.seconds[cells] = answer.status, answer.seconds
+        for cell, reason in zip(cells[answer.status != Status.DONE], answer.reasons, strict=True):
+            self._note(int(cell), reason)
+        finished = answer.status != Status.FAILED
+        self._any_finished |= finished.any()
+        algorithms = self._plan.along("algorithm", batch.places[: len(cells)][finished])
+        totals: dict[str, list[float]] = {}
+        for algorithm in np.unique(algorithms):
+            seconds = answer.seconds[finished][algorithms == algorithm]
+            count, total = totals.get(self._identities[algorithm], (0, 0.0))
+            totals[self._identities[algorithm]] = [
+                count + len(seconds),
+                total + float(seconds.sum()),
+            ]
+        return {
+            "kind": "batch",
+            "keys": self._plan.cells.keys[cells],
+            "status": answer.status,
+            "seconds": answer.seconds,
+            "reasons": answer.reasons,
+            "pieces": answer.pieces,
+            "cpu": answer.cpu,
+            "totals": totals,
+        }
+
+    def _locate(self, cells: Indices) -> dict[str, Indices]:
+        places = self._plan.cells.places[cells]
+        return {axis: self._plan.along(axis, places) for axis in self._plan.axes}
+
+    def _note(self, cell: int, reason: str) -> None:
+        """Say each kind of trouble once, however many cells have it."""
+        failed = self._state.status[cell] == Status.FAILED
+        kind = kind_of(reason)
+        self._reasons[kind] += 1
+        if failed:
+            self._failed.append(cell)
+        if self._reasons[kind] == 1 and len(self._reasons) <= _MOST_MESSAGES:
+            name = self._plan.name(int(self._plan.cells.places[cell]))
+            logger.warning("%s %s: %s", "Failed" if failed else "Refused", name, reason)
+
+    def _should_stop(self) -> bool:
+        if self._fail_fast and self._failed:
+            logger.warning("Stopping at the first failure, as asked.")
+            return True
+        if self._any_finished or len(self._reasons) > 1 or len(self._failed) < _HOPELESS_AFTER:
+            return False
+        # One dataset or one method that works is reason enough to go on.
+        for axis, own in self._locate(np.array(self._failed)).items():
+            if self._labels.get(axis, set()).difference(own.tolist()):
+                return False
+        logger.warning("Stopping: all %d cells so far failed in the same way.", len(self._failed))
+        return True

@@ -1,0 +1,1 @@
+"""Users' functions: finding them, sending them to workers and noticing edits."""

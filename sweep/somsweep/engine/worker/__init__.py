@@ -1,0 +1,1 @@
+"""Computing cells, in a child process that is watched and limited."""

@@ -1,0 +1,1 @@
+"""Motif finders as methods of the ``motifs`` problem."""

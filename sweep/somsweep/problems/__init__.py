@@ -1,0 +1,1 @@
+"""Problems: each reads one kind of input, and scores what a method returns for it."""

@@ -1,0 +1,1 @@
+"""``somsweep cluster``: sequence families on a map, with their files and page."""

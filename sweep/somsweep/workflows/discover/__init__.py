@@ -1,0 +1,1 @@
+"""``somsweep discover``: the motifs that survive a sweep, with their files and page."""

@@ -1,0 +1,1 @@
+"""``somsweep table``: a cube's statistics, laid out for reading."""

@@ -1,0 +1,247 @@
+"""A comparison as tables: means as in Table III of Wang and Tapan (2013), ranks, and tests."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from somsweep.analysis.cells import Source, as_frame, k_follows_width, select
+from somsweep.analysis.comparison import Comparison
+from somsweep.analysis.metrics import default_metric
+from somsweep.analysis.runs import COUNTS, picks_for, with_picks
+from somsweep.engine.selection import Selection
+from somsweep.engine.store.cube import methods_of
+from somsweep.render.annotated_table import (
+    ResultTable,
+    annotated,
+    cell_counts,
+    listing,
+    mark_notes,
+    marks,
+    runs_note,
+    side_by_side,
+    with_decimals,
+)
+from somsweep.render.table_formats import decimals_for
+
+_PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}
+
+
+def _width_note(cube: xr.Dataset) -> list[str]:
+    """Which motif finders were helped by the answer key's width."""
+    if "site_count" not in cube:
+        return []
+    methods = methods_of(cube)
+    given: dict[str, list[str]] = {"told": [], "listed": [], "free": []}
+    for name in cube["algorithm"].values:
+        if "k" in methods[name]["axes"]:
+            given["told" if k_follows_width(cube) else "listed"].append(name)
+        else:
+            given["free" if methods[name]["settings"].get("k") is None else "listed"].append(name)
+    clauses = {
+        "told": "Told the known width, through k: {}.",
+        "listed": "Given the spec's k, whatever the known width: {}.",
+        "free": "Given no k: {}.",
+    }
+    return [" ".join(clauses[how].format(listing(own, 20)) for how, own in given.items() if own)]
+
+
+def _paired_counts(statistics: xr.Dataset, over: list[str]) -> pd.DataFrame:
+    return as_frame(statistics[COUNTS].where(statistics["paired"], 0).sum(over), ["algorithm"])
+
+
+def _mean_rows(cube: xr.Dataset, question: Comparison) -> pd.DataFrame:
+    """A row per label and method. Where keys name factors, each has its own, as in Table IV."""
+    by_factor = "factor" in question.runs.labels and question.over == ["dataset"]
+    also = ("factor",) if by_factor else ()
+    means = question.means(also)
+    if also and "factor_name" in cube:
+        means["factor_name"] = cube["factor_name"].reset_coords(drop=True)
+    frame = as_frame(means, [*question.over, *also, "algorithm"])
+    if "factor_name" in frame:
+        frame = frame[(frame["factor_name"] != "") | (frame["factor"] == means["factor"].values[0])]
+        frame["factor"] = frame.pop("factor_name")
+    return frame.reset_index(drop=True)
+
+
+def _with_overall(rows: pd.DataFrame, question: Comparison, paired: xr.DataArray) -> pd.DataFrame:
+    """Add each method's mean over the ``paired`` labels, if there are several."""
+    if paired.sum() < 2:
+        return rows
+    means = question.means().isel({question.over[0]: paired.values})
+    overall = means[COUNTS].sum(question.over).assign(mean=means["mean"].mean(question.over))
+    label = {question.over[0]: f"mean of {int(paired.sum())}"}
+    blank = {"factor": ""} if "factor" in rows else {}
+    return pd.concat([rows, as_frame(overall, ["algorithm"]).assign(**blank | label)])
+
+
+def _means_shown(
+    by_metric: Mapping[str, Sequence[pd.DataFrame]], decimals: int | None
+) -> pd.DataFrame:
+    """Methods side by side, from each metric's rows under each pick."""
+    *_, ranked = by_metric
+    counts = by_metric[ranked][0]
+    names = counts["algorithm"].unique()
+    labels = counts.drop(columns=[*COUNTS, "mean", "algorithm"])[:: len(names)].astype(str)
+    cells = {}
+    for metric, picks in by_metric.items():
+        places = decimals_for(picks[0]["mean"]) if decimals is None else decimals
+        texts = side_by_side([with_decimals(rows["mean"], places) for rows in picks])
+        cells[metric] = annotated(texts, counts) if metric == ranked else texts + marks(counts)
+    short = _PAPER_METRICS if list(cells) == list(_PAPER_METRICS) else {}
+    shown = {("", axis): list(labels[axis]) for axis in labels}
+    for (position, name), metric in product(enumerate(names), cells):
+        heading = (name, short.get(metric, metric)) if len(cells) > 1 else (metric, name)
+        shown[heading] = list(cells[metric][position :: len(names)])
+    return pd.DataFrame(shown)
+
+
+def _means_data(by_metric: Mapping[str, pd.DataFrame], statistics: xr.Dataset) -> pd.DataFrame:
+    """One pick's rows with a column for each metric, and their methods' overall standing."""
+    *_, last = by_metric.values()
+    means = pd.DataFrame({metric: rows["mean"] for metric, rows in by_metric.items()})
+    standing = statistics[["mean_rank", "wins"]].to_dataframe().loc[last["algorithm"]]
+    labels = last.drop(columns=[*COUNTS, "mean"])
+    return pd.concat([labels, means, last[COUNTS], standing.reset_index(drop=True)], axis=1)
+
+
+def _by_pick(questions: Sequence[Comparison], frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    keys = [question.runs.pick for question in questions]
+    joined = pd.concat(list(frames), keys=keys, names=["pick", None])
+    return (joined.reset_index("pick") if keys[0] else joined).reset_index(drop=True)
+
+
+def _ranks(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) -> ResultTable:
+    first = questions[0]
+    frames = (
+        as_frame(own[["overall_mean", "mean_rank", "wins"]], ["algorithm"])
+        .join(_paired_counts(own, first.over)[COUNTS])
+        .sort_values("mean_rank", kind="stable")
+        for own in statistics
+    )
+    data = _by_pick(questions, frames).rename(columns={"overall_mean": "mean"})
+    shown = data.drop(columns=[*COUNTS, "mean_rank", "wins"]).assign(
+        **{"mean rank": with_decimals(data["mean_rank"], 2)},
+        wins=data["wins"],
+        cells=cell_counts(data),
+    )
+    direction = "Lower" if first.lower_is_better else "Higher"
+    notes = [f"{direction} is better. A win is first place outright; ties share their ranks."]
+    return ResultTable(data, shown, f"Ranks by {_subject(first, statistics[0])}", notes)
+
+
+def _tests(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) -> ResultTable:
+    def pairs(answer: xr.Dataset) -> pd.DataFrame:
+        names, paired = answer["algorithm"].values, int(answer["paired"].sum())
+        order = [i for i in np.argsort(answer["mean_rank"].values) if answer["mean_rank"][i] > 0]
+        a, b = np.array(list(combinations(order, 2)), int).reshape(-1, 2).T
+        better = answer["better"].values
+        missing = _paired_counts(answer, questions[0].over)["missing"].to_numpy()
+        return pd.DataFrame(
+            {
+                "algorithm": names[a],
+                "versus": names[b],
+                "difference": answer["difference"].values[a, b],
+                "better": better[a, b],
+                "tied": paired - better[a, b] - better[b, a],
+                "worse": better[b, a],
+                "p_value": answer["p_value"].values[a, b],
+                "p_holm": answer["p_holm"].values[a, b],
+                "missing": missing[a] + missing[b],
+            }
+        )
+
+    data = _by_pick(questions, map(pairs, statistics))
+    shown = data.drop(columns=["p_value", "p_holm", "missing"])
+    decimals = decimals_for(statistics[0]["overall_mean"])
+    shown["difference"] = with_decimals(data["difference"], decimals)
+    for heading, column in {"p": "p_value", "p (Holm)": "p_holm"}.items():
+        shown[heading] = with_decimals(data[column], 3) + marks(data.assign(refused=0))
+    notes = [
+        "p: Wilcoxon's signed-rank test, two-sided, without the ties. Holm's correction is for "
+        "testing every pair. Fewer than six differences can never give p < 0.05."
+    ]
+    if data["p_value"].isna().any():
+        notes.append("n/a: a test needs several pairs; with one dataset, pair with --over seed.")
+    title = f"Paired tests of {_subject(questions[0], statistics[0])}"
+    return ResultTable(data, shown, title, notes)
+
+
+def _subject(question: Comparison, statistics: xr.Dataset) -> str:
+    count = int(statistics["paired"].sum())
+    if count < 2:
+        return question.runs.metric
+    (axis,) = question.over
+    things = f"{axis}s" if axis in ("dataset", "seed") else f"labels of {axis}"
+    return f"{question.runs.metric} over {count:,} {things}"
+
+
+def _notes(cube: xr.Dataset, questions: Sequence[Comparison], answer: xr.Dataset) -> list[str]:
+    first = questions[0]
+    counts = as_frame(answer[COUNTS], [*first.over, "algorithm"])
+    notes = [note for question in questions for note in question.runs.pick_note()]
+    varied = [axis for axis, labels in first.runs.labels.items() if len(labels) > 1]
+    averaged = [axis for axis in varied if axis not in (*first.over, "algorithm", "factor")]
+    means = [f"Each figure is a mean over {listing(averaged)}."] if averaged else []
+    notes += [" ".join(means + runs_note(counts, "a complete one")), *_width_note(cube)]
+    if first.over and not answer["paired"].all():
+        left_out = listing(answer[first.over[0]].values[~answer["paired"].values])
+        notes.append(f"Not in the mean, ranks or tests, as some method has no value: {left_out}.")
+    refusals = "score 0" if first.refusal_score == 0 else "are left out, since 0 is not the worst"
+    return [note for note in notes if note] + mark_notes(counts, refusals)
+
+
+def comparison_table(
+    cube: Source,
+    metric: str | Sequence[str] | None = None,
+    over: str | None = None,
+    *,
+    pick: str = "top",
+    sel: Selection | None = None,
+    candidates: int | None = None,
+    lower_is_better: bool | None = None,
+    decimals: int | None = None,
+) -> ResultTable:
+    """`comparison` as a table of means, ``followed_by`` one of ranks and one of tests.
+
+    Of several metrics, the last is the one ranked. The default for motif finders is recall,
+    precision and F. ``pick`` may be ``"both"``.
+    """
+    cube = select(cube, sel)
+    metrics = [metric] if isinstance(metric, str) else list(metric or [default_metric(cube)])
+    if not metric and metrics == ["f_measure"] and "site_count" in cube:
+        metrics = list(_PAPER_METRICS)
+    picks = picks_for(cube, metrics[-1], pick)
+    questions = {
+        name: [Comparison.of(cube, name, over, own, candidates) for own in picks]
+        for name in metrics[:-1]
+    }
+    ranked = [
+        Comparison.of(cube, metrics[-1], over, own, candidates, lower_is_better) for own in picks
+    ]
+    questions[metrics[-1]] = ranked
+    statistics = [question.statistics() for question in ranked]
+
+    rows = {name: [_mean_rows(cube, own) for own in asked] for name, asked in questions.items()}
+    data = (
+        _means_data({name: own[position] for name, own in rows.items()}, answer)
+        for position, answer in enumerate(statistics)
+    )
+    with_overall = {
+        name: [
+            _with_overall(*own, statistics[0]["paired"])
+            for own in zip(rows[name], asked, strict=True)
+        ]
+        for name, asked in questions.items()
+    }
+    named = "recall (R), precision (P) and F" if metrics == [*_PAPER_METRICS] else listing(metrics)
+    rivals = cube.sizes["algorithm"] > 1
+    return ResultTable(
+        _by_pick(ranked, data),
+        _means_shown(with_overall, decimals),
+        title=f"Comparison of {with_picks(named, [own.runs.pick for own in ranked])}",
+        notes=_notes(cube, ranked, statistics[0]),
+        followed_by=[_ranks(ranked, statistics), _tests(ranked, statistics)] if rivals else [],
+    )

@@ -1,0 +1,230 @@
+"""Robustness as a table: in full, or in the shape of Table V of Wang and Tapan (2013)."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from somcore.errors import InputError
+from somsweep.analysis.cells import (
+    Source,
+    as_frame,
+    centre_k,
+    checked_axes,
+    select,
+    varying_axes,
+    width_note,
+)
+from somsweep.analysis.metrics import default_metric, lacks_key
+from somsweep.analysis.robustness import Robustness, default_axis
+from somsweep.analysis.runs import COUNTS, picks_for, with_picks
+from somsweep.analysis.site_agreement import agreement_table
+from somsweep.analysis.spread import Spread
+from somsweep.engine.selection import Selection
+from somsweep.render.annotated_table import (
+    NOT_APPLICABLE,
+    ResultTable,
+    annotated,
+    cell_counts,
+    listing,
+    mark_notes,
+    marks,
+    runs_note,
+    side_by_side,
+    with_decimals,
+)
+from somsweep.render.table_formats import decimals_for
+
+_STATISTICS = [*Spread._fields, "range", "worst", "worst_run"]
+_MOST_LABELS = 12  # With more, a table for readers leaves out each label's own mean.
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A row's labels, its statistics with their counts, and its mean and counts at each label."""
+
+    labels: pd.DataFrame
+    overall: pd.DataFrame
+    at_label: dict[str, pd.DataFrame]
+
+
+def _rows(question: Robustness, statistics: xr.Dataset) -> _Rows:
+    overall = statistics[_STATISTICS].merge(question.runs.mean(question.rows)[COUNTS])
+    frame = as_frame(overall, question.rows)
+    planned = (frame["cells"] + frame["missing"] + frame["refused"] > 0).to_numpy()
+    if not planned.any():
+        raise InputError(f"none of these cells has a value of {question.runs.metric}")
+    each = as_frame(statistics[["mean", *COUNTS]], [question.over, *question.rows])
+    blocks = each[np.tile(planned, statistics.sizes[question.over])].groupby(
+        question.over, sort=False
+    )
+    at_label = {str(label): own.reset_index(drop=True) for label, own in blocks}
+    frame = frame[planned].reset_index(drop=True)
+    return _Rows(frame[question.rows], frame, at_label)
+
+
+def _with_averages(rows: _Rows) -> _Rows:
+    """Add rows that average each column over the datasets on which every row has a mean."""
+    if "dataset" not in rows.labels:
+        return rows
+    found = pd.concat([own["mean"].notna() for own in rows.at_label.values()], axis=1)
+    # A group is the rows that differ only in their dataset. One is whole if it lacks no label.
+    others = [rows.labels[axis] for axis in rows.labels if axis != "dataset"]
+    groups = others or [np.zeros(len(found))]
+    whole = (found == found.groupby(groups).transform("any")).all(axis=1) & found.any(axis=1)
+    tally = whole.groupby(rows.labels["dataset"]).transform("sum")
+    shared = tally == found.groupby(groups).ngroups
+    if (count := rows.labels["dataset"][shared].nunique()) < 2:
+        return rows
+
+    def extended(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+        grouped = frame[shared].groupby([group[shared] for group in groups], sort=False)
+        averages = grouped[columns].mean().join(grouped[COUNTS].sum())
+        return pd.concat([frame, averages], ignore_index=True)
+
+    averages = rows.labels[shared].assign(dataset=f"mean of {count}").drop_duplicates()
+    return _Rows(
+        pd.concat([rows.labels, averages], ignore_index=True),
+        extended(rows.overall, ["sd", "seed_noise", "range", "worst"]),
+        {label: extended(own, ["mean"]) for label, own in rows.at_label.items()},
+    )
+
+
+def _data(question: Robustness, rows: _Rows) -> pd.DataFrame:
+    about = {"variable": question.runs.metric}
+    if question.runs.pick:
+        about["pick"] = question.runs.pick
+    means = {f"{question.over}={label}": own["mean"] for label, own in rows.at_label.items()}
+    runs = {f"runs {question.over}={label}": own["runs"] for label, own in rows.at_label.items()}
+    parts = [pd.DataFrame(means), rows.overall[_STATISTICS + COUNTS], pd.DataFrame(runs)]
+    return pd.concat([rows.labels.assign(**about), *parts], axis=1)
+
+
+def _in_full(question: Robustness, rows: _Rows, decimals: int, name_pick: bool) -> pd.DataFrame:
+    overall = rows.overall
+    columns = {("", axis): rows.labels[axis].astype(str) for axis in rows.labels}
+    if name_pick:
+        columns["", "pick"] = question.runs.pick
+    if len(rows.at_label) <= _MOST_LABELS:
+        for label, own in rows.at_label.items():
+            columns[question.over, label] = annotated(with_decimals(own["mean"], decimals), own)
+    lows, highs = (with_decimals(overall[end], decimals) for end in ("sd_low", "sd_high"))
+    blank = np.where(overall["seed_noise"].isna(), NOT_APPLICABLE, "")  # An average has none.
+    intervals = [f"[{low}, {high}]" for low, high in zip(lows, highs, strict=True)]
+    columns |= {
+        ("spread", "sd"): with_decimals(overall["sd"], decimals) + marks(overall),
+        ("spread", "95% interval"): np.where(overall["sd_low"].isna(), blank, intervals),
+        ("spread", "seed noise"): with_decimals(overall["seed_noise"], decimals),
+        ("spread", "range"): with_decimals(overall["range"], decimals),
+        ("", "worst"): with_decimals(overall["worst"], decimals),
+        ("", "cells"): cell_counts(overall),
+    }
+    return pd.DataFrame(columns)
+
+
+def _as_in_paper(over: str, picks: Sequence[_Rows], decimals: int) -> pd.DataFrame:
+    """Methods side by side under each label, and then under the standard deviation."""
+    first = picks[0]
+    columns = {}
+    for label, counts in first.at_label.items():
+        texts = side_by_side(
+            [with_decimals(rows.at_label[label]["mean"], decimals) for rows in picks]
+        )
+        columns[f"{over} {label}"] = annotated(texts, counts)
+    texts = side_by_side([with_decimals(rows.overall["sd"], decimals) for rows in picks])
+    columns["sd"] = texts + marks(first.overall)
+    # A pivot would sort the labels, which are in the spec's order.
+    keys = first.labels.drop(columns="algorithm").astype(str)
+    row = keys.groupby(list(keys), sort=False).ngroup() if len(keys.columns) else 0 * keys.index
+    table = {("", axis): keys[axis].groupby(row).first() for axis in keys}
+    for heading, cells in columns.items():
+        for method, own in pd.Series(cells, row).groupby(
+            first.labels["algorithm"].values, sort=False
+        ):
+            table[heading, method] = own
+    return pd.DataFrame(table).fillna(NOT_APPLICABLE)
+
+
+def _notes(question: Robustness, rows: _Rows, wide: bool) -> list[str]:
+    over, runs = question.over, question.runs
+    counts = pd.concat(rows.at_label.values())
+    means = [f"Each mean is over {listing(question.averaged)}."] if question.averaged else []
+    notes = [" ".join(means + runs_note(counts, "a complete mean"))]
+    notes.append(f"sd: the standard deviation (ddof 1) of those means across {over}.")
+    if not wide:
+        notes[-1] += (
+            f" Its interval is a bootstrap over seeds. Seed noise: the sd to expect if {over} had "
+            f"no effect. Worst: the {'highest' if question.lower_is_better else 'lowest'} mean."
+        )
+    if lacking := list(runs.labels["algorithm"][~runs.takes(over).values]):
+        notes.append(f"n/a: {over} does not apply to {listing(lacking)}.")
+    if not wide and (rows.overall["sd"].notna() & rows.overall["seed_noise"].isna()).any():
+        notes.append("An interval and seed noise need an axis named seed, with two or more runs.")
+    notes += width_note(runs.labels.get("k", []))
+    sizes = pd.concat([own["cells"] + own["missing"] for own in rows.at_label.values()], axis=1)
+    if over not in ("algorithm", "dataset") and (sizes.where(sizes > 0).nunique(axis=1) > 1).any():
+        notes.append(
+            f"Some labels of {over} have fewer combinations of the other axes than others, which "
+            "adds to the spread. Compare like with like with --by or --sel."
+        )
+    return [note for note in notes if note] + mark_notes(rows.overall)
+
+
+def robustness_table(
+    cube: Source,
+    metric: str | None = None,
+    over: str | None = None,
+    *,
+    pick: str = "top",
+    sel: Selection | None = None,
+    by: str | Iterable[str] = (),
+    candidates: int | None = None,
+    lower_is_better: bool | None = None,
+    wide: bool = False,
+    decimals: int | None = None,
+) -> ResultTable:
+    """`robustness` as a table. ``pick`` may be ``"both"``; ``wide`` sets methods side by side."""
+    cube = select(cube, sel)
+    if "k" in (over or default_axis(cube), *checked_axes(by, cube.dims)):
+        cube = centre_k(cube)
+    questions = [
+        Robustness.of(cube, metric, over, own, by, candidates, lower_is_better)
+        for own in picks_for(cube, metric or default_metric(cube), pick)
+    ]
+    table = tabulate(questions, [question.statistics() for question in questions], wide, decimals)
+    if metric is None and lacks_key(cube) and {*varying_axes(cube)} - {"dataset", "algorithm"}:
+        return replace(table, followed_by=[agreement_table(cube)])
+    return table
+
+
+def tabulate(
+    questions: Sequence[Robustness],
+    statistics: Sequence[xr.Dataset],
+    wide: bool = False,
+    decimals: int | None = None,
+) -> ResultTable:
+    """One table from the answers to one question under each pick."""
+    first = questions[0]
+    rows = list(map(_rows, questions, statistics))
+    summarised = list(map(_with_averages, rows))
+    if decimals is None:
+        decimals = decimals_for(statistics[0]["mean"])
+    wide = wide and "algorithm" in first.rows
+    if wide:
+        shown = _as_in_paper(first.over, summarised, decimals)
+    else:
+        tables = [
+            _in_full(question, own, decimals, len(questions) > 1)
+            for question, own in zip(questions, summarised, strict=True)
+        ]
+        shown = pd.concat(tables).sort_index(kind="stable")
+    data = pd.concat(map(_data, questions, rows)).sort_index(kind="stable").reset_index(drop=True)
+    metric = with_picks(first.runs.metric, [question.runs.pick for question in questions])
+    title = f"Robustness of {metric} to {first.over}"
+    notes = [note for question in questions for note in question.runs.pick_note()]
+    notes += _notes(first, rows[0], wide)
+    if summarised[0] is not rows[0]:
+        notes.append("A mean of datasets averages each column, sd too, where all have values.")
+    return ResultTable(data, shown, title, notes)

@@ -1,0 +1,142 @@
+"""Sweeps through a real SLURM. `test_slurm` runs this file inside deploy/with-slurm."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+import somsweep
+from somcore.motifs.planted import markov_sequences, plant, random_matrix
+from support.listening import assert_private
+from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
+
+PROFILE = """
+    scheduler = "slurm"
+    host = "127.0.0.1"
+    cores = 1
+    memory = "2GB"
+    shared_folder = "shared folder"
+"""
+# READ, slowed down by a module that only the driver can see, so that jobs last to their walltime.
+PACED = """
+    import time
+    import somsweep
+    from somsweep.methods.motifs.read import read
+
+    @somsweep.method("motifs")
+    def paced(dataset, *, k, seed):
+        time.sleep(0.5)
+        return read(dataset, k=k, seed=seed, map_size="6x6")
+"""
+NAP = "import time\ndef nap(*, length):\n    time.sleep(length)\n    return length"
+
+
+def start(walltime="00:10:00", more="", most=2):
+    write("slurm.toml", f'{PROFILE}    max_jobs = {most}\n    walltime = "{walltime}"\n    {more}')
+    command = [*SOMSWEEP, "run", "spec.toml", "-o", "out", "--cluster", "slurm.toml"]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+
+def jobs(*options):
+    listing = subprocess.run(["squeue", "-h", "-o", "%i", *options], capture_output=True, text=True)
+    return listing.stdout.split()
+
+
+def naps(*seconds):
+    write("naps.py", NAP)
+    write("spec.toml", f'[axes]\nalgorithm = "naps:nap"\nlength = {list(seconds)}')
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left(here):
+    yield
+    for driver in psutil.Process().children():
+        driver.kill()
+    until(lambda: not jobs() and not list(here.glob("shared folder/*")))
+
+
+def test_read_outlives_a_cancelled_job_and_a_walltime(monkeypatch):
+    # With 150, SLURM itself kills jobs, at a limit that their workers know nothing of.
+    seeds = int(os.environ.get("SOMSWEEP_TEST_SLURM_SEEDS", "22"))
+    plant(markov_sequences(12, 100), {"a": random_matrix(10)}).write(Path("a.fa"), Path("a.bed"))
+    write("paced.py", PACED)
+    write(
+        "spec.toml",
+        '[datasets.a]\nsequences = "a.fa"\nsites = "a.bed"\n'
+        f'[axes]\nalgorithm = "paced:paced"\nk = [8, 9, 10]\nseed = {{ count = {seeds} }}',
+    )
+    driver = start("00:00:18") if seeds < 150 else start(more='directives = ["--time=1"]')
+    until(some_done)
+    (keys,) = Path("shared folder").glob("*/keys.pem")
+    assert keys.stat().st_mode & 0o077 == keys.parent.stat().st_mode & 0o077 == 0
+    subprocess.run(["scancel", cancelled := jobs("-t", "running")[0]], check=True)
+    messages = driver.communicate()[1]
+    assert driver.returncode == 0, messages
+    assert "waiting in the queue" in messages
+
+    history = subprocess.run(
+        ["scontrol", "-o", "show", "job"], capture_output=True, text=True
+    ).stdout
+    assert history.count("JobName=somsweep") >= 4, "the cancelled and the retired are replaced"
+    assert any(f"JobId={cancelled} " in job and "CANCELLED" in job for job in history.splitlines())
+    assert seeds < 150 or "JobState=TIMEOUT" in history
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    somsweep.run("spec.toml", "local", workers=0)
+    assert_same_values(stored("out"), stored("local"))
+
+
+def test_only_key_holders_get_in_and_a_killed_driver_leaves_nothing():
+    naps(*(2 + n / 1000 for n in range(100)))
+    driver = start(most=1)
+    until(some_done)
+    # Nothing else in this namespace listens but SLURM.
+    owners = {own.pid for own in psutil.net_connections() if own.pid}
+    assert_private([pid for pid in owners if "somsweep" in str(psutil.Process(pid).cmdline())])
+    driver.kill()
+    driver.communicate()
+
+
+def test_a_cell_longer_than_the_walltime_fails_once():
+    naps(0, 600)
+    messages = start("00:00:15").communicate()[1]
+    assert messages.count("longer than a job's walltime") == 1
+    assert stored("out").status.values.tolist() == [[1, 2]]
+
+
+def test_jobs_that_die_at_start_are_reported_with_their_log():
+    naps(0)
+    driver = start(more='setup = ["echo no such module", "exit 1"]')
+    messages = driver.communicate()[1]
+    assert driver.returncode == 1
+    assert "no such module" in messages and "3 jobs in a row" in messages
+
+
+def test_a_refused_job_is_reported_in_slurms_words():
+    naps(0)
+    assert "invalid partition" in start(more='queue = "nowhere"').communicate()[1].lower()
+
+
+def test_the_driver_as_a_job_requeues_itself_and_resumes():
+    naps(*(1 + n / 1000 for n in range(6)))
+    script = Path(__file__).parents[4] / "deploy/driver.sbatch"
+    submit = [
+        "sbatch",
+        "--parsable",
+        "--mem=1G",
+        script,
+        "spec.toml",
+        "-o",
+        "out",
+        "--workers",
+        "1",
+    ]
+    path = f"{Path(SOMSWEEP[0]).parent}:{os.environ['PATH']}"
+    job = subprocess.check_output(submit, text=True, env=os.environ | {"PATH": path}).strip()
+    until(some_done)
+    subprocess.run(["scancel", "--batch", "--signal=USR1", job], check=True)
+    until(lambda: job in jobs("-t", "pending"))
+    assert somsweep.status("out").pending
+    until(lambda: not jobs(), seconds=200)
+    assert (stored("out").status == 1).all()

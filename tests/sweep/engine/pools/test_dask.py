@@ -1,0 +1,143 @@
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from distributed import Security
+
+import somsweep
+from somsweep.engine.pools.private import private_client
+from support.listening import assert_private
+from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
+
+pytestmark = pytest.mark.usefixtures("here")
+
+MODULE = """
+    import time
+
+    def gc(dataset, *, seed, pause=0):
+        from letters import STRONG
+        time.sleep(pause)
+        text = dataset.fasta.read_text()
+        return {"strong": sum(map(text.count, STRONG)) + seed}
+"""
+SPEC = '[datasets.d]\nsequences = "a.fa"\n[axes]\nalgorithm = "mine:gc"\nseed = { count = 12 }\n'
+
+
+def inputs(folder=".", pause=0):
+    write(f"{folder}/mine.py", MODULE)
+    write(f"{folder}/letters.py", "STRONG = 'GC'")
+    write(f"{folder}/a.fa", ">x\nACGTGG\n")
+    return write(f"{folder}/spec.toml", f"{SPEC}[settings]\npause = {pause}")
+
+
+def test_a_default_run_listens_on_loopback_with_tls_and_leaves_nothing(here):
+    (scratch := here / "scratch").mkdir()
+    command = [*SOMSWEEP, "run", inputs(pause=1), "-o", "out"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as driver:
+        until(some_done)
+        assert_private([driver.pid, *(own.pid for own in psutil.Process(driver.pid).children())])
+        driver.terminate()
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.fixture
+def client():
+    options = {"worker": {"nthreads": 2}, "host": "127.0.0.1"}
+    with private_client(Security.temporary(), dashboard=False, **options) as client:
+        yield client
+
+
+def test_the_callers_client_is_used_and_left_as_it_was(client):
+    children = psutil.Process().children()
+    cube = somsweep.run(inputs(), "out", client)
+    assert cube.strong.values.ravel().tolist() == list(range(4, 16))
+    assert client.submit(abs, -1).result() == 1
+    assert psutil.Process().children() == children
+
+
+def test_a_cluster_that_shuts_down_stops_the_run(client):
+    threading.Thread(target=lambda: until(some_done) and client.cluster.close()).start()
+    with pytest.raises(somsweep.Stopped):
+        somsweep.run(inputs(pause=1), "out", client)
+    assert 0 < (stored("out").status == 1).sum() < 12
+
+
+def test_a_job_with_another_version_refuses_to_work():
+    program = [sys.executable, "-m", "somsweep.engine.pools.job_worker", "tls://127.0.0.1:1"]
+    options = ["--keys", write("keys.pem", ""), "--version", "0.0.1", "--until", str(time.time())]
+    done = subprocess.run([*program, *options], capture_output=True, text=True)
+    assert done.returncode == 1 and "this run uses 0.0.1" in done.stderr
+
+
+@pytest.mark.skipif(
+    not shutil.which("ip") or os.geteuid() != 0, reason="namespaces need ip and root"
+)
+def test_workers_on_another_host_that_cannot_see_the_inputs(here):
+    """Driver and scheduler in one network namespace, the worker in another, joined by a cable."""
+    keys = Security.temporary()
+    pem = write("keys.pem", keys.tls_worker_cert + keys.tls_worker_key).absolute()
+    tls = ["--tls-ca-file", pem, "--tls-cert", pem, "--tls-key", pem]
+    login, node = (f"somsweep-{role}-{os.getpid()}" for role in ("login", "node"))
+    address, dask = "tls://10.77.0.1:8786", [sys.executable, "-m", "dask"]
+    inputs("private")
+    write("old/somsweep-0.0.1.dist-info/METADATA", "Name: somsweep\nVersion: 0.0.1")
+
+    def ip(*words):
+        subprocess.run(["ip", *words], check=True)
+
+    def background(host, *command, **options):
+        process = stack.enter_context(
+            subprocess.Popen(
+                ["ip", "netns", "exec", host, *command],
+                stderr=subprocess.PIPE,
+                text=True,
+                **options,
+            )
+        )
+        stack.callback(process.kill)
+        return process
+
+    def worker(**environment):
+        blind = ["sh", "-c", 'mount -t tmpfs none private && exec "$@"', "sh"]
+        own = [*dask, "worker", address, "--no-nanny", "--no-dashboard", "--nthreads", "1", *tls]
+        process = background(node, *blind, *own, env=os.environ | environment)
+        assert any("Registered to" in line for line in process.stderr)
+        return process
+
+    def sweep():
+        driver = background(
+            login,
+            *SOMSWEEP,
+            "run",
+            "private/spec.toml",
+            "-o",
+            "private/out",
+            "--scheduler",
+            address,
+            *tls,
+        )
+        return driver.communicate()[1], driver.returncode
+
+    with ExitStack() as stack:
+        for host in (login, node):
+            ip("netns", "add", host)
+            stack.callback(ip, "netns", "delete", host)
+        ip("-n", login, "link", "add", "cable", "type", "veth", "peer", "cable", "netns", node)
+        for number, host in enumerate((login, node), 1):
+            ip("-n", host, "address", "add", f"10.77.0.{number}/24", "dev", "cable")
+            for link in ("lo", "cable"):
+                ip("-n", host, "link", "set", link, "up")
+        background(login, *dask, "scheduler", "--host", address, "--no-dashboard", *tls)
+        worker()
+        messages, status = sweep()
+        assert status == 0, messages
+        worker(PYTHONPATH=str(here / "old"))
+        messages, status = sweep()
+        assert status == 2 and "has somsweep 0.0.1" in messages
+    assert_same_values(stored("private/out"), somsweep.run("private/spec.toml", "local", workers=0))

@@ -1,0 +1,171 @@
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import somsweep
+from somsweep.engine.store import log
+from support.sweeping import (
+    COUNTING,
+    SOMSWEEP,
+    assert_same_values,
+    some_done,
+    stored,
+    take_calls,
+    until,
+    write,
+)
+
+KILLS = int(os.environ.get("SOMSWEEP_TEST_KILLS", "5"))
+SPEC = '[axes]\nalgorithm = "counting:add"\n{}\n[settings]\npause = {}'
+NARROW, WIDE = "a = [1, 2]\nseed = { count = 10 }", "seed = { count = 40 }\na = [3, 1, 2]"
+
+
+@pytest.fixture(autouse=True)
+def module(here):
+    write("counting.py", COUNTING)
+
+
+def spec(axes=NARROW, pause=0.0):
+    return write("spec.toml", SPEC.format(axes, pause))
+
+
+def start(**options):
+    command = [*SOMSWEEP, "run", "spec.toml", "-o", "out", "--workers", "2"]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    """Finished folders of both specs, and how long the command takes over the wide one."""
+    folder = tmp_path_factory.mktemp("uninterrupted")
+    write(folder / "counting.py", COUNTING)
+    for name, axes in (("narrow", NARROW), ("wide", WIDE)):
+        write(folder / "spec.toml", SPEC.format(axes, 0.06))
+        began = time.monotonic()
+        start(cwd=folder).communicate()
+        (folder / "out").rename(folder / name)
+    return folder, time.monotonic() - began
+
+
+@pytest.mark.parametrize("seed", range(KILLS))
+def test_a_kill_at_any_moment_loses_and_repeats_next_to_nothing(uninterrupted, seed):
+    folder, seconds = uninterrupted
+    chance = random.Random(seed)
+    if changing_the_spec := chance.random() < 0.4:
+        shutil.copytree(folder / "narrow", "out")
+    spec(WIDE, 0.06)
+    driver = start()
+    time.sleep(chance.uniform(0, seconds * (0.85 if changing_the_spec else 1)))
+    victim = ["driver", "worker", signal.SIGINT, "all", signal.SIGTERM][seed % 5]
+    workers = psutil.Process(driver.pid).children()
+    killed_at = time.time()
+    if victim in ("driver", "all") or (victim == "worker" and not workers):
+        driver.kill()
+    if isinstance(victim, signal.Signals):
+        driver.send_signal(victim)
+    for worker in {"worker": workers[:1], "all": workers}.get(victim, []):
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+    driver.communicate(timeout=120)  # Workers share its standard error, so they have ended too.
+    before = dict(take_calls())
+
+    somsweep.run("spec.toml", "out", workers=2)
+
+    assert_same_values(stored("out"), stored(folder / "wide"))
+    again = [cell for cell, _ in take_calls()]
+    assert all(before.get(cell, killed_at) > killed_at - 2.5 for cell in again)
+    assert len({*before, *again}) == (100 if changing_the_spec else 120)
+
+
+def test_a_run_can_be_watched_but_not_joined_and_stops_cleanly(cli):
+    spec(WIDE, pause=1)
+    driver = start()
+    until(some_done)
+    assert somsweep.status("out").running["pid"] == driver.pid
+    assert set(somsweep.open("out").status.values.flat) == {0, 1}
+    second = cli("run", "spec.toml", "-o", "out")
+    assert second.exit_code == 2 and f"process {driver.pid}" in second.stderr
+    driver.terminate()
+    messages = driver.communicate()[1]
+    assert driver.returncode == 143 and "Traceback" not in messages
+    assert somsweep.status("out").running is None
+    assert_same_values(stored("out"), somsweep.open("out"))
+
+
+def test_a_full_disk_stops_the_run_and_keeps_what_was_done():
+    resource = pytest.importorskip("resource")
+    spec(WIDE)
+    driver = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)))
+    messages = driver.communicate()[1]
+    assert driver.returncode == 1 and "cannot write to out" in messages
+    assert "Traceback" not in messages
+    done = somsweep.status("out").done
+    take_calls()
+    assert (somsweep.run("spec.toml", "out", workers=0).status == 1).all()
+    assert len(take_calls()) == 120 - done < 120
+
+
+@pytest.mark.parametrize("lost", ["cube.zarr", "cube.zarr/total/c", "cube.zarr/status"])
+def test_a_damaged_cube_is_rebuilt_from_the_log(lost):
+    whole = somsweep.run(spec(), "out", workers=0)
+    take_calls()
+    shutil.rmtree(Path("out", lost))
+    assert_same_values(somsweep.open("out"), whole)
+    somsweep.run(spec(), "out", workers=0)
+    assert_same_values(stored("out"), whole)
+    assert take_calls() == []
+
+
+def test_a_damaged_log_is_reported_once_and_the_rest_is_kept(caplog):
+    whole = somsweep.run(spec(), "out", workers=0)
+    take_calls()
+    data = bytearray(Path("out/cells.somlog").read_bytes())
+    data[data.index(b"curve")] ^= 1
+    Path("out/cells.somlog").write_bytes(data)
+    assert_same_values(somsweep.run(spec(), "out", workers=0), whole)
+    assert len(take_calls()) == 1
+    somsweep.open("out")
+    assert caplog.text.count("is damaged") == 1
+
+
+def test_a_cube_without_its_log_opens_and_is_never_replaced():
+    whole = somsweep.run(spec(), "out", workers=0)
+    Path("out/cells.somlog").unlink()
+    assert_same_values(somsweep.open("out"), whole)
+    with pytest.raises(somsweep.InputError, match="would be replaced"):
+        somsweep.run(spec(), "out", workers=0)
+
+
+def test_a_newer_format_is_refused_and_left_alone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(log, "FORMAT_VERSION", log.FORMAT_VERSION + 1)
+        somsweep.run(spec(), "out", workers=0)
+    data = Path("out/cells.somlog").read_bytes()
+    with pytest.raises(somsweep.InputError, match="newer somsweep"):
+        somsweep.run(spec(), "out", workers=0)
+    assert Path("out/cells.somlog").read_bytes() == data
+
+
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.binary(max_size=40), min_size=1, max_size=5), st.integers(0), st.booleans())
+def test_a_flipped_or_cut_log_loses_only_the_records_it_touches(payloads, offset, cut):
+    records = [{"data": payload} for payload in payloads]
+    frames = list(map(log.frame, records))
+    data = bytearray(b"".join(frames))
+    offset %= len(data)
+    hit = next(n for n in range(len(frames)) if offset < len(b"".join(frames[: n + 1])))
+    data[offset] ^= 0x40
+    Path("log").write_bytes(data[:offset] if cut else data)
+    reader = log.Reader(Path("log"))
+    assert list(reader) == records[:hit] + ([] if cut else records[hit + 1 :])
+    assert bool(reader.damage) != cut
