@@ -26,6 +26,7 @@ from somsweep.engine.scheduling.queue import Queue
 from somsweep.engine.selection import Selection, positions
 from somsweep.engine.store.folder import Append, Folder
 from somsweep.engine.store.history import History
+from somsweep.engine.store.lock import Claim, claim
 from somsweep.engine.store.log import Record
 from somsweep.engine.store.packing import Status, is_unfinished
 from somsweep.engine.usercode.edits import Edited, ask_programs, settle_edits
@@ -92,7 +93,7 @@ def run(
     with pool:
         pool.check()
         ask_programs(plan, pool)
-        with folder.claim():
+        with claim(folder.path) as held:
             history = History.read(folder.log, values=False)
             settle_edits(plan, history, edited)
             state, wanted = history.state(plan.cells.keys), plan.cells.within(selected)
@@ -103,7 +104,7 @@ def run(
                     _record_plan(sweep, history, folder, append)
                     if len(missing):
                         queue = Queue(plan, state, missing, history.usual_seconds())
-                        commit = _Committer(plan, folder, append, pool)
+                        commit = _Committer(plan, folder, append, pool, held)
                         Dispatcher(plan, state, queue, pool, commit, fail_fast).run(progress)
             except (KeyboardInterrupt, Stopped):
                 with suppress(Stopped):
@@ -126,7 +127,8 @@ def _record_plan(sweep: Sweep, history: History, folder: Folder, append: Append)
 class _Committer:
     """Logs a run's batches, and now and then shows them to readers who have only xarray."""
 
-    def __init__(self, plan: Plan, folder: Folder, append: Append, pool: Pool) -> None:
+    def __init__(self, plan: Plan, folder: Folder, append: Append, pool: Pool, held: Claim) -> None:
+        self._held = held
         self._plan, self._folder, self._append, self._pool = plan, folder, append, pool
         self._id, self._slots = uuid.uuid4().hex, 0
         self._snapshot_due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
@@ -138,7 +140,7 @@ class _Committer:
         self._append(batch | {"run": self._id} for batch in batches)
         if self._pool.slots != self._slots:
             self._slots = self._pool.slots
-            self._folder.announce(self._slots)
+            self._held.announce(self._slots)
         if (start := time.monotonic()) > self._snapshot_due:
             with suppress(Stopped):  # Only the log is worth stopping for.
                 _publish(self._plan, self._folder)

@@ -12,6 +12,7 @@ from somsweep.engine.progress import duration
 from somsweep.engine.scheduling import costs
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
+from somsweep.engine.store.lock import running
 from somsweep.engine.store.packing import Status, kind_of
 
 _MOST_TROUBLES = 10
@@ -109,7 +110,7 @@ def status(out: str | PathLike[str]) -> Standing:
     """Where the sweep in a results folder stands, during a run or after it."""
     folder = Folder(out)
     standing = Standing.of(*folder.read(values=False))
-    standing.running = folder.running()
+    standing.running = running(folder.path)
     standing.slots = standing.running["slots"] if standing.running else 0
     return standing
 

@@ -1,18 +1,13 @@
-"""A results folder: who may write to it, and the files that are made from its log."""
+"""A results folder: its log, and the files that are made from it."""
 
 import json
-import os
 import shutil
-import socket
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
@@ -52,9 +47,7 @@ class Folder:
         self.path = Path(path).expanduser()
         self.log, self.cube = self.path / "cells.somlog", self.path / "cube.zarr"
         self._readme, self._spec = self.path / "README.md", self.path / "spec.resolved.json"
-        self._owner, self._lock = self.path / ".somsweep-run.json", self.path / ".somsweep-lock"
         self._new_cube, self._old_cube = self.path / ".cube-new", self.path / ".cube-old"
-        self._started = time.strftime("%Y-%m-%d %H:%M:%S")
 
     def check_writable(self) -> None:
         """Refuse a folder in which a run would replace somebody's files."""
@@ -74,48 +67,6 @@ class Folder:
                 f"{self.path} holds no sweep; make one with `somsweep run SPEC -o {self.path}`"
             )
         return plan, history
-
-    def running(self) -> dict[str, Any] | None:
-        """The run that holds this folder, if there is one."""
-        with suppress(OSError, ValueError):
-            owner = json.loads(self._owner.read_text("utf-8"))
-            try:
-                with FileLock(self._lock, timeout=0):
-                    return None
-            except Timeout:
-                return owner
-        return None
-
-    @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Be the one writer, under a lock that dies with this process."""
-        self.check_writable()
-        lock = FileLock(self._lock)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0.5)  # `running` may hold it for an instant.
-        except Timeout:
-            owner = self.running() or {}
-            who = (
-                "process {pid} on {host}, since {started}".format(**owner)
-                if owner
-                else "just begun"
-            )
-            raise InputError(f"another run is writing to {self.path}: {who}") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
-        try:
-            self.announce(slots=0)
-            yield
-        finally:
-            self._owner.unlink(missing_ok=True)
-            lock.release()
-
-    def announce(self, slots: int) -> None:
-        """Tell `running` who writes here, and how many cells it runs at once."""
-        owner = {"pid": os.getpid(), "host": socket.gethostname(), "started": self._started}
-        with self._writing():
-            replace_file(self._owner, json.dumps(owner | {"slots": slots}))
 
     @contextmanager
     def appending(self, history: History) -> Iterator[Append]:

@@ -15,6 +15,7 @@ from somsweep.engine.planning.axes import check_size
 from somsweep.engine.store.cube import view
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
+from somsweep.engine.store.lock import claim
 from somsweep.engine.store.log import Record
 from somsweep.engine.store.packing import Status
 
@@ -32,7 +33,7 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> x
     plans = [source.read(values=False)[0] for source in sources]
     if not plans:
         raise InputError("give at least one results folder to merge")
-    with target.claim():
+    with claim(target.path):
         history = History.read(target.log, values=False)
         plans = [own, *plans] if (own := history.plan) else plans
         if (plan := _united(plans)) is None:
