@@ -1,26 +1,64 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
 Command = Callable[..., Any]
+Pairs = Iterable[tuple[str, str]]
 
 
-def _selection(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
-    from somsweep.engine.selection import parse_selection
+class _Pair(click.ParamType):
+    """NAME=VALUE, split at the first equals sign."""
 
-    return parse_selection(values)
+    name = "pair"
+
+    def __init__(self, form: str, example: str) -> None:
+        self._advice = f"write {form}, such as {example}"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, str]:
+        name, _, text = (part.strip() for part in value.partition("="))
+        if not (name and text):
+            self.fail(f"{value!r}: {self._advice}", param, ctx)
+        return name, text
 
 
-selection = click.option(
-    "--sel",
-    multiple=True,
-    metavar="AXIS=VALUES",
-    callback=_selection,
-    help="Only these labels: k=8,10 or seed=0..4 or 'dataset=ecoli/*'. Repeatable.",
+def _by_axis(pairs: Pairs) -> dict[str, list[str]]:
+    """A `Selection`, in which the values of an axis that is named twice add up."""
+    from somsweep.engine.selection import axis_name
+
+    selection: dict[str, list[str]] = {}
+    for axis, values in pairs:
+        selection.setdefault(axis_name(axis), []).append(values)
+    return selection
+
+
+def pairs(
+    *names: str, metavar: str, example: str, help: str, collect: Callable[[Pairs], Any] = dict
+) -> Callable[[Command], Command]:
+    """A repeatable NAME=VALUE option. The command gets ``collect`` of its pairs."""
+    return click.option(
+        *names,
+        multiple=True,
+        metavar=metavar,
+        type=_Pair(metavar, example),
+        callback=lambda context, option, given: collect(given),
+        help=help,
+    )
+
+
+def labels(name: str, *, help: str) -> Callable[[Command], Command]:
+    """A repeatable AXIS=VALUES option. The command gets a `Selection`."""
+    example = "k=8,10 or seed=0..4"
+    return pairs(name, metavar="AXIS=VALUES", example=example, help=help, collect=_by_axis)
+
+
+selection = labels(
+    "--sel", help="Only these labels: k=8,10 or seed=0..4 or 'dataset=ecoli/*'. Repeatable."
 )
 
 out = click.option(

@@ -1,6 +1,6 @@
 """Choosing labels along axes, as ``--sel AXIS=VALUES`` or as a mapping."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
@@ -17,17 +17,6 @@ Selection = Mapping[str, Any]
 def axis_name(name: str) -> str:
     """xarray reserves ``method``, so that axis is ``algorithm`` however it is spelt."""
     return "algorithm" if name == "method" else name
-
-
-def parse_selection(options: Iterable[str]) -> dict[str, list[str]]:
-    """Turn ``["k=8,10", "seed=0..4"]`` into a `Selection`."""
-    selection: dict[str, list[str]] = {}
-    for option in options:
-        axis, _, values = option.partition("=")
-        if not values.strip():
-            raise InputError(f"--sel {option}: write AXIS=VALUES, such as k=8,10 or seed=0..4")
-        selection.setdefault(axis_name(axis.strip()), []).append(values.strip())
-    return selection
 
 
 def positions(axes: Mapping[str, Collection[Any]], selection: Selection) -> dict[str, list[int]]:

@@ -11,8 +11,8 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 from somcore.errors import InputError, suggest
+from somsweep.outputs import SIGNATURE
 from somsweep.render.escaping import visible
-from somsweep.render.overwriting import SIGNATURE
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -14,8 +14,8 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from somsweep.outputs import SIGNATURE, write_outputs
 from somsweep.render.figure_style import render
-from somsweep.render.overwriting import SIGNATURE, write_signed
 from somsweep.render.table_formats import Layout, split_marks
 
 _PIXELS_PER_INCH = 100
@@ -120,10 +120,9 @@ class Page:
 
         Nothing is written if any of the files exists and is not one that somsweep wrote.
         """
-        files = {path: self.html().encode()}
+        files = {path.name: self.html().encode()}
         if figures:
-            folder = path.with_name(f"{path.stem}-figures")
             for name, figure in self.figures.items():
-                files[folder / f"{name}.{figures}"] = render(figure, figures)
-        write_signed(files)
+                files[f"{path.stem}-figures/{name}.{figures}"] = render(figure, figures)
+        write_outputs(path.parent, files)
         return path

@@ -1,7 +1,5 @@
 """The demo: plant motifs in generated sequences, sweep READ over them, and write the report."""
 
-import filecmp
-import shutil
 import tempfile
 from os import PathLike
 from pathlib import Path
@@ -9,10 +7,10 @@ from typing import Any
 
 import xarray as xr
 
-from somcore.errors import InputError
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somsweep.engine.driver import run
 from somsweep.engine.store.folder import Folder
+from somsweep.outputs import write_outputs
 from somsweep.workflows.report import report
 
 _CONSERVATION = {"strong": 0.92, "weak": 0.85}
@@ -38,31 +36,18 @@ def demo(out: str | PathLike[str] = "somsweep-demo", **options: Any) -> xr.Datas
     """Write the demo's data, spec, results and report into ``out``. Options go to `run`."""
     folder = Folder(out)
     folder.check_writable()
-    with tempfile.TemporaryDirectory() as scratch:
-        _generate(Path(scratch))
-        _copy_without_replacing(Path(scratch), folder.path)
+    write_outputs(folder.path, {"spec.toml": _SPEC, **_datasets()})
     cube = run(folder.path / "spec.toml", out, **options)
     report(out)
     return cube
 
 
-def _generate(folder: Path) -> None:
-    (folder / "spec.toml").write_text(_SPEC, "utf-8")
-    (data := folder / "data").mkdir()
-    for seed, (name, conservation) in enumerate(_CONSERVATION.items()):
-        motif = {name: random_matrix(12, conservation, seed=seed + 10)}
-        planted = plant(markov_sequences(20, 150, seed=seed), motif, seed=seed + 20)
-        planted.write(data / f"{name}.fa", data / f"{name}.sites.bed")
-
-
-def _copy_without_replacing(source: Path, target: Path) -> None:
-    copies = {file: target / file.relative_to(source) for file in source.rglob("*.*")}
-    for file, copy in copies.items():
-        if copy.exists() and not filecmp.cmp(file, copy, shallow=False):
-            raise InputError(f"{copy} is not the demo's, or was edited; give -o another folder")
-    try:
-        for file, copy in copies.items():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-    except OSError as error:
-        raise InputError(f"cannot write to {target}: {error.strerror}") from None
+def _datasets() -> dict[str, bytes]:
+    """The FASTA and BED file of each dataset, by their paths in the spec."""
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        for seed, (name, conservation) in enumerate(_CONSERVATION.items()):
+            motif = {name: random_matrix(12, conservation, seed=seed + 10)}
+            planted = plant(markov_sequences(20, 150, seed=seed), motif, seed=seed + 20)
+            planted.write(scratch / f"{name}.fa", scratch / f"{name}.sites.bed")
+        return {f"data/{file.name}": file.read_bytes() for file in scratch.iterdir()}

@@ -6,12 +6,6 @@ import click
 from somsweep.cli import options
 
 
-def _settings(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> Any:
-    if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("write it as NAME=VALUE, such as epochs=5")
-    return {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in pairs)}
-
-
 @click.command()
 @click.argument("fasta")
 @options.out
@@ -40,12 +34,11 @@ def _settings(context: click.Context, option: click.Parameter, pairs: tuple[str,
 @click.option(
     "--alphabet", default="auto", metavar="NAME", help="dna, rna, protein or any, if not evident."
 )
-@click.option(
+@options.pairs(
     "--set",
     "settings",
-    multiple=True,
     metavar="NAME=VALUE",
-    callback=_settings,
+    example="epochs=5",
     help="A setting of the method, such as epochs=5. Repeatable.",
 )
 @options.placement

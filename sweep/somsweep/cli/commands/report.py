@@ -19,19 +19,14 @@ from somsweep.cli import analysis_options, options
 @analysis_options.metric
 @analysis_options.pick
 @options.selection
-@click.option(
-    "--cell",
-    multiple=True,
-    metavar="AXIS=VALUE",
-    help="Narrow down the cell whose trained map is shown. Repeatable.",
-)
+@options.labels("--cell", help="Narrow down the run whose trained map is shown. Repeatable.")
 @analysis_options.direction
 @click.option(
     "--figures",
     type=click.Choice(["svg", "pdf", "png"], case_sensitive=False),
     help="Also save each figure, in a folder beside the page.",
 )
-def command(results: Path, cell: tuple[str, ...], **how: Any) -> None:
+def command(results: Path, **how: Any) -> None:
     """Write a sweep's report as one offline HTML file, and print its path.
 
     \b
@@ -39,7 +34,6 @@ def command(results: Path, cell: tuple[str, ...], **how: Any) -> None:
       somsweep report demo
       somsweep report demo --cell dataset=weak --figures pdf
     """
-    from somsweep.engine.selection import parse_selection
     from somsweep.workflows.report import report
 
-    click.echo(report(results, cell=parse_selection(cell), **how))
+    click.echo(report(results, **how))

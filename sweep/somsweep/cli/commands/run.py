@@ -8,23 +8,16 @@ import click
 from somsweep.cli import options
 
 
-def _paths(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
-    if any("=" not in value for value in values):
-        raise click.BadParameter("write NAME=DIR, such as data=~/promoters")
-    return dict(value.split("=", 1) for value in values)
-
-
 @click.command("run")
 @click.argument("spec", type=click.Path(path_type=Path))
 @options.out
 @options.placement
 @options.selection
-@click.option(
+@options.pairs(
     "--path",
     "paths",
-    multiple=True,
     metavar="NAME=DIR",
-    callback=_paths,
+    example="data=~/promoters",
     help="Another value for one of the spec's [paths].",
 )
 @click.option("--dry-run", is_flag=True, help="Show the grid, what is done and the time left.")

@@ -14,6 +14,7 @@ from somsweep.engine.errors import Stopped
 from somsweep.engine.plan import Plan
 from somsweep.engine.store.history import History
 from somsweep.engine.store.log import Record, Writer, frame
+from somsweep.outputs import check_outputs, replace_file
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,14 +52,8 @@ class Folder:
 
     def check_writable(self) -> None:
         """Refuse a folder in which a run would replace somebody's files."""
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file; results need a folder")
-        for file in (self.cube, self._readme, self._spec):
-            if file.exists() and not self.log.exists():
-                raise InputError(
-                    f"{file} would be replaced, and there is no {self.log.name} beside it to show "
-                    "that somsweep can make it again; choose another folder, or move it away"
-                )
+        names = [file.name for file in (self.cube, self._readme, self._spec)]
+        check_outputs(self.path, names, made_from=self.log)
 
     def read(self, *, values: bool = True) -> tuple[Plan, History]:
         history = History.read(self.log, values=values)
@@ -126,16 +121,6 @@ class Folder:
                 f"cannot write to {self.path}: {error.strerror or error}. Finished cells are "
                 "kept; run the same command again once that is mended"
             ) from None
-
-
-def replace_file(path: Path, content: str | bytes) -> None:
-    """Write a file so that no reader, and no kill, ever finds half of it."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:

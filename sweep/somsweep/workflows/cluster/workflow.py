@@ -28,13 +28,12 @@ from somcore.settings import MapSize, check_setting, map_shape
 from somsweep.engine.errors import Stopped
 from somsweep.engine.progress import can_draw_bar
 from somsweep.methods.families.sohmmm import ESTIMATORS
-from somsweep.render.overwriting import check_replaceable
+from somsweep.outputs import check_outputs, write_outputs
 from somsweep.render.table_formats import format_delimited
 from somsweep.workflows.classify import MAP_FILE
 from somsweep.workflows.cluster import page as family_report
 from somsweep.workflows.cluster import tables as family_tables
 from somsweep.workflows.cluster.map_sizes import SizeSweep
-from somsweep.workflows.outputs import check_outputs, write_outputs
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -87,8 +86,7 @@ def cluster(
     start, out = time.monotonic(), Path(out).expanduser()
     n_clusters = check_setting("n_clusters", n_clusters, PositiveInt | None)
     seeds = check_setting("seeds", seeds, Annotated[int, Field(ge=1, le=1000)] | None)
-    check_outputs(out, _FILES)
-    check_replaceable(out / "report.html")
+    check_outputs(out, [*_FILES, "report.html"])
     records = read_fasta(fasta, alphabet=alphabet)
     if len(records) < 2:
         raise InputError(f"{records.source}: a map needs two sequences or more")

@@ -23,11 +23,10 @@ from somsweep.engine.errors import Stopped
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.usercode.methods import file_digest
+from somsweep.outputs import check_outputs, write_outputs
 from somsweep.problems.motifs import MIN_WIDTH
-from somsweep.render.overwriting import check_replaceable
 from somsweep.workflows.discover.result import Discovery
 from somsweep.workflows.discover.sweep_candidates import candidates_of, datasets_like
-from somsweep.workflows.outputs import check_outputs, write_outputs
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -141,8 +140,7 @@ def _check_folder(folder: Folder, *, runs: bool) -> None:
                 f"{folder.path} holds another sweep; choose a new folder, or name it as the "
                 "sweep to combine"
             )
-    check_outputs(folder.path, OUTPUTS)
-    check_replaceable(folder.path / REPORT)
+    check_outputs(folder.path, [*OUTPUTS, REPORT])
 
 
 def _read(source: Input, scratch: Path, mask_lower_case: bool) -> Sequences:

@@ -8,7 +8,7 @@ import xarray as xr
 from somcore.errors import InputError
 from somsweep.analysis.cells import Source, select
 from somsweep.engine.selection import Selection
-from somsweep.render.overwriting import check_replaceable
+from somsweep.outputs import check_outputs
 from somsweep.render.page import Page
 from somsweep.workflows.report import (
     findings,
@@ -25,7 +25,7 @@ _TITLE = "Sweep"
 def _place_in(folder: Path) -> Path:
     """``report.html``, unless that is the page which `discover` left beside its own sweep."""
     path = folder / "report.html"
-    check_replaceable(path)
+    check_outputs(path.parent, [path.name])
     taken = path.exists() and f"<title>{_TITLE}".encode() not in path.read_bytes()
     return folder / "sweep-report.html" if taken else path
 
@@ -63,7 +63,7 @@ def report(
         path = _place_in(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html")
-    check_replaceable(path)
+    check_outputs(path.parent, [path.name])
     chosen = map_sections.chosen_cell(select(cube, cell))
 
     study = Study.of(cube, metric, pick, lower_is_better)
