@@ -20,6 +20,8 @@ import platformdirs
 from filelock import FileLock
 from llvmlite import binding
 
+from somcore.numba_internals import NO_REFERENCE_COUNTS, NO_WRAPPERS, caching_in, is_cached
+
 logger = logging.getLogger(__name__)
 
 _ROOT = Path(__file__).parent
@@ -28,27 +30,42 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(signature: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function that Python calls, for one signature, when its module is imported."""
+    """Compile a function that Python calls, for one signature, when its module is imported.
+
+    Besides numba's types, the signature may name a `NamedTuple` that the function's module can see.
+    Each of its fields carries a numba type, as in ``text: Annotated[Any, "u1[::1]"]``.
+    """
 
     def compile_kernel(function: Callable[..., Any]) -> Any:
         folder = _cache_folder(Path(function.__code__.co_filename))
-        users_choice = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-        with FileLock(folder / "lock"):
-            if not any(folder.glob(f"*/*.{function.__name__}-*.nbi")):
+        with FileLock(folder / "lock"), caching_in(folder):
+            if not is_cached(folder, function.__name__):
                 _announce_compilation()
-            numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
-            try:
-                return numba.njit(signature, cache=True, **_OPTIONS | options)(function)
-            finally:
-                numba.config.CACHE_DIR = users_choice  # type: ignore[attr-defined]
+            parsed = _parse_types(signature, function.__globals__)
+            return numba.njit(parsed, cache=True, **_OPTIONS | options)(function)
 
     return compile_kernel
 
 
-def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Mark a function that only kernels call. It is compiled and cached as part of them."""
-    unwrapped: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**_OPTIONS | unwrapped | options)
+def subroutine(*, allocates: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Mark a function that only kernels call. It is compiled and cached as part of them.
+
+    One that makes no new array should say ``allocates=False``, which makes calling it cheaper.
+    """
+    return numba.njit(
+        **_OPTIONS | NO_WRAPPERS | ({} if allocates else NO_REFERENCE_COUNTS) | options
+    )
+
+
+def _parse_types(text: str, visible: dict[str, Any]) -> Any:
+    """Evaluate a signature as numba does, but with the named tuples among ``visible`` as types."""
+    tuples = {}
+    for name in re.findall(r"\w+", text):
+        if hasattr(kind := visible.get(name), "_fields"):
+            fields = [hint.__metadata__[0] for hint in kind.__annotations__.values()]
+            types = [_parse_types(field, visible) for field in fields]
+            tuples[name] = numba.types.BaseTuple.from_types(types, kind)
+    return eval(text, vars(numba.types) | tuples)
 
 
 @cache

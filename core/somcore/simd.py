@@ -5,6 +5,7 @@ of Arm's NEON. Numba's own vectoriser cannot keep a value in registers across an
 Arithmetic and comparisons take a vector on the left and a vector or a number on the right.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,18 +13,23 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from somcore.jit import subroutine
+from somcore.numba_internals import cast, data_pointer
 
 LANES = 16
+_PREFETCH_DISTANCE = 8  # Turns of a loop: enough of them to outlast a read from main memory.
+
+_LN2 = math.log(2)
+_TWO_BY_LN2 = 2 / _LN2
 
 # Numba's own annotation keeps the first argument, which callers never pass.
 intrinsic: Any = extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_INT32 = ir.IntType(32)
+_INTEGERS = ir.VectorType(_INT32, LANES)
 
 
 def _declare(name: str, representation: ir.Type) -> Any:
@@ -40,8 +46,8 @@ _VECTOR, _MASK = Vector("vector"), Mask("mask")
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _VECTOR:
         return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
+    number = cast(context, builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(None), number, _INT32(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
@@ -60,7 +66,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
             _VECTOR,
             lambda builder, a, b, op=_instruction: getattr(builder, op)(a, b, flags=["contract"]),
         )
-for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
+for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define_operator(
         getattr(operator, _name),
         _MASK,
@@ -69,14 +75,16 @@ for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    offset = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.gep(array.data, [offset])
+    """The address of an item, from an intrinsic's first two arguments: array and flat offset."""
+    first = data_pointer(context, builder, values[0], signature.args[0])
+    offset = cast(context, builder, values[1], signature.args[1], types.intp)
+    return builder.gep(first, [offset])
 
 
-def _call(builder: Any, name: str, result: ir.Type, arguments: list[Any], flags: Any) -> Any:
+def _call(builder: Any, name: str, result: ir.Type, arguments: list[Any], flags: Any = ()) -> Any:
+    """Call one of LLVM's own functions, with some fast-math ``flags``."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    function = builder.module.declare_intrinsic(f"llvm.{name}", fnty=kind)
     return builder.call(function, arguments, fastmath=flags)
 
 
@@ -97,7 +105,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """The lanes at a flat ``offset`` of a contiguous float32 or uint8 array. Unchecked."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        lanes = _FLOATS if array.dtype == types.float32 else ir.VectorType(ir.IntType(8), LANES)
         address = builder.bitcast(_address(context, builder, signature, values), lanes.as_pointer())
         loaded = builder.load(address, align=1)
         return loaded if array.dtype == types.float32 else builder.uitofp(loaded, _FLOATS)
@@ -117,8 +125,22 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add to the lanes at a flat ``offset`` of a contiguous float32 array. Unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = _address(context, builder, signature, values)
+        address = builder.bitcast(first, _FLOATS.as_pointer())
+        added = _as_vector(context, builder, values[2], vector)
+        summed = builder.fadd(builder.load(address, align=1), added, flags=["contract"])
+        builder.store(summed, address, align=1)
+
+    return types.void(array, offset, vector), emit
+
+
+@intrinsic
 def constant(_: Any, array: Any, offset: Any) -> Any:
-    """The item at a flat ``offset`` of an array that the kernel never writes: read just once."""
+    """An item of an array that the kernel never writes, so that loops need not reload it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         item = builder.load(_address(context, builder, signature, values))
@@ -133,11 +155,10 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to bring the item at a flat ``offset`` into the cache, for a later read."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
-        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # To read; keep it near; it is data.
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *hints])
+        address = _address(context, builder, signature, values)
+        hints = [_INT32(hint) for hint in (0, 3, 1)]  # To read; into every level; as data.
+        arguments = [builder.bitcast(address, ir.IntType(8).as_pointer()), *hints]
+        _call(builder, "prefetch.p0", ir.VoidType(), arguments)
 
     return types.void(array, offset), emit
 
@@ -153,13 +174,43 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return _VECTOR(mask, chosen, otherwise), emit
 
 
+def _extreme(relation: str, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        other = _as_vector(context, builder, values[1], b)
+        return builder.select(builder.fcmp_ordered(relation, values[0], other), values[0], other)
+
+    return _VECTOR(a, b), emit
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """The lesser, lane by lane; ``b``, which may be a number, where ``a`` is NaN."""
+    return _extreme("<", a, b)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The greater, lane by lane; ``b``, which may be a number, where ``a`` is NaN."""
+    return _extreme(">", a, b)
+
+
+@intrinsic
+def true_lanes(_: Any, mask: Any) -> Any:
+    """A comparison as an integer, with bit n set if it holds in lane n: 0 if it holds in none."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arguments = [ir.FloatType()(-0.0), values[0]]
-        return _call(builder, "vector.reduce.fadd", ir.FloatType(), arguments, ["reassoc"])
+        name, arguments = f"vector.reduce.fadd.v{LANES}f32", [ir.FloatType()(-0.0), values[0]]
+        return _call(builder, name, ir.FloatType(), arguments, ["reassoc"])
 
     return types.float32(vector), emit
 
@@ -169,7 +220,8 @@ def smallest(_: Any, vector: Any) -> Any:
     """The least lane. None may be NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, "vector.reduce.fmin", ir.FloatType(), [values[0]], ["nnan", "nsz"])
+        name = f"vector.reduce.fmin.v{LANES}f32"
+        return _call(builder, name, ir.FloatType(), [values[0]], ["nnan", "nsz"])
 
     return types.float32(vector), emit
 
@@ -192,24 +244,13 @@ def _number_as_bits(_: Any, vector: Any) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Mark a piece of a kernel that allocates nothing, so that calling it costs nothing."""
-    return subroutine(forceinline=True, _nrt=False)(function)
-
-
-@inline
-def minimum(a: Any, b: Any) -> Any:
-    """Lane by lane; ``b`` where ``a`` is NaN."""
-    return where(a < b, a, b)
-
-
-@inline
-def add_to(array: Any, offset: int, vector: Any) -> None:
-    store(array, offset, load(array, offset) + vector)
+    return subroutine(forceinline=True, allocates=False)(function)
 
 
 @inline
 def prefetch_ahead(array: Any, offsets: Any, index: int) -> None:
     """In a loop that reads ``array`` at scattered ``offsets``, hide the wait for memory."""
-    _prefetch(array, offsets[min(index + 8, len(offsets) - 1)])
+    _prefetch(array, offsets[min(index + _PREFETCH_DISTANCE, len(offsets) - 1)])
 
 
 @inline
@@ -224,19 +265,22 @@ def _two_to(whole: Any) -> Any:
 
 @inline
 def log2(x: Any) -> Any:
-    """For positive, normal ``x``, to about 1e-7."""
+    """For ``x`` from 2^-126 to 2^127, to within 2e-7 plus 1e-7 of the result."""
+    # A float's bits, read as an integer, are 2^23 (log2(x) + 127) but for up to 0.086. With that
+    # put back, the nearest power of two leaves a quotient between 0.7 and 1.42.
     whole = _round(_bits_as_number(x) * 2.0**-23 - 126.92)
     nearest = _two_to(whole)
     z = (x - nearest) / (x + nearest)
     square = z * z  # The series of 2 atanh(z), which is log(x / nearest).
-    return z * (((square * (1 / 7) + 1 / 5) * square + 1 / 3) * square + 1) * 2.88539008178 + whole
+    return z * (((square * (1 / 7) + 1 / 5) * square + 1 / 3) * square + 1) * _TWO_BY_LN2 + whole
 
 
 @inline
 def exp2(x: Any) -> Any:
-    """For ``x`` from -126 to 127, to about 2e-7 of the result."""
+    """For ``x`` from -126 to 127, to within 3e-7 of the result."""
     whole = _round(x)
-    y = (x - whole) * 0.69314718056
+    y = (x - whole) * _LN2
+    # Taylor's series of exp(y), to the sixth power.
     series = ((((y * (1 / 720) + 1 / 120) * y + 1 / 24) * y + 1 / 6) * y + 1 / 2) * y + 1
     return (series * y + 1) * _two_to(whole)
 

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-import numba
 from pydantic import Field
+
+from somcore.numba_internals import default_threads
 
 Threads = Annotated[int, Field(ge=1, le=1024)] | None
 Mapper = Callable[..., Iterator[Any]]
@@ -15,7 +16,7 @@ Mapper = Callable[..., Iterator[Any]]
 @contextmanager
 def threaded(threads: int | None) -> Iterator[Mapper]:
     """A `map` that runs on ``threads`` threads: by default, as many as numba would use."""
-    threads = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    threads = threads or default_threads()
     if threads == 1:
         yield map
     else:

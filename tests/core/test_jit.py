@@ -23,7 +23,8 @@ CALLEE = "from somcore.jit import subroutine\n@subroutine()\ndef step(x): return
 @pytest.fixture(autouse=True)
 def small_somcore(here):
     write("somcore/__init__.py", "")
-    shutil.copy(Path(somcore.__file__).with_name("jit.py"), "somcore")
+    for module in ("jit.py", "numba_internals.py"):
+        shutil.copy(Path(somcore.__file__).with_name(module), "somcore")
     write("somcore/caller.py", KERNEL)
     write("somcore/callee.py", CALLEE.format(1))
 

@@ -62,7 +62,7 @@ def _models(logits: Any, states: int, letters: int) -> Any:
     return models
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _forward(
     model: Any, states: int, letters: int, segment: Any, prior: Any, alphas: Any, scales: Any
 ) -> None:
@@ -88,7 +88,7 @@ def _forward(
             store(prior, k, to_k * scale)
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _backward(
     model: Any, states: int, letters: int, segment: Any, alphas: Any, scales: Any, later: Any,
     betas: Any, counts: Any,

@@ -94,7 +94,7 @@ def _table(odds: Any, transitions: Any) -> Any:
     return table
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _forward(
     table: Any, columns: int, flank: float, partial: float, sequence: Any, cells: Any, stride: int,
     rescaled: Any,
@@ -149,7 +149,7 @@ def _forward(
     return odds, rescalings
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _backward(
     table: Any, columns: int, flank: float, partial: float, sequence: Any, cells: Any, stride: int,
     rescaled: Any, share: float, later: Any, counts: Any,

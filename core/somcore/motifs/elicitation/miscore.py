@@ -55,7 +55,7 @@ def new_model(measure: Any) -> Any:
     return np.empty((k, 4), np.float32), np.empty(k - w + 1, np.float32), np.empty(k)
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def count(measure: Any, tally: Any, start: int, sign: float) -> None:
     """Add a window to the tally or, if ``sign`` is -1, take it out."""
     text, rarity, _, k, w = measure
@@ -73,7 +73,7 @@ def _column_sum(counts: Any) -> float:
     return counts[0, 0] + counts[0, 1] + counts[0, 2] + counts[0, 3]
 
 
-@subroutine(_nrt=False, fastmath={"reassoc", "arcp"})
+@subroutine(allocates=False, fastmath={"reassoc", "arcp"})
 def fit_model(measure: Any, tally: Any, model: Any) -> float:
     """Write the set's motif to ``model``, and return its MMS (eq. 4) or localized MMS (eq. 8)."""
     _, _, composition, k, w = measure
@@ -117,7 +117,7 @@ def mms_with(measure: Any, tally: Any, mms: float, start: int) -> float:
     return mismatches / (k * (sites + 1) * (sites + 1))
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def drift(before: Any, after: Any, w: int) -> float:
     """The most that a window's score can differ between two models, per unit of rarity."""
     most = np.float64(0)
@@ -159,7 +159,7 @@ def score_windows(measure: Any, model: Any, first: int, stop: int, scores: Any) 
         store(scores, start, _score_lanes(measure, model, start))
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def score_window(measure: Any, model: Any, start: int) -> float:
     """One window's score, to the last bit as `score_windows` has it."""
     return smallest(where(lane_numbers() == 0, _score_lanes(measure, model, start), np.inf))

@@ -115,7 +115,7 @@ def _new_queue(sequences: int) -> Any:
     return keys, np.empty(leaves, np.int64), np.zeros(leaves, np.int64), tournament
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _requeue(queue: Any, sequence: int, key: float, site: int, age: int) -> None:
     keys, sites, ages, tournament = queue
     keys[sequence], sites[sequence], ages[sequence] = key, site, age
@@ -126,21 +126,21 @@ def _requeue(queue: Any, sequence: int, key: float, site: int, age: int) -> None
         match //= 2
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _is_stale(queue: Any, age: int) -> bool:
     """Whether the answer at the front of the queue was found for an older model."""
     _, _, ages, tournament = queue
     return ages[tournament[1]] != age
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _front(queue: Any) -> tuple[int, int]:
     """The sequence with the least key, and its site."""
     _, sites, _, tournament = queue
     return tournament[1], sites[tournament[1]]
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _exchange(measure: Any, tally: Any, entering: int, leaving: int) -> None:
     if entering >= 0:
         count(measure, tally, entering, 1.0)

@@ -15,12 +15,12 @@ from somcore.motifs.elicitation.miscore import lowest, score_window, score_windo
 GEOMETRY = "Tuple((i8[::1], i8, i8))"
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def forward(geometry: Any, start: int) -> int:
     return min(start, geometry[1] - start)
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def sequence_of(geometry: Any, start: int) -> int:
     offsets, position = geometry[0], forward(geometry, start)
     low, size = 0, len(offsets)
@@ -30,13 +30,13 @@ def sequence_of(geometry: Any, start: int) -> int:
     return low
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _on_strand(geometry: Any, strand: int, first: int, stop: int) -> tuple[int, int]:
     """Where the windows that start from ``first`` to ``stop`` lie on the given strand."""
     return (geometry[1] + 1 - stop, geometry[1] + 1 - first) if strand else (first, stop)
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def best_window(
     measure: Any, geometry: Any, model: Any, span: Any, taken: Any, scores: Any
 ) -> tuple[float, int]:
@@ -56,7 +56,7 @@ def best_window(
     return best, best_start
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def cover(geometry: Any, site: int, reach: int, flags: Any) -> None:
     place = forward(geometry, site)
     for position in range(max(place - reach, 0), place + reach + 1):
@@ -72,20 +72,20 @@ def new_scope(geometry: Any, k: int) -> Any:
     return np.empty(firsts[-1], np.int32), firsts, np.zeros(len(offsets) - 1, np.int64)
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def _filled(scope: Any, sequence: int) -> slice:
     _, firsts, filled = scope
     return slice(firsts[sequence], firsts[sequence] + filled[sequence])
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def hold(scope: Any, sequence: int, site: int) -> None:
     slots, firsts, filled = scope
     slots[firsts[sequence] + filled[sequence]] = site
     filled[sequence] += 1
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def release(scope: Any, sequence: int, site: int) -> None:
     held = scope[0][_filled(scope, sequence)]
     for index in range(len(held)):
@@ -94,7 +94,7 @@ def release(scope: Any, sequence: int, site: int) -> None:
     scope[2][sequence] -= 1
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def pack(scope: Any) -> int:
     """Move all sites to the first slots, which ends the scope's use, and return their number."""
     size = 0
@@ -105,7 +105,7 @@ def pack(scope: Any) -> int:
     return size
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def best_free(
     measure: Any, geometry: Any, model: Any, scope: Any, sequence: int, scores: Any
 ) -> tuple[float, int]:
@@ -113,7 +113,7 @@ def best_free(
     return best_window(measure, geometry, model, span, scope[0][_filled(scope, sequence)], scores)
 
 
-@subroutine(_nrt=False)
+@subroutine(allocates=False)
 def worst_held(measure: Any, model: Any, scope: Any, sequence: int) -> tuple[float, int]:
     worst, worst_site = -np.inf, -1
     for site in scope[0][_filled(scope, sequence)]:
