@@ -7,7 +7,6 @@ import shlex
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from distributed import Client, Scheduler, Security
 
 from somcore.errors import InputError, suggest
 from somsweep.engine.errors import Stopped
+from somsweep.engine.janitor import Janitor
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.clients import DaskPool
 from somsweep.engine.pools.private import private_client
@@ -88,8 +88,9 @@ class Jobs(DaskPool):
             )
             shared = profile.shared_folder.expanduser().absolute()
             shared.mkdir(parents=True, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(dir=shared))  # Only its owner can enter it.
-            self._start_janitor(folder)
+            self._janitor = Janitor(shared, shlex.split(profile.job_class.cancel_command))
+            self.callback(self._janitor.close)
+            folder = self._janitor.folder
             self._keys, self._logs = folder / "keys.pem", folder
             self._keys.touch(0o600)
             self._keys.write_text(security.tls_worker_cert + security.tls_worker_key, "ascii")
@@ -173,25 +174,13 @@ class Jobs(DaskPool):
             )
             self._submit_due = time.monotonic() + _REFUSAL_PAUSE_SECONDS
         else:
-            print(f"+{job.job_id}", file=self._janitor.stdin, flush=True)
+            self._janitor.watch(job.job_id)
             self._jobs[name] = _Submitted(job, log)
 
     def _release(self, name: str) -> None:
         job = self._jobs.pop(name).job
         self.client.sync(job.close)
-        print(f"-{job.job_id}", file=self._janitor.stdin, flush=True)
-
-    def _start_janitor(self, folder: Path) -> None:
-        cancel = shlex.split(self._profile.job_class.cancel_command)
-        self._janitor = self.enter_context(
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", "somsweep.engine.pools.janitor", folder, *cancel],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                text=True,
-                start_new_session=True,
-            )
-        )
+        self._janitor.forget(job.job_id)
 
 
 def _busy_by_name(dask_scheduler: Scheduler) -> dict[str, bool]:

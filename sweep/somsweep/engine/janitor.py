@@ -1,0 +1,81 @@
+"""A private folder, and batch jobs, that are removed however their owner ends, even by ``kill -9``.
+
+A small companion process does it. It reads a pipe from the owner, which the system closes when the
+owner dies. This file is that process's program, so it imports only the standard library.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+class Janitor:
+    """Makes a folder that only this user can enter, under ``parent`` or the temporary folder.
+
+    `close`, or the death of this process, deletes it and runs ``cancel_command`` on the jobs that
+    are still watched, in ``environment``.
+    """
+
+    def __init__(
+        self,
+        parent: Path | None = None,
+        cancel_command: Sequence[str] = (),
+        environment: dict[str, str] | None = None,
+    ) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="somsweep-", dir=parent))
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__, self.folder, *cancel_command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env=environment,
+            text=True,
+            start_new_session=True,  # Out of reach of a signal to the owner's process group.
+        )
+
+    def watch(self, job: str) -> None:
+        self._tell(f"+{job}")
+
+    def forget(self, job: str) -> None:
+        self._tell(f"-{job}")
+
+    def close(self) -> None:
+        # An empty line, since a process forked from this one may hold the pipe open.
+        self._process.communicate("\n")
+        shutil.rmtree(self.folder, ignore_errors=True)  # In case the janitor was killed.
+
+    def _tell(self, line: str) -> None:
+        with suppress(OSError):
+            print(line, file=self._process.stdin, flush=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that is deleted even if this process is killed."""
+    janitor = Janitor()
+    try:
+        yield janitor.folder
+    finally:
+        janitor.close()
+
+
+def _serve(folder: str, *cancel_command: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A batch scheduler signals all of a job.
+    jobs: set[str] = set()
+    while line := sys.stdin.readline().strip():
+        (jobs.add if line.startswith("+") else jobs.discard)(line[1:])
+    # Keys go first: the cancel command hangs while the batch scheduler is down.
+    shutil.rmtree(folder, ignore_errors=True)
+    if jobs:
+        subprocess.run([*cancel_command, *jobs], capture_output=True, check=False, timeout=120)
+        shutil.rmtree(folder, ignore_errors=True)  # A job may have been opening its log.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])
