@@ -1,10 +1,8 @@
 from .analysis.comparison import comparison as comparison
 from .analysis.query import query as query
 from .analysis.robustness import robustness as robustness
-from .analysis.site_agreement import agreement_table as agreement_table
 from .analysis.site_agreement import site_agreement as site_agreement
 from .analysis.variance import variance_shares as variance_shares
-from .analysis.variance import variance_table as variance_table
 from .engine.driver import run as run
 from .engine.dry_run import dry_run as dry_run
 from .engine.errors import Stopped as Stopped
@@ -27,5 +25,7 @@ from .workflows.export import export as export
 from .workflows.init import init as init
 from .workflows.report import report as report
 from .workflows.scan import scan as scan
+from .workflows.tables.agreement import agreement_table as agreement_table
 from .workflows.tables.comparison import comparison_table as comparison_table
 from .workflows.tables.robustness import robustness_table as robustness_table
+from .workflows.tables.variance import variance_table as variance_table

@@ -1,1 +1,1 @@
-"""Selection, robustness statistics, tables, figures and reports, all from a cube."""
+"""From a cube to numbers. Nothing here draws, lays out or writes anything."""

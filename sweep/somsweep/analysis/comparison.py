@@ -10,13 +10,14 @@ import xarray as xr
 from somcore.errors import InputError
 from somsweep.analysis.cells import Source, cells_by_method, checked_axes, select
 from somsweep.analysis.metrics import default_metric, guess_lower_is_better
+from somsweep.analysis.problems import has_results
 from somsweep.analysis.runs import COUNTS, Runs
 from somsweep.engine.selection import Selection
 
 
 def common_candidates(cube: xr.Dataset) -> int | None:
     """The most candidates that every method can offer in a run."""
-    if "site_count" not in cube:
+    if not has_results(cube, "motifs"):
         return None
     offered = []
     for cells in cells_by_method(cube, ["score"]).values():
@@ -52,7 +53,7 @@ class Comparison:
         lower_is_better: bool | None = None,
     ) -> Self:
         metric = metric or default_metric(cube)
-        if metric == "score" and "site_count" in cube:
+        if metric == "score" and has_results(cube, "motifs"):
             raise InputError(
                 "methods' own scores are not comparable; give the datasets an answer key "
                 "(`sites`), or see `somsweep table agreement`"

@@ -6,6 +6,7 @@ import xarray as xr
 
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import tables_of
+from somsweep.analysis.problems import has_results
 from somsweep.engine.store.cube import cell_axes
 
 _PREFERRED = ("f_measure", "accuracy", "log_likelihood", "score", "loss", "error")
@@ -34,7 +35,7 @@ def default_metric(cube: xr.Dataset) -> str:
 
 def lacks_key(cube: xr.Dataset) -> bool:
     """Whether these are motif finders, with nothing but their own scores to judge them by."""
-    return "site_count" in cube and default_metric(cube) == "score"
+    return has_results(cube, "motifs") and default_metric(cube) == "score"
 
 
 def guess_lower_is_better(metric: str) -> bool:
@@ -43,7 +44,9 @@ def guess_lower_is_better(metric: str) -> bool:
 
 def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
     """The cube, sure to hold this variable. A families sweep's ``agreement`` is derived here."""
-    derived = ["agreement"] if "item_neuron" in cube and "agreement" not in cube else []
+    if name in cube.data_vars and "algorithm" in cube[name].dims:
+        return cube
+    derived = ["agreement"] if has_results(cube, "families") else []
     if name in derived:
         from somsweep.analysis.seed_agreement import seed_agreement
 
@@ -54,7 +57,7 @@ def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
         return cube
     if name in cube.data_vars:
         raise InputError(f"{name} is a column of a table; see `somsweep export --help`")
-    if name in ("precision", "recall", "f_measure") and "site" in tables:
+    if name in ("precision", "recall", "f_measure") and has_results(cube, "motifs"):
         raise InputError(
             f"{name} needs an answer key (`sites` in the spec); without one, "
             "`somsweep table agreement` shows how stable the first motif is"

@@ -1,24 +1,14 @@
 """One variable of a cube: selected, pooled, averaged."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, as_frame, checked_axes, select
+from somsweep.analysis.cells import Source, checked_axes, select
 from somsweep.analysis.metrics import measures, with_variable
-from somsweep.analysis.runs import COUNTS, Runs, free_name
+from somsweep.analysis.runs import COUNTS, Runs
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import cell_axes
-from somsweep.render.annotated_table import (
-    ResultTable,
-    cell_counts,
-    mark_notes,
-    planned_rows,
-    with_decimals,
-)
-from somsweep.render.table_formats import decimals_for
 
 Axes = str | Iterable[str]
 
@@ -47,10 +37,10 @@ def query(
         Axes to average over, and then to take the standard deviation (ddof 1) over, which is
         returned as ``<variable>_std``. An axis named in both gives the mean and the deviation.
     """
-    return _query(select(cube, sel), variable, pick, candidates, by, mean, std)[0]
+    return query_with_runs(select(cube, sel), variable, pick, candidates, by, mean, std)[0]
 
 
-def _query(
+def query_with_runs(
     cube: xr.Dataset,
     variable: str,
     pick: str | None = None,
@@ -59,6 +49,7 @@ def _query(
     mean: Axes = (),
     std: Axes = (),
 ) -> tuple[xr.Dataset, Runs | None]:
+    """`query` of a cube from `select`, and the runs behind it if the variable is a number."""
     cube = with_variable(cube, variable)
     by, mean, std = (checked_axes(axes, cube[variable].dims) for axes in (by, mean, std))
     if variable not in measures(cube) and not (mean or std):
@@ -85,36 +76,3 @@ def _query(
         if name not in cube.dims and coordinate.dims and set(coordinate.dims) <= set(result.dims)
     }
     return result.assign_coords(companions), runs
-
-
-def query_table(
-    cube: Source, variable: str, *, sel: Selection | None = None, **how: Any
-) -> ResultTable:
-    """`query` as a table, without the rows that the spec does not ask for."""
-    cube = select(cube, sel)
-    result, runs = _query(cube, variable, **how)
-    mean, std = how.get("mean", ()), how.get("std", ())
-    names = [str(name) for name in result if name not in COUNTS or runs is None]
-    frame = as_frame(result, result[names[0]].dims)
-    frame = frame[[*(column for column in frame if column not in result.data_vars), *result]]
-    if runs is None:
-        return ResultTable(frame, frame, variable)
-    frame = planned_rows(frame)
-    axes = set(map(free_name, cell_axes(cube)))
-    if ragged := [axis for axis in runs.labels if axis in result.dims and axis not in axes]:
-        # An array is padded to the longest, and there is nothing to say of the padding.
-        frame = frame[(frame["runs"] > 0) | (frame[ragged[0]] == runs.labels[ragged[0]][0])]
-    shown = frame.drop(columns=COUNTS)
-    if std:
-        shown[names[-1]] = with_decimals(frame[names[-1]], decimals_for(frame[names[-1]]))
-    if mean or std:
-        shown["runs"] = frame["runs"]
-    if frame["missing"].any() or frame["refused"].any() or runs.pooled_k:
-        shown["cells"] = cell_counts(frame)
-    steps = {"mean over": mean, "standard deviation (ddof 1) over": std}
-    title = [runs.description()] + [
-        f"{step} {', '.join(runs.axes(own))}" for step, own in steps.items() if own
-    ]
-    if runs.pick:
-        frame.insert(frame.columns.get_loc(names[0]), "pick", runs.pick)
-    return ResultTable(frame, shown, "; ".join(title), [*runs.pick_note(), *mark_notes(frame)])

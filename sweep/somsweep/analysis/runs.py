@@ -13,6 +13,7 @@ import xarray as xr
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import cells_by_method, checked_axes
 from somsweep.analysis.metrics import measures, with_variable
+from somsweep.analysis.problems import has_results
 from somsweep.engine.store.cube import cell_axes
 from somsweep.engine.store.packing import Status, is_unfinished
 
@@ -29,7 +30,7 @@ def free_name(axis: object) -> str:
 
 
 def has_candidates(cube: xr.Dataset, metric: str) -> bool:
-    return "site_count" in cube and metric in cube and "candidate" in cube[metric].dims
+    return metric in cube and "candidate" in cube[metric].dims and has_results(cube, "motifs")
 
 
 def picks_for(cube: xr.Dataset, metric: str, pick: str) -> Sequence[str]:

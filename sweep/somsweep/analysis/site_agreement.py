@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -13,22 +12,14 @@ from somcore.errors import InputError
 from somcore.motifs.scoring import Cover
 from somsweep.analysis.cells import (
     Source,
-    as_frame,
     cells_by_method,
     select,
     varying_axes,
 )
+from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.cube import rows, table_rows
 from somsweep.engine.store.packing import Status, is_unfinished
-from somsweep.render.annotated_table import (
-    ResultTable,
-    cell_counts,
-    mark_notes,
-    marks,
-    planned_rows,
-    with_decimals,
-)
 
 MIN_OVERLAP = 4
 _MOST_PARTNERS = 20  # Labels that a cell is compared with, which keeps long axes linear in time.
@@ -95,9 +86,7 @@ class FirstMotifs:
 
 
 def first_motifs(cube: xr.Dataset) -> Iterator[FirstMotifs]:
-    """Those of each dataset, and within it of each method."""
-    if "site_count" not in cube or "input_length" not in cube:
-        raise InputError("no finished cell has sites, so there is no agreement between sites")
+    """Those of each dataset, and within it of each method, which must be a motif finder."""
     methods = cells_by_method(cube, ["site_offset", "site_count", "score"])
     inputs = cube[["input_offset", "input_count", "input_length"]]
     for position in range(cube.sizes["dataset"]):
@@ -116,6 +105,9 @@ def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:
     one cell's sites that overlap the other's by four bases, and what ``chance`` would give.
     """
     cube = select(cube, sel)
+    if not has_results(cube, "motifs"):
+        raise InputError("no finished cell has sites, so there is no agreement between sites")
+    cube = cube.sel(algorithm=methods_solving(cube, "motifs"))
     axes = [axis for axis in varying_axes(cube) if axis not in ("dataset", "algorithm")]
     axes.sort(key=lambda axis: axis != "seed")
     shares, counts = [], []
@@ -139,32 +131,3 @@ def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:
         | {name: (tuple(grid), own) for name, own in tallies},
         {**grid, "between": np.array(axes, object)},
     )
-
-
-def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTable:
-    """`site_agreement` as a table."""
-    return tabulate_agreement(site_agreement(cube, sel=sel))
-
-
-def tabulate_agreement(result: xr.Dataset) -> ResultTable:
-    if not result.sizes["between"]:
-        raise InputError("agreement needs an axis with several labels, such as seed")
-    columns = {
-        ("between labels of", axis): result["agreement"].sel(between=axis, drop=True)
-        for axis in result["between"].values
-    } | {("", "by chance"): result["chance"].mean("between")}
-    shares = xr.Dataset({heading[1]: share for heading, share in columns.items()})
-    data = planned_rows(
-        as_frame(shares.merge(result.drop_dims("between")), ["dataset", "algorithm"])
-    )
-    shown = {("", axis): data[axis] for axis in ("dataset", "algorithm")}
-    for heading in columns:
-        shown[heading] = with_decimals(data[heading[1]], 2) + marks(data)
-    shown["", "cells"] = cell_counts(data)
-    notes = [
-        "Of two cells that differ in that axis alone: the mean share of one's first-motif sites "
-        f"that overlap the other's by {MIN_OVERLAP} bases. No answer key is used. By chance: the "
-        "same with each site moved to a random place in its sequence.",
-        *mark_notes(data),
-    ]
-    return ResultTable(data, pd.DataFrame(shown), "Agreement of the first motif's sites", notes)

@@ -18,6 +18,7 @@ from somsweep.analysis.cells import (
     tables_of,
 )
 from somsweep.analysis.metrics import measures
+from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.runs import PICKS, Runs
 from somsweep.engine.plan import CELL_VARIABLES
 from somsweep.engine.selection import Selection
@@ -57,8 +58,10 @@ def _cells(cube: xr.Dataset) -> pd.DataFrame:
     own = [str(n) for n, v in cube.items() if axes <= set(v.dims) and n not in bookkeeping]
     own.sort(key=lambda name: (name not in CELL_VARIABLES, name))
     if arrays := [name for name in own if cube[name].ndim > len(axes)]:
-        others = "`somsweep export candidates`" if "site_count" in cube else "`somsweep query`"
-        logger.info("%s: several values per cell, so see %s", listing(arrays, 10), others)
+        command = "export candidates" if has_results(cube, "motifs") else "query"
+        logger.info(
+            "%s: several values per cell, so see `somsweep %s`", listing(arrays, 10), command
+        )
     frames = {
         method: as_frame(cells, cells.dims)[is_planned(cells).values.ravel()]
         for method, cells in cells_by_method(cube, [n for n in own if n not in arrays]).items()
@@ -70,7 +73,7 @@ def _cells(cube: xr.Dataset) -> pd.DataFrame:
 
 
 def _candidate_variables(cube: xr.Dataset) -> list[str]:
-    if "site_count" not in cube:
+    if not has_results(cube, "motifs"):
         raise InputError("no finished cell has motif candidates; try `somsweep export cells`")
     return [name for name in measures(cube) if "candidate" in cube[name].dims]
 
@@ -142,16 +145,17 @@ def _table(cube: xr.Dataset, table: str, pick: str | None, candidates: int | Non
         frame = labelled(cube[where].reset_coords(drop=True))
     else:
         frames = {method: labelled(own) for method, own in cells_by_method(cube, where).items()}
-        if pick and "candidate" in next(iter(frames.values())):
+        if pick and table in ("site", "matrix") and has_results(cube, "motifs"):
             for method, chosen in _picked(cube, pick, candidates).items():
                 own = frames[method]
                 frames[method] = own[_candidate_codes(own[where[0]], own["candidate"]).isin(chosen)]
         frame = _joined(cube, frames)
-    if table in ("site", "key"):
+    if table in ("site", "key") and methods_solving(cube, "motifs"):
         first = frame["dataset"].map(cube["input_offset"].to_series()).to_numpy(int)
         frame["sequence"] = cube["input_id"].values[first + frame["sequence"].to_numpy()]
         frame["strand"] = _STRANDS[frame["strand"]]
-    if table == "item" and "member_id" in cube:  # A cell's items are its dataset's, in order.
+    if table == "item" and methods_solving(cube, "families"):
+        # A cell's items are its dataset's, in order.
         first = frame["dataset"].map(cube["member_offset"].to_series()).to_numpy(int)
         cell = [axis for axis in cell_axes(cube) if axis in frame]
         row = first + frame.groupby(cell, dropna=False).cumcount().to_numpy()
@@ -174,7 +178,8 @@ def export(
     ``pooled`` has both picks unless ``pick`` names one; ``sites`` then has that pick's sites alone.
     """
     cube = select(cube, sel)
-    tables = {"sites" if table == "site" else table: table for table in tables_of(cube)}
+    renamed = {"site": "sites"} if methods_solving(cube, "motifs") else {}
+    tables = {renamed.get(table, table): table for table in tables_of(cube)}
     if what == "cells":
         frame = _cells(cube)
     elif what == "candidates":
@@ -184,6 +189,7 @@ def export(
     elif what in tables:
         frame = _table(cube, tables[what], pick, candidates)
     else:
-        choices = ["cells", *tables, *(["candidates", "pooled"] if "sites" in tables else [])]
+        of_motifs = ["candidates", "pooled"] if has_results(cube, "motifs") else []
+        choices = ["cells", *tables, *of_motifs]
         raise InputError(f"this sweep has no {what!r} to export; {suggest(what, choices)}")
     return frame.reset_index(drop=True)

@@ -29,6 +29,6 @@ def command(results: Path, variable: str, format: str, **how: Any) -> None:
       somsweep query demo f_measure --pick best --mean seed --std map_size
       somsweep query demo seconds --sel dataset=weak --format csv
     """
-    from somsweep.analysis.query import query_table
+    from somsweep.workflows.tables.query import query_table
 
     analysis_options.print_table(query_table(results, variable, **how), format)

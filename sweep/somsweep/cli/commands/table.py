@@ -102,7 +102,7 @@ def variance(results: Path, format: str, **how: Any) -> None:
     Example:
       somsweep table variance demo --sel dataset=weak
     """
-    from somsweep.analysis.variance import variance_table
+    from somsweep.workflows.tables.variance import variance_table
 
     print_table(variance_table(results, **how), format)
 
@@ -118,6 +118,6 @@ def agreement(results: Path, format: str, **how: Any) -> None:
     Example:
       somsweep table agreement demo
     """
-    from somsweep.analysis.site_agreement import agreement_table
+    from somsweep.workflows.tables.agreement import agreement_table
 
     print_table(agreement_table(results, **how), format)

@@ -11,6 +11,7 @@ from somcore.formats.text import some_of
 from somcore.motifs.candidates import Candidate, make_sites
 from somcore.sequences import Sequences
 from somsweep.analysis.cells import as_frame, cells_by_method
+from somsweep.analysis.problems import has_results
 from somsweep.engine.store.cube import cell_axes, rows, table_rows
 from somsweep.engine.store.packing import Status, is_unfinished
 
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 def datasets_like(cube: xr.Dataset, records: Sequences) -> list[str]:
     """Those of the cube's datasets that have these ids and lengths, in this order."""
-    if "site_offset" not in cube:
+    if not has_results(cube, "motifs"):
         raise InputError("that sweep has no finished cell of a motif finder")
     wanted = list(zip(records.ids, map(len, records.sequences), strict=True))
     names = cube["dataset"].values.tolist()

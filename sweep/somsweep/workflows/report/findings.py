@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import bdtrc
 
 from somsweep.analysis.leading_motifs import leaders
+from somsweep.analysis.problems import methods_solving
 from somsweep.analysis.robustness import Robustness, mean_with_interval
 from somsweep.analysis.runs import Runs
 from somsweep.analysis.spread import CONFIDENCE
@@ -144,7 +145,7 @@ def _variance(variance: xr.Dataset) -> Iterator[str]:
 
 
 def _leading_motif(cube: xr.Dataset) -> Iterator[str]:
-    method = cube["algorithm"].values[0]
+    method = methods_solving(cube, "motifs")[0]
     for leader in leaders(cube, cube["dataset"].item(), method, 1):
         yield (
             f"The motif that {method} most often ranks first is {leader.consensus}, in "

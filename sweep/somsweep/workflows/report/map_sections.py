@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from somcore.lattice import Lattice
-from somsweep.analysis.query import query_table
+from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.robustness import setting_axes
 from somsweep.engine.store.cube import cell_axes, methods_of, rows
 from somsweep.engine.store.packing import Status
@@ -12,6 +12,7 @@ from somsweep.render.map_figures import hits_map
 from somsweep.render.page import Page
 from somsweep.workflows.report.figures import trained_map
 from somsweep.workflows.report.metric_sections import show
+from somsweep.workflows.tables.query import query_table
 
 _MOST_SEEDS = 20  # Agreement compares every pair of them.
 
@@ -26,13 +27,16 @@ def cell_name(cell: xr.Dataset, without: tuple[str, ...] = ()) -> str:
 def chosen_cell(cube: xr.Dataset) -> xr.Dataset | None:
     """Of the first dataset and method with a map, or else with a result, the best-scoring cell."""
     done = cube["status"] == Status.DONE
-    if "map_rows" in cube and (mapped := done & cube["map_rows"].notnull()).any():
-        done = mapped
+    mappers = methods_solving(cube, "motifs") + methods_solving(cube, "families")
+    if (of_mappers := done & cube["algorithm"].isin(mappers)).any():
+        done = of_mappers
+        if "map_rows" in cube and (mapped := done & cube["map_rows"].notnull()).any():
+            done = mapped
     if not done.any():
         return None
     axes = cell_axes(cube)
     place = dict(zip(axes, np.argwhere(done.values)[0], strict=True))
-    if "site_count" in cube:
+    if has_results(cube.isel(place), "motifs"):
         whose = {axis: place[axis] for axis in ("dataset", "algorithm") if axis in place}
         scores = cube["score"].isel(candidate=0).fillna(-1e300).where(done).isel(whose)
         best = np.unravel_index(np.nanargmax(scores.values), scores.shape)
@@ -41,9 +45,10 @@ def chosen_cell(cube: xr.Dataset) -> xr.Dataset | None:
 
 
 def add(page: Page, cube: xr.Dataset, cell: xr.Dataset | None) -> None:
-    if "item_neuron" in cube and cube.sizes.get("seed", 1) > 1:
+    if has_results(cube, "families") and cube.sizes.get("seed", 1) > 1:
         _seed_agreement(page, cube.isel(seed=slice(_MOST_SEEDS)))
-    if cell and "map_rows" in cell and cell["map_rows"].notnull():
+    mapped = cell and (has_results(cell, "motifs") or has_results(cell, "families"))
+    if cell and mapped and "map_rows" in cell and cell["map_rows"].notnull():
         _trained_map(page, cell)
 
 
@@ -60,7 +65,7 @@ def _seed_agreement(page: Page, cube: xr.Dataset) -> None:
 def _trained_map(page: Page, cell: xr.Dataset) -> None:
     shape = int(cell["map_rows"]), int(cell["map_columns"])
     caption = f"The cell with {cell_name(cell)}; --cell chooses another."
-    if cell.get("neuron_count", 0) > 0:
+    if has_results(cell, "motifs"):
         nodes = rows(cell, "neuron")
         titles = {"hits": "k-mers per node", "score": "node's score"}
         layers = {
@@ -69,7 +74,7 @@ def _trained_map(page: Page, cell: xr.Dataset) -> None:
         ranked = cell["node"].to_series().dropna()[:10][::-1]  # The best is drawn last.
         figure = trained_map(layers, {int(node): str(rank + 1) for rank, node in ranked.items()})
         caption += " Circles give the ranks of the candidates, from 1."
-    elif cell.get("item_count", 0) > 0:
+    elif has_results(cell, "families"):
         settings = methods_of(cell)[cell["algorithm"].item()]["settings"]
         kind = cell["lattice"].item() if "lattice" in cell.coords else settings.get("lattice")
         lattice = Lattice(*shape, hexagonal=kind != "rectangular")

@@ -9,7 +9,6 @@ from somsweep.analysis.cells import width_note
 from somsweep.analysis.metrics import measures
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
-from somsweep.analysis.variance import tabulate_shares
 from somsweep.engine.store.cube import cell_axes
 from somsweep.render.annotated_table import ResultTable, listing
 from somsweep.render.page import Page
@@ -17,6 +16,7 @@ from somsweep.workflows.report import figures as sweep_figures
 from somsweep.workflows.report.study import Study
 from somsweep.workflows.tables.comparison import comparison_table
 from somsweep.workflows.tables.robustness import robustness_table, tabulate
+from somsweep.workflows.tables.variance import tabulate_shares
 
 MOST_ROWS = 200
 _ROWS_AT_A_GLANCE = 26

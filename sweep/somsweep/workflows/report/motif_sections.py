@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from somsweep.analysis.leading_motifs import Leader, leaders
-from somsweep.analysis.site_agreement import tabulate_agreement
+from somsweep.analysis.problems import methods_solving
 from somsweep.engine.store.cube import rows
 from somsweep.render.figure_style import shorten
 from somsweep.render.page import Page
@@ -15,6 +15,7 @@ from somsweep.render.sequence_figures import logo, site_map
 from somsweep.workflows.report.map_sections import cell_name
 from somsweep.workflows.report.metric_sections import show
 from somsweep.workflows.report.study import Study
+from somsweep.workflows.tables.agreement import tabulate_agreement
 
 _MOST_LOGOS = 60
 _MOST_SITE_MAPS = 2
@@ -24,12 +25,12 @@ def add(page: Page, study: Study, cell: xr.Dataset | None) -> None:
     if study.agreement:
         page.section("Agreement")
         show(page, tabulate_agreement(study.agreement))
-    if study.has_sites and cell:
+    if study.has_sites and cell and methods_solving(cell, "motifs"):
         _motifs(page, study.cube, cell)
 
 
 def _motifs(page: Page, cube: xr.Dataset, chosen: xr.Dataset) -> None:
-    pairs = list(product(cube["dataset"].values, cube["algorithm"].values))
+    pairs = list(product(cube["dataset"].values, methods_solving(cube, "motifs")))
     each = 3 if len(pairs) <= 4 else 1
     listed = [leader for pair in pairs[:_MOST_LOGOS] for leader in leaders(cube, *pair, each)]
     if not listed:

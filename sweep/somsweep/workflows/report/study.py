@@ -14,6 +14,7 @@ from somsweep.analysis.metrics import (
     lacks_key,
     with_variable,
 )
+from somsweep.analysis.problems import has_results
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
 from somsweep.analysis.site_agreement import site_agreement
@@ -90,7 +91,7 @@ class Study:
 
     @cached_property
     def has_sites(self) -> bool:
-        return "input_length" in self.cube and "site_count" in self.cube
+        return has_results(self.cube, "motifs")
 
     @cached_property
     def agreement(self) -> xr.Dataset | None:

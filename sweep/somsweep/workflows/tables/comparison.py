@@ -10,6 +10,7 @@ import xarray as xr
 from somsweep.analysis.cells import Source, as_frame, k_follows_width, select
 from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.metrics import default_metric
+from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.runs import COUNTS, picks_for, with_picks
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.cube import methods_of
@@ -31,11 +32,9 @@ _PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}
 
 def _width_note(cube: xr.Dataset) -> list[str]:
     """Which motif finders were helped by the answer key's width."""
-    if "site_count" not in cube:
-        return []
     methods = methods_of(cube)
     given: dict[str, list[str]] = {"told": [], "listed": [], "free": []}
-    for name in cube["algorithm"].values:
+    for name in methods_solving(cube, "motifs"):
         if "k" in methods[name]["axes"]:
             given["told" if k_follows_width(cube) else "listed"].append(name)
         else:
@@ -211,7 +210,7 @@ def comparison_table(
     """
     cube = select(cube, sel)
     metrics = [metric] if isinstance(metric, str) else list(metric or [default_metric(cube)])
-    if not metric and metrics == ["f_measure"] and "site_count" in cube:
+    if not metric and metrics == ["f_measure"] and has_results(cube, "motifs"):
         metrics = list(_PAPER_METRICS)
     picks = picks_for(cube, metrics[-1], pick)
     questions = {

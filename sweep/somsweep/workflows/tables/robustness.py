@@ -20,7 +20,6 @@ from somsweep.analysis.cells import (
 from somsweep.analysis.metrics import default_metric, lacks_key
 from somsweep.analysis.robustness import Robustness, default_axis
 from somsweep.analysis.runs import COUNTS, picks_for, with_picks
-from somsweep.analysis.site_agreement import agreement_table
 from somsweep.analysis.spread import Spread
 from somsweep.engine.selection import Selection
 from somsweep.render.annotated_table import (
@@ -36,6 +35,7 @@ from somsweep.render.annotated_table import (
     with_decimals,
 )
 from somsweep.render.table_formats import decimals_for
+from somsweep.workflows.tables.agreement import agreement_table
 
 _STATISTICS = [*Spread._fields, "range", "worst", "worst_run"]
 _MOST_LABELS = 12  # With more, a table for readers leaves out each label's own mean.

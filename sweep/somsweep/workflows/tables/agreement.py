@@ -1,0 +1,46 @@
+"""The agreement of motifs' sites as a table."""
+
+import pandas as pd
+import xarray as xr
+
+from somcore.errors import InputError
+from somsweep.analysis.cells import Source, as_frame
+from somsweep.analysis.site_agreement import MIN_OVERLAP, site_agreement
+from somsweep.engine.selection import Selection
+from somsweep.render.annotated_table import (
+    ResultTable,
+    cell_counts,
+    mark_notes,
+    marks,
+    planned_rows,
+    with_decimals,
+)
+
+
+def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTable:
+    """`site_agreement` as a table."""
+    return tabulate_agreement(site_agreement(cube, sel=sel))
+
+
+def tabulate_agreement(result: xr.Dataset) -> ResultTable:
+    if not result.sizes["between"]:
+        raise InputError("agreement needs an axis with several labels, such as seed")
+    columns = {
+        ("between labels of", axis): result["agreement"].sel(between=axis, drop=True)
+        for axis in result["between"].values
+    } | {("", "by chance"): result["chance"].mean("between")}
+    shares = xr.Dataset({heading[1]: share for heading, share in columns.items()})
+    data = planned_rows(
+        as_frame(shares.merge(result.drop_dims("between")), ["dataset", "algorithm"])
+    )
+    shown = {("", axis): data[axis] for axis in ("dataset", "algorithm")}
+    for heading in columns:
+        shown[heading] = with_decimals(data[heading[1]], 2) + marks(data)
+    shown["", "cells"] = cell_counts(data)
+    notes = [
+        "Of two cells that differ in that axis alone: the mean share of one's first-motif sites "
+        f"that overlap the other's by {MIN_OVERLAP} bases. No answer key is used. By chance: the "
+        "same with each site moved to a random place in its sequence.",
+        *mark_notes(data),
+    ]
+    return ResultTable(data, pd.DataFrame(shown), "Agreement of the first motif's sites", notes)

@@ -1,0 +1,47 @@
+"""Variance shares as a table."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from somsweep.analysis.cells import Source
+from somsweep.analysis.runs import with_picks
+from somsweep.analysis.variance import variance_shares
+from somsweep.engine.selection import Selection
+from somsweep.render.annotated_table import NOT_APPLICABLE, ResultTable
+from somsweep.render.table_formats import INCOMPLETE
+
+
+def variance_table(
+    cube: Source, metric: str | None = None, *, pick: str = "top", sel: Selection | None = None
+) -> ResultTable:
+    """`variance_shares` as a table."""
+    return tabulate_shares(variance_shares(cube, metric, pick=pick, sel=sel))
+
+
+def tabulate_shares(result: xr.Dataset) -> ResultTable:
+    metric, pick = result.attrs["metric"], result.attrs["pick"]
+    shown = {"source": [*result["term"].values, "cells"]}
+    for name in result["algorithm"].values:
+        own = result.sel(algorithm=name)
+        used, planned = int(own["cells"]), int(own["planned"])
+        mark = INCOMPLETE if used < planned else ""
+        shares = [NOT_APPLICABLE if np.isnan(x) else f"{x:.1%}{mark}" for x in own["share"].values]
+        shown[name] = [*shares, f"{used}/{planned}{mark}" if mark else str(used)]
+    notes = [
+        "Each axis's share is net of seed noise. The seed's share is the variance between seeds "
+        "at fixed settings. n/a: the term does not vary for that method.",
+    ]
+    if pick:
+        notes.append(f"{pick} is picked within each cell, so that k has a share too.")
+    if (result["cells"] < result["planned"]).any():
+        notes.append(
+            f"{INCOMPLETE} Incomplete, with cells used/planned. Shares need a value for every "
+            "combination of labels, so labels with gaps are left out."
+        )
+    data = result.to_dataframe(["algorithm", "term"]).dropna().reset_index()
+    data.insert(2, "variable", metric)
+    if pick:
+        data.insert(3, "pick", pick)
+    title = f"Shares of the variance of {with_picks(metric, [pick])}"
+    return ResultTable(data, pd.DataFrame(shown), title, notes)
