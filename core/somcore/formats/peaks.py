@@ -1,84 +1,256 @@
-"""Peaks from BED, narrowPeak and broadPeak files, strongest first."""
+"""Peaks with their summits, strongest first, from BED's relatives and from callers' tables."""
 
+import logging
 import math
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from somcore.errors import InputError
-from somcore.formats.bed import STRANDS, Interval, read_bed
+from somcore.formats.bed import REGION, Interval, Table, is_number, position, read_table
 from somcore.formats.text import Source, name_of
 
-WINDOW = 200
-WIDEST_WITHOUT_SUMMIT = 1000
+logger = logging.getLogger(__name__)
 
-# Columns, counted from 1 as the formats' descriptions do.
-_SCORE, _STRAND, _SIGNAL, _P_VALUE, _Q_VALUE, _SUMMIT = range(5, 11)
-_MISSING = {"", ".", "na", "n/a", "nan"}
+# Headings as in `Table`, the preferred one first. Peaks are ranked by one column of each group.
+_SIGNAL = (
+    *("signalvalue", "signal", "foldenrichment", "normalizedtagcount", "totalsignal", "auc"),
+    *("enrichment", "fc", "pileup", "height", "maxsignal"),
+)
+_P_VALUE = ("log10pvalue", "log10pval", "log10p", "pvalue", "pval", "p")
+_SCORE = ("score", "peakscore", "findpeaksscore", "overallpeakscore", "stat", "tags")
+_Q_VALUE = ("log10qvalue", "log10qval", "log10q", "qvalue", "qval", "q", "fdr", "padj")
+_SUMMIT = (
+    *("abssummit", "summit", "peaksummit", "summitposition", "summitpos"),
+    *("summitoffset", "relsummit", "pointsource", "offset", "peak"),
+)
+_KNOWN = {*_SIGNAL, *_P_VALUE, *_SCORE, *_Q_VALUE, *_SUMMIT, "strand", "width", "length"}
+
+# The columns that follow the end, in formats that have no header.
+_BED6 = ["name", "score", "strand"]
+_ENCODE = ["signalvalue", "pvalue", "qvalue"]
+_NARROW_PEAK = [*_BED6, *_ENCODE, "summitoffset"]
+_BED12 = [*_BED6, *["drawing"] * 6]
+_SEACR = ["totalsignal", "maxsignal", "summit"]
+_MACS = ["length", "abssummit", "pileup", "log10pvalue", "foldenrichment", "log10qvalue"]
+
+_MISSING = {"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
 
 class Peak(NamedTuple):
-    """A file's row, and the window to search, which may still reach past its chromosome's end."""
+    """A peak in BED's coordinates. It may reach past either end of its chromosome."""
 
-    row: Interval
+    chromosome: str
     start: int
     end: int
-    summit: int
+    summit: int | None
+    strand: int
+    place: str
 
 
-def read_peak_file(source: Source, window: int | None) -> list[Peak]:
-    """Ranked by ENCODE's signal and p-value, or else by BED's score, or else as in the file."""
-    rows = list(read_bed(source))
+def read_peak_file(source: Source, *, strongest: int | None = None) -> list[Peak]:
+    """All peaks, by signal, then p-value, score and q-value, and then as in the file.
+
+    If the caller will keep only the ``strongest`` few, a file whose measure of strength is
+    uncertain is refused.
+    """
+    name, table = name_of(source), read_table(source)
+    rows = list(table.intervals())
     if not rows:
-        raise InputError(f"{name_of(source)}: it holds no peak")
-    is_encode = 2 * sum(map(_is_encode, rows)) > len(rows)
-    is_scored = 2 * sum(map(_is_scored, rows)) > len(rows)
-    ranking = [_SIGNAL, _P_VALUE] * is_encode + [_SCORE] * is_scored
-    rows.sort(key=lambda row: [-_number(row, column) for column in ranking])
-    return [_peak(row, _number(row, _SUMMIT) if is_encode else -1, window) for row in rows]
+        raise InputError(f"{name}: it holds no peak")
+    table = replace(table, headings=_complete_headings(table, rows))
+    summit = _summit_column(table)
+    groups = (_SIGNAL, _P_VALUE, _SCORE, _Q_VALUE)
+    strengths = {
+        column: _strengths(table, column)
+        for column in (table.headed(*group) for group in groups)
+        if column is not None and _is_numeric(table, column)
+    }
+    ranking = {column: values for column, values in strengths.items() if len(set(values)) > 1}
+    if not ranking and strongest and strongest < len(rows):
+        _check_unranked(name, table, strongest)
 
-
-def _peak(row: Interval, offset: float, window: int | None) -> Peak:
-    length = row.end - row.start
-    if offset > length:
-        raise InputError(f"{row.place}: the summit, at offset {offset:g}, is outside the peak")
-    if offset >= 0:
-        summit, width = row.start + int(offset), window or WINDOW
-    else:
-        summit = row.start + length // 2
-        width = window or min(max(length, WINDOW), WIDEST_WITHOUT_SUMMIT)
-    start = summit - width // 2
-    return Peak(row, max(start, 0), start + width, summit)
-
-
-def _is_scored(row: Interval) -> bool:
-    return _is_numeric(row, _SCORE) and _cell(row, _STRAND) in {*STRANDS, ""}
-
-
-def _is_encode(row: Interval) -> bool:
-    """Where ENCODE's formats have a signal and a p-value, BED9 and BED12 have two positions."""
-    if _cell(row, _STRAND) not in STRANDS or not _is_numeric(row, _Q_VALUE):
-        return False
-    if _cell(row, _SUMMIT) and not _cell(row, _SUMMIT + 1):  # There is no BED10.
-        return True
-    cells = _cell(row, _SIGNAL), _cell(row, _P_VALUE)
-    return not all(
-        cell == "0" or (cell.isdecimal() and row.start <= int(cell) <= row.end) for cell in cells
+    summits = [None] * len(rows) if summit is None else _summits(table, rows, summit)
+    peaks = [
+        Peak(row.sequence, row.start, row.end, top, row.strand, row.place)
+        for row, top in zip(rows, summits, strict=True)
+    ]
+    logger.info(
+        "%s: positions count from %d; %s; %s.",
+        name,
+        table.origin,
+        f"summits are in column {summit + 1}" if summit and any(summits) else "no summits",
+        f"ranked by column {next(iter(ranking)) + 1}" if ranking else "in the file's order",
     )
+    keys = list(zip(*ranking.values(), strict=True)) or [()] * len(peaks)
+    return [peaks[row] for row in sorted(range(len(peaks)), key=keys.__getitem__, reverse=True)]
 
 
-def _is_numeric(row: Interval, column: int) -> bool:
-    return bool(re.match(r"-?\.?\d", _cell(row, column)))
+def _complete_headings(table: Table, rows: Sequence[Interval]) -> list[str]:
+    """The file's headings, and where they are absent or unknown, those of its format."""
+    headings = list(table.headings)
+    # R numbers the columns of a file without a header, and keeps those names in a GRanges.
+    numbered = [column for column, text in enumerate(headings) if re.fullmatch(r"v\d+", text)]
+    if numbered and headings[numbered[0]] == "v4":
+        before = numbered[0] - 1
+    else:
+        before, numbered = table.end, []
+    has_header = any(headings[before + 1 :]) and not numbered
+    implied = _implied_headings(table, rows, before, len(numbered), has_header)
+    for column, heading in enumerate(implied[: len(headings) - before - 1], before + 1):
+        if headings[column] not in _KNOWN and heading not in headings:
+            headings[column] = heading
+    return headings
 
 
-def _cell(row: Interval, column: int) -> str:
-    return row.rest[column - 4] if column - 4 < len(row.rest) else ""
+def _implied_headings(
+    table: Table, rows: Sequence[Interval], before: int, count: int, has_header: bool
+) -> list[str]:
+    """The headings of the format that the columns after ``before`` are in, judged by content."""
+
+    def column(number: int) -> int:
+        """From the number that a format's description gives, in which the end is the third."""
+        return before + number - 3 if not count or number - 3 <= count else len(table.headings)
+
+    def numeric(*numbers: int) -> bool:
+        return all(_is_numeric(table, column(number)) for number in numbers)
+
+    def empty(number: int) -> bool:
+        return not any(table.cells(column(number)))
+
+    def positions(number: int, *others: str) -> bool:
+        return all(
+            cell in others or (cell.isdecimal() and row.start <= float(cell) <= row.end)
+            for cell, row in zip(table.cells(column(number)), rows, strict=True)
+        )
+
+    if numeric(4, 5) and REGION.fullmatch(table.cells(column(6))[0]):
+        return _SEACR
+    if table.holds_strands(column(6)) or (numeric(7, 8, 9) and empty(6)):
+        # Where ENCODE's formats have a signal and a p-value, BED9 and BED12 have two positions.
+        # There is no BED10.
+        is_ten_wide = not empty(10) and empty(11)
+        if positions(7, "0") and positions(8, "0") and not is_ten_wide:
+            return _BED12 + _ENCODE if numeric(13, 14, 15) else _BED12  # gappedPeak, or BED.
+        if not numeric(7, 8, 9):
+            return _BED6
+        offsets = table.cells(column(10))
+        has_offsets = 2 * sum(bool(re.fullmatch(r"-?\d+(\.0)?", cell)) for cell in offsets) > len(
+            rows
+        )
+        return _NARROW_PEAK if has_offsets else _BED6 + _ENCODE
+    if has_header:
+        return []
+    if table.sequence + 3 == table.start:  # GFF.
+        return ["score", "strand"]
+    if table.origin and table.holds_strands(column(4)):  # HOMER.
+        return ["strand", "score"]
+    if table.origin and table.holds_strands(column(5)):  # GRanges, whose further columns vary.
+        return ["width", "strand"]
+    if table.origin and numeric(4, 5, 6, 7, 8):
+        return _MACS if positions(5) else ["length"]
+    return _BED6 if (empty(6) and not numeric(4)) or (empty(6) and numeric(5)) else []
 
 
-def _number(row: Interval, column: int) -> float:
-    cell = _cell(row, column)
-    try:
-        return -math.inf if cell.lower() in _MISSING else float(cell)
-    except ValueError:
+def _summit_column(table: Table) -> int | None:
+    for heading in _SUMMIT:
+        # Away from narrowPeak's other columns, these may head peaks' numbers or anything else.
+        if heading in ("peak", "offset") and table.headed(*_SIGNAL, *_P_VALUE, *_Q_VALUE) is None:
+            continue
+        column = table.headed(heading)
+        if column and (_is_numeric(table, column) or REGION.fullmatch(table.rows[0][column])):
+            return column
+    return None
+
+
+def _summits(table: Table, rows: Sequence[Interval], column: int) -> list[int | None]:
+    """A column of summits holds positions, or offsets from each peak's start."""
+    heading = table.headings[column]
+    written = [
+        _summit(cell, row.place) for cell, row in zip(table.cells(column), rows, strict=True)
+    ]
+    given = [(value, row) for value, row in zip(written, rows, strict=True) if value is not None]
+    are_positions = heading == "abssummit" or (
+        heading not in ("peak", "summitoffset")
+        and 2 * sum(row.start <= value <= row.end for value, row in given) > len(given)
+    )
+    # MACS counts from 1 whatever was since done to the starts; and MACS 1, its offsets too.
+    is_from_macs = heading == "abssummit" or (heading == "summit" and "tags" in table.headings)
+    origin = 1 if is_from_macs else table.origin * are_positions
+    summits: list[int | None] = []
+    for value, row in zip(written, rows, strict=True):
+        summit = None if value is None else value - origin + (0 if are_positions else row.start)
+        if summit is not None and not row.start - origin <= summit <= row.end:
+            kind = "position" if are_positions else "offset"
+            raise InputError(f"{row.place}: the summit, at {kind} {value}, is outside the peak")
+        summits.append(summit)
+    return summits
+
+
+def _summit(cell: str, place: str) -> int | None:
+    if cell.lower() in _MISSING:
+        return None
+    if not cell.isdecimal() and (region := REGION.fullmatch(cell)):  # SEACR's highest stretch.
+        return (position(region[2], place) + position(region[3], place)) // 2
+    value = position(re.sub(r"\.5$", "", cell), place)  # A summit may be the middle of two bases.
+    return None if value < 0 else value
+
+
+def _strengths(table: Table, column: int) -> list[float]:
+    """A column's numbers, turned so that higher is stronger. Missing ones come last."""
+    values, heading = _numbers(table, column), table.headings[column]
+    given = sorted(value for value in values if not math.isnan(value))
+    is_probability = given[0] >= 0 and given[-1] <= 1
+    if heading in (*_P_VALUE, *_Q_VALUE):
+        # narrowPeak's "pValue" is -log10 p, or -1 for none. MACS 1 gives its FDR in per cent.
+        is_plain = "log" not in heading and (is_probability or heading == "fdr")
+        lower_is_stronger = is_plain or (given[-1] <= 0 and given[0] != -1)
+    else:  # CLIPper has p-values in BED's score column.
+        lower_is_stronger = (
+            heading == "score" and is_probability and 0 < given[len(given) // 2] < 0.01
+        )
+    sign = -1 if lower_is_stronger else 1
+    return [-math.inf if math.isnan(value) else sign * value for value in values]
+
+
+def _numbers(table: Table, column: int) -> list[float]:
+    cells = table.cells(column)
+    # R's write.csv2 and many spreadsheets write 2,5. On its own, 1,500 could be either.
+    has_decimal_commas = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
+    numbers = []
+    for cell, place in zip(cells, table.places, strict=True):
+        try:
+            text = cell.replace(",", ".") if has_decimal_commas else cell
+            numbers.append(math.nan if cell.lower() in _MISSING else float(text))
+        except ValueError:
+            raise InputError(
+                f"{place}: column {column + 1} should be a number such as 1200.5, not {cell!r}"
+            ) from None
+    return numbers
+
+
+def _is_numeric(table: Table, column: int) -> bool:
+    """Whether most of a column's cells that are not missing are numbers."""
+    if column >= len(table.headings):
+        return False
+    sample = (row[column] for row in table.rows[:: 1 + len(table.rows) // 1000])
+    given = [cell for cell in sample if cell.lower() not in _MISSING]
+    return 2 * sum(map(is_number, given)) > len(given)
+
+
+def _check_unranked(name: str, table: Table, strongest: int) -> None:
+    """The file's order may stand for strength, unless some column of numbers might instead."""
+    unknown = [
+        str(column + 1)
+        for column in range(table.end + 1, len(table.headings))
+        if table.headings[column] not in {*_KNOWN, "name", "drawing"} and _is_numeric(table, column)
+    ]
+    if unknown:
         raise InputError(
-            f"{row.place}: column {column} should be a number such as 1200.5, not {cell!r}"
-        ) from None
+            f"{name}: to keep the strongest peaks, head the column of their strength 'signal', "
+            f"'score' or 'pvalue', under a header with chr, start and end; "
+            f"it may be column {' or '.join(unknown[:5])}"
+        )
+    logger.warning("%s gives no strengths, so its first %d peaks are used", name, strongest)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,6 +30,7 @@ class Motif:
     """A named matrix: (width, 4) frequencies of ACGT, estimated from ``sites`` sites.
 
     ``alias`` is a second name, usually the factor's. ``background`` is that of the motif's file.
+    ``alphabet`` is "rna" if the file says so; such a motif has no reverse strand.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Motif:
     alias: str = ""
     evalue: float | None = None
     background: NDArray[np.float64] | None = None
+    alphabet: Literal["dna", "rna"] = "dna"
 
     @classmethod
     def from_counts(cls, name: str, counts: ArrayLike, alias: str = "") -> Self:
@@ -95,7 +97,8 @@ def parse_meme(text: str) -> list[Motif]:
         raise InputError(f"its alphabet is {alphabet[1]}, but DNA or RNA motifs are needed")
     _, stated, frequencies = head.partition("Background letter frequencies")
     background = parse_background(frequencies) if stated else None
-    return [replace(_meme_motif(block), background=background) for block in blocks]
+    kind: Any = "rna" if alphabet and alphabet[1].upper() == "ACGU" else "dna"
+    return [replace(_meme_motif(block), background=background, alphabet=kind) for block in blocks]
 
 
 def parse_background(text: str) -> NDArray[np.float64]:

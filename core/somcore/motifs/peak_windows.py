@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -18,32 +19,67 @@ from somcore.formats.genomes import Chromosome, chromosomes
 from somcore.formats.peaks import Peak, read_peak_file
 from somcore.formats.text import Source, name_of, some_of
 from somcore.motifs.candidates import Sites
-from somcore.sequences import IN_MEMORY, Sequences, encode
+from somcore.sequences import IN_MEMORY, Sequences, encode, reverse_complement
 from somcore.settings import check_setting
 
 logger = logging.getLogger(__name__)
 
-CONTROL_REACH = 25  # Windows' lengths to either side, in which a control is sought.
+DEFAULT_WIDTH = 200
+WIDEST_WITHOUT_SUMMIT = 1000
+CONTROL_REACH = 25  # How many window lengths to either side are searched for a control.
+MAX_GC_CORRECTION = 0.05  # How far one control may stray in GC content, to make up for others.
+# Peak callers extend reads by a fragment's length without knowing where the chromosome ends.
+# A longer overhang means that peaks and genome are of different assemblies.
+MAX_OVERHANG = 1000
+MAX_SHARE_ON_ABSENT_CONTIGS = 0.1  # Genome files often leave out the unplaced contigs.
 
 WindowWidth = Annotated[int, Field(ge=20, le=100_000)]
 PeakCount = Annotated[int, Field(ge=1)]
 
 
 class Window(NamedTuple):
-    """A stretch of genome around one or more summits. Rank 0 holds the strongest peak."""
+    """A stretch of genome around one or more summits. Rank 0 holds the strongest peak.
+
+    If ``strand`` is -1, the window's sequence is the reverse complement of the genome's.
+    """
 
     rank: int
     chromosome: str
     start: int
     end: int
     summits: tuple[int, ...]
+    strand: int = 1
+
+    @property
+    def id(self) -> str:
+        """The id of its sequence, such as ``chr1:100-300`` or ``chr1:100-300(-)``."""
+        return f"{self.chromosome}:{self.start}-{self.end}{'(-)' if self.strand < 0 else ''}"
+
+    def to_genome(self, start: int, end: int) -> tuple[int, int]:
+        """An interval of the window's sequence in genome coordinates."""
+        if self.strand < 0:
+            return self.end - end, self.end - start
+        return self.start + start, self.start + end
+
+    def from_genome(self, start: int, end: int) -> tuple[int, int]:
+        """The inverse of `to_genome`."""
+        if self.strand < 0:
+            return self.end - end, self.end - start
+        return start - self.start, end - self.start
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """``records`` has the letters of ``windows``, strongest first, named as in ``chr1:100-300``.
+    """The sequences around a file's peaks, as `read_peaks` returns them.
 
-    ``control`` is genomic sequence of the same lengths and GC content, if there was room for it.
+    Attributes
+    ----------
+    records : Sequences
+        The letters of each window, strongest first.
+    windows : tuple of Window
+        Where each record lies in the genome.
+    control : tuple of str or None
+        Genomic sequence of the same lengths and GC content, if there was room for it.
     """
 
     records: Sequences
@@ -54,34 +90,48 @@ class Peaks:
         """Each site as (chromosome, start, end, strand)."""
         placed = [(self.windows[row], *rest) for row, *rest in sites.tolist()]
         return [
-            (window.chromosome, window.start + start, window.start + end, strand)
+            (window.chromosome, *window.to_genome(start, end), strand * window.strand)
             for window, start, end, strand in placed
         ]
 
     def summit_distances(self, sites: Sites) -> NDArray[np.float64]:
-        """From the nearest summit to each site's middle; positive means higher coordinates."""
+        """From the nearest summit to each site's middle; positive is towards the window's end."""
         distances = []
         for row, start, end, _ in sites.tolist():
             window = self.windows[row]
-            middle = window.start + (start + end - 1) / 2
-            distances.append(min((middle - summit for summit in window.summits), key=abs))
+            middle = (sum(window.to_genome(start, end)) - 1) / 2
+            nearest = min((middle - summit for summit in window.summits), key=abs)
+            distances.append(nearest * window.strand)
         return np.array(distances)
 
     def in_windows(self, rows: Sequence[Interval]) -> list[Interval]:
         """Those of the genome's intervals that lie within a window, in its coordinates."""
-        named = sorted(zip((each[1:4] for each in self.windows), self.records.ids, strict=True))
-        starts = [place[:2] for place, _ in named]
-        inside = []
-        for row in rows:
-            (chromosome, start, end), name = named[bisect_right(starts, row[:2]) - 1]
-            if chromosome == row.sequence and start <= row.start and row.end <= end:
-                inside.append(Interval(name, row.start - start, row.end - start, *row[3:]))
+        inside = [*self._in_windows_on(1, rows), *self._in_windows_on(-1, rows)]
         if rows and not inside:
             raise InputError(
                 f"{rows[0].place}: neither this site nor any other lies in a peak's window, such "
                 f"as {self.records.ids[0]}; a key for peaks is in genome coordinates"
             )
         return inside
+
+    def _in_windows_on(self, strand: int, rows: Sequence[Interval]) -> Iterator[Interval]:
+        """The windows of one strand never overlap, so a row lies in one of them at most."""
+        position = attrgetter("chromosome", "start")
+        windows = sorted((each for each in self.windows if each.strand == strand), key=position)
+        for row in rows if windows else ():
+            window = windows[bisect_right(windows, (row.sequence, row.start), key=position) - 1]
+            is_within = window.start <= row.start and row.end <= window.end
+            if window.chromosome == row.sequence and is_within:
+                start, end = window.from_genome(row.start, row.end)
+                yield row._replace(
+                    sequence=window.id, start=start, end=end, strand=row.strand * strand
+                )
+
+
+class _Cut(NamedTuple):
+    window: Window
+    letters: str
+    control: str | None
 
 
 def read_peaks(
@@ -90,71 +140,124 @@ def read_peaks(
     *,
     window: int | None = None,
     strongest: int | None = None,
+    stranded: bool = False,
     mask_lower_case: bool = False,
 ) -> Peaks:
-    """Cut windows around the peaks of a BED or narrowPeak file, and merge those that overlap.
+    r"""Cut windows of a genome around the peaks of a file, and merge those that overlap.
 
     Parameters
     ----------
-    window
+    source : path
+        BED, narrowPeak, broadPeak, or the table of a peak caller, R or pandas.
+    genome : path
+        A FASTA file. With a ``.fai`` index beside it, only the peaks' surroundings are read.
+    window : int, optional
         Bases around each summit, or else around the peak's middle. By default 200, but a peak
         without a summit is kept whole, up to 1,000.
-    strongest
+    strongest : int, optional
         Use only this many peaks.
+    stranded : bool
+        Read each peak on its own strand, as CLIP peaks need. Windows on opposite strands are
+        then not merged.
+    mask_lower_case : bool
+        Read the genome's lower-case letters as unknown ones.
+
+    Returns
+    -------
+    Peaks
+        The windows' sequences, their places, and a control of matching GC content.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("genome.fa").write_text(">chr1\n" + "AAAC" * 100)
+    >>> _ = Path("peaks.bed").write_text("chr1 100 120 first 50 -\n")
+    >>> peaks = read_peaks("peaks.bed", "genome.fa", window=20, stranded=True)
+    >>> peaks.records.ids, peaks.records.sequences
+    (('chr1:100-120(-)',), ('GTTTGTTTGTTTGTTTGTTT',))
     """
     window = check_setting("window", window, WindowWidth | None)
     strongest = check_setting("strongest", strongest, PeakCount | None)
     name = name_of(source)
-    peaks = read_peak_file(source, window)
+    peaks = read_peak_file(source, strongest=strongest)
     ranked = defaultdict(list)
     for rank, peak in enumerate(peaks):
-        ranked[peak.row.sequence].append((rank, peak))
+        ranked[peak.chromosome].append((rank, peak))
 
-    found: list[tuple[Window, str, str | None]] = []
+    cuts: list[_Cut] = []
+    overhanging: list[Peak] = []
     names, size = set(), 0
     for chromosome in chromosomes(genome, mask_lower_case=mask_lower_case):
         names.add(chromosome.name)
         here = ranked.get(chromosome.name, [])
-        _check_ends([peak.row for _, peak in here], chromosome)
-        windows = _merged(
-            chromosome, [each for each in here if each[0] < (strongest or len(peaks))]
-        )
+        overhanging += [peak for _, peak in here if _overhangs(peak, chromosome)]
+        around = [_around(peak, rank, chromosome, window, stranded) for rank, peak in here]
+        windows = _merged(each for each in around if each.rank < (strongest or len(peaks)))
         if (size := size + sum(each.end - each.start for each in windows)) > IN_MEMORY.size:
             raise InputError(f"{name}: its windows are over the limit of {IN_MEMORY.size:,} bases")
-        found += _cut(chromosome, windows, [peak for _, peak in here])
-    _check_names([peak.row for peak in peaks], names, name_of(genome))
-    return _assemble(name, len(peaks), sorted(found))
+        cuts += _cut(chromosome, windows, avoided=[*around, *(peak for _, peak in here)])
+    _check_names(peaks, names, name_of(genome))
+    if overhanging:
+        shown = some_of(f"{peak.chromosome}:{peak.start}-{peak.end}" for peak in overhanging)
+        logger.warning("%s: clipped peaks that run past a chromosome's end: %s", name, shown)
+    return _assemble(name, len(peaks), sorted(cuts))
 
 
-def _merged(chromosome: Chromosome, ranked: Iterable[tuple[int, Peak]]) -> list[Window]:
-    groups: list[list[tuple[int, Peak]]] = []
-    reached = 0
-    for rank, peak in sorted(ranked, key=lambda each: each[1].start):
-        if peak.start >= reached:
-            groups.append([])
-        groups[-1].append((rank, peak))
-        reached = max(reached, peak.end)
-    return [
-        Window(
-            min(rank for rank, _ in group),
-            chromosome.name,
-            group[0][1].start,
-            min(max(peak.end for _, peak in group), chromosome.length),
-            tuple(peak.summit for _, peak in group),
+def _overhangs(peak: Peak, chromosome: Chromosome) -> bool:
+    """Whether a peak needs clipping. One that lies far outside its chromosome is refused."""
+    if peak.start >= chromosome.length or peak.end > chromosome.length + MAX_OVERHANG:
+        raise InputError(
+            f"{peak.place}: the peak ends at {peak.end:,}, but {chromosome.name} has "
+            f"{chromosome.length:,} bases; are peaks and genome of the same assembly?"
         )
-        for group in groups
+    return peak.start < 0 or peak.end > chromosome.length
+
+
+def _around(
+    peak: Peak, rank: int, chromosome: Chromosome, width: int | None, stranded: bool
+) -> Window:
+    """The window of a single peak."""
+    if peak.summit is None:
+        start, end = max(peak.start, 0), min(peak.end, chromosome.length)
+        summit = (start + end) // 2
+        width = width or min(max(end - start, DEFAULT_WIDTH), WIDEST_WITHOUT_SUMMIT)
+    else:
+        summit, width = min(max(peak.summit, 0), chromosome.length - 1), width or DEFAULT_WIDTH
+    start = summit - width // 2
+    end = min(start + width, chromosome.length)
+    strand = -1 if stranded and peak.strand < 0 else 1
+    return Window(rank, chromosome.name, max(start, 0), end, (summit,), strand)
+
+
+def _merged(windows: Iterable[Window]) -> list[Window]:
+    """One window for each run of windows that overlap on the same strand."""
+    runs: list[list[Window]] = []
+    strand, reached = 0, 0
+    for window in sorted(windows, key=attrgetter("strand", "start")):
+        if window.strand != strand or window.start >= reached:
+            runs.append([])
+            strand, reached = window.strand, 0
+        runs[-1].append(window)
+        reached = max(reached, window.end)
+    return [
+        run[0]._replace(
+            rank=min(window.rank for window in run),
+            end=max(window.end for window in run),
+            summits=tuple(window.summits[0] for window in run),
+        )
+        for run in runs
     ]
 
 
 def _cut(
-    chromosome: Chromosome, windows: Sequence[Window], peaks: Sequence[Peak]
-) -> Iterator[tuple[Window, str, str | None]]:
+    chromosome: Chromosome, windows: Sequence[Window], avoided: Iterable[Window | Peak]
+) -> Iterator[_Cut]:
     """Each window's letters, and those of the free stretch nearby that is closest in GC content."""
     if not windows:
         return
     taken = np.zeros(chromosome.length, bool)
-    for peak in peaks:
-        taken[min(peak.start, peak.row.start) : max(peak.end, peak.row.end)] = True
+    for stretch in avoided:
+        taken[max(stretch.start, 0) : stretch.end] = True
     shortfall = 0.0  # Made up for by later choices, so that the GC content matches in total too.
     for window in sorted(windows):
         width = window.end - window.start
@@ -168,57 +271,51 @@ def _cut(
             continue
         gc = np.count_nonzero((tiles == 1) | (tiles == 2), axis=1) / np.maximum(known, 1)
         free = ~taken[start:end].reshape(-1, width).any(1) & (2 * known > known[before])
-        wanted = gc[before] + min(max(shortfall, -0.05), 0.05)
-        chosen, control = int(np.where(free, abs(gc - wanted), 2).argmin()), None
+        wanted = gc[before] + min(max(shortfall, -MAX_GC_CORRECTION), MAX_GC_CORRECTION)
+        chosen, control = int(np.where(free, abs(gc - wanted), np.inf).argmin()), None
+        on_strand = reverse_complement if window.strand < 0 else str
         if free[chosen]:
             shortfall += gc[before] - gc[chosen]
-            control = letters[chosen * width : (chosen + 1) * width]
+            control = on_strand(letters[chosen * width : (chosen + 1) * width])
             taken[start + chosen * width : start + (chosen + 1) * width] = True
-        yield window, letters[before * width : (before + 1) * width], control
+        yield _Cut(window, on_strand(letters[before * width : (before + 1) * width]), control)
 
 
-def _assemble(name: str, total: int, found: Sequence[tuple[Window, str, str | None]]) -> Peaks:
-    if not found:
+def _assemble(name: str, total: int, cuts: Sequence[_Cut]) -> Peaks:
+    if not cuts:
         raise InputError(f"{name}: the genome has no known letter at any of these peaks")
-    windows, sequences, controls = zip(*found, strict=True)
-    ids = tuple(f"{each.chromosome}:{each.start}-{each.end}" for each in windows)
+    windows, sequences, controls = zip(*cuts, strict=True)
     control = tuple(filter(None, controls))
-    used = sum(len(each.summits) for each in windows)
+    used = sum(len(window.summits) for window in windows)
     logger.info("%s: %d of %d peaks give %d windows.", name, used, total, len(windows))
     if not (has_room := 2 * len(control) >= len(windows)):
         logger.warning("%s: the genome has too little room between the peaks for a control", name)
-    return Peaks(Sequences(ids, sequences, source=name), windows, control if has_room else None)
+    records = Sequences(tuple(window.id for window in windows), sequences, source=name)
+    return Peaks(records, windows, control if has_room else None)
 
 
-def _check_ends(rows: Iterable[Interval], chromosome: Chromosome) -> None:
-    for row in rows:
-        if row.end > chromosome.length or row.start == chromosome.length:
-            raise InputError(
-                f"{row.place}: the peak ends at {row.end:,}, but {chromosome.name} has "
-                f"{chromosome.length:,} bases; are peaks and genome of the same assembly?"
-            )
-
-
-def _check_names(rows: Sequence[Interval], names: set[str], genome: str) -> None:
-    """Refuse peaks that the genome lacks, but for a few: it may leave out unplaced contigs."""
-    missing = [row for row in rows if row.sequence not in names]
+def _check_names(peaks: Sequence[Peak], names: set[str], genome: str) -> None:
+    """Refuse peaks on chromosomes that the genome lacks, unless they are few."""
+    missing = [peak for peak in peaks if peak.chromosome not in names]
     spellings = {_bare(name): name for name in names} if missing else {}
-    for row in missing:
-        if spelling := spellings.get(_bare(row.sequence)):
+    for peak in missing:
+        if spelling := spellings.get(_bare(peak.chromosome)):
             raise InputError(
-                f"{row.place}: the peaks say {row.sequence!r} where {genome} says {spelling!r}, "
-                "as when one is from UCSC and one from Ensembl; rename the chromosomes in either"
+                f"{peak.place}: the peaks say {peak.chromosome!r} where {genome} says "
+                f"{spelling!r}, as when one is from UCSC and one from Ensembl; rename the "
+                "chromosomes in either"
             )
-    if len(missing) > 0.1 * len(rows):
+    if len(missing) > MAX_SHARE_ON_ABSENT_CONTIGS * len(peaks):
         raise InputError(
-            f"{missing[0].place}: {genome} has no {missing[0].sequence!r}, only "
+            f"{missing[0].place}: {genome} has no {missing[0].chromosome!r}, only "
             f"{some_of(sorted(names))}; are peaks and genome of the same assembly?"
         )
     if missing:
-        absent = some_of(dict.fromkeys(row.sequence for row in missing))
+        absent = some_of(dict.fromkeys(peak.chromosome for peak in missing))
         logger.warning("%s has no %s: left out %d peaks", genome, absent, len(missing))
 
 
 def _bare(chromosome: str) -> str:
+    """The name without what differs between UCSC, Ensembl and NCBI."""
     name = re.sub(r"^chr|\.\d+$", "", chromosome.lower())
     return "m" if name == "mt" else name

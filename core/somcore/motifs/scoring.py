@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, suggest
-from somcore.formats.bed import STRANDS, Interval, read_bed
+from somcore.formats.bed import Interval, read_bed
 from somcore.formats.text import Source, check_names, name_of
 from somcore.motifs.candidates import SITE, Sites
 from somcore.motifs.peak_windows import Peaks
@@ -61,8 +61,7 @@ def read_key(source: Source, sequences: Sequences | Peaks, *, factors: bool = Fa
     lengths = dict(zip(sequences.ids, map(len, sequences.sequences), strict=True))
     lengths |= {name: skipped.length for name, skipped in sequences.skipped.items()}
     rows, left_out = [], 0
-    for name, start, end, rest, place in intervals:
-        factor, _, strand = [*rest, "", "", ""][:3]
+    for name, start, end, factor, _, strand, place in intervals:
         if name not in lengths:
             raise InputError(f"{place}: {sequences.source} has no {name!r}; {suggest(name, index)}")
         if name in sequences.repeated:
@@ -76,7 +75,7 @@ def read_key(source: Source, sequences: Sequences | Peaks, *, factors: bool = Fa
         if factors and factor in ("", "."):
             raise InputError(f"{place}: the fourth column should name the site's factor")
         if name in index:
-            rows.append((index[name], start, end, STRANDS.get(strand, 0), factor))
+            rows.append((index[name], start, end, strand, factor))
         else:
             left_out += 1
     if left_out:

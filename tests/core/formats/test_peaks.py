@@ -115,7 +115,7 @@ def test_indexed_and_compressed_genomes_agree(write, genome):
     [
         ("1 100 200", "line 1: the peaks say '1' where .* says 'chr1'"),
         ("scaffold 100 200", "has no 'scaffold', only chr1, chr2"),
-        ("chr2 7900 8001", "ends at 8,001, but chr2 has 8,000 bases"),
+        ("chr2 8000 8001", "ends at 8,001, but chr2 has 8,000 bases"),
         (narrow_peak("chr1", 100, 200, 1.5, 150), "outside the peak"),
         (narrow_peak("chr1", 100, 200, "1,500", 50), "column 7 should be a number"),
         ("# none\n", "holds no peak"),

@@ -51,6 +51,8 @@ def test_the_files_agree_with_each_other_and_the_input(out):
         zip(table["motif"], table["sites"], strict=True)
     )
     sequences = dict(zip(PLANTED.ids, PLANTED.sequences, strict=True))
+    assert sites.shape[1] == 6
+    sites["letters"] = pd.read_csv(out / "sites.tsv", sep="\t")["letters"]
     for name, start, end, _, score, strand, letters in sites.itertuples(index=False):
         text = sequences[name][start:end]
         assert letters == (text if strand == "+" else reverse_complement(text))

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from somcore.errors import InputError, Refused
-from somcore.formats.bed import STRANDS, read_bed
+from somcore.formats.bed import read_bed
 from somcore.motifs.candidates import SITE, Candidate
 from somcore.settings import check_setting
 from somsweep.methods.programs.running import ADAPTERS_VERSION, locate, run_program, workspace
@@ -99,8 +99,7 @@ def parse_sites(path: Path, numbers: Mapping[str, int]) -> list[Candidate]:
     """One motif for each name in the fourth column, scored by the highest of its fifth."""
     sites: dict[str, list[tuple[int, int, int, int]]] = {}
     scores: dict[str, float] = {}
-    for sequence, start, end, rest, place in read_bed(path, numbers):
-        motif, score, strand = [*rest, "", "", ""][:3]
+    for sequence, start, end, motif, score, strand, place in read_bed(path, numbers):
         if sequence not in numbers:
             raise InputError(f"{place}: {sequence!r} is not an id in the FASTA file it was given")
         try:
@@ -108,5 +107,5 @@ def parse_sites(path: Path, numbers: Mapping[str, int]) -> list[Candidate]:
         except ValueError:
             raise InputError(f"{place}: the fifth column, {score!r}, should be a score") from None
         scores[motif] = max(scores.get(motif, -math.inf), number)
-        sites.setdefault(motif, []).append((numbers[sequence], start, end, STRANDS.get(strand, 0)))
+        sites.setdefault(motif, []).append((numbers[sequence], start, end, strand))
     return [Candidate(np.array(rows, SITE), scores[motif]) for motif, rows in sites.items()]

@@ -135,13 +135,14 @@ class Discovery:
             )
         ]
         bed = (
-            f"{bed_row(record, start, end, name, round(1000 * chance), strand)[:-1]}\t{letters}\n"
-            for record, start, end, name, chance, strand, letters in self._site_rows()
+            bed_row(record, start, end, name, round(1000 * chance), strand)
+            for record, start, end, name, chance, strand, _ in self._site_rows()
         )
         return {
             "motifs.meme": format_meme(motifs, self.composition, both_strands=self.both_strands),
             "motifs.tsv": format_table(self.table, "tsv"),
             "sites.bed": "".join(bed),
+            "sites.tsv": format_table(self.sites.round({"confidence": 3}), "tsv"),
         }
 
     def __repr__(self) -> str:

@@ -38,7 +38,7 @@ Input = File | Mapping[str, Any] | Iterable[Any]
 
 CELL = "discover_cell"
 REPORT = "report.html"
-OUTPUTS = ("motifs.meme", "motifs.tsv", "sites.bed")
+OUTPUTS = ("motifs.meme", "motifs.tsv", "sites.bed", "sites.tsv")
 
 
 def discover(
@@ -106,6 +106,7 @@ def discover(
                 genome,
                 window=window,
                 strongest=strongest,
+                stranded=not options.both_strands,
                 mask_lower_case=mask_lower_case,
             )
             records = peaks.records
