@@ -96,7 +96,10 @@ def run(
         with claim(folder.path) as held:
             history = History.read(folder.log, values=False)
             settle_edits(plan, history, edited)
-            state, wanted = history.state(plan.cells.keys), plan.cells.within(selected)
+            state, wanted = (
+                history.state(plan.cells.keys, plan.outdated),
+                plan.cells.within(selected),
+            )
             missing = np.flatnonzero(state.missing & wanted)
             try:
                 # The pool ends here already, so that no job idles while the cube is written.
@@ -131,13 +134,21 @@ class _Committer:
         self._held = held
         self._plan, self._folder, self._append, self._pool = plan, folder, append, pool
         self._id, self._slots = uuid.uuid4().hex, 0
+        self._logged_dependencies: set[int] = set()
         self._snapshot_due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
         versions = {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
         started = time.strftime("%Y-%m-%dT%H:%M:%S%z")
         append([{"kind": "run", "id": self._id, "started": started, "versions": versions}])
 
     def __call__(self, batches: list[Record]) -> None:
-        self._append(batch | {"run": self._id} for batch in batches)
+        used = {
+            record["id"]: record
+            for batch in batches
+            for record in batch.pop("dependency_records")
+            if record["id"] not in self._logged_dependencies
+        }
+        self._logged_dependencies.update(used)
+        self._append([*used.values(), *(batch | {"run": self._id} for batch in batches)])
         if self._pool.slots != self._slots:
             self._slots = self._pool.slots
             self._held.announce(self._slots)

@@ -41,10 +41,13 @@ class MethodPlan:
     source: str | None  # The fingerprint of a user's code, which is watched for edits.
     settings: dict[str, Any]
     axes: Columns
+    # Whether its cells tell 1 from 1.0 and a tuple from a list. In format version 1 none did; a
+    # method whose annotations settle every type has no need to.
+    typed: bool = False
 
     @property
     def identity(self) -> str:
-        return f"{self.reference} {self.version}"
+        return f"{self.reference} {self.version}{' typed' * self.typed}"
 
 
 @dataclass
@@ -56,6 +59,8 @@ class Plan:
     datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)
     spec: dict[str, Any] = field(default_factory=dict)
+    # The ids of dependencies that have changed since. Results that rest on them are out of sight.
+    outdated: list[int] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -51,7 +51,7 @@ class Standing:
     ) -> Self:
         """Of the ``wanted`` cells, with the seconds that a ``trial`` of some of them took."""
         wanted = np.ones(len(plan.cells), bool) if wanted is None else wanted
-        state = history.state(plan.cells.keys)
+        state = history.state(plan.cells.keys, plan.outdated)
         status, places = state.status[wanted], plan.cells.places[wanted]
         counts = np.bincount(status, minlength=len(Status)).tolist()
         reasons, groups = state.reason[wanted], dict[tuple[bool, str], list[int]]()

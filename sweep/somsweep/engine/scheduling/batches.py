@@ -36,16 +36,23 @@ class Answer:
     reasons: list[str]  # Of the cells that are not done.
     pieces: list[Record]
     cpu: str
+    dependencies: NDArray[np.int64]  # Of each cell, the id of what it used, or 0.
+    dependency_records: list[Record]
     interrupted_after: float = 0.0  # How long the batch had run when its job ended.
 
     @classmethod
     def of(cls, outcomes: list[Outcome], interrupted_after: float = 0.0) -> "Answer":
+        used = [outcome.dependencies for outcome in outcomes]
+        distinct = {whole.id: whole for whole in used if whole}
+        distinct |= {part.id: part for whole in distinct.values() for part in whole.includes}
         return cls(
             status=np.array([outcome.status for outcome in outcomes], np.int8),
             seconds=np.array([outcome.seconds for outcome in outcomes], np.float64),
             reasons=[outcome.reason for outcome in outcomes if outcome.status != Status.DONE],
             pieces=pack([outcome.values for outcome in outcomes]),
             cpu=cpu_type(),
+            dependencies=np.array([whole.id if whole else 0 for whole in used], np.int64),
+            dependency_records=[whole.to_record() for whole in distinct.values()],
             interrupted_after=interrupted_after,
         )
 

@@ -108,6 +108,8 @@ class Dispatcher:
             "reasons": answer.reasons,
             "pieces": answer.pieces,
             "cpu": answer.cpu,
+            "dependencies": answer.dependencies,
+            "dependency_records": answer.dependency_records,
             "totals": totals,
         }
 

@@ -48,7 +48,7 @@ def table_rows(cube: xr.Dataset, cells: xr.Dataset, table: str) -> pd.DataFrame:
 def view(plan: Plan, history: History) -> xr.Dataset:
     """The cube of a plan. Cells of the log that the plan does not ask for stay out of sight."""
     cells, axes = plan.cells, tuple(plan.axes)
-    state = history.state(cells.keys)
+    state = history.state(cells.keys, plan.outdated)
     cube = _frame(plan, state)
     batches = _batches_in_sight(history, state)
     results = gather((batch["pieces"], own) for batch, own in batches)

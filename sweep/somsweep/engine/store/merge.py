@@ -16,8 +16,7 @@ from somsweep.engine.store.cube import view
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
 from somsweep.engine.store.lock import claim
-from somsweep.engine.store.log import Record
-from somsweep.engine.store.packing import Status
+from somsweep.engine.store.log import Record, frame
 
 logger = logging.getLogger(__name__)
 
@@ -55,19 +54,26 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> x
 
 def _news(source: History, target: History) -> list[Record]:
     """The records that tell the target something."""
-    keys = np.unique(source.keys)
-    there = target.state(keys).status
-
-    def is_new(batch: Record) -> bool:
-        status = there[np.searchsorted(keys, batch["keys"])]
-        mends = (status == Status.FAILED) & (batch["status"] != Status.FAILED)
-        return bool(np.any(mends | (status == Status.PENDING)))
+    # Not by key alone: rows of one cell may rest on different states of the user's code.
+    known = {(batch["run"], batch["keys"].tobytes()) for batch in target.batches}
+    moves = set(map(frame, target.moves))
 
     return [
         *(plan for plan in source.plans if plan not in target.plans),
         *(run for run in source.runs if run not in target.runs),
         *(record for key, record in source.datasets.items() if key not in target.datasets),
-        *filter(is_new, source.batches),
+        *(
+            state
+            for number, states in source.dependencies.items()
+            for state in states
+            if state not in target.dependencies.get(number, [])
+        ),
+        *(
+            batch
+            for batch in source.batches
+            if (batch["run"], batch["keys"].tobytes()) not in known
+        ),
+        *(move for move in source.moves if frame(move) not in moves),
     ]
 
 

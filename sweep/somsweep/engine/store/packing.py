@@ -33,11 +33,29 @@ class Layout(NamedTuple):
 Values = dict[str | Layout, Any]
 
 
+class Dependencies(NamedTuple):
+    """The code, packages and files that a cell used, each with a digest of its state then."""
+
+    id: int  # A hash of the rest; never 0, which stands for a cell that was not observed.
+    digests: dict[str, str]
+    includes: tuple["Dependencies", ...] = ()  # Parts that many cells share. They include none.
+
+    def to_record(self) -> Record:
+        includes = [part.id for part in self.includes]
+        return {
+            "kind": "dependencies",
+            "id": self.id,
+            "digests": self.digests,
+            "includes": includes,
+        }
+
+
 class Outcome(NamedTuple):
     status: int
     seconds: float
     reason: str = ""
     values: Values = {}  # noqa: RUF012
+    dependencies: Dependencies | None = None
 
 
 def is_unfinished(status: Any) -> Any:
