@@ -20,7 +20,9 @@ _WINDOWS_PER_SEQUENCE = 100
 
 @dataclass(kw_only=True)
 class SOMBRERO(Reconstruction):
-    """Each k-mer goes to the node with the highest log-odds. A node's score is the z-score of its
+    """Finds motifs of one width with a crisp map of weight matrices, as SOMBRERO does.
+
+    Each k-mer goes to the node with the highest log-odds. A node's score is the z-score of its
     count of k-mers against its counts in random sequence.
 
     Parameters

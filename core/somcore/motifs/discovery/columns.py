@@ -96,8 +96,10 @@ def stretches(by_kind: Any, scale: Any, starts: int) -> Any:
 
 @kernel("f8[:, :, ::1](f8[:, ::1], f8[:, ::1], f8[:, :, ::1])")
 def predict(counts: Any, by_component: Any, prior: Any) -> Any:
-    """(2, width, 4): the chance of each letter in a further site, and how much less it would be
-    had one site with that letter not been counted."""
+    """The chance of each letter in a further site, as (2, width, 4).
+
+    The second half is how much less it would be had one site with that letter not been counted.
+    """
     result = np.zeros((2, len(counts), 4))
     for column in range(len(counts)):
         total = counts[column, 0] + counts[column, 1] + counts[column, 2] + counts[column, 3]

@@ -130,8 +130,10 @@ def posterior(
 
 @kernel("Tuple((f8[:, ::1], f8[::1]))(u1[::1], f8[::1], i8[::1], f8[::1], i8, i8)")
 def tally(letters: Any, cumulative: Any, codes: Any, weights: Any, width: int, flank: int) -> Any:
-    """For the sites' columns and ``flank`` more on each side: the counts of the letters, and their
-    log probability in the background."""
+    """Count the letters in the sites' columns and ``flank`` more on each side.
+
+    Also returns their log probability in the background.
+    """
     span = width + 2 * flank
     by_strand = np.zeros((2, span, 5))  # ACGT and the background, as the forward strand reads.
     for site in range(len(codes)):

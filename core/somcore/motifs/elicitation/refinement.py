@@ -37,8 +37,10 @@ _COMMON = f"{MEASURE}, {GEOMETRY}, i4[::1]"
 
 @kernel(f"i4[::1]({_COMMON}, i4[::1])")
 def merge_neighbours(measure: Any, geometry: Any, sites: Any, neighbours: Any) -> Any:
-    """Section IV-B: look around each neighbouring k-mer that is in a new region of the sequences,
-    and take the best window there unless it raises the MMS.
+    """Add sites from the k-mers of neighbouring nodes (section IV-B).
+
+    For each of those k-mers that is far from every site, the best window around it becomes a site,
+    unless that raises the MMS.
     """
     k, end = measure[3], geometry[0][-1]
     merged, size = np.empty(len(sites) + len(neighbours), np.int32), len(sites)

@@ -31,8 +31,10 @@ FAINTEST = 0.01  # A node that the neighbourhood gives less than this does not m
 
 @inline
 def _describe(text: Any, start: int, stride: int, word: Any, pairs: Any) -> None:
-    """Write each letter's rows in the matrices and the chains to ``word``, in turn. Write to
-    ``pairs`` the share of each pair of letters in the k-mer, then that of each first letter.
+    """Prepare the k-mer at ``start`` for `_compete` and `_learn`.
+
+    ``word`` gets two offsets for each letter: its row in the matrices, and its row in the chains.
+    ``pairs`` gets the share of each pair of letters in the k-mer, then that of each first letter.
     """
     k, both, first = len(word) // 2, splat(0), splat(0)
     word[0] = text[start] * stride
