@@ -111,8 +111,10 @@ def run(
                         Dispatcher(plan, state, queue, pool, commit, fail_fast).run(progress)
             except (KeyboardInterrupt, Stopped):
                 with suppress(Stopped):
+                    held.check()
                     _publish(plan, folder)
                 raise
+            held.check()
             cube = _publish(plan, folder)
     _summarise(state.status[wanted], state.status[missing], time.monotonic() - start)
     return cube
@@ -141,6 +143,7 @@ class _Committer:
         append([{"kind": "run", "id": self._id, "started": started, "versions": versions}])
 
     def __call__(self, batches: list[Record]) -> None:
+        self._held.check()
         used = {
             record["id"]: record
             for batch in batches
