@@ -86,7 +86,7 @@ def run(
     folder = Folder(out)
     folder.check_writable()
     sweep = prepare(spec, paths or {})
-    plan, selected = sweep.plan, sweep.plan.mask(sel or {})
+    plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
     pool = choose_pool(
         sweep, client, workers, cluster, scheduler, raises=fail_fast, dashboard=dashboard
     )
@@ -98,7 +98,7 @@ def run(
             settle_edits(plan, history, edited)
             state, wanted = (
                 history.state(plan.cells.keys, plan.outdated),
-                plan.cells.within(selected),
+                plan.cells_within(selected),
             )
             missing = np.flatnonzero(state.missing & wanted)
             try:

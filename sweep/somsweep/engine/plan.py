@@ -1,9 +1,15 @@
-"""A plan: the grid of a spec and the identity of each cell, as plain data that the log keeps."""
+"""A plan: the grid of a spec and the identity of each cell, as plain data that the log keeps.
+
+A *place* is one combination of labels, numbered as in the flattened grid. A *cell* is one call of a
+method. A method that lacks an axis has the same cell at every label of it, so the grid can be far
+larger than the number of cells, and no array here has the grid's size.
+"""
 
 import hashlib
 import json
 import math
 import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -11,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from somcore.errors import InputError
 from somsweep.engine.selection import Selection, positions
 
 KEY = np.dtype("S16")
@@ -26,6 +33,12 @@ CELL_VARIABLES = {
     "refused": "Whether the method refused the input; the status is then 3",
     "reason": "Why the cell failed or was refused",
 }
+
+MAX_CELLS = 10_000_000
+# Of the combinations of one method's axes, or of the axes that exclusions name.
+_MAX_COMBINATIONS = 100_000_000
+_MAX_PLACES = 2**62
+_PLACES_AT_A_TIME = 1 << 18
 
 _encode = json.JSONEncoder(sort_keys=True).encode
 
@@ -53,7 +66,7 @@ class MethodPlan:
 @dataclass
 class Plan:
     axes: dict[str, list[Any]]
-    applicable: Mask
+    applicable: Mask  # Broadcasts to the grid: it has length 1 where all labels are alike.
     methods: dict[str, MethodPlan]
     companions: Columns = field(default_factory=dict)  # The labels of axes that move together.
     datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -61,48 +74,134 @@ class Plan:
     spec: dict[str, Any] = field(default_factory=dict)
     # The ids of dependencies that have changed since. Results that rest on them are out of sight.
     outdated: list[int] = field(default_factory=list)
+    repeats: str = "seed"  # The axis along which a setting is run again.
+    directions: dict[str, str] = field(default_factory=dict)  # Per metric, "lower" or "higher".
+    sampled: dict[str, dict[str, Any]] = field(default_factory=dict)  # Distributions, per axis.
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
 
-    def keys(self) -> Keys:
-        """The identity of the cell at each place of the grid.
+    def keys(self, places: Indices) -> Keys:
+        """The identity of the cell at each of these places.
 
         It is the 128-bit sum of a hash for the method and one for each (parameter, value). A sum
-        ignores order and whether a value came from an axis, a setting or a default, and a million
-        of them take one broadcast addition.
+        ignores order and whether a value came from an axis, a setting or a default, and it takes
+        one hash for each label, not for each cell.
         """
-        sums = np.zeros((*self.shape, 2), np.uint64)
-        algorithm = list(self.axes).index("algorithm")
-        for position, method in enumerate(self.methods.values()):
-            own = sums[(slice(None),) * algorithm + (slice(position, position + 1),)]
-            own += _hashes("", [[method.identity, method.problem, method.problem_version]])
+        sums = np.empty((len(places), 2), np.uint64)
+        algorithms = self.along("algorithm", places)
+        for number, method in enumerate(self.methods.values()):
+            fixed = _hashes("", [[method.identity, method.problem, method.problem_version]])
             for name, value in method.settings.items():
-                own += _hashes(name, [value])
-            for axis, parameters in method.axes.items():
-                shape = [-1 if other == axis else 1 for other in self.axes]
-                for name, values in parameters.items():
-                    own += _hashes(name, values).reshape(*shape, 2)
-        return sums.astype("<u8", copy=False).view(KEY)[..., 0]
+                fixed = fixed + _hashes(name, [value])
+            by_axis = {
+                axis: np.sum([_hashes(name, values) for name, values in columns.items()], axis=0)
+                for axis, columns in method.axes.items()
+            }
+            rows = np.flatnonzero(algorithms == number)
+            for start in range(0, len(rows), _PLACES_AT_A_TIME):
+                some = rows[start : start + _PLACES_AT_A_TIME]
+                sums[some] = fixed + sum(
+                    hashes.take(self.along(axis, places[some]), axis=0)
+                    for axis, hashes in by_axis.items()
+                )
+        return sums.astype("<u8", copy=False).view(KEY)[:, 0]
 
     @cached_property
     def cells(self) -> "Cells":
-        places = np.flatnonzero(self.applicable)
-        keys, first, inverse = np.unique(
-            self.keys().ravel()[places], return_index=True, return_inverse=True
-        )
-        at = np.full(self.shape, len(keys))
-        at.flat[places] = inverse
-        return Cells(keys, places[first], at)
+        planned = [self.planned(label) for label in self.methods]
+        places = np.concatenate([self.places(*method) for method in enumerate(planned)])
+        keys = self.keys(places)
+        order = key_order(keys)
+        keys = keys[order]
+        is_first = np.append(True, keys[1:] != keys[:-1])
+        numbers = np.empty(len(keys), np.int32)
+        numbers[order] = np.cumsum(is_first, dtype=np.int32) - 1
+        if is_first.all():
+            places = places[order]
+        else:  # One function under two names, say, or two datasets with the same content.
+            keys = keys[is_first]
+            places = np.minimum.reduceat(places[order], np.flatnonzero(is_first))
+        grids, ends = [], np.cumsum([np.count_nonzero(mask) for mask in planned])
+        for mask, method_numbers in zip(planned, np.split(numbers, ends[:-1]), strict=True):
+            grids.append(np.full(mask.shape, len(keys), np.int32))
+            grids[-1][mask] = method_numbers
+        return Cells(keys, places, grids)
 
-    def mask(self, selection: Selection) -> Mask:
-        """The places of the grid that a selection covers."""
+    def planned(self, label: str, chosen: Mapping[str, Sequence[int]] | None = None) -> Mask:
+        """Which combinations of a method's axes are asked for, at the ``chosen`` positions.
+
+        The mask has every dimension of the grid, with length 1 along those that the method lacks.
+        """
+        taken, mask = self.methods[label].axes, self.applicable
+        shape = [len(labels) if axis in taken else 1 for axis, labels in self.axes.items()]
+        check_combinations(shape)
+        chosen, algorithm = dict(chosen or {}), list(self.methods).index(label)
+        if algorithm not in chosen.get("algorithm", [algorithm]):
+            return np.zeros(shape, bool)
+        chosen["algorithm"] = [algorithm]
+        for number, axis in enumerate(self.axes):
+            if axis not in taken and mask.shape[number] > 1:
+                mask = mask.take(chosen[axis], number) if axis in chosen else mask
+                mask = mask.any(number, keepdims=True)
+        mask = mask & self._box({axis: at for axis, at in chosen.items() if axis in taken})
+        return np.broadcast_to(mask, shape)
+
+    def places(self, algorithm: int, planned: Mask) -> Indices:
+        """The places of a mask from `planned`, at the first label of each axis that it lacks."""
+        flat = np.flatnonzero(planned)
+        places = np.zeros(len(flat), np.intp)
+        for number, (axis, size) in enumerate(zip(self.axes, planned.shape, strict=True)):
+            stride = math.prod(self.shape[number + 1 :])
+            if axis == "algorithm":
+                places += algorithm * stride
+            elif size > 1:
+                places += flat // math.prod(planned.shape[number + 1 :]) % size * stride
+        return places
+
+    def cells_at(self, chosen: Sequence[Indices]) -> NDArray[np.int32]:
+        """The cell at each combination of these positions, or ``len(cells)`` where there is none.
+
+        The result has length 1 along the axes that make no difference.
+        """
+        algorithm = list(self.axes).index("algorithm")
+        blocks = [_outer(self.cells.grids[number], chosen) for number in chosen[algorithm]]
+        cells = np.concatenate(np.broadcast_arrays(*blocks), algorithm)
+        if (applicable := _outer(self.applicable, chosen)).all():
+            return cells
+        return np.where(applicable, cells, np.int32(len(self.cells)))
+
+    def cells_within(self, chosen: Mapping[str, Sequence[int]]) -> Mask:
+        """Which cells lie somewhere at these positions, as `positions` gives them."""
+        within = np.zeros(len(self.cells), bool)
+        for label, grid in zip(self.methods, self.cells.grids, strict=True):
+            within[grid[self.planned(label, chosen)]] = True
+        return within
+
+    def exclude(self, selection: Selection) -> None:
+        """Stop asking for the places that a selection covers."""
         chosen = positions(self.axes, selection)
-        mask = np.zeros(self.shape, bool)
-        everything = {axis: np.arange(len(labels)) for axis, labels in self.axes.items()}
-        mask[np.ix_(*(everything | chosen).values())] = True
-        return mask
+        check_combinations(
+            len(labels) if axis in chosen else size
+            for (axis, labels), size in zip(self.axes.items(), self.applicable.shape, strict=True)
+        )
+        self.applicable = self.applicable & ~self._box(chosen)
+
+    def check_size(self) -> None:
+        """Refuse a plan with too many cells."""
+        check_cells(sum(np.count_nonzero(self.planned(label)) for label in self.methods))
+        if math.prod(self.shape) > _MAX_PLACES:
+            raise InputError(
+                f"the axes of all methods together span {math.prod(self.shape):.1e} combinations, "
+                "more than an array can index; sweep the methods in separate folders"
+            )
+
+    def _box(self, chosen: Mapping[str, Sequence[int]]) -> Mask:
+        shape = [len(labels) if axis in chosen else 1 for axis, labels in self.axes.items()]
+        box = np.zeros(shape, bool)
+        box[np.ix_(*(np.array(chosen.get(axis, [0]), np.intp) for axis in self.axes))] = True
+        return box
 
     def along(self, axis: str, places: Indices) -> Indices:
         """Where places of the flattened grid lie along one axis."""
@@ -127,14 +226,17 @@ class Plan:
             ],
             "plan": zlib.compress(json.dumps(fields, default=vars).encode(), 1),
             "applicable": zlib.compress(np.packbits(self.applicable).tobytes(), 1),
+            "shape": list(self.applicable.shape),
         }
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         fields = json.loads(zlib.decompress(record["plan"]))
-        shape = tuple(map(len, fields["axes"].values()))
+        # Format version 1 kept the mask of the whole grid.
+        shape = record.get("shape") or list(map(len, fields["axes"].values()))
         bits = np.frombuffer(zlib.decompress(record["applicable"]), np.uint8)
-        fields["applicable"] = np.unpackbits(bits, count=math.prod(shape)).view(bool).reshape(shape)
+        mask = np.unpackbits(bits, count=math.prod(shape)).view(bool).reshape(shape)
+        fields["applicable"] = without_repeats(mask)
         fields["methods"] = {name: MethodPlan(**plan) for name, plan in fields["methods"].items()}
         return cls(**fields)
 
@@ -144,15 +246,48 @@ class Cells:
     """The distinct cells of a plan. A method that lacks an axis has one cell at many places."""
 
     keys: Keys  # Sorted.
-    places: Indices  # Of each cell, its first place in the flattened grid.
-    at: Indices  # At each place of the grid, its cell; ``len(self)`` where not applicable.
+    places: Indices  # Of each cell, one place at which its method gets its parameters.
+    # Per method, the cell at each combination of its axes; ``len(self)`` where there is none.
+    grids: list[NDArray[np.int32]]
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def within(self, mask: Mask) -> Mask:
-        """Which cells lie somewhere under a mask of the grid."""
-        return np.bincount(self.at[mask], minlength=len(self) + 1)[:-1] > 0
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"that makes {count:,} cells; the limit is {MAX_CELLS:,}")
+
+
+def key_order(keys: Keys) -> Indices:
+    """The order that sorts keys. Their first halves, as integers, sort ten times as fast."""
+    order = np.argsort(halves := first_halves(keys))
+    halves = halves[order]
+    tied = np.flatnonzero(halves[1:] == halves[:-1])
+    return np.argsort(keys) if np.any(keys[order[tied]] != keys[order[tied + 1]]) else order
+
+
+def first_halves(keys: Keys) -> NDArray[np.uint64]:
+    return np.ascontiguousarray(keys).view(">u8")[::2].astype(np.uint64)
+
+
+def without_repeats(mask: Mask) -> Mask:
+    """The smallest mask that broadcasts to this one."""
+    for axis in range(mask.ndim):
+        if (mask == (first := mask.take([0], axis))).all():
+            mask = first
+    return mask
+
+
+def check_combinations(lengths: Iterable[int]) -> None:
+    if (count := math.prod(lengths)) > _MAX_COMBINATIONS:
+        check_cells(count)
+
+
+def _outer(array: np.ndarray, chosen: Sequence[Indices]) -> np.ndarray:
+    """Index each dimension, but leave those of length 1, which broadcast."""
+    kept = (at if size > 1 else [0] for at, size in zip(chosen, array.shape, strict=True))
+    return array[np.ix_(*kept)]
 
 
 def _hashes(name: str, values: list[Any]) -> NDArray[np.uint64]:

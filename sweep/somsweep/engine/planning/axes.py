@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike, fspath
 from typing import Any
@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, located
+from somsweep.engine.plan import check_cells
 from somsweep.engine.selection import axis_name
-
-MAX_CELLS = 10_000_000
 
 
 @dataclass
@@ -56,7 +55,7 @@ def split_algorithms(axes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 
 def read_axis(name: str, written: Any) -> Axis:
     if isinstance(written, range):
-        check_size([len(written)])
+        check_cells(len(written))
     written = plain(written)
     if not isinstance(written, dict):
         return Axis({name: _listed(written)})
@@ -64,7 +63,7 @@ def read_axis(name: str, written: Any) -> Axis:
         count = written["count"]
         if type(count) is not int or count < 1:
             raise InputError(f"count = {count!r}: it should be a whole number, 1 or more")
-        check_size([count])
+        check_cells(count)
         return Axis({name: list(range(count))})
     if not written or not all(isinstance(values, list) for values in written.values()):
         return Axis({name: []}, rule=written or {"": None})
@@ -73,11 +72,6 @@ def read_axis(name: str, written: Any) -> Axis:
         lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
         raise InputError(f"axes that move together need as many labels each, but {lengths}")
     return Axis(columns, together=True)
-
-
-def check_size(lengths: Iterable[int]) -> None:
-    if (cells := math.prod(lengths)) > MAX_CELLS:
-        raise InputError(f"that makes {cells:,} cells; the limit is {MAX_CELLS:,}")
 
 
 def refuse_repeats(labels: Sequence[Any]) -> None:

@@ -11,11 +11,10 @@ import numpy as np
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import annotations_of
-from somsweep.engine.plan import CELL_VARIABLES, MethodPlan, Plan
+from somsweep.engine.plan import CELL_VARIABLES, MethodPlan, Plan, check_combinations
 from somsweep.engine.planning.axes import (
     Axis,
     as_one_kind,
-    check_size,
     plain,
     read_axis,
     refuse_repeats,
@@ -53,7 +52,6 @@ class _Planner:
             for name, written in self.written.items():
                 with located(name):
                     self.axes[name] = read_axis(name, written)
-            self._check_size()
             self.methods, self.sources = load_methods(self.targets, folder)
         with located("[settings]"):
             self.settings = plain(spec.settings)
@@ -66,18 +64,20 @@ class _Planner:
         }
         self.parameters = {label: self._parameters(label) for label in self.methods}
         self._check_names()
+        for label in self.methods:  # Before the labels are checked one by one.
+            taken = [a for a in self.axes.values() if a.columns.keys() & self._taken(label).keys()]
+            check_combinations(len(a) for a in taken if a.columns.keys() - self._fixed(label))
 
     def sweep(self) -> Sweep:
         self.datasets = self._load_datasets()
         allowed = {name: self._apply_rule(name) for name, axis in self.axes.items() if axis.rule}
-        self._check_size()
         labels: dict[str, list[Any]] = {"dataset": list(self.datasets)} if self.datasets else {}
         labels["algorithm"] = list(self.methods)
         labels |= {name: self._labels(name) for name in self.axes}
         calls = {label: self._call(label) for label in self.methods}
         plan = Plan(
             axes=labels,
-            applicable=np.ones(tuple(map(len, labels.values())), bool),
+            applicable=np.ones([1] * len(labels), bool),
             methods={label: self._method_plan(label, call) for label, call in calls.items()},
             companions={
                 name: {key: as_one_kind(values) for key, values in axis.columns.items()}
@@ -89,6 +89,8 @@ class _Planner:
             spec=self._resolved_spec(),
         )
         self._exclude(plan, allowed)
+        with located("[axes]"):
+            plan.check_size()
         for label, call in calls.items():
             self._check_combinations(plan, label, call)
         work = Work(
@@ -102,15 +104,6 @@ class _Planner:
         )
         loaded = [one for own in self.datasets.values() for one in own.values()]
         return Sweep(plan, work, loaded)
-
-    def _check_size(self) -> None:
-        check_size(
-            [
-                len(self.spec.datasets) or 1,
-                len(self.targets),
-                *(len(a) or 1 for a in self.axes.values()),
-            ]
-        )
 
     def _is_method_table(self, key: str, value: Any) -> bool:
         """A table for a method that the spec has dropped for now may stay."""
@@ -260,11 +253,11 @@ class _Planner:
     def _exclude(self, plan: Plan, allowed: dict[str, dict[str, list[Any]]]) -> None:
         for axis, by_dataset in allowed.items():
             shape = [-1 if other == axis else 1 for other in list(plan.axes)[1:]]
-            for position, labels in enumerate(by_dataset.values()):
-                plan.applicable[position] &= np.isin(plan.axes[axis], labels).reshape(shape)
+            masks = [np.isin(plan.axes[axis], own).reshape(shape) for own in by_dataset.values()]
+            plan.applicable = plan.applicable & np.stack(masks)
         with located("[[exclude]]"):
             for exclusion in self.spec.exclude:
-                plan.applicable &= ~plan.mask(exclusion)
+                plan.exclude(exclusion)
             if not plan.applicable.any():
                 raise InputError("that leaves no cell to run")
 
@@ -275,7 +268,7 @@ class _Planner:
         known = annotations_of(estimator)
         axes = [axis for axis, own in call.axes.items() if own.keys() & known.keys() - {"seed"}]
         others = tuple(number for number, axis in enumerate(plan.axes) if axis not in axes)
-        used = (plan.applicable & plan.mask({"algorithm": [label]})).any(axis=others)
+        used = plan.planned(label).any(axis=others)
         for where in np.argwhere(used):
             values = dict(call.settings)
             for axis, position in zip(axes, where, strict=True):

@@ -61,7 +61,7 @@ def view(plan: Plan, history: History) -> xr.Dataset:
     datasets = len(plan.datasets)
     grids = [
         Grid(("dataset",), np.arange(datasets), datasets, descriptions),
-        Grid(axes, cells.at, len(cells), results),
+        Grid(axes, _at(plan), len(cells), results),
     ]
     cube.update(unpack(grids, taken=list(map(str, cube.variables))))
     _describe(cube, plan)
@@ -73,6 +73,10 @@ def view(plan: Plan, history: History) -> xr.Dataset:
         "runs": json.dumps(_runs(history, [batch for batch, _ in batches])),
     }
     return cube
+
+
+def _at(plan: Plan) -> np.ndarray:
+    return np.broadcast_to(plan.cells_at(list(map(np.arange, plan.shape))), plan.shape)
 
 
 def _frame(plan: Plan, state: State) -> xr.Dataset:
@@ -89,7 +93,7 @@ def _frame(plan: Plan, state: State) -> xr.Dataset:
         for axis, own in plan.axes.items()
         for name, labels in {axis: own, **plan.companions.get(axis, {})}.items()
     }
-    variables = {name: (tuple(plan.axes), own[plan.cells.at]) for name, own in per_cell.items()}
+    variables = {name: (tuple(plan.axes), own[_at(plan)]) for name, own in per_cell.items()}
     return xr.Dataset(variables, coordinates)
 
 

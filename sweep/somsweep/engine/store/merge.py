@@ -10,8 +10,7 @@ import numpy as np
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.engine.plan import Columns, Plan
-from somsweep.engine.planning.axes import check_size
+from somsweep.engine.plan import Columns, Indices, Mask, Plan, check_combinations, without_repeats
 from somsweep.engine.store.cube import view
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
@@ -83,7 +82,6 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
     if any(plan.axes.keys() != first.axes.keys() for plan in plans):
         return None
     axes = {axis: _union([plan.axes[axis] for plan in plans]) for axis in first.axes}
-    check_size(map(len, axes.values()))
     places = {axis: {label: at for at, label in enumerate(own)} for axis, own in axes.items()}
 
     def spread(owners: Iterable[tuple[Plan, Columns]]) -> Columns:
@@ -103,24 +101,49 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
         columns = spread((plan, plan.methods[label].axes) for plan in owners)
         methods[label] = replace(owners[0].methods[label], axes=columns)
     datasets = {name: own for plan in plans for name, own in plan.datasets.items()}
-    united = Plan(
+    united = replace(
+        first,
         axes=axes,
-        applicable=np.zeros(tuple(map(len, axes.values())), bool),
+        applicable=_applicable(plans, places),
         methods=methods,
         companions=spread((plan, plan.companions) for plan in plans),
         datasets={name: datasets[name] for name in axes.get("dataset", [])},
         descriptions={name: text for plan in plans for name, text in plan.descriptions.items()},
-        spec=first.spec,
     )
-    keys = united.keys()
+    united.check_size()
+    # Each plan's cells must keep their identities where the united plan puts them.
+    theirs, moved = [], []
     for plan in plans:
-        order = [list(plan.axes).index(axis) for axis in axes]
-        block = np.ix_(*([places[axis][label] for label in plan.axes[axis]] for axis in axes))
-        applicable = plan.applicable.transpose(order)
-        if np.any((keys[block] != plan.keys().transpose(order)) & applicable):
-            return None
-        united.applicable[block] |= applicable
-    return united
+        planned = [plan.places(n, plan.planned(label)) for n, label in enumerate(plan.methods)]
+        theirs.append(plan.keys(old := np.concatenate(planned)))
+        new = [_positions(plan, axis, places)[plan.along(axis, old)] for axis in axes]
+        moved.append(np.ravel_multi_index(new, united.shape))
+    same = np.array_equal(united.keys(np.concatenate(moved)), np.concatenate(theirs))
+    return united if same else None
+
+
+def _positions(plan: Plan, axis: str, places: dict[str, dict[Any, int]]) -> Indices:
+    """Where a plan's labels lie along the united axis."""
+    return np.array([places[axis][label] for label in plan.axes[axis]], np.intp)
+
+
+def _applicable(plans: Sequence[Plan], places: dict[str, dict[Any, int]]) -> Mask:
+    """The places that some plan asks for."""
+    masks = [
+        plan.applicable.transpose([list(plan.axes).index(axis) for axis in places])
+        for plan in plans
+    ]
+    varies = {
+        axis: any(mask.shape[number] > 1 for mask in masks)
+        or any(len(plan.axes[axis]) < len(labels) for plan in plans)
+        for number, (axis, labels) in enumerate(places.items())
+    }
+    check_combinations(shape := [len(places[axis]) if varies[axis] else 1 for axis in places])
+    united = np.zeros(shape, bool)
+    for plan, mask in zip(plans, masks, strict=True):
+        block = (_positions(plan, axis, places) if varies[axis] else [0] for axis in places)
+        united[np.ix_(*block)] |= mask
+    return without_repeats(united)
 
 
 def _union(lists: list[list[Any]]) -> list[Any]:

@@ -78,7 +78,7 @@ def test_a_spec_as_typed_or_saved_on_windows_has_the_clean_ones_cells(size):
     typed = READ.replace("algorithm", "method") + f"map_size = {size}"
     Path("typed.toml").write_text(typed, "utf-8-sig", newline="\r\n")
     plan = prepare("typed.toml", {}).plan
-    assert plan.axes == clean.axes and plan.keys() == clean.keys()
+    assert plan.axes == clean.axes and plan.cells.keys == clean.cells.keys
 
 
 def test_patterns_and_paths_start_from_the_spec():
@@ -99,7 +99,7 @@ def test_patterns_and_paths_start_from_the_spec():
     assert plan.axes["dataset"] == ["ecoli/ArcA", "ecoli/Fur.v2"] and plan.axes["k"] == [6, 8]
     assert plan.applicable[:, 0].tolist() == [[True, False], [False, True]]
     Path("data [old]").rename("moved")
-    assert (prepare("specs/spec.toml", {"data": "moved"}).plan.keys() == plan.keys()).all()
+    assert (prepare("specs/spec.toml", {"data": "moved"}).plan.cells.keys == plan.cells.keys).all()
 
 
 def test_a_folder_with_the_users_own_readme_is_refused():
