@@ -1,4 +1,4 @@
-"""The two errors that are the input's doing, not the program's."""
+"""The errors that bad or unsuitable input causes, as opposed to bugs."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -6,16 +6,40 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A file or setting is wrong. The message is one line that names the place and the cause."""
+    """A file or setting is wrong. The message is one line that names the place and the cause.
+
+    It is a `ValueError`. Commands print the message, without a traceback, and exit with status 2.
+
+    Examples
+    --------
+    >>> import somcore
+    >>> try:
+    ...     somcore.random_matrix(width=0)
+    ... except somcore.InputError as error:
+    ...     print(error)
+    a matrix needs a positive width and a conservation from 0.25 to 1
+    """
 
 
 class Refused(InputError):
-    """The input is valid, but this method cannot work on it, so trying again is pointless."""
+    """The input is valid, but this method cannot work on it, so trying again is pointless.
+
+    A sweep records such a cell as not applicable, with the message, and not as failed.
+
+    Examples
+    --------
+    >>> import somcore
+    >>> try:
+    ...     somcore.Kmers(["ACGTACGT"], k=12)
+    ... except somcore.Refused as error:
+    ...     print(error)
+    no sequence has 12 letters of ACGT in a row
+    """
 
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Say where an `InputError` arose."""
+    """Put ``place`` before the message of any `InputError` raised in the block."""
     try:
         yield
     except InputError as error:

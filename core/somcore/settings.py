@@ -32,8 +32,26 @@ MapSize = Annotated[str, BeforeValidator(lambda size: "{}x{}".format(*map_shape(
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
+@dataclasses.dataclass(frozen=True)
+class DefaultFrom:
+    """In an `Annotated` setting: its default stands for ``rule`` applied to another ``setting``.
+
+    A sweep identifies a cell by that value, so stored cells are reused just where it is the same.
+    """
+
+    setting: str
+    rule: Callable[[Any], Any]
+
+
+class AddedLater:
+    """In an `Annotated` setting: at its default, the method does what it did before it had it.
+
+    A sweep then leaves the setting out of a cell's identity, so stored cells stay valid.
+    """
+
+
 def explain(error: ValidationError) -> str:
-    """The first of pydantic's complaints, as a clause."""
+    """Pydantic's first error, worded to follow a setting's name and value."""
     message = error.errors()[0]["msg"].removeprefix("Value error, ")
     return message.replace("Input should", "it should")
 
@@ -65,12 +83,48 @@ def annotations_of(estimator: type) -> dict[str, Any]:
 
 @dataclasses.dataclass(kw_only=True)
 class Estimator:
-    """Settings in the constructor, work in ``fit``, results in attributes that end in ``_``."""
+    """The base of all estimators, which follow scikit-learn's conventions.
+
+    A subclass is a dataclass whose annotated fields are its settings. Its ``fit`` does the work and
+    leaves the results in attributes that end in ``_``.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from somcore import Estimator
+    >>> @dataclass(kw_only=True)
+    ... class Smoother(Estimator):
+    ...     window: int = 3
+    >>> Smoother().set_params(window=5).get_params()
+    {'window': 5}
+    >>> Smoother(window=2.5).check()
+    Traceback (most recent call last):
+    somcore.errors.InputError: window = 2.5: it should be a valid integer...
+    """
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The estimator's settings.
+
+        Parameters
+        ----------
+        deep
+            Has no effect, since no setting is an estimator. Scikit-learn passes it.
+
+        Returns
+        -------
+        dict
+            Each setting's value, by name.
+        """
         return {name: getattr(self, name) for name in annotations_of(type(self))}
 
     def set_params(self, **settings: Any) -> Self:
+        """Change some settings, and return the estimator.
+
+        Parameters
+        ----------
+        **settings
+            New values, by name. They are checked by `check`, not here.
+        """
         known = annotations_of(type(self))
         for name, value in settings.items():
             if name not in known:
@@ -79,6 +133,9 @@ class Estimator:
         return self
 
     def check(self) -> None:
-        """Make every setting canonical. ``fit`` starts here; extend it for joint rules."""
+        """Raise `InputError` for a wrong setting, and convert the others to their declared types.
+
+        ``fit`` starts with this. A subclass extends it with rules that join several settings.
+        """
         for name, annotation in annotations_of(type(self)).items():
             setattr(self, name, check_setting(name, getattr(self, name), annotation))

@@ -21,9 +21,26 @@ def make_sites(sequence: ArrayLike, start: ArrayLike, end: ArrayLike, strand: Ar
 
 @dataclass(frozen=True)
 class Candidate:
-    """One motif. A higher ``score`` is better; ``matrix`` is (width, 4) frequencies of ACGT.
+    """One motif that a finder proposes.
 
-    ``sites`` is an array of `SITE`, or any iterable of (sequence, start, end, strand).
+    Parameters
+    ----------
+    sites : structured array, or iterable of (sequence, start, end, strand)
+        Where it occurs. ``sequence`` counts the input's sequences from 0; a method in a sweep may
+        give the id instead. Positions are 0-based, half-open and on the forward strand. ``strand``
+        is 1 or "+", -1 or "-", or 0 where unknown.
+    score
+        Higher is better. It ranks the candidates of one method on one dataset.
+    matrix : (width, 4) array or None
+        The frequencies of ACGT at each position. If it is None, a sweep counts them in the sites.
+    node
+        The node of the map that it came from, counted row by row, if there is a map.
+
+    Examples
+    --------
+    >>> from somcore import Candidate
+    >>> Candidate([(0, 12, 20, "+"), (1, 3, 11, "-")], score=7.5).score
+    7.5
     """
 
     sites: Sites
@@ -34,16 +51,54 @@ class Candidate:
 
 @dataclass(frozen=True)
 class TrainedMap:
-    """What is worth keeping of a map: per node, as (rows, columns), its k-mers and its score."""
+    """What a sweep stores of a motif finder's map.
+
+    Parameters
+    ----------
+    hits : (rows, columns) array
+        How many k-mers each node wins.
+    score : (rows, columns) array
+        Each node's score; higher is better.
+    epochs_run
+        How many epochs it was trained for.
+    matrices : (nodes, k, 4) array or None
+        Each node's frequencies of ACGT, with the nodes counted row by row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from somcore import TrainedMap
+    >>> TrainedMap(np.array([[40, 2]]), np.array([[0.1, 0.9]]), epochs_run=70).hits.shape
+    (1, 2)
+    """
 
     hits: NDArray[np.number]
     score: NDArray[np.floating]
     epochs_run: int
+    matrices: NDArray[np.floating] | None = None
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Candidates, best first, with the map that they came from."""
+    """A motif finder's candidates, with the map that they came from.
+
+    A method that has no map may return a plain list of candidates instead.
+
+    Parameters
+    ----------
+    candidates
+        The motifs. A sweep sorts them by score.
+    map
+        The trained map, which the report draws.
+
+    Examples
+    --------
+    >>> from somcore import Candidate, Findings, TrainedMap
+    >>> motif = Candidate([(0, 12, 20, "+")], score=0.9, node=1)
+    >>> findings = Findings([motif], TrainedMap([[40, 2]], [[0.1, 0.9]], epochs_run=70))
+    >>> findings.map.epochs_run
+    70
+    """
 
     candidates: Iterable[Candidate]
     map: TrainedMap | None = None

@@ -15,8 +15,23 @@ from somcore.motifs.kmer_map.chunks import padded
 from somcore.motifs.kmer_map.passes import Floats, Passes, Winners, shards_for
 from somcore.motifs.kmer_map.update import NO_WEIGHT, mismatch_costs, update
 from somcore.motifs.kmers import Kmers, Starts, Width
-from somcore.settings import Estimator, MapSize, Seed, map_shape
+from somcore.settings import DefaultFrom, Estimator, MapSize, Seed, map_shape
 from somcore.threads import Mapper, Threads, threaded
+
+Fuzziness = Annotated[float, Field(ge=1.001, le=5)]
+
+PAPER_FUZZINESS = 1.025
+PAPER_WIDEST = 25  # The widest k-mers of the paper: CRP's 22 letters, and 3 more.
+
+
+def default_fuzziness(k: int) -> float:
+    """The paper's m for its widths. Beyond them, m - 1 halves each time that k doubles.
+
+    The wider a k-mer, the more alike its distances to all nodes are. Nodes draw apart only while
+    k (m - 1) / m is under about 0.67; above that, they all tend to the input's composition.
+    """
+    halvings = max(math.ceil(math.log2(k / PAPER_WIDEST)), 0)
+    return round(1 + (PAPER_FUZZINESS - 1) / 2**halvings, 10)
 
 
 @dataclass(kw_only=True)
@@ -25,11 +40,11 @@ class MapOfKmers(Estimator):
 
     Parameters
     ----------
-    k
-        The width of the k-mers, and so of the motifs.
-    map_size
-        Rows x columns of nodes.
-    seed
+    k : int
+        The width of the k-mers, and so of the motifs: 2 to 128.
+    map_size : str, (rows, columns) or int
+        Rows x columns of nodes, up to 10,000 in all. One number gives a square.
+    seed : int
         Decides the random matrices that the nodes start from.
     epochs
         The most passes over the k-mers.
@@ -39,19 +54,19 @@ class MapOfKmers(Estimator):
         Training may stop early once the radius is at most this.
     both_strands
         Whether each window's reverse complement is a k-mer too.
-    threads
-        By default, as many as numba would use. Results do not depend on it.
+    threads : int or None
+        By default, one for each core. Results do not depend on it.
 
     Attributes
     ----------
-    matrices_
-        (nodes, k, 4): each node's frequencies of ACGT.
-    hits_
+    matrices_ : (nodes, k, 4) array
+        Each node's frequencies of ACGT. Nodes are counted row by row.
+    hits_ : (nodes,) array
         How many k-mers each node wins.
-    scores_
-        What the nodes are ranked by; NaN for one that attracts nothing.
-    epochs_run_
+    epochs_run_ : int
         How many times the nodes were updated.
+    kmers_ : Kmers
+        What the map was trained on.
     """
 
     k: Width = 12
@@ -70,9 +85,17 @@ class MapOfKmers(Estimator):
         *,
         initial: Mapping[int, ArrayLike] | None = None,
     ) -> Self:
-        """Train on DNA sequences, or on their `Kmers`, which then hold the background.
+        """Train on DNA sequences, and return the estimator.
 
-        ``initial`` gives some nodes, by number, a (k, 4) matrix to start from.
+        Parameters
+        ----------
+        sequences
+            The sequences, or their `Kmers`, which several fits can share.
+        background
+            Sequences whose letter frequencies are the reference model; by default, ``sequences``.
+            With `Kmers`, give the background to those instead.
+        initial
+            For some nodes, by number, a (k, 4) matrix to start from.
         """
         self.check()
         self.lattice_ = Lattice(*map_shape(self.map_size))
@@ -84,7 +107,18 @@ class MapOfKmers(Estimator):
         return self
 
     def members(self, node: int) -> Starts:
-        """The k-mers that ``node`` wins, as starts in ``kmers_``."""
+        """The k-mers that a node wins.
+
+        Parameters
+        ----------
+        node
+            Its number, counted row by row from 0.
+
+        Returns
+        -------
+        (hits,) array
+            Their starts in ``kmers_.text``, which ``kmers_.sites`` turns into sites.
+        """
         return self._by_node[self._bounds[node] : self._bounds[node + 1]]
 
     def _fit(self, matrices: Floats, mapper: Mapper) -> None:
@@ -125,27 +159,43 @@ class MapOfKmers(Estimator):
 
 @dataclass(kw_only=True)
 class KmerMap(MapOfKmers):
-    """READ's map, without the steps that turn its nodes into motifs.
+    """READ's map of k-mers, without the steps that turn its nodes into motifs.
 
     Parameters
     ----------
     trainer
         The fuzzy SOM (eq. 14 to 19), the crisp one (eq. 9 to 13), or fuzzy c-means (eq. 20).
     fuzziness
-        The paper's m. Near 1, a k-mer belongs almost wholly to its nearest node.
+        The paper's m, from 1.001 to 5. Near 1, a k-mer belongs almost wholly to its nearest node.
+        By default it is the paper's 1.025 for k up to 25, and less for wider k-mers, whose nodes
+        would otherwise all become one matrix.
     stop_change, stop_partition
         Below ``stop_sigma``, training stops once the objective (eq. 21) moves by at most
         ``stop_change`` or the partition coefficient (eq. 22) reaches ``stop_partition``.
 
-    ``scores_`` is each node's fuzzy MMS (eq. 23), or MMS (eq. 4) if crisp: lower is better.
+    Attributes
+    ----------
+    scores_ : (nodes,) array
+        Each node's fuzzy MMS (eq. 23), or its MMS (eq. 4) if crisp; lower is better. NaN for a node
+        that attracts nothing.
+    fuzziness_ : float
+        The fuzziness that was used.
+
+    Examples
+    --------
+    >>> from somcore import KmerMap, markov_sequences
+    >>> trained = KmerMap(k=8, map_size="4x5").fit(markov_sequences(10, 107))
+    >>> trained.matrices_.shape, int(trained.hits_.sum())
+    ((20, 8, 4), 2000)
     """
 
     trainer: Literal["fuzzy", "crisp", "c_means"] = "fuzzy"
-    fuzziness: Annotated[float, Field(ge=1.001, le=5)] = 1.025
+    fuzziness: Annotated[Fuzziness | None, DefaultFrom("k", default_fuzziness)] = None
     stop_change: float = 1e-4
     stop_partition: Annotated[float, Field(ge=0)] = 0.95
 
     def _fit(self, matrices: Floats, mapper: Mapper) -> None:
+        self.fuzziness_ = self.fuzziness or default_fuzziness(self.k)
         passes = Passes(self.kmers_, len(self.lattice_), mapper)
         counts = self._train(passes, matrices)
         self._rank(passes, matrices, counts)
@@ -159,7 +209,7 @@ class KmerMap(MapOfKmers):
             if self.trainer == "crisp":
                 counts, settled = passes.crisp(passes.winners(costs), passes.copies), True
             else:
-                counts, objective, partition = passes.fuzzy(costs, self.fuzziness, passes.copies)
+                counts, objective, partition = passes.fuzzy(costs, self.fuzziness_, passes.copies)
                 # The paper's test has no abs, but a rise is no sign of having settled: from random
                 # matrices of 25 letters or more, the first epoch often gives one.
                 change, previous = abs(previous - objective), objective
@@ -182,7 +232,7 @@ class KmerMap(MapOfKmers):
             update(counts, 1, nodes, 0.0, of_members)
             costs, weighted = mismatch_costs(of_members, nodes), passes.crisp(winners, weights)
         else:
-            weighted = passes.fuzzy(costs, self.fuzziness, weights).counts
+            weighted = passes.fuzzy(costs, self.fuzziness_, weights).counts
         attracted = counts[:4, :nodes].sum(axis=0, dtype=np.float64)
         attracted[attracted <= NO_WEIGHT] = np.nan
         self.scores_ = (costs * weighted).sum(axis=0)[:nodes] / attracted

@@ -18,23 +18,29 @@ from somcore.threads import Mapper
 
 @dataclass(kw_only=True)
 class READ(MapFinder, KmerMap):
-    """Finds motifs of one width. It takes the settings of `KmerMap`, and these.
+    """Finds DNA motifs of one width with a fuzzy self-organizing map (Wang and Tapan 2013).
+
+    It trains a `KmerMap`, and refines the sites of the best nodes. A candidate's score is minus its
+    localized MMS (eq. 8).
 
     Parameters
     ----------
-    top
-        How many nodes become candidates: the paper's T.
     merge
         Whether a node takes in sites from its neighbours. C-means has none, and ignores this.
     min_sites, max_sites
-        The sites that a motif has in each sequence: the paper's Pmin and Pmax.
-    window
+        How many sites a motif has in each sequence, up to 100: the paper's Pmin and Pmax.
+    window : int
         The block width w of localized MISCORE; k - 1 if that is less.
 
-    Attributes
-    ----------
-    candidates_
-        The motifs, best first. A score is minus the localized MMS (eq. 8).
+    Examples
+    --------
+    >>> from somcore import READ, markov_sequences, plant, random_matrix
+    >>> motif = random_matrix(10, conservation=0.97)
+    >>> planted = plant(markov_sequences(20, 80), {"factor": motif})
+    >>> finder = READ(k=10, map_size="8x8", top=3).fit(planted.sequences)
+    >>> best = finder.candidates_[0]
+    >>> best.matrix.shape, best.sites.dtype.names
+    ((10, 4), ('sequence', 'start', 'end', 'strand'))
     """
 
     merge: bool = True

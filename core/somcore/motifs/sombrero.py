@@ -15,15 +15,15 @@ from somcore.motifs.planted import markov_sequences
 from somcore.threads import Mapper
 
 _LARGEST_SAMPLE = 50_000  # Bases. Each node then wins enough of them for a steady estimate.
-_WINDOWS_PER_SEQUENCE = 100
+_WINDOWS_PER_SEQUENCE = 100  # Random sequence is drawn as many short ones, which is faster.
 
 
 @dataclass(kw_only=True)
 class SOMBRERO(Reconstruction):
-    """Finds motifs of one width with a crisp map of weight matrices, as SOMBRERO does.
+    """Finds DNA motifs of one width as SOMBRERO does; rebuilt from its published outline.
 
-    Each k-mer goes to the node with the highest log-odds. A node's score is the z-score of its
-    count of k-mers against its counts in random sequence.
+    The map is crisp: each k-mer goes to the node with the highest log-odds. A node's score is the
+    z-score of its count of k-mers against its counts in random sequence.
 
     Parameters
     ----------
@@ -33,6 +33,15 @@ class SOMBRERO(Reconstruction):
         The order of the Markov chain, fitted to the background, that random sequence comes from.
     samples
         How many sets of random sequence give each node's expected count and its spread.
+
+    Examples
+    --------
+    >>> from somcore import SOMBRERO, markov_sequences, plant, random_matrix
+    >>> motif = random_matrix(10, conservation=0.97)
+    >>> planted = plant(markov_sequences(20, 80), {"factor": motif})
+    >>> finder = SOMBRERO(k=10, map_size="8x8", top=3).fit(planted.sequences)
+    >>> [candidate.matrix.shape for candidate in finder.candidates_]
+    [(10, 4), (10, 4), (10, 4)]
     """
 
     pseudocount: Annotated[float, Field(ge=1e-6, le=1)] = 0.01

@@ -16,10 +16,25 @@ from somcore.threads import Mapper
 
 @dataclass(kw_only=True)
 class SOMEA(Reconstruction):
-    """Nodes move towards each k-mer in turn, by ``learning_rate`` times the neighbourhood.
+    """Finds DNA motifs of one width as SOMEA does; rebuilt from its published outline.
 
+    Each node holds a matrix and a first-order Markov chain, and moves towards each k-mer in turn.
     An epoch draws as many k-mers as there are distinct ones. A node's score is the information per
     position of its k-mers, times the logarithm of their number.
+
+    Parameters
+    ----------
+    learning_rate
+        How far the winner moves towards a k-mer, up to 0.5. The neighbourhood scales it for others.
+
+    Examples
+    --------
+    >>> from somcore import SOMEA, markov_sequences, plant, random_matrix
+    >>> motif = random_matrix(10, conservation=0.97)
+    >>> planted = plant(markov_sequences(20, 80), {"factor": motif})
+    >>> finder = SOMEA(k=10, map_size="8x8", top=3).fit(planted.sequences)
+    >>> [candidate.matrix.shape for candidate in finder.candidates_]
+    [(10, 4), (10, 4), (10, 4)]
     """
 
     learning_rate: Annotated[float, Field(gt=0, le=0.5)] = 0.005

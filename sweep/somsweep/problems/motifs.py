@@ -96,7 +96,12 @@ class Motifs(Problem[MotifData]):
         "neuron_hits": "Number of k-mers that the node attracts; nodes are counted by rows",
         "neuron_score": "The node's score; higher is better",
         "key_factor": "The fourth column of the key",
-        **{f"matrix_{base}": f"Frequency of {base} at this position" for base in DNA},
+        "node_matrix_node": "The node that this position of a trained matrix belongs to",
+        **{
+            f"{table}_{base}": f"Frequency of {base} at this position"
+            for table in ("matrix", "node_matrix")
+            for base in DNA
+        },
         **{
             f"{table}_{column}": text.format(f"the {kind} site")
             for table, kind in [("site", "predicted"), ("key", "known")]
@@ -196,9 +201,17 @@ def _map_results(trained: TrainedMap) -> dict[str, Any]:
     hits, score = np.asarray(trained.hits, np.float32), np.asarray(trained.score, np.float32)
     if hits.ndim != 2 or hits.shape != score.shape:
         raise InputError("a map's hits and score should both have shape (rows, columns)")
-    return {
+    results = {
         "epochs_run": trained.epochs_run,
         "map_rows": hits.shape[0],
         "map_columns": hits.shape[1],
         "neuron": Table({"hits": hits.ravel(), "score": score.ravel()}),
     }
+    if trained.matrices is not None:
+        matrices = np.asarray(trained.matrices, np.float32)
+        if matrices.shape[::2] != (hits.size, 4) or matrices.ndim != 3:
+            raise InputError(f"this map's matrices should have shape ({hits.size}, k, 4)")
+        nodes = np.arange(hits.size, dtype=np.int32).repeat(matrices.shape[1])
+        frequencies = dict(zip(DNA, matrices.reshape(-1, 4).T, strict=True))
+        results["node_matrix"] = Table({"node": nodes} | frequencies)
+    return results

@@ -12,13 +12,30 @@ from somcore.motifs.candidates import Candidate, Findings, TrainedMap
 from somcore.motifs.elicitation.refinement import FEWEST_SITES, limit_scope, score_sites
 from somcore.motifs.kmers import Starts
 from somcore.motifs.maps import MapOfKmers
+from somcore.settings import AddedLater
 
 
 @dataclass(kw_only=True)
 class MapFinder(MapOfKmers):
-    """Turns the ``top`` nodes into ``candidates_``, best first. ``findings_`` adds the map."""
+    """A map of k-mers whose best nodes become candidate motifs.
+
+    Parameters
+    ----------
+    top
+        How many nodes become candidates, up to 1,000: the READ paper's T.
+    keep_matrices
+        Whether ``findings_``, and so a sweep's cube, holds every node's trained matrix.
+
+    Attributes
+    ----------
+    candidates_ : list of Candidate
+        The motifs, best first.
+    findings_ : Findings
+        Those and the map, as a sweep stores them.
+    """
 
     top: Annotated[int, Field(ge=1, le=1000)] = 10
+    keep_matrices: Annotated[bool, AddedLater()] = False
 
     def _ranked_nodes(self, merits: NDArray[np.float64]) -> list[int]:
         eligible = np.flatnonzero((self.hits_ >= FEWEST_SITES) & ~np.isnan(merits))
@@ -38,5 +55,10 @@ class MapFinder(MapOfKmers):
             if len(sites) >= FEWEST_SITES
         ]
         shape = self.lattice_.rows, self.lattice_.columns
-        trained = TrainedMap(self.hits_.reshape(shape), merits.reshape(shape), self.epochs_run_)
+        trained = TrainedMap(
+            hits=self.hits_.reshape(shape),
+            score=merits.reshape(shape),
+            epochs_run=self.epochs_run_,
+            matrices=self.matrices_ if self.keep_matrices else None,
+        )
         self.findings_ = Findings(self.candidates_, trained)

@@ -23,23 +23,29 @@ def complexity(matrix: NDArray[np.floating]) -> float:
 
 @dataclass(kw_only=True)
 class Reconstruction(MapFinder):
-    """A finder that reports nodes as they are. Its ``scores_`` are higher for better nodes.
+    """A finder that reports its nodes' k-mers as motifs, without refining them.
 
     Parameters
     ----------
     min_complexity
-        A node whose k-mers have a lower `complexity` is no candidate.
+        A node whose k-mers have a lower complexity is no candidate. Complexity is 1 if they use the
+        four letters equally, and 4^-k if they are a run of one letter.
+
+    Attributes
+    ----------
+    scores_ : (nodes,) array
+        Each node's score; higher is better.
     """
 
     min_complexity: Annotated[float, Field(ge=0, le=1)] = 0.1
 
     def _radii(self) -> list[float]:
-        """READ's schedule, which for a crisp map ends with the first radius within the stop."""
+        """Each epoch's radius, on READ's schedule, up to the first that is within `stop_sigma`."""
         radii = [self._radius(epoch) for epoch in range(self.epochs)]
         return radii[: sum(radius > self.stop_sigma for radius in radii) + 1]
 
     def _report(self, merits: NDArray[np.float64]) -> None:
-        """Take the best nodes that are complex enough, less the k-mers that overlap better ones."""
+        """Publish the best nodes that are complex enough. Of overlapping k-mers, keep the best."""
         kmers, self.scores_ = self.kmers_, merits
         motifs = []
         for node in self._ranked_nodes(merits):

@@ -21,6 +21,7 @@ from somsweep.engine.planning.axes import (
     split_algorithms,
 )
 from somsweep.engine.planning.datasets import Loaded, load_dataset, provenance
+from somsweep.engine.planning.defaults import identifying
 from somsweep.engine.planning.spec import Spec, SpecSource, read_spec
 from somsweep.engine.usercode.methods import PROVIDED, REQUIRED, Method, canonical, load_methods
 from somsweep.engine.worker.cell_calls import Call, Work
@@ -239,6 +240,7 @@ class _Planner:
     def _method_plan(self, label: str, call: Call) -> MethodPlan:
         method = self.methods[label]
         defaults = {k: own.default for k, own in self._taken(label).items() if k not in self.swept}
+        settings, axes = identifying(self._taken(label), defaults | call.settings, call.axes)
         version = method.declaration.version
         return MethodPlan(
             reference=method.reference,
@@ -246,8 +248,8 @@ class _Planner:
             problem_version=method.problem.version,
             version="" if callable(version) else method.source or str(version),
             source=method.source,
-            settings=canonical(dict(sorted((defaults | call.settings).items()))),
-            axes=canonical(call.axes),
+            settings=canonical(dict(sorted(settings.items()))),
+            axes=canonical(axes),
         )
 
     def _exclude(self, plan: Plan, allowed: dict[str, dict[str, list[Any]]]) -> None:

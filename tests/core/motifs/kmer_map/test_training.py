@@ -10,7 +10,7 @@ from somcore.motifs.kmer_map.chunks import lay_out, padded
 from somcore.motifs.kmer_map.epoch_kernels import count_letters, find_winners, fuzzy_pass
 from somcore.motifs.kmer_map.update import mismatch_costs
 from somcore.motifs.kmers import Kmers
-from somcore.motifs.maps import KmerMap
+from somcore.motifs.maps import KmerMap, default_fuzziness
 from somcore.motifs.planted import markov_sequences
 
 SEQUENCES = (*markov_sequences(4, 150, gc=0.4, seed=1), "ACGTNNAC", "AT" * 20)
@@ -170,3 +170,19 @@ def test_shards_add_up_and_threads_change_nothing(trainer, monkeypatch):
 def test_wrong_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         KmerMap(k=8, map_size=2).fit(**{"sequences": SEQUENCES} | arguments)
+
+
+@pytest.mark.parametrize("trainer", ["fuzzy", "c_means"])
+@pytest.mark.parametrize("k", [2, 26, 50, 64, 100, 128])
+def test_the_default_fuzziness_keeps_the_nodes_apart(trainer, k):
+    def spread(**settings):
+        trained = KmerMap(k=k, map_size=4, trainer=trainer, **settings)
+        return trained.fit(markov_sequences(4, 600 + k)).matrices_.std(axis=0).mean()
+
+    assert spread() > 0.03
+    if k >= 50:
+        assert spread(fuzziness=1.025) < 0.003, "as the paper's does not"
+
+
+def test_the_default_fuzziness_is_the_papers_at_its_widths():
+    assert {default_fuzziness(k) for k in range(2, 26)} == {1.025}
