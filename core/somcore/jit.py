@@ -1,50 +1,140 @@
-"""The one place that sets numba's options and looks after its disk cache.
+"""The one place that sets numba's options, and decides when and where kernels are compiled.
 
-Numba's own cache goes stale when a callee in another file changes, and mixes entries up when
-processes race on it. So each module gets a folder named for the CPU type and for the source of
-everything that the module imports from somcore, and compiles under a lock.
+A kernel is compiled, or loaded from `somcore.kernel_cache`, when it is first called. Numba's own
+cache is not used: it goes stale when a callee in another file changes, and mixes entries up when
+processes race on it.
+
+Numba compiles on one core, so a first run shares the work between processes. One that needs a
+kernel which another is compiling takes a different missing kernel meanwhile, and one that has cores
+to spare starts helpers that do the same.
 """
 
+import atexit
+import functools
+import gc
 import hashlib
+import importlib
 import logging
 import os
+import pickle
 import re
-import tempfile
+import subprocess
+import sys
+import threading
+import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
-import platformdirs
-from filelock import FileLock
-from llvmlite import binding
+import numpy as np
 
-from somcore.numba_internals import NO_REFERENCE_COUNTS, NO_WRAPPERS, caching_in, is_cached
+from somcore import kernel_cache, numba_internals
+from somcore.numba_internals import NO_CFUNC_WRAPPER, NO_REFERENCE_COUNTS, NO_WRAPPERS
 
 logger = logging.getLogger(__name__)
 
-_ROOT = Path(__file__).parent
-_IMPORT = re.compile(r"^from somcore([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+# A helper takes about as long to start as a few small kernels take to compile.
+_KERNELS_A_HELPER = 3
+_MOST_HELPERS = 7
+_HELPER = "import sys; from somcore.jit import _help; _help(sys.argv[1:])"
+
+_declared: list["Kernel"] = []
+_offered_to_helpers: set["Kernel"] = set()
+_compiled_modules: set[str] = set()
+_one_at_a_time = threading.RLock()
+
+
+class Kernel:
+    """A function for one signature, which is compiled or loaded when it is first called."""
+
+    def __init__(self, function: Any, signature: str, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._signature, self._options = function, signature, options
+        self._module: str = function.__module__
+        # Read now, since the files may be edited before the first call.
+        self._sources = kernel_cache.source_digest(Path(function.__code__.co_filename))
+        self._ready: Any = None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return (self._ready or self.prepare())(*arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__  # Pickled by name, as a function is.
+
+    def prepare(self) -> Any:
+        """Load or compile it now, and return numba's dispatcher for it."""
+        with _one_at_a_time, kernel_cache.preparing():
+            if not (self._ready or self._load()):
+                _announce_compilation()
+                _start_helpers()
+                self._compile_or_await()
+        return self._ready
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """Lets another kernel call this one, as a subroutine."""
+        self._callee = subroutine(**self._options)(self._function)  # Its type refers to it weakly.
+        return numba.typeof(self._callee)
+
+    @functools.cached_property
+    def _entry(self) -> Path:
+        captured = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        identity = f"{self._function.__qualname__} {self._signature} {self._options}"
+        digest = hashlib.sha256(f"{self._sources} {identity}".encode() + pickle.dumps(captured))
+        return _folder() / f"{self._function.__name__}-{digest.hexdigest()[:24]}.kernel"
+
+    def _dispatcher(self) -> Any:
+        return numba.njit(**_OPTIONS | NO_CFUNC_WRAPPER | self._options)(self._function)
+
+    def _load(self) -> bool:
+        if code := kernel_cache.read(self._entry):
+            self._ready = numba_internals.load_code(self._dispatcher(), code)
+        return bool(code)
+
+    def _compile(self) -> None:
+        dispatcher = self._dispatcher()
+        signature = _parse_types(self._signature, self._function.__globals__)
+        if code := numba_internals.compile_code(dispatcher, signature):
+            kernel_cache.write(self._entry, code)
+        _compiled_modules.add(self._module)
+        self._ready = dispatcher
+
+    def _compile_unless_taken(self) -> bool:
+        if not kernel_cache.mark(self._entry):
+            return False
+        try:
+            if not self._load():  # Another process may have finished it a moment ago.
+                self._compile()
+        finally:
+            kernel_cache.unmark(self._entry)
+        return True
+
+    def _compile_or_await(self) -> None:
+        deadline = time.monotonic() + kernel_cache.PATIENCE_SECONDS
+        while not (self._load() or self._compile_unless_taken()):
+            if time.monotonic() > deadline:
+                logger.warning("Another process is slow to compile a kernel; compiling it here.")
+                self._compile()
+                return
+            if not _compile_another():
+                time.sleep(0.02)
 
 
 def kernel(signature: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function that Python calls, for one signature, when its module is imported.
+    """Mark a function that Python calls. It is compiled, for one signature, at its first call.
 
     Besides numba's types, the signature may name a `NamedTuple` that the function's module can see.
     Each of its fields carries a numba type, as in ``text: Annotated[Any, "u1[::1]"]``.
     """
 
-    def compile_kernel(function: Callable[..., Any]) -> Any:
-        folder = _cache_folder(Path(function.__code__.co_filename))
-        with FileLock(folder / "lock"), caching_in(folder):
-            if not is_cached(folder, function.__name__):
-                _announce_compilation()
-            parsed = _parse_types(signature, function.__globals__)
-            return numba.njit(parsed, cache=True, **_OPTIONS | options)(function)
+    def declare(function: Callable[..., Any]) -> Kernel:
+        _declared.append(Kernel(function, signature, options))
+        return _declared[-1]
 
-    return compile_kernel
+    return declare
 
 
 def subroutine(*, allocates: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -68,47 +158,72 @@ def _parse_types(text: str, visible: dict[str, Any]) -> Any:
     return eval(text, vars(numba.types) | tuples)
 
 
-@cache
+def prepare_imported() -> None:
+    """Load or compile every kernel imported so far, so that no timed call has to."""
+    for declared in list(_declared):
+        declared.prepare()
+
+
+@functools.cache
+def _folder() -> Path:
+    """Where code for this CPU, and from this compiler with these settings, is kept."""
+    triple, cpu, features = numba_internals.target()
+    settings = sorted(
+        (name, value)
+        for name, value in os.environ.items()
+        if name.startswith("NUMBA_") and name not in ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR")
+    )
+    versions = [library.__version__ for library in (numba, llvmlite, np)]
+    compiler = f"{triple} {features} {sys.implementation.cache_tag} {versions} {settings}"
+    digest = hashlib.sha256(compiler.encode()).hexdigest()
+    return kernel_cache.cache_root().absolute() / f"{cpu}-{digest[:12]}"
+
+
+@functools.cache
 def _announce_compilation() -> None:
-    logger.warning("Compiling kernels for this CPU; later runs reuse them.")
+    if kernel_cache.mark(_folder() / "announcement"):  # Once for workers that start together.
+        logger.warning("Compiling kernels for this CPU; later runs reuse them.")
 
 
-@cache
-def _cache_folder(module: Path) -> Path:
-    digest = hashlib.sha256(
-        f"{numba.__version__} {binding.get_host_cpu_features().flatten()}".encode()
-    )
-    for source in sorted(_with_imports(module, set())):
-        digest.update(source.read_bytes())
-    folder = (
-        _cache_root() / binding.get_host_cpu_name() / f"{module.stem}-{digest.hexdigest()[:16]}"
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _missing() -> list[Kernel]:
+    return [k for k in _declared if not (k._ready or os.access(k._entry, os.F_OK))]
 
 
-def _with_imports(module: Path, found: set[Path]) -> set[Path]:
-    if module not in found and module.is_file():
-        found.add(module)
-        for package, names in _IMPORT.findall(module.read_text(encoding="utf-8")):
-            base = _ROOT.joinpath(*package.split("."))
-            for path in (base, *(base / name for name in re.findall(r"\w+", names))):
-                _with_imports(path.with_suffix(".py"), found)
-    return found
+def _compile_another() -> bool:
+    """Compile one imported kernel that nobody has begun, if there is one."""
+    missing = _missing()
+    # A module's kernels share subroutines, which a process compiles only once. So it keeps to its
+    # own modules, and leaves those of other processes to the last.
+    taken = {k._module for k in missing if kernel_cache.is_marked(k._entry)}
+    missing.sort(key=lambda k: (k._module not in _compiled_modules, k._module in taken))
+    return any(k._compile_unless_taken() for k in missing)
 
 
-@cache
-def _cache_root() -> Path:
-    root = Path(os.environ.get("SOMSWEEP_CACHE") or platformdirs.user_cache_dir("somsweep"))
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        # Compute nodes may have no writable home. The cache is code, so it is never shared.
-        return Path(_private_folder().name)
-    return root
+def _start_helpers() -> None:
+    # Only somcore's modules are known to be safe to import again.
+    fresh = [k for k in _missing() if k._module.startswith("somcore.")]
+    fresh = [k for k in fresh if k not in _offered_to_helpers]
+    spare_cores = numba_internals.default_threads() - 1
+    helpers = min(spare_cores, len(fresh) // _KERNELS_A_HELPER, _MOST_HELPERS)
+    if not helpers or not os.access(_folder(), os.W_OK):
+        return
+    _offered_to_helpers.update(fresh)
+    for _ in range(helpers):
+        helper = subprocess.Popen(
+            [sys.executable, "-P", "-c", _HELPER, *dict.fromkeys(k._module for k in fresh)],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,  # What fails there fails here too, if it is ever called.
+        )
+        threading.Thread(target=helper.wait, daemon=True).start()
+        atexit.register(helper.kill)
 
 
-@cache
-def _private_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="somsweep-")
+def _help(modules: list[str]) -> None:
+    gc.disable()  # Collecting only slows a process that is about to end.
+    parent = os.getppid()
+    for module in modules:
+        importlib.import_module(module)
+    while os.getppid() == parent and _compile_another():
+        pass

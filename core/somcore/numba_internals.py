@@ -4,17 +4,25 @@ A new release of numba may change any of these. tests/core/test_numba_internals.
 alone, so that such a change fails there by name, and not somewhere inside a kernel.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import io
+import itertools
+import pickle
+import uuid
 from typing import Any
 
 import numba
+from numba.core import serialize
+from numba.core.bytecode import FunctionIdentity
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 # Compiler options. Without reference counts, passing an array to a function is free, but the
 # function cannot allocate. Without wrappers it compiles faster, but Python cannot call it.
 NO_REFERENCE_COUNTS: dict[str, Any] = {"_nrt": False}
-NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+NO_CFUNC_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}
+NO_WRAPPERS: dict[str, Any] = NO_CFUNC_WRAPPER | {"no_cpython_wrapper": True}
 
 _config: Any = numba.config
 
@@ -24,19 +32,53 @@ def default_threads() -> int:
     return _config.NUMBA_NUM_THREADS
 
 
-@contextmanager
-def caching_in(folder: Path) -> Iterator[None]:
-    """Functions that are decorated inside this block keep their compiled code in ``folder``."""
-    users_choice, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
-    try:
-        yield
-    finally:
-        _config.CACHE_DIR = users_choice
+def target() -> tuple[str, str, str]:
+    """The platform, the CPU's name and the CPU's features that code is compiled for."""
+    return _context().codegen().magic_tuple()
 
 
-def is_cached(folder: Path, function_name: str) -> bool:
-    """Whether ``folder`` holds an index of compiled code for a function of this name."""
-    return any(folder.glob(f"*/*.{function_name}-*.nbi"))
+def compile_code(dispatcher: Any, signature: Any) -> bytes | None:
+    """Compile a dispatcher for this signature alone, and return what `load_code` needs.
+
+    Code that holds addresses, as of a large global array, is of no use to another process.
+    """
+    with global_compiler_lock:
+        # Symbols are told apart by a serial number, which other processes' code must not repeat.
+        FunctionIdentity._unique_ids = itertools.count(uuid.uuid4().int >> 80)
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    (result,) = dispatcher.overloads.values()
+    return None if result.library.has_dynamic_globals else serialize.dumps(result._reduce())
+
+
+def load_code(dispatcher: Any, code: bytes) -> Any:
+    """Give a new dispatcher the code from `compile_code`, and return it.
+
+    Numba's own loader first imports all that the compiler needs, SciPy included, which takes longer
+    than loading every kernel of a job.
+    """
+    with global_compiler_lock:
+        rtsys.initialize(_context())
+        if b"_numba_hashsecret" in code:  # The one symbol that only those imports define.
+            _context().refresh()
+        parts = _CodeUnpickler(io.BytesIO(code)).load()
+        dispatcher.add_overload(CompileResult._rebuild(_context(), *parts))
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+class _CodeUnpickler(pickle.Unpickler):
+    """Does not import each callee's module for its globals, which only object mode would use."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if (module, name) == ("numba.core.environment", "_rebuild_env"):
+            return lambda _, *rest: found("builtins", *rest)
+        return found
+
+
+def _context() -> Any:
+    return cpu_target.target_context
 
 
 def cast(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:

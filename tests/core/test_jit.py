@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -7,34 +8,46 @@ from pathlib import Path
 import pytest
 
 import somcore
+from somcore import kernel_cache
 from support.sweeping import write
 
-KERNEL = """
+KERNELS = """
     from somcore.callee import step
     from somcore.jit import kernel
 
     @kernel("i8(i8)")
     def advance(x):
         return step(x)
+
+    @kernel("i8(i8)")
+    def twice(x):
+        return advance(advance(x))
 """
 CALLEE = "from somcore.jit import subroutine\n@subroutine()\ndef step(x): return x + {}"
+# Prints the answer, and how many kernels it compiled.
+CALL = """
+import fcntl, sys
+del fcntl.flock
+from somcore import caller
+kernel = getattr(caller, sys.argv[1])
+print(kernel(1), len(kernel.prepare().stats.cache_misses))
+"""
 
 
 @pytest.fixture(autouse=True)
 def small_somcore(here):
     write("somcore/__init__.py", "")
-    for module in ("jit.py", "numba_internals.py"):
+    for module in ("jit.py", "kernel_cache.py", "numba_internals.py"):
         shutil.copy(Path(somcore.__file__).with_name(module), "somcore")
-    write("somcore/caller.py", KERNEL)
+    write("somcore/caller.py", KERNELS)
     write("somcore/callee.py", CALLEE.format(1))
 
 
-def together(processes, cache="cache", **environment):
-    """Each one's answer, and how many of them compiled."""
-    code = "from somcore.caller import advance as f; print(f(1), len(f.stats.cache_misses))"
+def together(processes, kernel="advance", cache="cache", **environment):
+    """Each one's answer, how many of them compiled, and how many said so."""
     started = [
         subprocess.Popen(
-            [sys.executable, "-B", "-c", code],
+            [sys.executable, "-B", "-c", CALL, kernel],
             env=os.environ | {"SOMSWEEP_CACHE": cache} | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -43,18 +56,37 @@ def together(processes, cache="cache", **environment):
         for _ in range(processes)
     ]
     outputs, messages = zip(*(process.communicate() for process in started), strict=True)
+    assert all(outputs), messages
     answers, compiled = zip(*(map(int, output.split()) for output in outputs), strict=True)
     return set(answers), sum(compiled), "".join(messages).count("Compiling")
 
 
 def test_workers_that_start_together_compile_once_and_say_so():
-    assert together(3) == ({2}, 1, 1)
+    assert together(2) == ({2}, 1, 1)
     write("somcore/callee.py", CALLEE.format(5))
     assert together(1) == ({6}, 1, 1), "an edit in another file is noticed"
     assert together(1, NUMBA_CPU_NAME="generic")[:2] == ({6}, 1), "another CPU gets its own code"
+    before = {path: path.stat().st_mtime_ns for path in Path("cache").rglob("*")}
     assert together(1) == ({6}, 0, 0)
-    assert not Path("somcore/__pycache__").exists()
+    assert before == {path: path.stat().st_mtime_ns for path in Path("cache").rglob("*")}
+
+
+def test_only_what_is_called_is_compiled_and_a_damaged_entry_is_made_again():
+    assert together(1, "twice") == ({3}, 1, 1)
+    (entry,) = Path("cache").rglob("*.kernel")
+    entry.write_bytes(entry.read_bytes()[:-9])
+    entry.with_suffix(".marker").write_text("1 a-node-that-died")
+    os.utime(entry.with_suffix(".marker"), (0, 0))
+    assert together(1, "twice") == ({3}, 1, 1)
+
+
+def test_a_marker_holds_only_while_its_process_lives(here):
+    entry = here / "a.kernel"
+    assert kernel_cache.mark(entry) and not kernel_cache.mark(entry)
+    with subprocess.Popen(["true"]) as dead:
+        entry.with_suffix(".marker").write_text(f"{dead.pid} {socket.gethostname()}")
+    assert kernel_cache.mark(entry)
 
 
 def test_with_nowhere_to_write_it_still_runs():
-    assert together(1, cache=str(write("a file", "") / "cache"))[0] == {2}
+    assert together(1, cache=str(write("a file", "") / "cache")) == ({2}, 1, 1)

@@ -4,7 +4,6 @@ import copy
 import inspect
 import pickle
 import pkgutil
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import Refused
+from somcore.kernel_cache import method_clock
 from somsweep.engine.plan import Columns, Indices
 from somsweep.engine.store.packing import Outcome, Status, standardise
 from somsweep.engine.usercode.methods import problem_named
@@ -94,19 +94,19 @@ class Computer:
     def compute(self, places: Indices, budget: float) -> list[Outcome]:
         """The outcomes of the first of these cells, as many as start within ``budget``."""
         outcomes: list[Outcome] = []
-        deadline = time.perf_counter() + budget
+        deadline = method_clock() + budget
         for method, values in self._cells(places):
-            start = time.perf_counter()
+            start = method_clock()
             if outcomes and start > deadline:
                 break
             try:
                 data = self.datasets.get(values.pop("dataset", None))
                 results = standardise(method.run(data, values), self.work.reserved)
-                outcome = Outcome(Status.DONE, time.perf_counter() - start, "", results)
+                outcome = Outcome(Status.DONE, method_clock() - start, "", results)
             except Refused as refusal:
-                outcome = Outcome(Status.NOT_APPLICABLE, time.perf_counter() - start, str(refusal))
+                outcome = Outcome(Status.NOT_APPLICABLE, method_clock() - start, str(refusal))
             except self._caught as error:
-                outcome = Outcome(Status.FAILED, time.perf_counter() - start, describe(error))
+                outcome = Outcome(Status.FAILED, method_clock() - start, describe(error))
             outcomes.append(outcome)
         return outcomes
 

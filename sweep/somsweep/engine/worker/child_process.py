@@ -47,6 +47,8 @@ def _answers(receive: Callable[[], Any]) -> Iterator[Any]:
     with work.sources.installed():
         try:
             computer = Computer(work)
+            if work.seconds and (jit := sys.modules.get("somcore.jit")):
+                jit.prepare_imported()  # Compiling must not count against a cell's time limit.
         except Exception as error:
             yield describe(error)
             return
