@@ -1,7 +1,7 @@
 """What the engine knows of the things it runs: a method is a function, and a problem scores it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
@@ -41,6 +41,7 @@ class Declaration:
     without: tuple[str, ...] = ()
     takes: Callable[[Mapping[str, Any]], Iterable[str]] | None = None
     supervised: bool = False
+    metrics: Mapping[str, str] = field(default_factory=dict)
 
 
 def method(
@@ -51,6 +52,7 @@ def method(
     without: Sequence[str] = (),
     takes: Callable[[Mapping[str, Any]], Iterable[str]] | None = None,
     supervised: bool = False,
+    metrics: Mapping[str, str] | None = None,
 ) -> Callable[[Function], Function]:
     """Say how a function is swept. An undecorated function is a plain method.
 
@@ -71,12 +73,17 @@ def method(
         Given the spec's fixed settings, the names that the function takes in its ``**keywords``.
     supervised
         Whether it is shown the labels of its training items.
+    metrics
+        Which way each of its results is better, as in ``{"regret": "lower", "reward": "higher"}``.
+        The spec's ``[metrics]`` overrides this.
 
     A function that names ``spec_folder`` gets the spec's folder, which identifies no cell.
     """
 
     def declare(function: Function) -> Function:
-        declaration = Declaration(problem, version, settings, tuple(without), takes, supervised)
+        declaration = Declaration(
+            problem, version, settings, tuple(without), takes, supervised, dict(metrics or {})
+        )
         function.__somsweep__ = declaration  # type: ignore[attr-defined]
         return function
 

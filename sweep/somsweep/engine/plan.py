@@ -77,6 +77,8 @@ class Plan:
     repeats: str = "seed"  # The axis along which a setting is run again.
     directions: dict[str, str] = field(default_factory=dict)  # Per metric, "lower" or "higher".
     sampled: dict[str, dict[str, Any]] = field(default_factory=dict)  # Distributions, per axis.
+    # Per parameter that is passed only sometimes, the labels of each axis at which it is.
+    conditions: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -179,9 +181,13 @@ class Plan:
             within[grid[self.planned(label, chosen)]] = True
         return within
 
+    def positions(self, selection: Selection) -> dict[str, list[int]]:
+        """Where the labels of a selection lie along each axis that it names."""
+        return positions(self.axes, selection, self.companions)
+
     def exclude(self, selection: Selection) -> None:
         """Stop asking for the places that a selection covers."""
-        chosen = positions(self.axes, selection)
+        chosen = self.positions(selection)
         check_combinations(
             len(labels) if axis in chosen else size
             for (axis, labels), size in zip(self.axes.items(), self.applicable.shape, strict=True)

@@ -19,26 +19,47 @@ def axis_name(name: str) -> str:
     return "algorithm" if name == "method" else name
 
 
-def positions(axes: Mapping[str, Collection[Any]], selection: Selection) -> dict[str, list[int]]:
-    """Where the selected labels lie along each selected axis, in the axis's order."""
-    found = {}
-    for name, wanted in selection.items():
-        axis = axis_name(name)
-        if axis not in axes:
-            raise InputError(f"there is no axis {name!r}; {suggest(name, axes)}")
-        labels = np.asarray(axes[axis]).tolist()
-        index = {label: position for position, label in enumerate(labels)}
-        chosen: set[int] = set()
-        for value in np.asarray(wanted, dtype=object).ravel():
-            parts = value.split(",") if isinstance(value, str) and value not in index else [value]
-            for part in parts:
-                matches = [index[part]] if part in index else _matches(axis, index, str(part))
-                if not matches:
-                    hint = suggest(str(part), map(str, labels))
-                    raise InputError(f"{axis} has no label {part!r}; {hint}")
-                chosen.update(matches)
-        found[axis] = sorted(chosen)
+def positions(
+    axes: Mapping[str, Collection[Any]],
+    selection: Selection,
+    parameters: Mapping[str, Mapping[str, Collection[Any]]] | None = None,
+) -> dict[str, list[int]]:
+    """Where the selected labels lie along each selected axis, in the axis's order.
+
+    ``parameters`` has, for axes that set several, each one's value at every label. Selecting by
+    such a parameter selects along its axis.
+    """
+    columns = {
+        name: (axis, values)
+        for axis, labels in axes.items()
+        for name, values in {axis: labels, **(parameters or {}).get(axis, {})}.items()
+    }
+    found: dict[str, list[int]] = {}
+    for written, wanted in selection.items():
+        if (name := axis_name(written)) not in columns:
+            raise InputError(f"there is no axis {written!r}; {suggest(written, columns)}")
+        axis, values = columns[name]
+        chosen = _positions_of(name, np.asarray(values).tolist(), wanted)
+        found[axis] = sorted({*chosen} & {*found[axis]}) if axis in found else chosen
+        if chosen and not found[axis]:
+            raise InputError(f"no label of {axis} matches all that is selected")
     return found
+
+
+def _positions_of(name: str, labels: list[Any], wanted: Any) -> list[int]:
+    index = {label: position for position, label in enumerate(labels)}
+    chosen: set[int] = set()
+    for value in np.asarray(wanted, dtype=object).ravel():
+        parts = value.split(",") if isinstance(value, str) and value not in index else [value]
+        for part in parts:
+            matches = [index[part]] if part in index else _matches(name, index, str(part))
+            if not matches:
+                hint = suggest(str(part), map(str, index))
+                raise InputError(f"{name} has no label {part!r}; {hint}")
+            chosen.update(matches)
+    if len(index) == len(labels):
+        return sorted(chosen)
+    return [position for position, label in enumerate(labels) if index[label] in chosen]
 
 
 def _matches(axis: str, index: Mapping[Any, int], text: str) -> list[int]:

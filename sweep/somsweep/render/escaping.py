@@ -23,6 +23,7 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     '"': r'\texttt{"}',
     "\N{DAGGER}": r"\dag{}",
+    "\N{DOUBLE DAGGER}": r"\ddag{}",
     "\N{GREEK SMALL LETTER LAMDA}": r"$\lambda$",
     "\N{GREEK CAPITAL LETTER LAMDA}": r"$\Lambda$",
 }

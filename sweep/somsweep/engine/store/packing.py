@@ -17,6 +17,7 @@ class Status(IntEnum):
     DONE = 1
     FAILED = 2
     NOT_APPLICABLE = 3  # In the log, and so for a cell: its method refused the input.
+    DROPPED = 4  # Only in the cube: a pending cell of a setting that a race has ruled out.
 
 
 class Layout(NamedTuple):
