@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
 import somsweep
 from somcore.motifs.files import Motif
@@ -18,8 +17,9 @@ from somcore.motifs.known.matching import KnownMotifs
 from somcore.motifs.scoring import read_key
 from somcore.motifs.sites import site_matrix
 from somcore.sequences import DNA, read_fasta
-from somsweep.render.figure_style import PAGE_WIDTH, render, styled
-from somsweep.render.sequence_figures import draw_logo
+from somsweep.render.drawing import Figure
+from somsweep.render.figure_files import figure_file
+from somsweep.render.sequence_figures import aligned_logos
 
 SETS = ["jaspar/CREB1_MA0018.1", "jaspar/SRF_MA0083.1", "jaspar/MEF2A_MA0052.1", "game/CRP"]
 COLUMNS = ["known sites", "READ, first motif", "READ, best F of ten"]
@@ -42,21 +42,17 @@ def aligned(found: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, int, floa
     return found, 0, np.nan
 
 
-@styled
 def draw(logos: dict[str, list[tuple[np.ndarray, int, float]]]) -> Figure:
-    figure = Figure((PAGE_WIDTH, 0.4 + 1.05 * len(logos)))
-    grid = figure.subplots(len(logos), len(COLUMNS), sharey=True, squeeze=False)
-    for row, (name, placed) in zip(grid, logos.items(), strict=True):
-        left = min(offset for _, offset, _ in placed)
-        right = max(offset + len(matrix) for matrix, offset, _ in placed)
-        for axes, (matrix, offset, _) in zip(row, placed, strict=True):
-            margins = (offset - left, right - offset - len(matrix))
-            draw_logo(axes, np.pad(matrix, (margins, (0, 0)), constant_values=1))
-            axes.set(xticks=[], yticks=[0, 1, 2])
-        row[0].set_ylabel(f"{Path(name).name.split('_')[0]} (bits)")
-    for axes, title in zip(grid[0], COLUMNS, strict=True):
-        axes.set_title(title)
-    return figure
+    panels = []
+    for name, placed in logos.items():
+        factor = Path(name).name.split("_")[0]
+        rows = zip(COLUMNS, placed, strict=True)
+        panels.append(
+            aligned_logos(
+                [(f"{factor}: {title}", matrix, offset) for title, (matrix, offset, _) in rows]
+            )
+        )
+    return Figure(panels)
 
 
 def main() -> None:
@@ -84,7 +80,7 @@ def main() -> None:
         found = [aligned(matrix, known) for matrix in first_and_best(run)]
         logos[name] = [(known, 0, 0.0), *found]
         print(name, *(f"{p_value:.0e}" for _, _, p_value in found), sep="\t")
-    (options.out / "logos.png").write_bytes(render(draw(logos), "png"))
+    (options.out / "logos.png").write_bytes(figure_file(draw(logos), "png"))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from somcore.errors import InputError
 from somsweep.cli import commands
 from somsweep.engine.errors import Stopped
 from somsweep.engine.garbage_collection import collecting_seldom
+from somsweep.render.invocation import recording
 
 
 class BadInput(click.ClickException):
@@ -31,6 +32,10 @@ class Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         return importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.with_resource(recording(args))
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,127 +1,97 @@
-"""Pictures of a map of sequence families."""
+"""Pictures of a self-organizing map, with a tile for each node."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from somcore.lattice import Lattice
-from somsweep.render.figure_style import COLOURS, INK, MUTED, PAGE_WIDTH, shorten, styled
+from somsweep.render.charts import add_colour_bar
+from somsweep.render.colours import FAINT, INK, PAPER, RED, legible_on, shade
+from somsweep.render.drawing import (
+    LINE_HEIGHT,
+    PANEL_WIDTH,
+    Dot,
+    Drawing,
+    Shape,
+    Text,
+    polygon,
+    polyline,
+    text_width,
+)
 
-_PALETTE = np.array([*map(to_rgb, COLOURS), *colormaps["tab20"](np.arange(1, 20, 2))[:, :3]])
-_OTHERS = to_rgb("#b8bec6")
-_MOST_WRITTEN_ON = 200  # Neurons; more leave no room for text.
-
-
-def _cells(axes: Axes, lattice: Lattice, **style: Any) -> PolyCollection:
-    corners = 6 if lattice.hexagonal else 4
-    angles = np.pi * (2 * np.arange(corners) + 1) / corners
-    outline = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(np.pi / corners))
-    cells = PolyCollection(list(lattice.positions[:, None] + outline), edgecolors="white", **style)
-    axes.add_collection(cells)
-    right, bottom = lattice.positions.max(axis=0) + 0.65
-    axes.set(xlim=(-0.65, right), ylim=(bottom, -0.65), aspect="equal")
-    axes.set_axis_off()
-    return cells
-
-
-def _walls(lattice: Lattice) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Each pair of adjacent neurons, and the two ends of the side that they share."""
-    pairs = np.argwhere(np.triu(np.isclose(lattice.squared_distances, 1)))
-    here, there = lattice.positions[pairs.T]
-    half_side = (there - here)[:, ::-1] * (1, -1) / (2 * 3**0.5 if lattice.hexagonal else 2)
-    return pairs, np.stack([(here + there) / 2 + sign * half_side for sign in (1, -1)], axis=1)
+_LARGEST_TILE = 70  # Pixels.
+_SHADES = 24  # Tiles of one shade share a path, which keeps a large map's file small.
 
 
-def _write(axes: Axes, lattice: Lattice, texts: Sequence[str], fills: NDArray, size: float) -> None:
-    if len(lattice) <= _MOST_WRITTEN_ON:
-        for (x, y), text, fill in zip(lattice.positions, texts, fills, strict=True):
-            colour = "white" if fill[:3] @ (0.3, 0.6, 0.1) < 0.5 else INK
-            axes.text(x, y, text, ha="center", va="center", fontsize=size, color=colour)
+class MapDrawing(Drawing):
+    """A panel on which tiles, borders and labels are drawn in turn."""
+
+    def __init__(self, lattice: Lattice, title: str) -> None:
+        across, down = np.ptp(lattice.positions, axis=0) + 1.2
+        self._lattice = lattice
+        self._tile = min(PANEL_WIDTH / across, PANEL_WIDTH / down, _LARGEST_TILE)
+        self._centres = (lattice.positions + 0.6) * self._tile + (0, LINE_HEIGHT + 4)
+        super().__init__(PANEL_WIDTH, LINE_HEIGHT + 4 + down * self._tile)
+        self.add(Text(2, LINE_HEIGHT / 2, title, bold=True))
+
+    def fill(self, colours: Sequence[str], tips: Sequence[str] | None = None) -> None:
+        """Colour each node's tile, with a text to show on hover if given."""
+        sides = 6 if self._lattice.hexagonal else 4
+        angles = np.pi * (2 * np.arange(sides) + 1) / sides
+        radius = self._tile / (2 * np.cos(np.pi / sides))
+        corners = self._centres[:, None] + radius * np.column_stack(
+            [np.cos(angles), np.sin(angles)]
+        )
+        alike: dict[tuple[str, str], list[str]] = {}
+        for node, outline in enumerate(corners.tolist()):
+            alike.setdefault((colours[node], tips[node] if tips else ""), []).append(
+                polygon(outline)
+            )
+        edge = PAPER if self._tile > 8 else None
+        for (colour, tip), outlines in alike.items():
+            self.add(Shape("".join(outlines), colour, edge, tip=tip))
+
+    def fill_by_value(self, values: ArrayLike, tips: Sequence[str] | None = None) -> list[str]:
+        """Shade the tiles, add a key, and return their colours. A tile with no value is grey."""
+        values = np.asarray(values, float).ravel()
+        known = np.isfinite(values)
+        low, high = (values[known].min(), values[known].max()) if known.any() else (0, 0)
+        levels = np.round(np.where(known, values - low, 0) / (high - low or 1) * _SHADES).astype(
+            int
+        )
+        shades = np.array([shade(level / _SHADES) for level in range(_SHADES + 1)])
+        colours = np.where(known, shades[levels], FAINT).tolist()
+        self.fill(colours, tips)
+        add_colour_bar(
+            self, *(f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}" for x in (low, high)), ""
+        )
+        return colours
+
+    def outline_groups(self, groups: ArrayLike) -> None:
+        """Draw a border wherever adjacent nodes are in different groups."""
+        pairs = adjacent_pairs(self._lattice)
+        here, there = self._centres[pairs[np.not_equal(*np.asarray(groups)[pairs.T])].T]
+        half_side = (
+            (there - here)[:, ::-1] * (1, -1) / (2 * 3**0.5 if self._lattice.hexagonal else 2)
+        )
+        ends = np.stack([(here + there) / 2 + sign * half_side for sign in (1, -1)], axis=1)
+        if len(ends):
+            self.add(Shape("".join(map(polyline, ends.tolist())), stroke=INK, width=2.5))
+
+    def write(self, texts: Mapping[int, str], fills: Sequence[str]) -> None:
+        """Write on the tiles of some nodes, if there is room."""
+        if max(map(text_width, texts.values()), default=0) < self._tile:
+            for node, text in texts.items():
+                self.add(Text(*self._centres[node], text, "middle", legible_on(fills[node])))
+
+    def ring(self, texts: Mapping[int, str]) -> None:
+        """Mark some nodes with a short text in a ring, however small their tiles."""
+        for node, text in texts.items():
+            x, y = self._centres[node]
+            self.add(Dot(x, y, 10, PAPER, RED), Text(x, y, text, "middle"))
 
 
-def _figure(lattice: Lattice, width: float, margin: float) -> tuple[Figure, Axes, float]:
-    """A figure for the map and a margin to its right, with the inches that a neuron gets."""
-    across, down = np.ptp(lattice.positions, axis=0) + 1.3
-    inches = min((width - margin) / across, 0.8 * width / down, 1.0)
-    figure = Figure((across * inches + margin, max(down * inches, 1.5) + 0.3))
-    return figure, figure.subplots(), inches
-
-
-@styled
-def labelled_map(lattice: Lattice, neurons: pd.DataFrame) -> Figure:
-    """Neurons coloured by label, pale if empty, with lines between clusters."""
-    figure, axes, inches = _figure(lattice, PAGE_WIDTH, margin=2.4)
-    by_size = (
-        neurons.groupby("label")["sequences"].sum().sort_values(ascending=False, kind="stable")
-    )
-    colour_of = dict(zip(by_size.index, _PALETTE, strict=False))
-    fills = np.array([colour_of.get(label, _OTHERS) for label in neurons["label"]])
-    fills[neurons["sequences"] == 0] += 0.75 * (1 - fills[neurons["sequences"] == 0])
-    _cells(axes, lattice, facecolors=fills)
-    pairs, walls = _walls(lattice)
-    between = np.not_equal(*neurons["cluster"].to_numpy()[pairs.T])
-    axes.add_collection(LineCollection(list(walls[between]), colors=INK, lw=2.2, capstyle="round"))
-    texts = [
-        f"{number}\n{shorten(label.replace('cluster_', 'cluster '), 11) if hits else ''}"
-        for number, label, hits in neurons[["neuron", "label", "sequences"]].to_numpy()
-    ]
-    _write(axes, lattice, texts, fills, size=min(9, 10.5 * inches))
-    handles = [Patch(color=colour) for colour in colour_of.values()]
-    names = [f" {shorten(label, 22)} ({by_size[label]:,})" for label in colour_of]
-    if others := len(by_size) - len(colour_of):
-        handles, names = [*handles, Patch(color=_OTHERS)], [*names, f" {others} others"]
-    axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
-
-
-@styled
-def hits_map(lattice: Lattice, hits: NDArray[np.integer]) -> Figure:
-    figure, axes, inches = _figure(lattice, PAGE_WIDTH / 2 - 0.3, margin=0.7)
-    cells = _cells(axes, lattice, array=hits, clim=(0, max(hits.max(), 1)))
-    figure.colorbar(cells, shrink=0.7, ticks=MaxNLocator(5, integer=True)).outline.set_visible(
-        False
-    )
-    _write(axes, lattice, list(map(str, hits)), cells.to_rgba(hits), size=min(9, 20 * inches))
-    axes.set_title("Sequences per neuron")
-    return figure
-
-
-@styled
-def distance_map(lattice: Lattice, distances: NDArray[np.float64]) -> Figure:
-    """The U-matrix: each wall is shaded by the distance between the neurons on its two sides."""
-    figure, axes, inches = _figure(lattice, PAGE_WIDTH / 2 - 0.3, margin=0.7)
-    _cells(axes, lattice, facecolors="#f3f5f7")
-    pairs, walls = _walls(lattice)
-    gaps = distances[tuple(pairs.T)]
-    order = gaps.argsort()
-    lines = LineCollection(
-        list(walls[order]), array=gaps[order], cmap="magma_r", lw=11 * inches, capstyle="round"
-    )
-    lines.set_clim(0, gaps.max(initial=0.01))
-    axes.add_collection(lines)
-    figure.colorbar(lines, shrink=0.7).outline.set_visible(False)
-    numbers = list(map(str, range(len(lattice))))
-    _write(axes, lattice, numbers, np.ones((len(lattice), 3)), size=min(8, 16 * inches))
-    axes.set_title("Distance between neighbours")
-    return figure
-
-
-@styled
-def score_histogram(bits: NDArray[np.float64], threshold: float) -> Figure:
-    figure = Figure((PAGE_WIDTH, 2.0))
-    axes = figure.subplots()
-    # A few very long sequences would squeeze all the others into one bar.
-    axes.hist(bits.clip(max=np.quantile(bits, 0.995)), bins=80)
-    axes.axvline(threshold, color=MUTED, ls="--", lw=1)
-    axes.set(xlabel="score (bits)", ylabel="sequences")
-    return figure
+def adjacent_pairs(lattice: Lattice) -> NDArray[np.intp]:
+    """(pairs, 2): the nodes whose tiles share a side."""
+    return np.argwhere(np.triu(np.isclose(lattice.squared_distances, 1)))

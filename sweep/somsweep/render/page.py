@@ -1,42 +1,38 @@
-"""One self-contained HTML page, built block by block. It runs no script and fetches nothing."""
+"""One HTML file that can be sent on alone: it fetches nothing, and reads without its script."""
 
 import base64
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from html import escape
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from string import Template
 
-import jinja2
 import pandas as pd
-from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from somsweep.outputs import SIGNATURE, write_outputs
-from somsweep.render.figure_style import render
-from somsweep.render.table_formats import Layout, split_marks
-
-_PIXELS_PER_INCH = 100
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("somsweep.render"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
+from somsweep.render.drawing import Drawing, Figure
+from somsweep.render.escaping import visible
+from somsweep.render.figure_files import figure_file
+from somsweep.render.page_parts import (
+    Rich,
+    Table,
+    download_link,
+    figure_html,
+    file_stem,
+    picture,
+    text_html,
 )
-_TEMPLATES.filters["split_marks"] = split_marks
 
+MOST_BYTES = 5_000_000  # Small enough to mail.
+MOST_ROWS = 20_000  # Of one table; a browser is slow to sort more.
+_FILE_BYTES_PER_ROW = 100  # Attached files shrink in step with the tables, at this rate.
+_TEMPLATES = Path(__file__).with_name("templates")
 
-@dataclass(frozen=True, eq=False)
-class Image:
-    """An element for a table's cell. It is no string, which pandas could store as plain text."""
-
-    element: Markup
-
-    def __html__(self) -> Markup:
-        return self.element
+# HTML, or a function that gives it from the number of rows that a table may have.
+_Block = str | Callable[[int], str]
 
 
 class Page:
@@ -45,74 +41,134 @@ class Page:
     def __init__(self, title: str, subtitle: str = "") -> None:
         self.title, self.subtitle = title, subtitle
         self.figures: dict[str, Figure] = {}
-        self._blocks: list[dict[str, Any]] = []
+        self._blocks: list[_Block] = []
+        self._sections: list[str] = []
+        self._longest = 0  # In rows.
 
-    def _add(self, kind: str, **content: Any) -> None:
-        self._blocks.append({"kind": kind, **content})
+    def answer(self, finding: str, certainty: str = "", next_step: str = "") -> None:
+        """What the page opens with: the finding, how sure it is, and what to do next."""
+        paragraphs = f'<p class="finding">{text_html(finding)}</p>'
+        for label, text in {"How sure": certainty, "Next": next_step}.items():
+            paragraphs += f"<p><strong>{label}:</strong> {text_html(text)}</p>" if text else ""
+        self._blocks.append(f'<div class="answer">{paragraphs}</div>')
 
     def section(self, title: str) -> None:
         """A heading, which the page's contents list too."""
-        self._add("section", text=title, anchor=f"section-{len(self._blocks)}")
+        self._sections.append(title)
+        self._blocks.append(f'<h2 id="section-{len(self._sections)}">{text_html(title)}</h2>')
 
     def heading(self, title: str) -> None:
-        self._add("heading", text=title)
+        self._blocks.append(f"<h3>{text_html(title)}</h3>")
 
-    def text(self, text: str) -> None:
-        self._add("text", text=text)
+    def text(self, *sentences: str) -> None:
+        if paragraph := " ".join(filter(None, sentences)):
+            self._blocks.append(f"<p>{text_html(paragraph)}</p>")
 
     def notice(self, text: str) -> None:
         """Something that the reader must not miss."""
-        self._add("notice", text=text)
-
-    def findings(self, sentences: Sequence[str]) -> None:
-        """What the page shows, in a few large sentences."""
-        self._add("findings", sentences=sentences)
+        self._blocks.append(f'<p class="notice">{text_html(text)}</p>')
 
     def facts(self, facts: Mapping[str, object]) -> None:
         """A row of headline values, each over its label."""
-        self._add("facts", facts=facts)
+        self._pairs("facts", facts)
+
+    def definitions(self, meanings: Mapping[str, object]) -> None:
+        """Terms or settings, each beside its meaning or value."""
+        self._pairs("definitions", meanings)
+
+    def _pairs(self, style: str, pairs: Mapping[str, object]) -> None:
+        entries = "".join(
+            f"<div><dt>{text_html(name)}</dt><dd>{text_html(value)}</dd></div>"
+            for name, value in pairs.items()
+        )
+        self._blocks.append(f'<dl class="{style}">{entries}</dl>')
 
     def code(self, text: str) -> None:
-        self._add("code", text=text)
+        self._blocks.append(
+            f"<pre>{'<br>'.join(escape(visible(x)) for x in text.splitlines())}</pre>"
+        )
 
-    def table(self, frame: pd.DataFrame, *, title: str = "", notes: Sequence[str] = ()) -> None:
-        """A frame's columns, as `format_table` lays them out. A cell may hold an `image`."""
-        self._add("table", table=Layout.of(frame), title=title, notes=notes)
+    def table(
+        self,
+        shown: pd.DataFrame,
+        title: str,
+        *,
+        notes: Sequence[str] = (),
+        data: pd.DataFrame | None = None,
+        rest: str = "",
+        total: int | None = None,
+        legend: Mapping[str, str] | None = None,
+    ) -> None:
+        """A table to search, sort and save. A cell may hold a `Rich` value, such as a `logo`.
 
-    def image(self, figure: Figure, name: str, *, raster: bool = False) -> Image:
-        """A figure as an element, to put in a table's cell. It is saved under ``name``.
-
-        Use ``raster`` where a figure has many thousands of shapes.
+        ``data`` is saved as CSV in place of ``shown``, whose numbers may be rounded text. ``rest``
+        is a sentence that says where all rows are, should the page have no room for them; and
+        ``total`` is their number, if ``shown`` has only the first.
         """
-        stem = re.sub(r"[\W_]+", "-", name.lower(), flags=re.ASCII).strip("-")[:80]
-        self.figures[f"{len(self.figures) + 1:02}-{stem}"] = figure
-        format, media_type = ("png", "image/png") if raster else ("svg", "image/svg+xml")
-        data = base64.b64encode(render(figure, format)).decode()
-        width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
-        element = Markup('<img alt="{}" width="{}" src="data:{};base64,{}">')
-        return Image(element.format(name, width, media_type, data))
+        table = Table(shown, title, notes, data, rest, total or len(shown), legend or {})
+        self._longest = max(self._longest, len(shown))
+        self._blocks.append(table.html)
 
-    def figure(self, figure: Figure, name: str, caption: str = "", *, raster: bool = False) -> None:
-        self._add("figure", image=self.image(figure, name, raster=raster), caption=caption)
+    def figure(self, figure: Figure, name: str, caption: str = "") -> None:
+        self._blocks.append(figure_html(figure, name, caption, self._keep(figure, name)))
+
+    def logo(self, drawing: Drawing, name: str, consensus: str) -> Rich:
+        """A logo for a table's cell, which `write` saves with the figures."""
+        return picture(drawing, consensus, id_prefix=self._keep(Figure([drawing]), name))
+
+    def _keep(self, figure: Figure, name: str) -> str:
+        """Keep a figure for `write`, and return a prefix for its ids."""
+        number = len(self.figures) + 1
+        self.figures[f"{number:02}-{file_stem(name)}"] = figure
+        return f"f{number}"
+
+    def downloads(self, files: Iterable[tuple[str, str, str]], rest: str = "") -> None:
+        """Links that save files, from (label, file name, text). ``rest`` is as for `table`."""
+        listed = list(files)
+
+        def html(most_rows: int) -> str:
+            fitting = [file for file in listed if len(file[2]) <= _FILE_BYTES_PER_ROW * most_rows]
+            links = " ".join(download_link(*file) for file in fitting)
+            left_out = ", ".join(file[0] for file in listed if file not in fitting)
+            note = f" Too large for this page: {left_out}. {rest}" if left_out else ""
+            return f'<p class="save">{"Save " * bool(links)}{links}{text_html(note)}</p>'
+
+        longest = max((len(text) for *_, text in listed), default=0) // _FILE_BYTES_PER_ROW + 1
+        self._longest = max(self._longest, longest)
+        self._blocks.append(html)
 
     @contextmanager
-    def _inside(self, kind: str, **content: Any) -> Iterator[None]:
-        outer, self._blocks = self._blocks, []
+    def folded(self, summary: str) -> Iterator[None]:
+        """Blocks added inside ``with page.folded(...):`` show on a click, and always on paper."""
+        self._blocks.append(f"<details><summary>{text_html(summary)}</summary>")
         yield
-        inner, self._blocks = self._blocks, outer
-        self._add(kind, blocks=inner, **content)
+        self._blocks.append("</details>")
 
-    def row(self) -> AbstractContextManager[None]:
-        """Blocks added inside ``with page.row():`` stand side by side where there is room."""
-        return self._inside("row")
+    def html(self) -> bytes:
+        """The page, with its longest tables and files cut until it is within `MOST_BYTES`."""
+        rows = min(self._longest, MOST_ROWS)
+        while len(content := self._filled(rows).encode()) > MOST_BYTES and rows > 1:
+            rows = max(1, int(0.85 * rows * MOST_BYTES / len(content)))
+        return content
 
-    def folded(self, summary: str) -> AbstractContextManager[None]:
-        """Blocks added inside ``with page.folded(...):`` show when the summary is clicked."""
-        return self._inside("folded", text=summary)
-
-    def html(self) -> str:
-        return _TEMPLATES.get_template("page.html").render(
-            page=self, blocks=self._blocks, signature=SIGNATURE, version=version("somsweep")
+    def _filled(self, most_rows: int) -> str:
+        skeleton, style, script = (
+            (_TEMPLATES / f"page.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
+        )
+        return Template(skeleton).substitute(
+            signature=SIGNATURE,
+            title=escape(visible(self.title)),
+            subtitle=text_html(self.subtitle),
+            contents="".join(
+                f'<a href="#section-{number}">{text_html(title)}</a>'
+                for number, title in enumerate(self._sections, start=1)
+            ),
+            blocks="\n".join(b if isinstance(b, str) else b(most_rows) for b in self._blocks),
+            style=style,
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            version=version("somsweep"),
+            date=time.strftime("%Y-%m-%d %H:%M %Z"),
         )
 
     def write(self, path: Path, *, figures: str | None = None) -> Path:
@@ -120,9 +176,9 @@ class Page:
 
         Nothing is written if any of the files exists and is not one that somsweep wrote.
         """
-        files = {path.name: self.html().encode()}
+        files = {path.name: self.html()}
         if figures:
             for name, figure in self.figures.items():
-                files[f"{path.stem}-figures/{name}.{figures}"] = render(figure, figures)
+                files[f"{path.stem}-figures/{name}.{figures}"] = figure_file(figure, figures)
         write_outputs(path.parent, files)
         return path

@@ -1,37 +1,39 @@
-"""Sequence logos, and sites along sequences."""
+"""Sequence logos, and sites along a sequence."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
-from itertools import cycle
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection, PolyCollection
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.path import Path
-from matplotlib.textpath import TextPath
 from numpy.typing import ArrayLike
 
-from somsweep.render.figure_style import COLOURS, INK, MUTED, PAGE_WIDTH, shorten, styled
+from somsweep.render.colours import GREY, INK, MUTED
+from somsweep.render.drawing import (
+    LINE_HEIGHT,
+    PANEL_WIDTH,
+    Drawing,
+    Inset,
+    Letter,
+    Shape,
+    Text,
+    line,
+    shorten,
+    text_width,
+)
 
-_BASES = {"A": "#1a9850", "C": "#2166ac", "G": "#f0a202", "TU": "#d73027"}
-_RESIDUES = {"GSTYC": "#1a9850", "NQ": "#8e44ad", "KRH": "#2166ac", "DE": "#d73027"}
-_MOST_SHAPES = 1000  # More sites than this take less room as pixels.
-_SMALLEST_LETTER = 0.01  # Of the logo's height. Smaller ones cannot be seen, and only add bytes.
+_BASES = {"A": "#1a9850", "C": "#2b78cc", "G": "#f0a202", "TU": "#d73027"}
+_RESIDUES = {"GSTYC": "#1a9850", "NQ": "#a259c4", "KRH": "#2b78cc", "DE": "#d73027"}
+_SHORTEST_LETTER = 0.8  # Pixels. Shorter letters cannot be seen, and only add bytes.
+_NARROWEST_COLUMN, _WIDEST_COLUMN = 10, 26
+_TRACK_WIDTH, _TRACK_HEIGHT = 240, 16
 
 
-@cache
-def _glyph(letter: str) -> Path:
-    """A letter's outline, stretched to the unit square."""
-    outline = TextPath((0, 0), letter, prop=FontProperties(family="DejaVu Sans", weight="bold"))
-    points = np.asarray(outline.vertices)
-    drawn = points[outline.codes != Path.CLOSEPOLY]
-    unit = (points - drawn.min(axis=0)) / np.ptp(drawn, axis=0)
-    if letter == "I":  # At full width it would be a block.
-        unit[:, 0] = 0.35 + 0.3 * unit[:, 0]
-    return Path(unit, outline.codes)
+class Box(NamedTuple):
+    """A site to draw. It lies above the line on strand 1, below on -1, and across it on 0."""
+
+    start: int
+    end: int
+    strand: int
+    colour: str = GREY
 
 
 def letter_heights(matrix: ArrayLike) -> np.ndarray:
@@ -43,90 +45,82 @@ def letter_heights(matrix: ArrayLike) -> np.ndarray:
     return shares * (np.log2(counts.shape[1]) - entropy)
 
 
-def draw_logo(axes: Axes, matrix: ArrayLike, letters: str = "ACGT") -> None:
-    """Draw a (positions, letters) matrix on ``axes``, with positions counted from 1."""
-    heights, most = letter_heights(matrix), np.log2(len(letters))
+def small_logo(
+    matrix: ArrayLike, letters: str = "ACGT", *, column: float = 11, height: float = 36
+) -> Drawing:
+    """The letters of a (positions, letters) matrix, without axes. ``column`` is in pixels."""
+    heights = letter_heights(matrix) * height / np.log2(max(len(letters), 2))
     palette = _BASES if len(letters) <= 4 else _RESIDUES
     colour_of = {letter: colour for group, colour in palette.items() for letter in group}
-    paths, colours = [], []
-    for position, column in enumerate(heights, start=1):
-        order = np.argsort(column)
-        for index, top in zip(order, np.cumsum(column[order]), strict=True):
-            if (height := column[index]) >= _SMALLEST_LETTER * most:
-                glyph = _glyph(letters[index])
-                corner = np.array([position - 0.47, top - height])
-                paths.append(
-                    Path(corner + np.multiply(glyph.vertices, (0.94, height)), glyph.codes)
-                )
-                colours.append(colour_of.get(letters[index], INK))
-    axes.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
-    axes.set(xlim=(0.5, max(len(heights), 1) + 0.5), ylim=(0, most))
+    order = heights.argsort(axis=1, kind="stable")
+    stacked = np.take_along_axis(heights, order, axis=1)
+    seen = stacked >= _SHORTEST_LETTER
+    tops = height - stacked.cumsum(axis=1)
+    drawing = Drawing(column * max(len(heights), 1), height)
+    for position, index, top, size in zip(
+        *(part.tolist() for part in (seen.nonzero()[0], order[seen], tops[seen], stacked[seen])),
+        strict=True,
+    ):
+        letter, x = letters[index], (position + 0.03) * column
+        drawing.add(Letter(letter, x, top, 0.94 * column, size, colour_of.get(letter, INK)))
+    return drawing
 
 
-@styled
-def logo(matrix: ArrayLike, letters: str = "ACGT", *, small: bool = False) -> Figure:
-    """A logo as a figure. A ``small`` one has no axes: it fits a table's cell, and is quicker."""
-    positions = np.shape(matrix)[0]
-    if small:
-        figure = Figure((np.clip(0.14 * positions, 0.14, 4.5), 0.48), frameon=False)
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.set_axis_off()
-    else:
-        width = min(0.6 + 0.26 * positions, PAGE_WIDTH)
-        figure = Figure((width, 1.45))
-        axes = figure.add_axes((0.5 / width, 0.18, 1 - 0.6 / width, 0.76))
-        step = 1 if positions <= 24 else 5 * -(-positions // 100)
-        axes.set(xticks=range(step, positions + 1, step), ylabel="bits")
-        axes.set_yticks(range(int(np.log2(len(letters))) + 1))
-        axes.tick_params(axis="x", length=0)
-    figure.set_layout_engine("none")
-    draw_logo(axes, matrix, letters)
-    return figure
-
-
-def _boxes(sites: Any, shown: int, half_height: float, by_strand: bool) -> np.ndarray:
-    kept = np.asarray(sites["sequence"]) < shown
-    row, start, end, strand = (
-        np.asarray(sites[column], float)[kept] for column in ("sequence", "start", "end", "strand")
+def logo(matrix: ArrayLike, letters: str = "ACGT", *, title: str = "") -> Drawing:
+    """A logo with its scale in bits and its positions, counted from 1."""
+    positions, most_bits = np.shape(matrix)[0], np.log2(len(letters))
+    left, top, height = 38, LINE_HEIGHT + 10 if title else 10, 90
+    column = _column_width(positions, PANEL_WIDTH - left - 4)
+    bottom, right = top + height, left + column * positions
+    drawing = Drawing(max(right + 4, 1.15 * text_width(title)), bottom + LINE_HEIGHT + 2)
+    drawing.add(
+        Text(2, LINE_HEIGHT / 2, title, bold=True),
+        Text(8, top + height / 2, "bits", "middle", angle=90),
+        line((left - 2, top), (left - 2, bottom)),
+        Inset(left, top, small_logo(matrix, letters, column=column, height=height)),
     )
-    top = row - half_height * ((strand >= 0) | (not by_strand))
-    bottom = row + half_height * ((strand <= 0) | (not by_strand))
-    return np.array([(start, top), (end, top), (end, bottom), (start, bottom)]).transpose(2, 0, 1)
+    for bits in range(int(most_bits) + 1):
+        drawing.add(Text(left - 7, bottom - height * bits / most_bits, str(bits), "end", MUTED))
+    step = 1 if column > 1.25 * text_width(str(positions)) else 5
+    for position in range(step, positions + 1, step):
+        x = left + (position - 0.5) * column
+        drawing.add(Text(x, bottom + 11, str(position), "middle", MUTED))
+    return drawing
 
 
-@styled
-def site_map(
-    ids: Sequence[str],
-    lengths: ArrayLike,
-    tracks: Mapping[str, Any],
-    key: Any = None,
-    *,
-    limit: int = 40,
-) -> Figure:
-    """The first ``limit`` sequences as lines, with forward sites above and reverse ones below.
+def aligned_logos(rows: Sequence[tuple[str, ArrayLike, int]], letters: str = "ACGT") -> Drawing:
+    """Logos one under another, from (caption, matrix, offset), with aligned positions in line."""
+    first = min(offset for *_, offset in rows)
+    positions = max(offset + np.shape(matrix)[0] for _, matrix, offset in rows) - first
+    column, height = _column_width(positions, PANEL_WIDTH), 48
+    drawing = Drawing(max(PANEL_WIDTH, column * positions), 0)
+    for caption, matrix, offset in rows:
+        letters_drawn = small_logo(matrix, letters, column=column, height=height)
+        left, top = (offset - first) * column, drawing.height + LINE_HEIGHT + 2
+        drawing.add(
+            Text(2, drawing.height + LINE_HEIGHT / 2, shorten(caption, 54)),
+            Inset(left, top, letters_drawn),
+            line((left, top + height), (left + letters_drawn.width, top + height)),
+        )
+        drawing.height = top + height + 8
+    return drawing
 
-    Each track, and the answer ``key``, is an array of `SITE` or a frame with the same columns.
-    """
-    shown = min(len(ids), limit)
-    figure = Figure((PAGE_WIDTH, 0.95 + 0.19 * shown))
-    axes = figure.subplots()
-    axes.hlines(range(shown), 0, np.asarray(lengths)[:shown], color=MUTED, linewidth=0.6, zorder=2)
-    drawn: dict[str, PolyCollection] = {}
-    for (name, sites), colour in zip(tracks.items(), cycle(COLOURS)):
-        boxes = list(_boxes(sites, shown, 0.3, by_strand=True))
-        above = 2 + len(tracks) - len(drawn)  # The first track hides the others, not they it.
-        drawn[shorten(name, 40)] = PolyCollection(boxes, color=colour, linewidth=0.4, zorder=above)
-    if key is not None:
-        boxes = list(_boxes(key, shown, 0.42, by_strand=False))
-        drawn["known sites"] = PolyCollection(boxes, color="#c9cfd6", linewidth=1.2, zorder=1)
-    for collection in drawn.values():
-        axes.add_collection(collection)
-        collection.set_rasterized(len(collection.get_paths()) > _MOST_SHAPES)
-    which = f" (first {shown} of {len(ids):,} sequences)" if shown < len(ids) else ""
-    axes.set(xlabel=f"position{which}", ylim=(shown - 0.4, -0.6))
-    axes.margins(x=0.005)
-    axes.set_yticks(range(shown), [shorten(name) for name in ids[:shown]])
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-    figure.legend(drawn.values(), drawn.keys(), loc="outside upper right", ncols=4)
-    return figure
+
+def _column_width(positions: int, room: float) -> float:
+    return min(max(room / max(positions, 1), _NARROWEST_COLUMN), _WIDEST_COLUMN)
+
+
+def site_track(length: int, longest: int, boxes: Iterable[Box]) -> Drawing:
+    """One sequence as a line with its sites, on the scale at which ``longest`` fills the track."""
+    scale, middle = _TRACK_WIDTH / longest, _TRACK_HEIGHT // 2
+    drawing = Drawing(_TRACK_WIDTH, _TRACK_HEIGHT)
+    # Whole pixels, since a page may hold thousands of tracks.
+    drawing.add(Shape(f"M0 {middle}L{round(length * scale)} {middle}", stroke=MUTED))
+    for start, end, strand, colour in boxes:
+        left = round(start * scale)
+        right = max(round(end * scale), left + 2)
+        reach = middle - 2 if strand else middle
+        top, bottom = middle - reach * (strand >= 0), middle + reach * (strand <= 0)
+        outline = f"M{left} {top}L{right} {top}L{right} {bottom}L{left} {bottom}Z"
+        drawing.add(Shape(outline, colour))
+    return drawing

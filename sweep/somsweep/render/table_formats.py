@@ -19,8 +19,8 @@ MISSING = "-"
 INCOMPLETE, REFUSED = "*", "\N{DAGGER}"
 BEYOND_NOISE = "\N{DOUBLE DAGGER}"
 MARKS = INCOMPLETE + REFUSED + BEYOND_NOISE  # They hang to the right of a column of numbers.
-# A cell such as "0.77 / 0.81 (63/70)*", "[0.00, 0.05]" or "n/a".
-_NUMBER = re.compile(rf"(?:[-+\d.,%/\[\]() ]|(?<=\d)e|inf|n/a)*[{MARKS}]*")
+# A cell such as "0.77 / 0.81 (63/70)*", "[0.00, 0.05]", "3 of 20" or "n/a".
+_NUMBER = re.compile(rf"(?:[-+<>\d.,%/\[\]() ]|(?<=\d)(?:e| of | to )|inf|n/a)*[{MARKS}]*")
 _PAGE_ROWS, _PAGE_CHARACTERS = 38, 66  # What fits on a page of a plain LaTeX article.
 
 
@@ -47,8 +47,12 @@ class Layout:
 
     groups: list[tuple[str, int]]
     header: list[str]
-    rows: list[tuple[Any, ...]]
+    columns: list[list[Any]]
     numeric: list[bool]
+
+    @property
+    def rows(self) -> list[tuple[Any, ...]]:
+        return list(zip(*self.columns, strict=True))
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Layout":
@@ -57,7 +61,7 @@ class Layout:
         return cls(
             groups=[(visible(name), len(list(run))) for name, run in groupby(spanning)],
             header=[visible(name) for name in frame.columns.get_level_values(-1)],
-            rows=list(zip(*(cells for cells, _ in columns), strict=True)),
+            columns=[cells.tolist() for cells, _ in columns],
             numeric=[numeric for _, numeric in columns],
         )
 
@@ -102,7 +106,7 @@ def _pad(text: str, width: int, right: bool = False) -> str:
 
 def _text(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> str:
     table = Layout.of(frame)
-    columns = [list(column) for column in zip(table.header, *table.rows, strict=True)]
+    columns = [[name, *cells] for name, cells in zip(table.header, table.columns, strict=True)]
     for column, numeric in zip(columns, table.numeric, strict=True):
         if numeric and (hang := max(len(split_marks(cell)[1]) for cell in column)):
             column[:] = [cell + " " * (hang - len(split_marks(cell)[1])) for cell in column]

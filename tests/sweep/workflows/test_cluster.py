@@ -53,7 +53,7 @@ def test_cluster_finds_the_families_and_spreads_their_labels(folder, three_famil
     assert list(assignments["label"]) == [["<script>", "'=1+1", "a_b"][own] for own in classes]
     assert pd.read_csv(folder / "map/neurons.tsv", sep="\t")["sequences"].sum() == 60
     page = (folder / "map/report.html").read_text("utf-8")
-    assert "<script>" not in page
+    assert page.count("<script>") == 1, "only the page's own"
     assert "&lt;script&gt;" in page
     assert "blank (no known letter)" in page
 

@@ -1,13 +1,7 @@
 """Reports of sweeps of every shape, and what a real browser makes of them."""
 
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
-import matplotlib.image
 import numpy as np
 import pytest
 
@@ -16,67 +10,26 @@ from somcore.errors import InputError
 from somcore.lattice import Lattice
 from somcore.settings import map_shape
 from somsweep.problems.families import Placement
-from somsweep.render.figure_style import render
 from somsweep.render.page import Page
-from somsweep.render.sequence_figures import letter_heights, logo, site_map
 from somsweep.workflows.report import report
 from support import toys
-
-CHROMIUM = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
-
-# A report allows no script, so this page frames the reports and measures them from outside.
-INSPECTOR = """<body style="margin:0">{frames}<pre id="seen"></pre><script>
-onload = () => seen.textContent = JSON.stringify(Array.from(frames, (frame) => {{
-  const page = frame.document;
-  return {{
-    sections: Array.from(page.querySelectorAll("h2"), (heading) => heading.textContent),
-    text: page.body.textContent,
-    images: Array.from(page.images, (image) => image.naturalWidth),
-    active: page.querySelectorAll("script, link, b, [src]:not([src^='data:'])").length,
-    overflow: page.documentElement.scrollWidth - frame.innerWidth,
-  }};
-}}));
-</script>"""
+from support.browser import check_layout, chromium
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
-def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plain, tmp_path):
-    pages = [report(folder) for folder in (motifs, half_finished, keyless, plain)]
-    frames = "".join(
-        f'<iframe src="{page.as_uri()}" width="1080" height="900"></iframe>' for page in pages
-    )
-    (tmp_path / "inspector.html").write_text(INSPECTOR.format(frames=frames))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += "disable-component-update disable-sync allow-file-access-from-files dump-dom "
-    flags += "window-size=1100,1000" + " no-sandbox" * (
-        hasattr(os, "geteuid") and os.geteuid() == 0
-    )
-    paths = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'shot.png'}"]
-    command = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), *paths]
-    command.append((tmp_path / "inspector.html").as_uri())
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
-    seen = json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.S)[1]))
-
-    assert matplotlib.image.imread(tmp_path / "shot.png").std() > 0.02
-    for page, own in zip(pages, seen, strict=True):
-        assert page.stat().st_size < 5_000_000
-        assert len(own["images"]) >= 4
-        assert all(own["images"])
-        assert own["active"] == 0
-        assert own["overflow"] <= 0
-        assert not re.search(r"\bnan\b", own["text"])
-    full, half, no_key, users = seen
-    assert full["sections"] == [
-        *["Robustness", "Comparison", "Variance", "Agreement", "Motifs"],
-        *["Trained map", "Time", "Failures", "Provenance"],
-    ]
-    assert all(text in full["text"] for text in [*toys.AWKWARD[:3], "<b>lost</b> the thread"])
-    assert "108 of its 146 cells have no result" in half["text"]
-    assert "Too many cells are missing to judge the effect of k" in half["text"]
-    assert no_key["sections"][:2] == ["Agreement", "Motifs"]
-    assert "The mean is lowest at 0.01" in users["text"]
+def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plain):
+    pages, texts = [report(folder) for folder in (motifs, half_finished, keyless, plain)], []
+    with chromium() as browser:
+        tab = browser.new_page()
+        for page in pages:
+            tab.goto(page.as_uri())
+            check_layout(tab)
+            assert tab.locator("script, b").count() == 1
+            texts.append(tab.locator("main").text_content())
+    assert not re.search(r"\bnan\b", " ".join(texts))
+    full, half, _, users = texts
+    assert all(text in full for text in [*toys.AWKWARD[:3], "<b>lost</b> the thread"])
+    assert "108 of its 146 cells have no result" in half
+    assert "The mean is lowest at 0.01" in users
 
 
 def test_a_report_replaces_only_what_somsweep_wrote(printed, keyless, tmp_path):
@@ -118,7 +71,7 @@ def test_a_families_sweep_shows_accuracy_agreement_and_its_map(sweep, tmp_path):
     }
     entry = {"sequences": str(tmp_path / "f.fa"), "labels": str(tmp_path / "f.tsv")}
     page = report(sweep(axes, {"f": entry}, settings={"folds": 2})).read_text("utf-8")
-    for text in ("The mean accuracy is 1.000", "adjusted Rand index", 'alt="trained map"'):
+    for text in ("The mean accuracy is 1.000", "adjusted Rand index", "Items on each node"):
         assert text in page
 
 
@@ -136,25 +89,6 @@ def test_the_chosen_cell_is_shown(printed, keyless, tmp_path):
         "seed=2",
     )
     assert "map_size 3x3, k 10, seed 2; --cell" in (tmp_path / "report.html").read_text("utf-8")
-
-
-@pytest.mark.parametrize(
-    ("format", "start"), [("svg", b"<?xml"), ("pdf", b"%PDF"), ("png", b"\x89PNG")]
-)
-def test_figures_are_signed_and_take_names_as_text(format, start):
-    sites = {"sequence": [0], "start": [2], "end": [9], "strand": [-1]}
-    content = render(site_map(["$\\nonsense$", "\u4e2d"], [20, 30], {"_$\\x$": sites}), format)
-    assert content.startswith(start)
-    assert b"Made by somsweep" in content
-
-
-def test_a_logos_letters_are_as_tall_as_their_information():
-    heights = letter_heights([[8, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1], [0, 0, 0, 0]])
-    np.testing.assert_allclose(heights, [[2, 0, 0, 0], [0.5, 0.5, 0, 0], [0] * 4, [0] * 4])
-    (letters,) = logo(np.eye(20)[:3], "ACDEFGHIKLMNPQRSTVWY").axes[0].collections
-    assert [path.get_extents().y1 for path in letters.get_paths()] == pytest.approx(
-        [np.log2(20)] * 3, abs=0.01
-    )
 
 
 def anything(*, mean=0, value=0, flag=False, size=1, seed=0):

@@ -9,9 +9,10 @@ from somcore.families.family_map import FamilyMap
 from somcore.families.neurons import Neurons
 from somcore.formats.text import some_of
 from somcore.sequences import Sequences
-from somsweep.render import map_figures as figures
+from somsweep.render.drawing import Figure
 from somsweep.render.page import Page
-from somsweep.render.sequence_figures import letter_heights, logo
+from somsweep.render.sequence_figures import letter_heights, small_logo
+from somsweep.workflows.cluster import figures
 from somsweep.workflows.cluster.map_sizes import SizeSweep
 from somsweep.workflows.cluster.tables import cluster_table, commonest
 
@@ -40,27 +41,23 @@ def family_page(
             "method": method,
         }
     )
-    page.findings(_findings(assignments, sweep))
+    finding, *others = _findings(assignments, sweep)
+    page.answer(finding, " ".join(others))
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
         page.notice(f"Skipped records ({len(records.skipped):,}): {named}")
 
     page.section("Map")
+    maps = figures.Maps(lattice, neurons)
     page.figure(
-        figures.labelled_map(lattice, neurons),
-        "labelled map",
-        "Each cell is a neuron, with its number. Dark lines part the clusters, which are found "
-        "without labels. A pale neuron won no sequence.",
+        Figure([maps.by_cluster(), maps.by_count(), maps.by_distance(family_map.distances)]), "map"
     )
-    with page.row():
-        page.figure(figures.hits_map(lattice, neurons["sequences"].to_numpy()), "hits")
-        page.figure(
-            figures.distance_map(lattice, family_map.distances),
-            "distances",
-            "0 where two neurons like the same sequences; dark walls part families.",
-        )
+    if "given_label" in assignments:
+        panel, legend = maps.by_label()
+        page.figure(Figure([panel], legend), "labelled map")
     page.section("Clusters")
-    page.table(cluster_table(assignments))
+    page.table(cluster_table(assignments), "Clusters")
+    page.table(assignments, "Sequences", rest="assignments.tsv has them all.")
     if sweep:
         _sizes(page, sweep, assignments)
     _doubts(page, family_map, assignments)
@@ -99,6 +96,7 @@ def _sizes(page: Page, sweep: SizeSweep, assignments: pd.DataFrame) -> None:
     table = sweep.table(assignments["cluster"].to_numpy())
     page.table(
         table.rename(columns=lambda name: name.replace("_", " ")),
+        "Map sizes",
         notes=[
             "Means over seeds, each trained on four fifths of the sequences. The log likelihood is "
             "of the other fifth, in nats per letter. Agreement is the adjusted Rand index with the "
@@ -135,7 +133,7 @@ def _doubts(page: Page, family_map: FamilyMap, assignments: pd.DataFrame) -> Non
         if len(rows):
             with page.folded(f"{title}: {len(rows):,}"):
                 notes = ["The rest are in assignments.tsv."] * (len(rows) > _MOST_LISTED)
-                page.table(rows.head(_MOST_LISTED), notes=notes)
+                page.table(rows.head(_MOST_LISTED), title, notes=notes)
 
 
 def _neurons(page: Page, models: Neurons, neurons: pd.DataFrame, assignments: pd.DataFrame) -> None:
@@ -149,14 +147,14 @@ def _neurons(page: Page, models: Neurons, neurons: pd.DataFrame, assignments: pd
         width = min(_LOGO_COLUMNS, len(emissions))
         information = np.convolve(letter_heights(emissions).sum(axis=1), np.ones(width), "valid")
         first = int(information.argmax())
-        picture = logo(emissions[first : first + width], models.letters, small=True)
+        picture = small_logo(emissions[first : first + width], models.letters)
         row = shown.loc[number, ["neuron", "cluster", "sequences"]].to_dict()
         if "given_label" in assignments:
             row["given labels"] = commonest(members.get_group(number)["given_label"], 2)
         row[part] = f"{first + 1}-{first + width} of {len(emissions)}"
-        rows.append(row | {"emissions": page.image(picture, f"neuron {number}", raster=True)})
+        rows.append(row | {"emissions": page.logo(picture, f"neuron {number}", "")})
     notes = [f"Each logo shows a neuron's most conserved {part}; neurons.tsv has the consensus."]
     if len(shown) < len(used):
         notes.append(f"Only the {len(shown)} neurons with the most sequences are shown.")
     if rows:
-        page.table(pd.DataFrame(rows), notes=notes)
+        page.table(pd.DataFrame(rows), "Nodes", notes=notes)

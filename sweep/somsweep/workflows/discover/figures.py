@@ -1,56 +1,56 @@
-"""A motif beside the known ones that it matches, and its sites around the peaks' summits."""
-
-from collections.abc import Sequence
+"""Where a motif's sites lie, and which searches found it."""
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from somcore.motifs.known.matching import Match
-from somsweep.render.figure_style import COLOURS, MUTED, PAGE_WIDTH, shorten, styled
-from somsweep.render.sequence_figures import draw_logo
+from somsweep.render.charts import Axis, Chart, histogram
+from somsweep.render.colours import BLUE, FAINT
+from somsweep.render.drawing import Shape, box
 
-_ROW = 0.8  # Inches, as are the next two.
-_POSITION = 0.22
-_CAPTION = 2.3
-
-
-@styled
-def aligned_logos(name: str, matrix: ArrayLike, matches: Sequence[Match]) -> Figure:
-    """The motif's logo above those of its matches, with aligned positions in line."""
-    rows = [(shorten(name), np.asarray(matrix), 0)]
-    for match in matches:
-        strand = ", reversed" if match.strand < 0 else ""
-        caption = f"{shorten(match.label, 30)}\nE = {match.e_value:.1g}{strand}"
-        rows.append((caption, match.matrix, match.offset))
-    first = min(offset for *_, offset in rows)
-    last = max(offset + len(shown) for _, shown, offset in rows)
-    width = min(_CAPTION + _POSITION * (last - first), PAGE_WIDTH)
-    figure = Figure((width, _ROW * len(rows)))
-    figure.set_layout_engine("none")
-    left = _CAPTION / width
-    for row, (caption, shown, offset) in enumerate(rows, 1):
-        bottom = 1 - (row - 0.08) / len(rows)
-        axes = figure.add_axes((left, bottom, 0.995 - left, 0.84 / len(rows)))
-        draw_logo(axes, shown)
-        axes.hlines(0, 0.5, len(shown) + 0.5, color=MUTED, linewidth=0.6, clip_on=False)
-        axes.set_xlim(first - offset + 0.5, last - offset + 0.5)
-        axes.set_axis_off()
-        figure.text(0.005, bottom + 0.42 / len(rows), caption, va="center")
-    return figure
+_MOST_BARS = 24
+_LEAST_REACH = 50  # Bases on each side of the summit.
+_MANY_SITES = 300  # These fill twice as many bars.
 
 
-@styled
-def summit_histogram(distances: ArrayLike) -> Figure:
+def _bins(sites: int) -> int:
+    """An odd number, so that one bar lies at the centre."""
+    return 41 if sites >= _MANY_SITES else 21
+
+
+def summit_histogram(distances: ArrayLike) -> Chart:
     """Sites by distance from the summit. Those of the factor that was pulled down gather at 0."""
     distances = np.asarray(distances)
-    reach = max(np.abs(distances).max(initial=0), 50)
-    bins = 41 if len(distances) >= 200 else 21
-    figure = Figure((PAGE_WIDTH / 2, 1.9))
-    axes = figure.subplots()
-    axes.stairs(*np.histogram(distances, bins, (-reach, reach)), fill=True, color=COLOURS[0])
-    axes.axvline(0, color=MUTED, linewidth=0.6)
-    axes.set(xlabel="distance from the summit (bp)", ylabel="sites")
-    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    return figure
+    reach = max(np.abs(distances).max(initial=0), _LEAST_REACH)
+    across = Axis.of_numbers("distance from the summit (bases)", -reach, reach, whole=True)
+    chart = histogram(distances, _bins(len(distances)), across, "sites", title="Where it lies")
+    chart.mark_x(0)
+    return chart
+
+
+def position_histogram(sites: np.ndarray, lengths: np.ndarray) -> Chart:
+    """Sites by the position of their middles: in bases if all sequences are equally long."""
+    middles = (sites["start"] + sites["end"]) / 2
+    if lengths.min() == lengths.max():
+        across = Axis.of_numbers("position in the sequence (bases)", 0, lengths[0], whole=True)
+    else:
+        across = Axis.of_numbers("position along the sequence", 0, 1, percent=True)
+        middles = middles / lengths[sites["sequence"]]
+    return histogram(middles, _bins(len(sites)), across, "sites", title="Where it lies")
+
+
+def support_bars(shares: pd.Series) -> Chart:
+    """A bar for each (axis, label): the share of the searches with that setting that found it."""
+    shares = shares.iloc[:_MOST_BARS]
+    up = Axis.of_labels("", [f"{axis} {label}" for axis, label in shares.index], downwards=True)
+    across = Axis.of_numbers("", 0, 1, percent=True)
+    chart = Chart(
+        across, up, title="Searches that found it, by setting", plot_height=16 * len(shares)
+    )
+    for row, share in enumerate(shares):
+        top, bottom = chart.y([row - 0.36, row + 0.36])
+        chart.add(
+            Shape(box(chart.left, top, chart.right, bottom), FAINT),
+            Shape(box(chart.left, top, chart.x(share), bottom), BLUE, tip=f"{share:.0%}"),
+        )
+    return chart

@@ -70,7 +70,7 @@ def report(
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
     run_sections.overview(page, cube)
     if sentences := findings.sentences(study):
-        page.findings(sentences)
+        page.answer(sentences[0], " ".join(sentences[1:]))
     metric_sections.add(page, study)
     motif_sections.add(page, study, chosen)
     map_sections.add(page, cube, chosen)

@@ -1,213 +1,210 @@
-"""The figures of a sweep: a metric along axes and over two of them, variance shares, a map."""
+"""The figures of a sweep: a metric along each axis and over two, and shares of its variance."""
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from somsweep.analysis.variance import HIGHER, TIMES
-from somsweep.render.figure_style import COLOURS, FAINT, INK, PAGE_WIDTH, shorten, styled
-from somsweep.render.table_formats import decimals_for, format_number
+from somsweep.render.charts import Axis, Chart, add_colour_bar
+from somsweep.render.colours import FAINT, GREY, MUTED, PAPER, legible_on, nth_colour, shade
+from somsweep.render.drawing import (
+    Dot,
+    Figure,
+    Shape,
+    Text,
+    box,
+    line,
+    polygon,
+    polyline,
+    text_width,
+)
+from somsweep.render.table_formats import INCOMPLETE, decimals_for, format_number
 
 _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars.
-_MOST_IN_BAND = 1000
+_MOST_IN_BAND = 400
+_MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
+_DATASETS_PER_PANEL = 14
 
 
-def _panels(count: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
-    columns = 2 if count == 4 else min(count, 3)
-    rows = -(-count // columns)
-    figure = Figure((min(PAGE_WIDTH, 0.8 + 4.6 * columns), 0.3 + height * rows))
-    panels = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
-    for spare in panels[count:]:
-        spare.remove()
-    return figure, panels[:count]
+class Means(NamedTuple):
+    """Arrays of (methods, labels), from `mean_with_interval`."""
 
+    methods: list[str]
+    labels: list[object]
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    incomplete: np.ndarray
 
-def _label_ticks(axis: Any, labels: np.ndarray, room: int) -> None:
-    """Name as many labels as fit in ``room`` characters, slanting them if few would."""
-    names = [shorten(f"{x:.4g}" if isinstance(x, float) else x, 22) for x in labels.tolist()]
-    longest = max(map(len, names)) + 2
-    slanted = axis.axis_name == "x" and longest > 8 and longest * len(names) > room
-    fitting = 14 if slanted or axis.axis_name == "y" else room // longest
-    places = range(0, len(names), -(-len(names) // fitting))
-    style = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axis.set_ticks(places, [names[place] for place in places], **style)
-
-
-def _legend(figure: Figure, names: np.ndarray) -> None:
-    handles = [
-        Line2D([], [], color=colour, marker="o", markersize=7, linestyle="none")
-        for colour, _ in zip(cycle(COLOURS), names)
-    ]
-    labels = [shorten(name, 40) for name in names]
-    columns = int(figure.get_figwidth() * 11) // (max(map(len, labels)) + 6)
-    figure.legend(handles, labels, loc="outside upper right", ncols=columns, handletextpad=0.1)
-
-
-def _points(axes: Axes, places: np.ndarray, means: xr.Dataset, colour: str, flat: bool) -> None:
-    """Means with their intervals, hollow where cells are missing. ``flat`` lays them sideways."""
-    (axes.hlines if flat else axes.vlines)(
-        places, means["mean_low"], means["mean_high"], color=colour, linewidth=1.1
-    )
-    faces = np.where(means["missing"] + means["refused"] > 0, "white", colour)
-    x, y = (means["mean"], places) if flat else (places, means["mean"])
-    axes.scatter(x, y, s=24, facecolors=faces, edgecolors=colour, zorder=3)
-
-
-def _limits(means: Sequence[xr.Dataset]) -> tuple[float | None, float | None]:
-    """A range that shows every mean, and that no wide interval stretches past good sense."""
-    centres, lows, highs = (
-        np.concatenate([own[name].values.ravel() for own in means])
-        for name in ("mean", "mean_low", "mean_high")
-    )
-    if not np.isfinite(centres).any():
-        return None, None
-    least, most = np.nanmin(centres), np.nanmax(centres)
-    low, high = np.nanmin([least, *lows]), np.nanmax([most, *highs])
-    if least >= 0:
-        low = max(low, 0)
-        high = min(high, 1) if most <= 1 else high
-    margin = 0.05 * (high - low or abs(high) or 1)
-    return low - margin, high + margin
-
-
-@styled
-def profiles(means: Mapping[str, xr.Dataset], metric: str, constant: Mapping[str, Any]) -> Figure:
-    """A panel per axis, of `mean_with_interval`. ``constant`` names the methods that lack each."""
-    figure, panels = _panels(len(means), 2.7, sharey=True)
-    room = int(figure.get_figwidth() * 12) // min(len(panels), 3)
-    for axes, (axis, own) in zip(panels, means.items(), strict=True):
-        own = own.isel({axis: slice(None, None, -(-own.sizes[axis] // _MOST_IN_BAND))})
-        names, places = own["algorithm"].values, np.arange(own.sizes[axis])
-        for number, (name, colour) in enumerate(zip(names, cycle(COLOURS))):
-            line = own.isel(algorithm=number)
-            dashes = "--" if name in constant[axis] else "-"
-            if len(places) > _MOST_POINTS:
-                axes.plot(places, line["mean"], color=colour, lw=1.2, ls=dashes)
-                band = line["mean_low"], line["mean_high"]
-                axes.fill_between(places, *band, color=colour, alpha=0.2, linewidth=0)
-                lacking = (line["missing"] + line["refused"]).values > 0
-                _points(axes, places[lacking], line.isel({axis: lacking}), colour, flat=False)
-            else:
-                apart = (number - (len(names) - 1) / 2) * min(0.025 * len(places), 0.5 / len(names))
-                axes.plot(places + apart, line["mean"], color=colour, lw=1.2, ls=dashes)
-                _points(axes, places + apart, line, colour, flat=False)
-        _label_ticks(axes.xaxis, own[axis].values, room)
-        axes.set(xlabel=shorten(axis), xlim=(-0.4, len(places) - 0.6))
-        axes.grid(axis="y")
-        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            axes.set_ylabel(shorten(metric, 36))
-    panels[0].set_ylim(*_limits(list(means.values())))
-    if len(names) > 1:
-        _legend(figure, names)
-    return figure
-
-
-@styled
-def by_dataset(means: xr.Dataset, metric: str) -> Figure:
-    """A row per dataset, of `mean_with_interval`."""
-    names, places = means["algorithm"].values, np.arange(means.sizes["dataset"])
-    figure = Figure((PAGE_WIDTH, 0.9 + len(places) * (0.12 + 0.06 * min(len(names), 8))))
-    axes = figure.subplots()
-    for row in places[::2]:
-        axes.axhspan(row - 0.5, row + 0.5, color="#f5f7f9", linewidth=0, zorder=0)
-    for number, (_, colour) in enumerate(zip(names, cycle(COLOURS))):
-        apart = (number - (len(names) - 1) / 2) * 0.75 / len(names)
-        _points(axes, places + apart, means.isel(algorithm=number), colour, flat=True)
-    axes.set_yticks(places, [shorten(name) for name in means["dataset"].values])
-    axes.set(xlabel=shorten(metric, 60), xlim=_limits([means]), ylim=(len(places) - 0.5, -0.5))
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x")
-    if len(names) > 1:
-        _legend(figure, names)
-    return figure
-
-
-@styled
-def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure:
-    """A panel per method, of `Runs.mean` over two axes, all on one scale."""
-    means = means.transpose("algorithm", rows, columns)
-    height, width = means.sizes[rows], means.sizes[columns]
-    figure, panels = _panels(means.sizes["algorithm"], min(1.1 + 0.36 * height, 3.6), sharey=True)
-    room = int(figure.get_figwidth() * 11) // min(len(panels), 3)
-    values = means["value"].values
-    low, high, decimals = np.nanmin(values), np.nanmax(values), max(decimals_for(values) - 1, 0)
-    sampling = "none" if height * width <= 10_000 else "auto"  # "none" stores every cell.
-    for number, axes in enumerate(panels):
-        image = axes.imshow(
-            values[number], vmin=low, vmax=high, aspect="auto", interpolation=sampling
+    @classmethod
+    def of(cls, means: xr.Dataset, axis: str) -> Self:
+        mean, low, high, missing, refused = (
+            means.variables[name].transpose("algorithm", axis).values
+            for name in ("mean", "mean_low", "mean_high", "missing", "refused")
         )
-        missing = means["missing"].values[number] > 0
-        if height <= 10 and width * (len(format_number(high, decimals)) + 1) <= room:
-            for (y, x), value in np.ndenumerate(values[number]):
-                text = format_number(value, decimals) + ("*" if missing[y, x] else "")
-                colour = "white" if value - low > 0.6 * (high - low) else INK
-                axes.text(x, y, text, color=colour, size=7.5, ha="center", va="center")
-        elif missing.any():
-            ys, xs = np.nonzero(missing)
-            axes.scatter(xs, ys, 8, COLOURS[4], marker="*", linewidths=0, rasterized=True)
-        axes.set_facecolor(FAINT)
-        _label_ticks(axes.xaxis, means[columns].values, room)
-        _label_ticks(axes.yaxis, means[rows].values, room)
-        axes.set(title=shorten(means["algorithm"].values[number]), xlabel=shorten(columns))
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-    panels[0].set_ylabel(shorten(rows))
-    bar = figure.colorbar(image, ax=panels, label=shorten(metric, 22), pad=0.02, aspect=14)
-    bar.outline.set_visible(False)
-    return figure
+        methods, labels = (means.variables[name].values.tolist() for name in ("algorithm", axis))
+        return cls(methods, labels, mean, low, high, missing + refused > 0)
+
+    def at(self, labels: slice) -> "Means":
+        arrays = (self.mean, self.low, self.high, self.incomplete)
+        return Means(self.methods, self.labels[labels], *(array[:, labels] for array in arrays))
 
 
-@styled
-def variance_bars(shares: xr.Dataset) -> Figure:
-    """A stacked bar per method, of `variance_shares`, with all interactions as one."""
-    table = pd.DataFrame(shares["share"].to_pandas())
-    table = table.groupby(
-        lambda t: "interactions" if TIMES in t or t == HIGHER else t, sort=False
-    ).sum()
-    figure = Figure((PAGE_WIDTH, 0.85 + 0.36 * table.shape[1]))
-    axes = figure.subplots()
-    left, handles, colours = np.zeros(table.shape[1]), [], cycle(COLOURS)
-    for term, row in table.iterrows():
-        colour = {"seed": "#c9cfd6", "interactions": "#66717e"}.get(str(term)) or next(colours)
-        bars = axes.barh(range(len(row)), row, 0.72, left, color=colour, edgecolor="white")
-        handles.append(bars[0])
-        texts = [f"{share:.0%}" if share >= 0.04 else "" for share in row]
-        ink = INK if term == "seed" else "white"
-        axes.bar_label(bars, texts, label_type="center", color=ink, fontsize=8)
-        left += row.to_numpy()
-    marks = np.where(shares["cells"] < shares["planned"], "*", "")
-    names = [shorten(name) + mark for name, mark in zip(table.columns, marks, strict=True)]
-    axes.set_yticks(range(len(names)), names)
-    axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-    figure.legend(
-        handles, [shorten(t, 16) for t in table.index], loc="outside upper right", ncols=7
+def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
+    """A range that shows every mean, and that no wide interval stretches past good sense."""
+    centres = np.concatenate([part.mean.ravel() for part in means])
+    if not np.isfinite(centres).any():
+        return Axis.of_numbers(title, 0, 1)
+    ends = np.concatenate(
+        [centres, *(end.ravel() for part in means for end in (part.low, part.high))]
     )
-    return figure
+    low, high = np.nanmin(ends), np.nanmax(ends)
+    if np.nanmin(centres) >= 0:
+        low = max(low, 0)
+        high = min(high, 1) if np.nanmax(centres) <= 1 else high
+    margin = 0.05 * (high - low or abs(high) or 1)
+    return Axis.of_numbers(title, low - margin, high + margin)
 
 
-@styled
-def trained_map(layers: Mapping[str, np.ndarray], marked: Mapping[int, str]) -> Figure:
-    """A panel per (rows, columns) array of the nodes' values, with some nodes ``marked``."""
-    figure, panels = _panels(len(layers), 3.3)
-    for axes, (title, values) in zip(panels, layers.items(), strict=True):
-        image = axes.imshow(np.ma.masked_invalid(values), interpolation="none")
-        for node, text in marked.items():
-            row, column = divmod(node, values.shape[1])
-            ring = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": COLOURS[4]}
-            axes.text(column, row, text, size=7, ha="center", va="center", bbox=ring)
-        axes.set(title=title, xticks=[], yticks=[])
-        axes.spines[:].set_visible(True)
-        bar = figure.colorbar(image, ax=axes, shrink=0.85, ticks=MaxNLocator(5))
-        bar.outline.set_visible(False)
-    return figure
+def _legend(methods: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
+    return {method: colours[method] for method in methods} if len(methods) > 1 else {}
+
+
+def _add_points(
+    chart: Chart, means: Means, row: int, places: np.ndarray, colour: str, *, sideways: bool = False
+) -> None:
+    """One method's means with their intervals, hollow where runs are missing."""
+
+    def point(place: float, value: float) -> tuple[float, float]:
+        return (chart.x(value), chart.y(place)) if sideways else (chart.x(place), chart.y(value))
+
+    for at in np.flatnonzero(np.isfinite(means.mean[row])):
+        mean, low, high = means.mean[row, at], means.low[row, at], means.high[row, at]
+        tip = f"{means.methods[row]}, {means.labels[at]}: {mean:.4g}"
+        if np.isfinite(low):
+            chart.add(line(point(places[at], low), point(places[at], high), colour, 1.3))
+            tip += f" ({low:.4g} to {high:.4g})"
+        fill = PAPER if means.incomplete[row, at] else colour
+        chart.add(Dot(*point(places[at], mean), 3.8, fill, colour, tip))
+
+
+def _add_band(chart: Chart, means: Means, row: int, colour: str) -> None:
+    known = np.flatnonzero(np.isfinite(means.low[row]))
+    if len(known):
+        upper, lower = (
+            np.column_stack([chart.x(known), chart.y(end[row, known])]).tolist()
+            for end in (means.high, means.low)
+        )
+        chart.add(Shape(polygon(upper + lower[::-1]), colour, opacity=0.2))
+    for at in np.flatnonzero(means.incomplete[row] & np.isfinite(means.mean[row])):
+        chart.add(Dot(chart.x(at), chart.y(means.mean[row, at]), 2.5, PAPER, colour))
+
+
+def profile(
+    means: Means, axis: str, up: Axis, colours: Mapping[str, str], constant: Collection[str] = ()
+) -> Chart:
+    """A line for each method along an axis, dashed for those that are ``constant`` along it."""
+    means = means.at(slice(None, None, -(-len(means.labels) // _MOST_IN_BAND)))
+    chart = Chart(Axis.of_labels(axis, means.labels), up)
+    count, as_band = len(means.methods), len(means.labels) > _MOST_POINTS
+    step = 0 if as_band else min(0.03 * len(means.labels), 0.5 / count)
+    for row, method in enumerate(means.methods):
+        places = np.arange(len(means.labels)) + (row - (count - 1) / 2) * step
+        if (known := np.isfinite(means.mean[row])).any():
+            path = polyline(
+                zip(chart.x(places[known]), chart.y(means.mean[row, known]), strict=True)
+            )
+            chart.add(Shape(path, stroke=colours[method], width=1.4, dashed=method in constant))
+        if as_band:
+            _add_band(chart, means, row, colours[method])
+        else:
+            _add_points(chart, means, row, places, colours[method])
+    return chart
+
+
+def profiles(
+    means: Mapping[str, Means],
+    metric: str,
+    colours: Mapping[str, str],
+    constant: Mapping[str, Collection[str]],
+) -> Figure:
+    """A `profile` for each axis, all on one scale."""
+    up = _metric_axis(metric, list(means.values()))
+    panels = [profile(along, axis, up, colours, constant[axis]) for axis, along in means.items()]
+    return Figure(panels, _legend(next(iter(means.values())).methods, colours))
+
+
+def by_dataset(means: Means, metric: str, colours: Mapping[str, str]) -> Figure:
+    """A row for each dataset, with a point for each method."""
+    across, count = _metric_axis(metric, [means]), len(means.methods)
+    per_panel = -(-len(means.labels) // -(-len(means.labels) // _DATASETS_PER_PANEL))
+    panels = []
+    for first in range(0, len(means.labels), per_panel):
+        part = means.at(slice(first, first + per_panel))
+        rows = np.arange(len(part.labels))
+        up = Axis.of_labels("", part.labels, downwards=True)
+        chart = Chart(across, up, plot_height=len(rows) * (14 + 7 * min(count, 8)))
+        for y in chart.y(rows[1:] - 0.5):
+            chart.add(line((chart.left, y), (chart.right, y), FAINT))
+        for row, method in enumerate(part.methods):
+            places = rows + (row - (count - 1) / 2) * 0.75 / count
+            _add_points(chart, part, row, places, colours[method], sideways=True)
+        panels.append(chart)
+    return Figure(panels, _legend(means.methods, colours))
+
+
+def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure:
+    """A panel for each method, of `Runs.mean` over two axes, all on one scale."""
+    every = {
+        axis: slice(None, None, -(-means.sizes[axis] // _MOST_TILES)) for axis in (rows, columns)
+    }
+    means = means.isel(every).transpose("algorithm", rows, columns)
+    values, incomplete = means["value"].values, means["missing"].values > 0
+    low, high = np.nanmin(values), np.nanmax(values)
+    decimals = max(decimals_for(values) - 1, 0)
+    across = Axis.of_labels(columns, means[columns].values.tolist())
+    up = Axis.of_labels(rows, means[rows].values.tolist(), downwards=True)
+    panels = []
+    for number, method in enumerate(means["algorithm"].values):
+        chart = Chart(across, up, title=method, plot_height=min(34 * means.sizes[rows], 300))
+        xs = chart.x(np.arange(means.sizes[columns] + 1) - 0.5).tolist()
+        ys = chart.y(np.arange(means.sizes[rows] + 1) - 0.5).tolist()
+        widest = max(text_width(format_number(end, decimals) + INCOMPLETE) for end in (low, high))
+        has_room = widest < xs[1] - xs[0] and ys[1] - ys[0] > 15
+        for (row, column), value in np.ndenumerate(values[number]):
+            fill = FAINT if np.isnan(value) else shade((value - low) / (high - low or 1))
+            chart.add(Shape(box(xs[column], ys[row], xs[column + 1], ys[row + 1]), fill, PAPER))
+            text = format_number(value, decimals) * has_room + INCOMPLETE * bool(
+                incomplete[number, row, column]
+            )
+            if text:
+                middle = (xs[column] + xs[column + 1]) / 2, (ys[row] + ys[row + 1]) / 2
+                chart.add(
+                    Text(*middle, text, "middle", MUTED if fill == FAINT else legible_on(fill))
+                )
+        add_colour_bar(chart, format_number(low, decimals), format_number(high, decimals), metric)
+        panels.append(chart)
+    return Figure(panels)
+
+
+def share_bars(shares: pd.DataFrame, greys: Sequence[str]) -> Figure:
+    """A stacked bar for each column of shares. The rows named in ``greys`` are no settings."""
+    coloured = [source for source in shares.index if source not in greys]
+    colours = {source: nth_colour(n) for n, source in enumerate(coloured)}
+    colours |= {
+        s: grey for s, grey in zip(greys, ("#6b7683", GREY), strict=False) if s in shares.index
+    }
+    up = Axis.of_labels("", shares.columns, downwards=True)
+    across = Axis.of_numbers("share of the variance", 0, 1, percent=True)
+    chart = Chart(across, up, plot_height=32 * shares.shape[1], width=440)
+    for row, (_, column) in enumerate(shares.reindex(list(colours)).fillna(0).items()):
+        edges = chart.x(np.append(0, column.cumsum()))
+        top, middle, bottom = chart.y([row - 0.38, row, row + 0.38])
+        for (source, share), left, right in zip(column.items(), edges, edges[1:], strict=False):
+            colour, text = colours[source], f"{share:.0%}"
+            chart.add(Shape(box(left, top, right, bottom), colour, PAPER, tip=f"{source}: {text}"))
+            if text_width(text) + 4 < right - left:
+                chart.add(Text((left + right) / 2, middle, text, "middle", legible_on(colour)))
+    return Figure([chart], colours)

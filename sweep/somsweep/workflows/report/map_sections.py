@@ -8,9 +8,9 @@ from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.robustness import setting_axes
 from somsweep.engine.store.cube import cell_axes, methods_of, rows
 from somsweep.engine.store.packing import Status
-from somsweep.render.map_figures import hits_map
+from somsweep.render.drawing import Figure
+from somsweep.render.map_figures import MapDrawing
 from somsweep.render.page import Page
-from somsweep.workflows.report.figures import trained_map
 from somsweep.workflows.report.metric_sections import show
 from somsweep.workflows.tables.query import query_table
 
@@ -68,20 +68,20 @@ def _trained_map(page: Page, cell: xr.Dataset) -> None:
     if has_results(cell, "motifs"):
         nodes = rows(cell, "neuron")
         titles = {"hits": "k-mers per node", "score": "node's score"}
-        layers = {
-            title: nodes[column].to_numpy().reshape(shape) for column, title in titles.items()
-        }
+        panels = [MapDrawing(Lattice(*shape), title) for title in titles.values()]
         ranked = cell["node"].to_series().dropna()[:10][::-1]  # The best is drawn last.
-        figure = trained_map(layers, {int(node): str(rank + 1) for rank, node in ranked.items()})
+        for panel, column in zip(panels, titles, strict=True):
+            panel.fill_by_value(nodes[column])
+            panel.ring({int(node): str(rank + 1) for rank, node in ranked.items()})
         caption += " Circles give the ranks of the candidates, from 1."
     elif has_results(cell, "families"):
         settings = methods_of(cell)[cell["algorithm"].item()]["settings"]
         kind = cell["lattice"].item() if "lattice" in cell.coords else settings.get("lattice")
         lattice = Lattice(*shape, hexagonal=kind != "rectangular")
-        figure = hits_map(
-            lattice, np.bincount(rows(cell, "item")["neuron"], minlength=len(lattice))
-        )
+        hits = np.bincount(rows(cell, "item")["neuron"], minlength=len(lattice))
+        panels = [MapDrawing(lattice, "Items on each node")]
+        panels[0].write(dict(enumerate(map(str, hits))), panels[0].fill_by_value(hits))
     else:
         return
     page.section("Trained map")
-    page.figure(figure, "trained map", caption)
+    page.figure(Figure(panels), "trained map", caption)

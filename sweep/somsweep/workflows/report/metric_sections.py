@@ -11,6 +11,7 @@ from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.engine.store.cube import cell_axes
 from somsweep.render.annotated_table import ResultTable, listing
+from somsweep.render.colours import colours_of
 from somsweep.render.page import Page
 from somsweep.workflows.report import figures as sweep_figures
 from somsweep.workflows.report.study import Study
@@ -58,7 +59,9 @@ def show_profiles(page: Page, runs: Mapping[str, Runs], label: str) -> None:
         caption.append(f"Along {listing(pooled)}, each run pools the candidates of all k.")
     if "k" in runs:
         caption += width_note(runs["k"].labels["k"])
-    figure = sweep_figures.profiles(means, label, constant)
+    along = {axis: sweep_figures.Means.of(own, axis) for axis, own in means.items()}
+    colours = colours_of(next(iter(along.values())).methods)
+    figure = sweep_figures.profiles(along, label, colours, constant)
     page.figure(figure, f"{label} by {listing(runs)}", " ".join(caption))
 
 
@@ -84,7 +87,11 @@ def _variance(page: Page, shares: xr.Dataset) -> None:
     caption = "Each source's share of the variance between cells. Axes are net of seed noise."
     if (shares["cells"] < shares["planned"]).any():
         caption += " An asterisk marks a method with cells missing."
-    page.figure(sweep_figures.variance_bars(shares), "Variance shares", caption)
+    page.figure(
+        sweep_figures.share_bars(pd.DataFrame(shares["share"].to_pandas()), ["seed"]),
+        "Variance shares",
+        caption,
+    )
     with page.folded("Every term, with counts"):
         show(page, tabulate_shares(shares))
 
@@ -131,7 +138,8 @@ def _datasets(page: Page, study: Study) -> None:
     caption = _caption([means])
     if count > _MOST_DATASETS:
         caption.append(f"The first {_MOST_DATASETS} of {count:,} datasets.")
-    figure = sweep_figures.by_dataset(means.isel(dataset=slice(_MOST_DATASETS)), label)
+    shown = sweep_figures.Means.of(means, "dataset").at(slice(_MOST_DATASETS))
+    figure = sweep_figures.by_dataset(shown, label, colours_of(shown.methods))
     page.figure(figure, f"{label} by dataset", " ".join(caption))
 
 
@@ -154,6 +162,5 @@ def _arrays(cube: xr.Dataset) -> dict[str, str]:
 def _curves(page: Page, study: Study) -> None:
     if arrays := list(_arrays(study.cube).items())[:_MOST_CURVES]:
         page.section("Curves")
-        with page.row():
-            for name, dimension in arrays:
-                show_profiles(page, {free_name(dimension): Runs.of(study.cube, name, None)}, name)
+        for name, dimension in arrays:
+            show_profiles(page, {free_name(dimension): Runs.of(study.cube, name, None)}, name)

@@ -9,9 +9,10 @@ import xarray as xr
 from somsweep.analysis.leading_motifs import Leader, leaders
 from somsweep.analysis.problems import methods_solving
 from somsweep.engine.store.cube import rows
-from somsweep.render.figure_style import shorten
+from somsweep.render.colours import GREY, colours_of
 from somsweep.render.page import Page
-from somsweep.render.sequence_figures import logo, site_map
+from somsweep.render.page_parts import lines, picture
+from somsweep.render.sequence_figures import Box, site_track, small_logo
 from somsweep.workflows.report.map_sections import cell_name
 from somsweep.workflows.report.metric_sections import show
 from somsweep.workflows.report.study import Study
@@ -19,6 +20,8 @@ from somsweep.workflows.tables.agreement import tabulate_agreement
 
 _MOST_LOGOS = 60
 _MOST_SITE_MAPS = 2
+_MOST_SEQUENCES = 300
+_MOST_SITES = 12  # Of one motif in one sequence.
 
 
 def add(page: Page, study: Study, cell: xr.Dataset | None) -> None:
@@ -58,7 +61,7 @@ def _describe(page: Page, leader: Leader) -> dict[str, Any]:
     row = {
         "dataset": dataset,
         "algorithm": method,
-        "motif": page.image(logo(matrix, small=True), name, raster=len(matrix) > 24),
+        "motif": page.logo(small_logo(matrix), name, leader.consensus),
         "first in cells": f"{leader.count}/{leader.done}",
         "sites": len(leader.sites),
     }
@@ -68,17 +71,42 @@ def _describe(page: Page, leader: Leader) -> dict[str, Any]:
 
 
 def _sites(page: Page, leading: list[Leader]) -> None:
+    """A table of one dataset's sequences, with the known sites and those of the leading motifs."""
     cell = leading[0].cell
-    dataset, inputs = cell["dataset"].item(), rows(cell, "input")
-    tracks = {
-        f"{number}. {shorten(own.consensus, 23)} ({own.count}/{own.done})": own.sites
-        for number, own in enumerate(leading, start=1)
-    }
-    key = rows(cell, "key") if cell.get("key_count", 0) > 0 else None
-    page.heading(f"Sites in {dataset}")
-    page.figure(
-        site_map(list(inputs["id"]), inputs["length"], tracks, key, limit=30),
-        f"sites {dataset}",
-        f"The leading motifs of {cell['algorithm'].item()}, with the cells in which each comes "
-        "first. Sites on the forward strand lie above the line, and those on the reverse below.",
+    inputs = rows(cell, "input")
+    names = [
+        f"motif {number}, {leader.consensus}" for number, leader in enumerate(leading, start=1)
+    ]
+    colours = colours_of(names)
+    tracks = {name: leader.sites for name, leader in zip(names, leading, strict=True)}
+    if cell.get("key_count", 0) > 0:
+        tracks["known sites"], colours["known sites"] = rows(cell, "key").assign(strand=0), GREY
+    lengths = inputs["length"][:_MOST_SEQUENCES].tolist()
+    boxes: list[list[Box]] = [[] for _ in lengths]
+    positions = {}
+    for name, sites in tracks.items():
+        listed: list[list[str]] = [[] for _ in lengths]
+        for row, start, end, strand in (
+            sites[["sequence", "start", "end", "strand"]].to_numpy(int).tolist()
+        ):
+            if row < len(lengths) and len(listed[row]) < _MOST_SITES:
+                boxes[row].insert(0, Box(start, end, strand, colours[name]))  # The first on top.
+                listed[row].append(f"{start + 1}-{end}" + {1: " (+)", -1: " (-)", 0: ""}[strand])
+        positions[name.partition(",")[0]] = [lines(texts) for texts in listed]
+    longest = max(lengths)
+    drawn = [
+        picture(site_track(length, longest, found))
+        for length, found in zip(lengths, boxes, strict=True)
+    ]
+    table = {"sequence": inputs["id"][: len(lengths)].tolist(), f"map of {longest:,} bases": drawn}
+    page.table(
+        pd.DataFrame(table | positions),
+        f"Sites that {cell['algorithm'].item()} finds in {cell['dataset'].item()}",
+        notes=[
+            "Positions count from 1 and include both ends. A site on the forward strand is drawn "
+            f"above the line, and one on the reverse below. At most {_MOST_SITES} are shown."
+        ],
+        rest="`somsweep export sites` has every site.",
+        total=len(inputs),
+        legend=colours,
     )

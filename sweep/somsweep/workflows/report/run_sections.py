@@ -12,7 +12,7 @@ from somsweep.engine.progress import duration
 from somsweep.engine.store.cube import cell_axes, methods_of
 from somsweep.engine.store.packing import Status
 from somsweep.render.annotated_table import listing
-from somsweep.render.figure_style import shorten
+from somsweep.render.drawing import shorten
 from somsweep.render.page import Page
 from somsweep.workflows.report.metric_sections import MOST_ROWS, show_profiles
 from somsweep.workflows.report.study import MOST_AXES
@@ -105,7 +105,7 @@ def _failures(page: Page, cube: xr.Dataset) -> None:
     if causes:
         page.section("Failures")
         note = f"Up to {_MOST_CAUSES} reasons a method; `somsweep export cells` has every cell's."
-        page.table(pd.DataFrame(causes), notes=[note])
+        page.table(pd.DataFrame(causes), "Failures", notes=[note])
 
 
 def _provenance(page: Page, cube: xr.Dataset) -> None:
@@ -139,7 +139,7 @@ def _provenance(page: Page, cube: xr.Dataset) -> None:
     ]
     if files:
         with page.folded("Input files"):
-            page.table(pd.DataFrame(files[: 10 * MOST_ROWS]))
+            page.table(pd.DataFrame(files[: 10 * MOST_ROWS]), "Input files")
     with page.folded("The spec, as resolved"):
         spec = json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False)
         page.code(

@@ -3,7 +3,6 @@ import pytest
 
 from somcore.motifs.files import Motif
 from somcore.motifs.known.matching import KnownMotifs
-from somsweep.workflows.discover.figures import aligned_logos, summit_histogram
 
 
 def columns(count, seed):
@@ -35,16 +34,3 @@ def test_a_collection_of_one_tells_a_match_from_none():
     alone = KnownMotifs([Motif("only", columns(10, 0))])
     assert alone.matches(columns(10, 0))[0].p_value < 1e-9
     assert alone.matches(columns(10, 1)) == []
-
-
-def test_logos_line_up(known):
-    query = known.motifs[10].matrix[3:12]
-    ours, theirs = aligned_logos("$x", query, known.matches(query, top=1)).axes
-    assert ours.transData.transform((1, 0))[0] == pytest.approx(
-        theirs.transData.transform((4, 0))[0]
-    )
-
-
-def test_the_histogram_holds_every_site():
-    (steps,) = summit_histogram([-400, 0, 0.5, 400]).axes[0].patches
-    assert steps.get_data().values.sum() == 4

@@ -1,0 +1,83 @@
+"""The map of a ``cluster`` run, and how well the sequences fit it."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from somcore.lattice import Lattice
+from somsweep.render.charts import Axis, histogram
+from somsweep.render.colours import FAINT, GREY, colours_of, nth_colour
+from somsweep.render.drawing import Figure
+from somsweep.render.map_figures import MapDrawing, adjacent_pairs
+
+_MOST_LABEL_COLOURS = 20
+_SCORE_BINS = 60
+_SCORES_SHOWN = 0.995  # A few very long sequences would squeeze all the others into one bar.
+
+
+def cluster_colour(cluster: int) -> str:
+    return nth_colour(cluster) if cluster >= 0 else GREY
+
+
+class Maps:
+    """Views of one map. All have the clusters' borders and numbers, so they can be compared."""
+
+    def __init__(self, lattice: Lattice, nodes: pd.DataFrame) -> None:
+        self._lattice, self._nodes = lattice, nodes
+        self._used = (nodes["sequences"] > 0).to_numpy()
+        self._clusters = nodes["cluster"].to_numpy()
+        self._tips = [
+            f"node {node}: cluster {cluster}, {count:,} sequences"
+            for node, (cluster, count) in enumerate(
+                zip(self._clusters, nodes["sequences"], strict=True)
+            )
+        ]
+
+    def by_cluster(self) -> MapDrawing:
+        return self._coloured("Clusters", list(map(cluster_colour, self._clusters)))
+
+    def by_label(self) -> tuple[MapDrawing, dict[str, str]]:
+        """The map, and the colour of each label."""
+        sizes = self._nodes[self._used].groupby("label")["sequences"].sum()
+        names = sizes.sort_values(ascending=False, kind="stable").index
+        legend = colours_of(names[:_MOST_LABEL_COLOURS])
+        colours = [legend.get(label, GREY) for label in self._nodes["label"]]
+        if others := len(names) - len(legend):
+            legend[f"{others:,} other labels"] = GREY
+        return self._coloured("Your labels", colours), legend
+
+    def by_count(self) -> MapDrawing:
+        return self._shaded("Sequences on each node", self._nodes["sequences"].to_numpy())
+
+    def by_distance(self, distances: NDArray[np.float64]) -> MapDrawing:
+        """The U-matrix: each node's mean distance from those next to it."""
+        pairs = adjacent_pairs(self._lattice)
+        totals = np.bincount(pairs.ravel(), distances[tuple(pairs.T)].repeat(2), len(self._lattice))
+        neighbours = np.bincount(pairs.ravel(), minlength=len(self._lattice))
+        return self._shaded("Difference from neighbouring nodes", totals / neighbours.clip(1))
+
+    def _coloured(self, title: str, colours: list[str]) -> MapDrawing:
+        drawing, fills = (
+            MapDrawing(self._lattice, title),
+            np.where(self._used, colours, FAINT).tolist(),
+        )
+        drawing.fill(fills, self._tips)
+        return self._numbered(drawing, fills)
+
+    def _shaded(self, title: str, values: np.ndarray) -> MapDrawing:
+        drawing = MapDrawing(self._lattice, title)
+        return self._numbered(drawing, drawing.fill_by_value(values, self._tips))
+
+    def _numbered(self, drawing: MapDrawing, fills: list[str]) -> MapDrawing:
+        drawing.outline_groups(self._clusters)
+        drawing.write(
+            {int(node): str(self._clusters[node]) for node in np.flatnonzero(self._used)}, fills
+        )
+        return drawing
+
+
+def score_histogram(bits: NDArray[np.float64], threshold: float) -> Figure:
+    ends = min(bits.min(), threshold), max(np.quantile(bits, _SCORES_SHOWN), threshold)
+    chart = histogram(bits, _SCORE_BINS, Axis.of_numbers("score (bits)", *ends), "sequences")
+    chart.mark_x(threshold)
+    return Figure([chart])

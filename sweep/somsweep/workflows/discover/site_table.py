@@ -1,0 +1,71 @@
+"""The page's table of sequences, with each one's sites drawn and listed."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from somsweep.render.page import Page
+from somsweep.render.page_parts import lines, picture
+from somsweep.render.sequence_figures import Box, site_track
+from somsweep.workflows.discover.result import Discovery
+
+_MOST_SEQUENCES = 2000
+_MOST_LISTED = 8  # Sites of one sequence.
+_MOST_DRAWN = 60
+
+
+def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str]) -> None:
+    """A row for each sequence, with the sites of the motifs named in ``colours``."""
+    records = discovery.records
+    lengths = [len(letters) for letters in records.sequences[:_MOST_SEQUENCES]]
+    # `Discovery.sites` lists the same sites in the same order, in the genome's coordinates.
+    local = np.concatenate([motif.sites for motif in discovery.found.values()])
+    wanted = (local["sequence"] < len(lengths)) & discovery.sites["motif"].isin(
+        list(colours)
+    ).to_numpy()
+    order = np.flatnonzero(wanted)[np.argsort(local["start"][wanted], kind="stable")]
+    named = discovery.sites.iloc[order]
+    columns = (
+        named[name].tolist() for name in ("motif", "sequence", "start", "end", "strand", "letters")
+    )
+    boxes: dict[int, list[Box]] = defaultdict(list)
+    texts: dict[int, list[str]] = defaultdict(list)
+    for (row, *place), motif, contig, start, end, strand, letters in zip(
+        local[order].tolist(), *columns, strict=True
+    ):
+        where = f"{contig}:" if discovery.peaks else ""
+        boxes[row].append(Box(*place, colour=colours[motif]))
+        texts[row].append(f"{motif} {where}{start + 1}-{end} ({strand}) {letters}")
+
+    rows, longest = range(len(lengths)), max(lengths)
+    table = {
+        "sequence": records.ids[: len(lengths)],
+        "sites": [len(boxes[row]) for row in rows],
+        f"map of {longest:,} bases": [
+            picture(site_track(lengths[row], longest, boxes[row][:_MOST_DRAWN])) for row in rows
+        ],
+        "motif, position, strand and letters": [lines(_first_few(texts[row])) for row in rows],
+    }
+    notes = [
+        "Positions count from 1 and include both ends, as in a genome browser; sites.bed counts "
+        "from 0. Forward sites are drawn above the line, and reverse ones below."
+    ]
+    if max(table["sites"]) > _MOST_DRAWN:
+        notes.append(f"Only a sequence's first {_MOST_DRAWN} sites are drawn.")
+    page.table(
+        pd.DataFrame(table),
+        "Sites in each sequence",
+        notes=notes,
+        data=discovery.sites,
+        rest="sites.tsv and sites.bed have every site.",
+        total=len(records),
+        legend=colours,
+    )
+
+
+def _first_few(sites: list[str]) -> list[str]:
+    if len(sites) <= _MOST_LISTED:
+        return sites
+    return [*sites[: _MOST_LISTED - 1], f"and {len(sites) - _MOST_LISTED + 1:,} more in sites.tsv"]

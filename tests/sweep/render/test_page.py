@@ -1,0 +1,132 @@
+"""What a reader can do with any page, in a real browser."""
+
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from somsweep.render.charts import Axis, histogram
+from somsweep.render.drawing import Figure
+from somsweep.render.page import MOST_BYTES, Page
+from somsweep.render.sequence_figures import logo, small_logo
+from support.browser import PHONE, check_layout, chromium
+from support.toys import AWKWARD
+
+NAMES = [*AWKWARD, *(f"seq{number}" for number in (10, 9, 1, 2, 11))]
+P_VALUES = ["0.5", "-", "3e-12", "<1e-300", "0.04*", "1,200", "7", "8", "9", "10"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    page = Page(AWKWARD[0], AWKWARD[2])
+    page.answer(AWKWARD[0], "Quite.", "Run `somsweep scan`.")
+    page.section("Evidence")
+    table = pd.DataFrame({"name": NAMES, "p": P_VALUES, "cluster": [1] * 3 + [11] * 7})
+    table["logo"] = [page.logo(small_logo(np.eye(4)), "logo", "ACGT") for _ in NAMES]
+    page.table(table, "Names")
+    chart = histogram([1, 2, 2], 5, Axis.of_numbers(AWKWARD[0], 0, 3), "sites")
+    page.figure(Figure([chart, logo(np.eye(4)[[0, 1] * 30])], {AWKWARD[0]: "#0072b2"}), "chart")
+    page.downloads([("BED", "sites.bed", "chr1\t3\t9\n")])
+    with page.folded("More"):
+        wide = {f"column{n}": [1234.5678] for n in range(16)} | {"verdict": ["rightmost"]}
+        page.table(pd.DataFrame(wide), "Wide")
+    return page.write(tmp_path_factory.mktemp("page") / "page.html")
+
+
+@pytest.fixture
+def tab(browser, sample):
+    tab, trouble = browser.new_page(), []
+    tab.on("request", lambda request: request.url == sample.as_uri() or trouble.append(request))
+    for event in ("pageerror", "dialog", "console"):
+        tab.on(event, lambda what: trouble.append(what))
+    tab.goto(sample.as_uri())
+    yield tab
+    tab.close()
+    assert trouble == []
+
+
+def column(tab, number):
+    cells = tab.locator("table").first.locator(f"tbody tr:visible td:nth-child({number})")
+    return [text.strip() for text in cells.all_text_contents()]
+
+
+def saved(tab, label):
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name=label).first.click()
+    return download.value.path().read_text("utf-8")
+
+
+def test_tables_sort_by_value_and_search_by_word_or_column(tab):
+    assert column(tab, 1) == NAMES
+    tab.get_by_role("button", name="p").first.click()
+    assert column(tab, 2) == ["<1e-300", "3e-12", "0.04*", "0.5", *P_VALUES[6:], "1,200", "-"]
+    tab.get_by_role("button", name="p").first.click()
+    assert column(tab, 2)[::9] == ["1,200", "-"]
+    tab.get_by_role("button", name="name").click()
+    tab.get_by_role("searchbox").fill("SEQ")
+    assert column(tab, 1) == ["seq1", "seq2", "seq9", "seq10", "seq11"]
+    tab.get_by_role("searchbox").fill("cluster=1")
+    assert sorted(column(tab, 1)) == sorted(NAMES[:3])
+    assert tab.locator("output").text_content() == "3 found in 10 rows"
+
+
+def test_files_are_saved_even_without_scripts(browser, sample):
+    tab = browser.new_page(java_script_enabled=False)
+    tab.goto(sample.as_uri())
+    assert column(tab, 1) == NAMES
+    assert not tab.locator("input").is_visible()
+    assert saved(tab, "CSV").splitlines()[2] == "'=1+1,-,1,ACGT"
+    assert r"a\_b\&c & 3e-12 & 1 & ACGT \\" in saved(tab, "LaTeX")
+    assert AWKWARD[0] in ElementTree.fromstring(saved(tab, "SVG")).itertext()
+    assert saved(tab, "BED") == "chr1\t3\t9\n"
+
+
+def test_a_phone_is_told_what_scrolls(tab):
+    check_layout(tab)
+    tab.set_viewport_size(PHONE)
+    wide = tab.locator("details .wide .tools")
+    assert "Scroll" in wide.evaluate("(tools) => getComputedStyle(tools, '::after').content")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "media"), [("light", "screen"), ("dark", "screen"), ("dark", "print")]
+)
+def test_figures_follow_the_theme_and_paper_is_white(tab, scheme, media):
+    def is_light(selector, style):
+        colour = tab.locator(selector).first.evaluate(f"(e) => getComputedStyle(e).{style}")
+        return int(colour.removeprefix("rgb(").split(",")[0]) > 127
+
+    tab.emulate_media(color_scheme=scheme, media=media)
+    dark = (scheme, media) == ("dark", "screen")
+    assert is_light("body", "backgroundColor") != dark
+    assert is_light("body", "color") == is_light("svg text", "fill") == dark
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
+def test_a_pdf_has_the_last_column_of_a_folded_table(tab):
+    text = subprocess.check_output(["pdftotext", "-", "-"], input=tab.pdf(format="A4")).decode()
+    assert "rightmost" in text
+    assert "Save as" not in text
+
+
+def test_a_large_result_is_cut_to_the_page_size_and_says_where_the_rest_is():
+    page = Page("Large")
+    page.table(pd.DataFrame({"name": ["short"] * 30}), "Small")
+    names = [f"{number:0>400}" for number in range(8000)]
+    page.table(pd.DataFrame({"name": names}), "Large", rest="all.tsv has the rest.")
+    page.downloads([("BED", "a.bed", "x" * MOST_BYTES), ("MEME", "a.meme", "x")], "See a.bed.")
+    html = page.html().decode()
+    assert MOST_BYTES / 2 < len(html) <= MOST_BYTES
+    assert html.count("<td>short") == 30
+    assert " of 8,000 rows are here, to keep the page small. all.tsv has the rest." in html
+    assert "Too large for this page: BED. See a.bed." in html
+    assert 'download="a.meme"' in html
