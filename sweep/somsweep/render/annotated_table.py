@@ -1,4 +1,4 @@
-"""A table of results, and the marks by which its figures own up to missing cells."""
+"""A table of results, and the marks on those of its figures that lack some cells."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,19 @@ NOT_APPLICABLE = "n/a"
 
 @dataclass(frozen=True, repr=False)
 class ResultTable:
-    """``data`` has the numbers at full precision, and ``shown`` what a reader sees. Print it."""
+    """A table of results, which prints as text and shows as a table in a notebook.
+
+    Attributes
+    ----------
+    data
+        The numbers at full precision, with a column for each count of cells.
+    shown
+        What a reader sees: rounded figures, marked where cells are missing.
+    title, notes
+        The text above and below it.
+    followed_by
+        Further tables that are printed with it.
+    """
 
     data: pd.DataFrame
     shown: pd.DataFrame
@@ -46,7 +58,7 @@ class ResultTable:
 
 
 def planned_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """The rows of a frame with counts that have any cell behind them."""
+    """The rows that stand for at least one cell, whether done, missing or refused."""
     return frame[frame["cells"] + frame["missing"] + frame["refused"] > 0].reset_index(drop=True)
 
 
@@ -55,6 +67,7 @@ def with_decimals(values: Iterable[float], decimals: int) -> list[str]:
 
 
 def marks(counts: pd.DataFrame) -> np.ndarray:
+    """For each row, the signs that some of its cells are missing or were refused."""
     incomplete = np.where(counts["missing"] > 0, INCOMPLETE, "").astype(object)
     return incomplete + np.where(counts["refused"] > 0, REFUSED, "")
 
@@ -90,8 +103,8 @@ def runs_note(counts: pd.DataFrame, what: str) -> list[str]:
     """How many runs of each method stand behind the complete figures."""
     complete = counts[(counts["missing"] == 0) & (counts["runs"] > 0)]
     sizes = {
-        name: " to ".join(map(str, dict.fromkeys([own.min(), own.max()])))
-        for name, own in complete.groupby("algorithm", sort=False)["runs"]
+        name: " to ".join(map(str, dict.fromkeys([runs.min(), runs.max()])))
+        for name, runs in complete.groupby("algorithm", sort=False)["runs"]
     }
     if len(set(sizes.values())) == 1 and len(sizes) == counts["algorithm"].nunique():
         return [f"Runs behind {what}: {next(iter(sizes.values()))}."]
@@ -102,8 +115,8 @@ def runs_note(counts: pd.DataFrame, what: str) -> list[str]:
 def side_by_side(texts: Sequence[Sequence[str]]) -> list[str]:
     """The same figures under ``top`` and ``best``, as ``0.77 / 0.81``."""
     return [
-        own[0] if set(own) <= {NOT_APPLICABLE} else " / ".join(own)
-        for own in zip(*texts, strict=True)
+        picks[0] if set(picks) <= {NOT_APPLICABLE} else " / ".join(picks)
+        for picks in zip(*texts, strict=True)
     ]
 
 

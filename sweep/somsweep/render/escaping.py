@@ -5,7 +5,7 @@ import re
 import unicodedata
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-# A sign on its own (a strand) or before a plain number is no formula.
+# A lone sign (a strand) or before a plain number is no formula.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?!(?:\d*\.?\d+(?:[eE][-+]?\d+)?)?\Z))")
 # An underscore inside a word is no emphasis, so `read_s` stays readable in the source.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")

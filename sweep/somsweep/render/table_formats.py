@@ -18,7 +18,7 @@ from somsweep.render.escaping import for_latex, for_markdown, for_spreadsheet, v
 MISSING = "-"
 INCOMPLETE, REFUSED = "*", "\N{DAGGER}"
 BEYOND_NOISE = "\N{DOUBLE DAGGER}"
-MARKS = INCOMPLETE + REFUSED + BEYOND_NOISE  # They hang to the right of a column of numbers.
+MARKS = INCOMPLETE + REFUSED + BEYOND_NOISE  # Set to the right of aligned digits.
 # A cell such as "0.77 / 0.81 (63/70)*", "[0.00, 0.05]", "3 of 20" or "n/a".
 _NUMBER = re.compile(rf"(?:[-+<>\d.,%/\[\]() ]|(?<=\d)(?:e| of | to )|inf|n/a)*[{MARKS}]*")
 _PAGE_ROWS, _PAGE_CHARACTERS = 38, 66  # What fits on a page of a plain LaTeX article.

@@ -13,6 +13,8 @@ from somsweep.engine.store.folder import Folder
 from somsweep.outputs import write_outputs
 from somsweep.workflows.report import report
 
+_WIDTH, _SEQUENCES, _LENGTH = 12, 20, 150
+# How often each position has its commonest base.
 _CONSERVATION = {"strong": 0.92, "weak": 0.85}
 _SPEC = """\
 # Edit this spec, then: somsweep run spec.toml -o .
@@ -33,7 +35,29 @@ seed = { count = 5 }
 
 
 def demo(out: str | PathLike[str] = "somsweep-demo", **options: Any) -> xr.Dataset:
-    """Write the demo's data, spec, results and report into ``out``. Options go to `run`."""
+    """Plant a strong and a weak motif in generated sequences, sweep READ over them, and report.
+
+    Parameters
+    ----------
+    out
+        The folder for the data, ``spec.toml``, the results and ``report.html``. Nothing is written
+        if one of those files is there already and was edited.
+    **options
+        Passed on to `run`, such as ``workers`` or ``sel``.
+
+    Returns
+    -------
+    xarray.Dataset
+        The cube, over dataset, algorithm, map_size, k and seed.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> few = {"algorithm": "read", "map_size": "6x6", "k": 12, "seed": 0}
+    >>> cube = somsweep.demo("demo", sel=few, workers=0, progress=False)
+    >>> int(cube["f_measure"].isel(candidate=0).count())
+    2
+    """
     folder = Folder(out)
     folder.check_writable()
     write_outputs(folder.path, {"spec.toml": _SPEC, **_datasets()})
@@ -47,7 +71,8 @@ def _datasets() -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         for seed, (name, conservation) in enumerate(_CONSERVATION.items()):
-            motif = {name: random_matrix(12, conservation, seed=seed + 10)}
-            planted = plant(markov_sequences(20, 150, seed=seed), motif, seed=seed + 20)
+            motif = {name: random_matrix(_WIDTH, conservation, seed=seed + 10)}
+            background = markov_sequences(_SEQUENCES, _LENGTH, seed=seed)
+            planted = plant(background, motif, seed=seed + 20)
             planted.write(scratch / f"{name}.fa", scratch / f"{name}.sites.bed")
         return {f"data/{file.name}": file.read_bytes() for file in scratch.iterdir()}
