@@ -53,7 +53,7 @@ def test_the_folder_opens_and_explains_itself_without_somsweep(here):
     subprocess.run([sys.executable, "-W", "error", "-c", code], check=True)
     cube = stored("out")
     assert all(variable.attrs["description"] for variable in cube.variables.values())
-    assert cube.status.attrs["flag_meanings"] == "pending done failed not_applicable"
+    assert cube.status.attrs["flag_meanings"] == "pending done failed not_applicable dropped"
     assert all(f"`{name}`" in (here / "out/README.md").read_text("utf-8") for name in cube)
     resolved = json.loads((here / "out/spec.resolved.json").read_text("utf-8"))
     assert resolved["format_version"] == 1 and resolved["spec"]["axes"]["n"] == [1, 2]
