@@ -1,84 +1,83 @@
-"""The one place that reads FASTA and checks its letters."""
+"""Sequences from FASTA and FASTQ, with their letters checked; and the codes of those letters."""
 
 import logging
-import re
 import string
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, suggest
-from somcore.formats.text import (
-    MAX_LINE,
-    NOT_UTF8,
-    UNDECODED,
-    Source,
-    name_of,
-    read_blocks,
-    some_of,
-)
+from somcore.formats.records import Limits, Piece, RecordParser
+from somcore.formats.text import Source, some_of
 
 logger = logging.getLogger(__name__)
 
 DNA = "ACGT"
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
 
-
-class Limits(NamedTuple):
-    size: int
-    lines: int
-    records: int
-
-
 IN_MEMORY = Limits(size=500_000_000, lines=20_000_000, records=2_000_000)
 STREAMED = Limits(size=50_000_000_000, lines=1_000_000_000, records=10_000_000)
-MAX_RECORD = 2**31 - 1
 
-# For each alphabet: the letters that carry information, and those that stand for an unknown one.
+
+class _Alphabet(NamedTuple):
+    known: str
+    unknown: str  # The first of these is what masking writes.
+    stops: tuple[str, ...]  # One of these may end a sequence.
+
+
 _ALPHABETS = {
-    "dna": (DNA, "NRYSWKMBDHVX"),
-    "protein": (PROTEIN, "XBZJUO"),
-    "any": (string.ascii_uppercase + string.digits + "$%&()+,/:<=@[]^_{|}~", "?"),
+    "dna": _Alphabet(DNA, "NRYSWKMBDHVX", ("*",)),
+    "protein": _Alphabet(PROTEIN, "XBZJUO", ("*", ".")),  # gffread writes "." for a stop.
+    "any": _Alphabet(string.ascii_uppercase + string.digits + "$%&()+,/:<=@[]^_{|}~", "?", ("*",)),
 }
-_OTHER_FORMATS = {
-    r"@.*\n.*\n\+": "FASTQ",
-    r"LOCUS\s": "GenBank",
-    r"ID   ": "EMBL or UniProt text",
-    r"CLUSTAL|# STOCKHOLM|#NEXUS": "an alignment",
-    r"MEME version": "a motif file",
-    r"\{\\rtf": "rich text (RTF)",
-    r"(?:(?:#|track|browser).*\n)*[^>\s]+\t\d+\t\d+\s": "BED (which needs a genome)",
-}
-_COMMENT_OR_INDENT = re.compile(r"\n(?:[;#!].*|[ \t]+(?=>))")
-_LIKE_A_SEQUENCE = re.compile(r"[A-Z]{10}|[acgtun]{10}|^ *[ACGTUNacgtun][ACGTUNacgtun ]*$", re.M)
-
-
-class Piece(NamedTuple):
-    """The letters of a record from position ``start`` on. A record's pieces come in order."""
-
-    id: str
-    start: int
-    letters: str
+# A file's alphabet is judged from its first letters or records, whichever limit comes first.
+_SAMPLE_LETTERS = 100_000
+_SAMPLE_RECORDS = 10_000
+_NOTABLE_MASKED_SHARE = 0.01  # Real sequences have a few N, which are not worth a message.
 
 
 class Skipped(NamedTuple):
+    """Why a record was left out, and its length."""
+
     reason: str
     length: int
 
 
 @dataclass(frozen=True)
 class Sequences:
-    """A file's usable records, in upper case, under ids that are unique.
+    r"""A file's usable records, as `read_fasta` returns them.
 
-    ``repeated`` holds the ids that the file has more than once: the second ``a`` is ``a#2``.
+    Attributes
+    ----------
+    ids : tuple of str
+        Unique ids. Where the file repeats one, the second ``a`` is ``a#2``.
+    sequences : tuple of str
+        Each record's letters, in upper case.
+    alphabet : str
+        ``dna``, ``protein`` or ``any``.
+    source : str
+        What messages call the file.
+    skipped : mapping
+        For the id of each record that was left out, its ``reason`` and ``length``.
+    repeated : frozenset of str
+        The ids that the file gives to different sequences, which no key or label may refer to.
+    copies : mapping
+        For each record that repeats an earlier one's id and letters, that id.
+
+    Examples
+    --------
+    >>> from somcore import Sequences
+    >>> records = Sequences(ids=("a", "b"), sequences=("ACGT", "TTGACA"))
+    >>> len(records), records.letters
+    (2, 'ACGT')
     """
 
     ids: tuple[str, ...]
@@ -87,6 +86,7 @@ class Sequences:
     source: str = "the sequences"
     skipped: Mapping[str, Skipped] = field(default_factory=dict)
     repeated: frozenset[str] = frozenset()
+    copies: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -94,7 +94,7 @@ class Sequences:
     @property
     def letters(self) -> str:
         """The letters to `encode` with; for the alphabet ``any``, those that occur."""
-        known = _ALPHABETS[self.alphabet][0]
+        known = _ALPHABETS[self.alphabet].known
         if self.alphabet != "any":
             return known
         return "".join(sorted(set(known) & set().union(*self.sequences)))
@@ -105,6 +105,11 @@ def encode(text: str, letters: str = DNA) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray(text, "ascii", "replace").translate(_codes(letters)), np.uint8)
 
 
+def decode(codes: ArrayLike, letters: str = DNA) -> str:
+    """The inverse of `encode`, for codes of known letters."""
+    return np.frombuffer(letters.encode(), np.uint8)[np.asarray(codes)].tobytes().decode()
+
+
 def reverse_complement(text: str) -> str:
     """The other strand of upper-case DNA."""
     return text.translate(str.maketrans("ACGTRYKMBDHV", "TGCAYRMKVHDB"))[::-1]
@@ -113,23 +118,41 @@ def reverse_complement(text: str) -> str:
 def read_fasta(
     source: Source, *, alphabet: str = "dna", min_length: int = 1, mask_lower_case: bool = False
 ) -> Sequences:
-    """Read a whole file, or standard input for ``"-"``.
+    r"""Read a whole file of sequences, and check its letters.
 
     Parameters
     ----------
-    alphabet
+    source : path
+        FASTA or FASTQ, plain or compressed; ``"-"`` for standard input.
+    alphabet : str
         ``dna`` or ``rna`` (either reads both, with U as T), ``protein``, ``auto`` for whichever
         of these the file holds, or ``any`` for other letters, digits and symbols.
-    min_length
+    min_length : int
         Shorter records are skipped, as are those with no known letter.
-    mask_lower_case
+    mask_lower_case : bool
         Read lower-case letters as unknown ones.
+
+    Returns
+    -------
+    Sequences
+        The usable records, in the file's order.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from somcore import read_fasta
+    >>> _ = Path("two.fa").write_text(">a first\nacgu\n>b\nTTG\nACA\n")
+    >>> records = read_fasta("two.fa")
+    >>> records.ids, records.sequences
+    (('a', 'b'), ('ACGT', 'TTGACA'))
     """
     reader = _Reader(source, IN_MEMORY, alphabet, mask_lower_case)
-    ids, sequences = zip(*reader.records(min_length), strict=True)
-    return Sequences(
-        ids, sequences, reader.alphabet, reader.name, reader.skipped, frozenset(reader.repeated)
-    )
+    records = dict(reader.records(min_length))
+    renamed = {new: old for new, old in reader.parser.renamed.items() if new in records}
+    repeated = frozenset(old for new, old in renamed.items() if records[new] != records.get(old))
+    copies = {new: old for new, old in renamed.items() if old not in repeated}
+    ids, sequences = tuple(records), tuple(records.values())
+    return Sequences(ids, sequences, reader.alphabet, reader.name, reader.skipped, repeated, copies)
 
 
 def write_fasta(path: Path, records: Iterable[tuple[object, object]]) -> Path:
@@ -157,62 +180,90 @@ class _Reader:
     def __init__(self, source: Source, limits: Limits, alphabet: str, mask: bool) -> None:
         if alphabet not in (choices := [*_ALPHABETS, "auto", "rna"]):
             raise InputError(f"no alphabet {alphabet!r}; {suggest(alphabet, choices)}")
-        self.name = name_of(source)
+        self.parser = RecordParser(source, limits)
+        self.name = self.parser.name
         self.skipped: dict[str, Skipped] = {}
-        self.repeated: Counter[str] = Counter()
-        self._count = 0
-        pieces = _parse(source, limits, self.repeated)
+        self._mask = mask
+        self._usable = self._letters = self._masked = 0
+        pieces = self.parser.pieces()
         head: list[Piece] = []
         size = 0
-        while size < 100_000 and len(head) < 10_000 and (piece := next(pieces, None)):
+        for piece in pieces:
             head.append(piece)
-            size += len(piece.letters)
+            if (size := size + len(piece.letters)) >= _SAMPLE_LETTERS or len(
+                head
+            ) == _SAMPLE_RECORDS:
+                break
         sample = "".join(piece.letters for piece in head)
         self.alphabet = settle_alphabet(self.name, sample, alphabet)
-        self._clean = partial(
-            clean_letters, self.name, alphabet=self.alphabet, mask_lower_case=mask
-        )
-        self._unknown = _ALPHABETS[self.alphabet][1]
-        self._written = chain(head, pieces)
+        self._unknown = _ALPHABETS[self.alphabet].unknown
+        self._by_record = groupby(chain(head, pieces), attrgetter("id"))
 
     def pieces(self) -> Iterator[Piece]:
-        for record, pieces in groupby(self._written, attrgetter("id")):
+        for record, pieces in self._by_record:
             length, informative = 0, False
             for piece in pieces:
-                letters = self._clean(piece)
-                yield Piece(record, length, letters)
+                # Counting a genome's N would slow every scan, for a share that is no news.
+                if letters := self._clean(piece, count=self._mask):
+                    yield Piece(record, length, letters)
                 length += len(letters)
                 informative = informative or bool(letters.lstrip(self._unknown))
             self._admit(record, length, informative, 1)
         self._report()
 
     def records(self, min_length: int) -> Iterator[tuple[str, str]]:
-        for record, pieces in groupby(self._written, attrgetter("id")):
-            letters = self._clean(Piece(record, 0, "".join([piece.letters for piece in pieces])))
+        for record, pieces in self._by_record:
+            whole = Piece(record, 0, "".join([piece.letters for piece in pieces]))
+            letters = self._clean(whole, count=True)
             if self._admit(record, len(letters), bool(letters.lstrip(self._unknown)), min_length):
                 yield record, letters
         self._report()
 
+    def _clean(self, piece: Piece, count: bool) -> str:
+        letters = clean_letters(self.name, piece, self.alphabet, self._mask)
+        if count:
+            self._letters += len(letters)
+            self._masked += letters.count(self._unknown[0])
+        return letters
+
     def _admit(self, record: str, length: int, informative: bool, min_length: int) -> bool:
-        self._count += 1
         if informative and length >= min_length:
+            self._usable += 1
+            self.skipped.pop(record, None)  # An empty record may have had this id.
             return True
-        reason = f"shorter than {min_length}" if length < min_length else "no known letter"
-        self.skipped[record] = Skipped(reason if length else "empty", length)
+        if not length:
+            reason = "sequence unavailable" if record in self.parser.unavailable else "empty"
+        elif length < min_length:
+            reason = f"shorter than {min_length}"
+        else:
+            reason = "wholly masked" if self._mask else "no known letter"
+        self.skipped[record] = Skipped(reason, length)
         return False
 
     def _report(self) -> None:
         named = some_of(f"{record} ({why.reason})" for record, why in self.skipped.items())
-        if len(self.skipped) == self._count:
+        if not self._usable:
             raise InputError(f"{self.name}: no usable record: {named}")
         if self.skipped:
-            counts = len(self.skipped), self._count
+            counts = len(self.skipped), len(self.skipped) + self._usable
             logger.warning("%s: skipped %d of %d records: %s", self.name, *counts, named)
+        report_masking(self.name, self._masked, self._letters, self._mask)
+
+
+def report_masking(name: str, masked: int, total: int, mask_lower_case: bool) -> None:
+    """Say what share of the letters is out of the search: a warning if it is most of them."""
+    share = masked / max(total, 1)
+    if mask_lower_case or share >= _NOTABLE_MASKED_SHARE:
+        cause = "lower case or unknown" if mask_lower_case else "unknown"
+        level = logging.WARNING if share > 0.5 else logging.INFO
+        logger.log(level, "%s: %.1f%% of the letters are masked (%s)", name, 100 * share, cause)
 
 
 def clean_letters(name: str, piece: Piece, alphabet: str, mask_lower_case: bool) -> str:
-    """The letters of a piece of the file ``name``, checked and in their one spelling."""
-    text = piece.letters.removesuffix("*")
+    """The letters of a piece of the file ``name``, checked, in upper case and with T for U."""
+    text = piece.letters
+    if text.endswith(_ALPHABETS[alphabet].stops):
+        text = text[:-1]
     letters = text.encode("ascii", "backslashreplace").translate(
         _spelling(alphabet, mask_lower_case)
     )
@@ -222,72 +273,13 @@ def clean_letters(name: str, piece: Piece, alphabet: str, mask_lower_case: bool)
     raise InputError(f"{place}: {_explain(text[position], alphabet)}")
 
 
-def _parse(source: Source, limits: Limits, repeated: Counter[str]) -> Iterator[Piece]:
-    """Records as they are written, a block at a time, which bounds the memory."""
-    name, record, length = name_of(source), "", 0
-    seen: set[str] = set()
-    for block in read_blocks(source, limits.size, limits.lines):
-        if not seen:
-            _check_start(name, block)
-        if len(block) - (last := block.rfind("\n") + 1) >= MAX_LINE and block[last] in ">;#!":
-            raise InputError(f"{name}: a header is over the limit of {MAX_LINE:,} characters")
-        for index, (title, text) in enumerate(_split(block)):
-            if index:
-                record, length = _unique_id(name, title, seen, repeated), 0
-                if len(seen) > limits.records:
-                    raise InputError(f"{name}: it is over the limit of {limits.records:,} records")
-            elif not (seen and text):
-                continue
-            if " " in text or "\t" in text or not text.isascii():
-                text = "".join(text.split())
-            yield Piece(record, length, text)
-            if (length := length + len(text)) > MAX_RECORD:
-                raise InputError(f"{name}: {record} is over the limit of {MAX_RECORD:,} letters")
-    if not seen:
-        raise InputError(f"{name}: the file is empty")
-    if not length:
-        logger.warning("%s: it ends with the header of %s; is it cut off?", name, record)
-    if repeated:
-        shown = some_of(repeated)
-        logger.warning("%s: repeated ids are numbered, as in ID#2: %s", name, shown)
-
-
-def _split(block: str) -> Iterable[tuple[str, str]]:
-    """Titles and letters. The first has no title: it continues the previous block's last record."""
-    from Bio.SeqIO.FastaIO import SimpleFastaParser
-
-    if not any(mark in block for mark in ">;#!"):  # As for nearly all of a genome.
-        return [("", block.replace("\n", ""))]
-    return SimpleFastaParser(filter(None, _COMMENT_OR_INDENT.sub("\n", ">\n" + block).split("\n")))
-
-
-def _check_start(name: str, block: str) -> None:
-    """Allow comments and a title before the first header, but no other format and no sequence."""
-    for pattern, kind in _OTHER_FORMATS.items():
-        if re.match(pattern, block.lstrip()):
-            raise InputError(f"{name}: this is {kind}, not FASTA")
-    before, header, _ = _COMMENT_OR_INDENT.sub("\n", "\n" + block).partition("\n>")
-    if before.strip() and not header:
-        raise InputError(f"{name}: this is not FASTA: no line starts with '>'")
-    if _LIKE_A_SEQUENCE.search(before):
-        raise InputError(f"{name}: the first sequence has no header line starting with '>'")
-
-
-def _unique_id(name: str, title: str, seen: set[str], repeated: Counter[str]) -> str:
-    words = title.split(maxsplit=1)
-    record = written = words[0] if words else f"record_{len(seen) + 1}"
-    if UNDECODED in record:
-        raise InputError(f"{name}: the id of record {len(seen) + 1}: {NOT_UTF8}")
-    while record in seen:
-        repeated[written] += 1
-        record = f"{written}#{repeated[written] + 1}"
-    seen.add(record)
-    return record
-
-
 def settle_alphabet(name: str, sample: str, asked: str) -> str:
-    """Judge by many records together, since a short peptide can pass for DNA."""
-    sample = sample[:200_000].upper()
+    """The alphabet of a file that begins with these letters; an error if it is not that asked for.
+
+    Many records are judged together, since a short peptide can pass for DNA. About a quarter of
+    a protein's letters are A, C, G or T, and no code for a nucleotide is E, F, I, L, P or Q.
+    """
+    sample = sample[: 2 * _SAMPLE_LETTERS].upper()
     # N and X are left out, as they mask either kind.
     counts = Counter({letter: sample.count(letter) for letter in {*PROTEIN, "U"} - {"N"}})
     asked = "dna" if asked == "rna" else asked
@@ -303,6 +295,8 @@ def settle_alphabet(name: str, sample: str, asked: str) -> str:
 
 
 def _explain(letter: str, alphabet: str) -> str:
+    if letter == "." and alphabet == "protein":
+        return "'.' before the sequence's end is a possible stop codon, or a gap of an alignment"
     if letter in "-.":
         return f"{letter!r} is a gap, so this is an alignment; give the sequences unaligned"
     if letter == ">":
@@ -317,7 +311,7 @@ def _explain(letter: str, alphabet: str) -> str:
 @cache
 def _spelling(alphabet: str, mask_lower_case: bool) -> bytes:
     """A table that takes each allowed character to its letter, and any other to 0."""
-    known, unknown = _ALPHABETS[alphabet]
+    known, unknown, _ = _ALPHABETS[alphabet]
     letters = {letter: letter for letter in known + unknown}
     if alphabet == "dna":
         letters["U"] = "T"

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import logging
 import lzma
 import tracemalloc
 
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 
 from somcore import sequences
 from somcore.errors import InputError
+from somcore.formats import records as parsing
 from somcore.formats import text as textfiles
-from somcore.sequences import PROTEIN, encode, read_fasta, stream_fasta, stream_records
+from somcore.sequences import PROTEIN, decode, encode, read_fasta, stream_fasta, stream_records
 
 CLEAN = ">a first\nACGTAC\nGGTT\n>b\nTTGACA\n"
 SAVED = {
@@ -27,6 +29,9 @@ SAVED = {
     "RNA": CLEAN.replace("T", "U"),
     "comments": "My promoters\n# 2024\n" + CLEAN.replace("GGTT", "; checked\nGGTT"),
     "Windows-1252 description": CLEAN.replace("first", "caf\xe9").encode("cp1252"),
+    "BioMart's stamp": CLEAN + "[success]\n",
+    "MMseqs2's clusters": CLEAN.replace(">a first", ">a\n>a first").replace(">b", ">b\n>b"),
+    "FASTQ": "@a first\nACGTACGGTT\n+\n>IIIIIII#!\n@b\r\nttgaca\r\n+b\r\n@+;III\r\n\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip in parts": gzip.compress(CLEAN[:12].encode()) + gzip.compress(CLEAN[12:].encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -34,7 +39,9 @@ SAVED = {
 }
 REFUSED = {
     "the file is empty": "",
-    "this is FASTQ": "@r\nACGT\n+\n>III\n",
+    "read 2 is not FASTQ's four lines": "@r\nACGT\n+\nIIII\n@s\nACGT\n+\nII",
+    "this is SAM": "@HD\tVN:1.6\n@SQ\tSN:chr1\n",
+    "a table of intervals": "# MACS\n\nchr\tstart\tend\nchr1\t5\t9\n",
     "this is GenBank": "LOCUS       X  4 bp\nORIGIN\n 1 acgt\n//\n",
     "this is an alignment; give": ">a\nAC--GT\n",
     "this is an alignment, not": "CLUSTAL W\n\na ACGT\n",
@@ -83,8 +90,53 @@ def test_unknown_letters_are_kept_and_encode_as_missing(write):
     assert (letters, encode(letters, PROTEIN).tolist()) == ("MEXBZUL", [10, 3, 20, 20, 20, 20, 9])
 
 
-def test_lower_case_can_be_masked(write):
-    assert read_fasta(write(">a\nACgtAC\n"), mask_lower_case=True).sequences == ("ACNNAC",)
+def test_decoding_undoes_encoding():
+    assert decode(encode("GATTACA")) == "GATTACA"
+    assert decode(encode("MEL", PROTEIN), PROTEIN) == "MEL"
+
+
+def test_lower_case_can_be_masked_and_the_share_is_told(write, caplog):
+    caplog.set_level(logging.INFO, "somcore")
+    path = write(">a\nACgtAC\n>b\nac\n")
+    assert read_fasta(path, mask_lower_case=True).sequences == ("ACNNAC",)
+    list(stream_fasta(path, mask_lower_case=True))
+    assert caplog.text.count("50.0% of the letters are masked") == 2
+    assert "b (wholly masked)" in caplog.text
+
+
+def test_a_protein_may_end_with_a_full_stop(write):
+    assert read_fasta(write(">a\nMKVLEF\nPQ.\n"), alphabet="auto").sequences == ("MKVLEFPQ",)
+    with pytest.raises(InputError, match=r"position 4: '\.' .* possible stop"):
+        read_fasta(write(">a\nMKV.LEFPW\n"), alphabet="auto")
+
+
+@pytest.mark.parametrize("letters", ["ACGTACGT", "MKVLEFPQ"])
+@pytest.mark.parametrize(
+    "notice",
+    ["Sequence unavailable", "SEQUENCEUNAVAILABLE", "No UTR is annotated for this transcript"],
+)
+def test_a_databases_notice_is_no_sequence(write, caplog, letters, notice):
+    records = read_fasta(write(f">a\n{letters}\n>b\n{notice}\n"), alphabet="auto")
+    assert (records.sequences, records.alphabet == "dna") == ((letters,), letters[0] == "A")
+    (message,) = caplog.messages
+    assert message.endswith("1 of 2 records: b (sequence unavailable)")
+
+
+def test_an_empty_record_does_not_keep_an_id_from_a_whole_one(write, caplog):
+    records = read_fasta(write(">a\nSequence unavailable\n>b\nAC\n>a\nGT\n"))
+    assert (records.ids, records.skipped, caplog.messages) == (("b", "a"), {}, [])
+
+
+def test_copies_are_told_from_different_records_with_one_id(write):
+    records = read_fasta(write(">a\nAC\n>b\nAC\n>a\nac\n>b\nAC\n>b\nGG\n"))
+    assert (records.copies, records.repeated) == ({"a#2": "a"}, {"b"})
+
+
+def test_a_long_read_shows_its_progress(write, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "somcore")
+    monkeypatch.setattr(parsing, "FIRST_PROGRESS_SECONDS", -1)
+    next(stream_records(write(CLEAN)))
+    assert "records and 0 MB read so far" in caplog.text
 
 
 def test_the_alphabet_is_judged_over_records(write):

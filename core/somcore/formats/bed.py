@@ -31,6 +31,8 @@ _FROM_ONE = {"seqnames", "space", "abssummit", "motifaltid"}
 # HOMER's peak tables and featureCounts' SAF do too, and are known by their first heading.
 _FROM_ONE_FIRST = re.compile(r"peakid|geneid|namecmd")
 
+_GFF = ["seqid", "source", "name", "start", "end", "score", "strand", "phase"]
+
 _SIGNS = STRANDS | {"*": 0, "?": 0, "\N{MINUS SIGN}": -1, "\N{EN DASH}": -1}
 _UNDER_STRAND_HEADING = _SIGNS | {
     **dict.fromkeys(["1", "+1", "1.0", "plus", "forward", "f"], 1),
@@ -96,16 +98,14 @@ class Table:
 
     def holds_strands(self, column: int) -> bool:
         """Whether most of a column's cells are signs such as ``+``."""
-        return 2 * sum(cell in _SIGNS for cell in self.cells(column)) > len(self.rows)
+        cells = list(filter(None, self.cells(column)))
+        return 2 * sum(cell in _SIGNS for cell in cells) > len(cells)
 
     def intervals(self) -> Iterator[Interval]:
         """Each row's interval, which may start below 0. Columns without a heading are BED's."""
-        is_gff = self.start == 3 and self.sequence == 0 and not any(self.headings)
         name, score = self.headed(*_NAME), self.headed("score")
-        if name is None:
-            name = 2 if is_gff else self.end + 1
-        if score is None:
-            score = self.end + (1 if is_gff else 2)
+        name = self.end + 1 if name is None else name
+        score = self.end + 2 if score is None else score
         columns = self.rows, self.cells(name), self.cells(score), self._strands(), self.places
         for row, name_cell, score_cell, strand, place in zip(*columns, strict=True):
             sequence, first, last = row[self.sequence], row[self.start], row[self.end]
@@ -120,8 +120,9 @@ class Table:
 
     def _strands(self) -> list[int]:
         if (column := self.headed("strand")) is None:
-            # BED has the strand three columns after the end; GFF and R two; HOMER one.
-            column = next(filter(self.holds_strands, range(self.end + 3, self.end, -1)), None)
+            # BED has the strand three columns after the end; HOMER one, and R's GRanges two.
+            places = [self.end + step for step in ((1, 2, 3) if self.origin else (3, 2, 1))]
+            column = next(filter(self.holds_strands, places), None)
             return [_SIGNS.get(cell, 0) for cell in self.cells(column or self.end + 3)]
         spellings = _UNDER_STRAND_HEADING
         if self.headings[0].startswith("peakid"):  # HOMER's other notation.
@@ -162,7 +163,7 @@ def read_table(source: Source, ids: Container[str] = ()) -> Table:
         headings = ([""] * shift + header + [""] * width)[:width]
         origin = _origin(sample, headings, start, end)
     elif all(map(_is_gff, sample)):
-        sequence, start, end, origin, headings = 0, 3, 4, 1, [""] * width
+        sequence, start, end, origin, headings = 0, 3, 4, 1, (_GFF + [""] * width)[:width]
     elif (shift := _shift(sample, (0, 1, 2), ids)) is None and not ids and _has_region(sample[0]):
         return _split_regions(rows, places, header)
     else:

@@ -14,10 +14,31 @@ _ROUNDING = 1e-4  # Of the largest entry: how far two that should be equal may d
 
 
 def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.float64]]:
-    """The ids and their matrix, unsquared.
+    r"""Read a matrix of dissimilarities between items.
 
     Each row is an id and its dissimilarities, whole or up to the diagonal. Above them may stand
     the columns' ids, in any order and with or without a corner cell, or PHYLIP's count of rows.
+
+    Parameters
+    ----------
+    source : path
+        A table delimited by tabs, commas, semicolons or spaces.
+
+    Returns
+    -------
+    ids : tuple of str
+        The rows' ids.
+    matrix : ndarray of shape (n, n)
+        Symmetric, with a zero diagonal, and not squared.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from somcore import read_dissimilarities
+    >>> _ = Path("distances.csv").write_text(",a,b\na,0,2.5\nb,2.5,0\n")
+    >>> ids, matrix = read_dissimilarities("distances.csv")
+    >>> ids, matrix.tolist()
+    (('a', 'b'), [[0.0, 2.5], [2.5, 0.0]])
     """
     name = name_of(source)
     lines = read_rows(source, _has_numbers)

@@ -34,6 +34,7 @@ _NARROW_PEAK = [*_BED6, *_ENCODE, "summitoffset"]
 _BED12 = [*_BED6, *["drawing"] * 6]
 _SEACR = ["totalsignal", "maxsignal", "summit"]
 _MACS = ["length", "abssummit", "pileup", "log10pvalue", "foldenrichment", "log10qvalue"]
+_MACS_1 = ["length", "summit", "tags", "log10pvalue", "foldenrichment", "fdr"]
 
 _MISSING = {"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
@@ -126,32 +127,29 @@ def _implied_headings(
             for cell, row in zip(table.cells(column(number)), rows, strict=True)
         )
 
+    def offsets(number: int) -> bool:
+        cells = list(filter(None, table.cells(column(number))))
+        return 2 * sum(bool(re.fullmatch(r"-?\d+(\.0)?", cell)) for cell in cells) > len(cells)
+
     if numeric(4, 5) and REGION.fullmatch(table.cells(column(6))[0]):
         return _SEACR
+    if table.origin and not has_header and not count:
+        if table.holds_strands(column(4)):  # HOMER.
+            return ["strand", "score"]
+        if numeric(4, 5, 6, 7, 8):
+            return _MACS if positions(5) else _MACS_1 if offsets(5) and empty(10) else []
+        return ["width", "strand"]  # GRanges, whose further columns vary.
     if table.holds_strands(column(6)) or (numeric(7, 8, 9) and empty(6)):
         # Where ENCODE's formats have a signal and a p-value, BED9 and BED12 have two positions.
         # There is no BED10.
         is_ten_wide = not empty(10) and empty(11)
         if positions(7, "0") and positions(8, "0") and not is_ten_wide:
             return _BED12 + _ENCODE if numeric(13, 14, 15) else _BED12  # gappedPeak, or BED.
-        if not numeric(7, 8, 9):
-            return _BED6
-        offsets = table.cells(column(10))
-        has_offsets = 2 * sum(bool(re.fullmatch(r"-?\d+(\.0)?", cell)) for cell in offsets) > len(
-            rows
-        )
-        return _NARROW_PEAK if has_offsets else _BED6 + _ENCODE
-    if has_header:
-        return []
-    if table.sequence + 3 == table.start:  # GFF.
-        return ["score", "strand"]
-    if table.origin and table.holds_strands(column(4)):  # HOMER.
-        return ["strand", "score"]
-    if table.origin and table.holds_strands(column(5)):  # GRanges, whose further columns vary.
-        return ["width", "strand"]
-    if table.origin and numeric(4, 5, 6, 7, 8):
-        return _MACS if positions(5) else ["length"]
-    return _BED6 if (empty(6) and not numeric(4)) or (empty(6) and numeric(5)) else []
+        if numeric(7, 8, 9):
+            return _NARROW_PEAK if offsets(10) else _BED6 + _ENCODE
+        return _BED6
+    is_bed_graph = numeric(4) and empty(5)  # Or BED whose names are numbers.
+    return _BED6 if empty(6) and not (has_header or is_bed_graph) else []
 
 
 def _summit_column(table: Table) -> int | None:
@@ -245,7 +243,8 @@ def _check_unranked(name: str, table: Table, strongest: int) -> None:
     unknown = [
         str(column + 1)
         for column in range(table.end + 1, len(table.headings))
-        if table.headings[column] not in {*_KNOWN, "name", "drawing"} and _is_numeric(table, column)
+        if table.headings[column] not in {*_KNOWN, "name", "drawing", "phase"}
+        and _is_numeric(table, column)
     ]
     if unknown:
         raise InputError(

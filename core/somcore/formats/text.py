@@ -1,7 +1,8 @@
-"""Every input file becomes text here: plain, compressed or piped, and never past a limit."""
+"""Reads any input file as text, whether plain, compressed or piped, and enforces size limits."""
 
 import csv
 import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
 from unicodedata import normalize
@@ -17,6 +18,7 @@ MAX_TABLE_SIZE = 500_000_000
 MAX_TABLE_LINES = 5_000_000
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
 NOT_UTF8 = "it is not UTF-8 text; save it as plain text or CSV, in UTF-8"
+_QUOTED_WORDS = re.compile(r'"[^"]*"( "[^"]*")+')
 
 
 def name_of(source: Source) -> str:
@@ -75,20 +77,23 @@ def read_rows(source: Source, fits: Callable[[list[str]], bool]) -> Iterator[tup
 
     def merit(mark: str) -> tuple[int, int]:
         rows = [_cells(line, mark) for line in sample]
-        return sum(map(fits, rows)), sum(len(cells) > 1 for cells in rows)
+        fitting = sum(map(fits, rows))
+        return fitting, sum(len(cells) > 1 for cells in rows) if fitting else 0
 
     delimiter = max("\t,;", key=merit)
     for number, line in enumerate(lines, 1):
         cells = _cells(line, delimiter)
         if any(cells):
-            if len(cells) < 3 and not fits(cells):
+            if _QUOTED_WORDS.fullmatch(line):  # As R's write.table gives a header.
+                cells = _cells(line, " ")
+            elif len(cells) < 3 and not fits(cells):
                 typed = _cells(" ".join(line.split()), " ")
                 cells = typed if fits(typed) else cells
             yield number, cells
 
 
 def check_names(source: Source, names: Iterable[str]) -> None:
-    """Refuse class names that differ as typing slips do, which would split a class in two."""
+    """Refuse class names that differ only in case, spacing or a full stop: probably one class."""
     first: dict[str, str] = {}
     for name in dict.fromkeys(names):
         plain = " ".join(normalize("NFKC", name).casefold().split()).removesuffix(".")

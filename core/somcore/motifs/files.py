@@ -40,6 +40,7 @@ class Motif:
     evalue: float | None = None
     background: NDArray[np.float64] | None = None
     alphabet: Literal["dna", "rna"] = "dna"
+    taxon: str = ""
 
     @classmethod
     def from_counts(cls, name: str, counts: ArrayLike, alias: str = "") -> Self:

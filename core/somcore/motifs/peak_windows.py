@@ -19,7 +19,7 @@ from somcore.formats.genomes import Chromosome, chromosomes
 from somcore.formats.peaks import Peak, read_peak_file
 from somcore.formats.text import Source, name_of, some_of
 from somcore.motifs.candidates import Sites
-from somcore.sequences import IN_MEMORY, Sequences, encode, reverse_complement
+from somcore.sequences import IN_MEMORY, Sequences, encode, report_masking, reverse_complement
 from somcore.settings import check_setting
 
 logger = logging.getLogger(__name__)
@@ -170,6 +170,7 @@ def read_peaks(
     Examples
     --------
     >>> from pathlib import Path
+    >>> from somcore import read_peaks
     >>> _ = Path("genome.fa").write_text(">chr1\n" + "AAAC" * 100)
     >>> _ = Path("peaks.bed").write_text("chr1 100 120 first 50 -\n")
     >>> peaks = read_peaks("peaks.bed", "genome.fa", window=20, stranded=True)
@@ -200,6 +201,8 @@ def read_peaks(
     if overhanging:
         shown = some_of(f"{peak.chromosome}:{peak.start}-{peak.end}" for peak in overhanging)
         logger.warning("%s: clipped peaks that run past a chromosome's end: %s", name, shown)
+    known = sum(len(cut.letters) - cut.letters.count("N") for cut in cuts)
+    report_masking(f"The windows of {name}", size - known, size, mask_lower_case)
     return _assemble(name, len(peaks), sorted(cuts))
 
 

@@ -8,14 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError
+from somcore.formats.bed import bed_row
 from somcore.motifs.candidates import SITE, Sites
-from somcore.sequences import write_fasta
+from somcore.sequences import decode, encode, write_fasta
 
 RandomSource = int | np.random.Generator
-
-_LETTERS = np.frombuffer(b"ACGT", np.uint8)
-_CODES = np.full(256, 4)
-_CODES[_LETTERS] = range(4)
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Planted:
         """Save the sequences as FASTA and the key as BED6."""
         write_fasta(Path(fasta), zip(self.ids, self.sequences, strict=True))
         lines = (
-            f"{self.ids[sequence]}\t{start}\t{end}\t{factor}\t0\t{'+' if strand > 0 else '-'}\n"
+            bed_row(self.ids[sequence], start, end, factor, 0, strand)
             for (sequence, start, end, strand), factor in zip(self.sites, self.factors, strict=True)
         )
         Path(bed).write_text("".join(lines), "utf-8")
@@ -63,7 +60,7 @@ def markov_sequences(
     rng = np.random.default_rng(seed)
     contexts = 4**order
     counts = np.tile([1 - gc, gc, gc, 1 - gc], (contexts, 1))
-    codes = _CODES[_as_bytes("N".join(like).upper() + "N" * (order + 1))]
+    codes = encode("N".join(like) + "N" * (order + 1))
     words = np.lib.stride_tricks.sliding_window_view(codes, order + 1)
     words = words[(words < 4).all(axis=1)] @ 4 ** np.arange(order, -1, -1)
     counts += np.bincount(words, minlength=4 * contexts).reshape(contexts, 4)
@@ -74,7 +71,7 @@ def markov_sequences(
     for position in range(length):
         letters[:, position] = _draw(counts[context], rng)
         context = (4 * context + letters[:, position]) % contexts
-    return tuple(row.tobytes().decode() for row in _LETTERS[letters])
+    return tuple(map(decode, letters))
 
 
 def plant(
@@ -99,8 +96,8 @@ def plant(
     columns = {name: _weights(f"matrix {name!r}", matrix, 4) for name, matrix in matrices.items()}
     sequences, key = [], []
     for index, text in enumerate(background):
-        letters = _as_bytes(text.upper()).copy()
-        free = _CODES[letters] < 4
+        letters = list(text.upper())
+        free = encode(text) < 4
         for name, matrix in columns.items():
             width = len(matrix)
             for _ in range(_draw(chances, rng)[0]):
@@ -110,10 +107,10 @@ def plant(
                 start = rng.choice(starts)
                 strand = rng.choice([1, -1]) if both_strands else 1
                 site = _draw(matrix, rng)
-                letters[start : start + width] = _LETTERS[site if strand > 0 else 3 - site[::-1]]
+                letters[start : start + width] = decode(site if strand > 0 else 3 - site[::-1])
                 free[start : start + width] = False
                 key.append(((index, start, start + width, strand), name))
-        sequences.append(letters.tobytes().decode())
+        sequences.append("".join(letters))
     key.sort()
     return Planted(
         ids=tuple(f"seq{number}" for number in range(1, len(sequences) + 1)),
@@ -121,10 +118,6 @@ def plant(
         sites=np.array([site for site, _ in key], SITE),
         factors=tuple(name for _, name in key),
     )
-
-
-def _as_bytes(text: str) -> NDArray[np.uint8]:
-    return np.frombuffer(text.encode("ascii", "replace"), np.uint8)
 
 
 def _weights(name: str, rows: ArrayLike, columns: int) -> NDArray[np.float64]:

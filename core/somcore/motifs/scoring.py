@@ -19,6 +19,11 @@ logger = logging.getLogger(__name__)
 
 Positions = NDArray[np.int64]
 
+# The paper's rule: the bases by which a predicted site must overlap a known one to find it.
+MIN_OVERLAP = 4
+MIN_OVERLAP_IF_SHORT = 2
+SHORT_SITE = 6  # The longest mean length at which known sites count as short.
+
 
 @dataclass(frozen=True)
 class Key:
@@ -48,16 +53,41 @@ class Scores(NamedTuple):
 
 
 def read_key(source: Source, sequences: Sequences | Peaks, *, factors: bool = False) -> Key:
-    """Known sites from a BED file. With ``factors``, each row names one in its fourth column.
+    r"""Read the known sites that predictions are scored against.
 
-    A key for `Peaks` is in genome coordinates, and only its sites within their windows count.
+    Parameters
+    ----------
+    source : path
+        A BED file, or a table with the headings ``chr``, ``start`` and ``end``.
+    sequences : Sequences or Peaks
+        What the sites lie in. A key for `Peaks` is in genome coordinates, and only its sites
+        within their windows count.
+    factors : bool
+        Require each row to name its factor, in BED's fourth column.
+
+    Returns
+    -------
+    Key
+        ``sites``, an array with the fields ``sequence``, ``start``, ``end`` and ``strand``; and
+        ``factors``, a name for each.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from somcore import Sequences, read_key
+    >>> _ = Path("key.bed").write_text("b 1 5 CRP 0 -\n")
+    >>> key = read_key("key.bed", Sequences(("a", "b"), ("ACGT", "TTGACA")))
+    >>> key.sites.tolist(), key.factors
+    ([(1, 1, 5, -1)], ('CRP',))
     """
     if isinstance(sequences, Peaks):
         intervals: Iterable[Interval] = sequences.in_windows(list(read_bed(source)))
         sequences = sequences.records
     else:
         intervals = read_bed(source, {*sequences.ids, *sequences.skipped})
-    index = {name: number for number, name in enumerate(sequences.ids)}
+    index = {name: [number] for number, name in enumerate(sequences.ids)}
+    for copy, original in sequences.copies.items():  # A site lies in every copy of its record.
+        index[original] += index[copy]
     lengths = dict(zip(sequences.ids, map(len, sequences.sequences), strict=True))
     lengths |= {name: skipped.length for name, skipped in sequences.skipped.items()}
     rows, left_out = [], 0
@@ -75,7 +105,7 @@ def read_key(source: Source, sequences: Sequences | Peaks, *, factors: bool = Fa
         if factors and factor in ("", "."):
             raise InputError(f"{place}: the fourth column should name the site's factor")
         if name in index:
-            rows.append((index[name], start, end, strand, factor))
+            rows += [(number, start, end, strand, factor) for number in index[name]]
         else:
             left_out += 1
     if left_out:
@@ -98,8 +128,10 @@ class SiteScorer:
         self._offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         self._total = int(self._offsets[-1])
         self._start, self._end = self._on_line(known)
-        # Intervals that overlap by m bases still touch once each has lost its last m - 1.
-        self._trim = 1 if (self._end - self._start).sum() <= 6 * len(known) else 3
+        is_short = (self._end - self._start).sum() <= SHORT_SITE * len(known)
+        # Two intervals overlap by m bases if they still overlap without their last m - 1, which
+        # leaves their "cores".
+        self._trim = (MIN_OVERLAP_IF_SHORT if is_short else MIN_OVERLAP) - 1
         self._bases = Cover(self._start, self._end)
         self._cores = Cover(self._start, self._end - self._trim)
 
@@ -110,12 +142,12 @@ class SiteScorer:
         # Joining as bytes spares NumPy a comparison of field names for each candidate.
         joined = b"".join([np.asarray(sites, SITE).tobytes() for sites in candidates])
         start, end = self._on_line(np.frombuffer(joined, SITE))
-        owner = np.repeat(np.arange(count), [len(sites) for sites in candidates])
-        false = np.bincount(owner, self._cores.within(start, end - self._trim) <= 0, count)
+        candidate = np.repeat(np.arange(count), [len(sites) for sites in candidates])
+        false = np.bincount(candidate, self._cores.within(start, end - self._trim) <= 0, count)
 
         # Each candidate gets a copy of the line, so that all are scored at once.
         copies = np.arange(count)[:, None] * self._total
-        start, end = start + owner * self._total, end + owner * self._total
+        start, end = start + candidate * self._total, end + candidate * self._total
         cores = Cover(start, end - self._trim)
         found = (cores.within(copies + self._start, copies + self._end - self._trim) > 0).sum(1)
         return Scores(
@@ -142,7 +174,8 @@ class Cover:
 
     def __init__(self, start: Positions, end: Positions) -> None:
         order = np.argsort(start, kind="stable")
-        # Led by an empty interval, each begins no sooner than all before it have ended.
+        # A running maximum over start, end, start, end, ... removes the overlaps. The first pair
+        # is an empty interval at 0, which keeps the arrays from being empty.
         edges = np.zeros((len(order) + 1, 2))
         edges[1:, 0], edges[1:, 1] = start[order], end[order]
         self._edges = np.maximum.accumulate(edges.ravel())

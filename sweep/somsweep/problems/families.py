@@ -138,7 +138,13 @@ class Families(Problem[Collection]):
             ids, matrix = _matrix_for(ids, entry.dissimilarities)
         labels: Sequence[str | None] = [None] * len(ids)
         if entry.labels:
-            labels = read_labels(entry.labels, ids, skipped=found.skipped, repeated=found.repeated)
+            labels = read_labels(
+                entry.labels,
+                ids,
+                skipped=found.skipped,
+                repeated=found.repeated,
+                copies=found.copies,
+            )
         items = Dataset(ids, found.sequences)
         return Collection(
             items, found.alphabet, found.letters, matrix, *measures.number_labels(labels)

@@ -28,6 +28,12 @@ SAVED_BED = {
     "more columns": BED.replace("\n", "\t1,2,\tnote\n"),
     "R and pandas numbers": BED.replace("1000", "1e+03").replace("\t2\t", "\t2.0\t"),
     "thousands": BED.replace("1008", "1,008"),
+    "pandas": ",0,1,2,3,4,5\n0,a,2,10,CRP,0,+\n1,b,1000,1008,Fis,0,-\n",
+    "headings in another order": "strand,name,end,start,chr\n+,CRP,10,2,a\n-,Fis,1008,1000,b\n",
+    "GRanges": '"seqnames" "start" "end" "width" "strand" "name"\n'
+    '"1" "a" 3 10 8 "+" "CRP"\n"2" "b" 1001 1008 8 "-" "Fis"\n',
+    "GFF": "##gff-version 3\na\tme\tCRP\t3\t10\t.\t+\t.\tID=1\n"
+    "b\tme\tFis\t1001\t1008\t.\t-\t.\tID=2\n",
     "another order": "".join(reversed(BED.splitlines(keepends=True))),
 }
 REFUSED_BED = {
@@ -50,8 +56,8 @@ REFUSED_BED = {
 
 @pytest.fixture
 def records(write):
-    text = f">empty\n>a\n{'ACGT' * 3}\n>masked\nNNNNNN\n>b\n{'ACGT' * 300}\n" + ">twice\nACGT\n" * 2
-    return read_fasta(write(text + ">track\nACGT\n", "records.fa"))
+    text = f">empty\n>a\n{'ACGT' * 3}\n>masked\nNNNNNN\n>b\n{'ACGT' * 300}\n"
+    return read_fasta(write(text + ">twice\nACGT\n>twice\nGGGG\n>track\nACGT\n", "records.fa"))
 
 
 @pytest.mark.parametrize("form", SAVED_BED)
@@ -114,6 +120,10 @@ SAVED_LABELS = {
     "more columns": "ID,Note,Label\np1,x,alpha chain\np2,y,beta\nsp|3,,=1+1\n",
     "whole headers": LABELS.replace("p1", ">p1 human").replace("p2", ">p2"),
     "typed": 'p1 "alpha chain"\np2   beta\nsp|3\t=1+1\n',
+    "R's short header": '"id" "note" "label"\n"1" "p1" "x" "alpha chain"\n'
+    '"2" "p2" "y" "beta"\n"3" "sp|3" "z" "=1+1"\n',
+    "ids as R's row names": "label\tnote\np1\talpha chain\tx\np2\tbeta\ty\nsp|3\t=1+1\tz\n",
+    "pandas' index": ",id,kind\n0,p1,alpha chain\n1,p2,beta\n2,sp|3,=1+1\n",
     "more sequences, a repeat": LABELS + "p9\tgamma\np2\tbeta\n",
 }
 REFUSED_LABELS = {
@@ -144,6 +154,29 @@ def test_bad_labels_are_refused(write, cause):
 def test_labels_may_be_missing_and_records_skipped(write):
     labels = read_labels(write("gone,a\np1,NA\np2,b\n"), IDS, skipped={"gone"})
     assert labels == (None, "b", None)
+
+
+@pytest.mark.parametrize("missing", ["nan", "NaN", "-", "<NA>", "None", ".", "NULL"])
+def test_a_missing_value_is_no_class_and_a_number_is_one(write, missing):
+    assert read_labels(write(f"p1,1\np2,1.0\nsp|3,{missing}\n"), IDS) == ("1", "1", None)
+
+
+def test_signs_and_decimals_may_be_classes(write):
+    assert read_labels(write("p1,+\np2,-\nsp|3,1.10\n"), IDS) == ("+", "-", "1.10")
+
+
+def test_an_accession_stands_for_its_id_either_way_round(write):
+    ids = ["sp|P00001|AAA_HUMAN", "tr|Q00002|BBB_MOUSE", "NP_000509.1", "P00004"]
+    table = "Entry,Families\nP00001,a\nBBB_MOUSE,b\nNP_000509,c\nsp|P00004|CCC_RAT,d\n"
+    assert read_labels(write(table), ids) == ("a", "b", "c", "d")
+    with pytest.raises(InputError, match="no sequence is named 'NP_000509'"):
+        read_labels(write(table), [*ids, "NP_000509.2"])
+
+
+def test_copies_of_a_record_share_its_label_and_its_sites(write):
+    records = read_fasta(write(">a\nACGT\n>b\nGGGG\n>a\nACGT\n"))
+    assert read_labels(write("a,x\nb,y\n"), records.ids, copies=records.copies) == ("x", "y", "x")
+    assert read_key(write("a 0 4\n"), records).sites["sequence"].tolist() == [0, 2]
 
 
 def test_a_label_for_a_repeated_id_is_refused(write):

@@ -1,138 +1,120 @@
-import gzip
-import os
+"""The same two peaks, as peak callers, R and pandas write them."""
 
-import numpy as np
-import pyfaidx
 import pytest
 
 from somcore.errors import InputError
-from somcore.motifs.candidates import make_sites
-from somcore.motifs.peak_windows import read_peaks
-from somcore.motifs.sites import site_letters
-from somcore.sequences import reverse_complement
-from somsweep.problems.motifs import MotifEntry, Motifs
+from somcore.formats.peaks import read_peak_file
 
 
-def narrow_peak(chromosome, start, end, signal, offset):
-    return f"{chromosome}\t{start}\t{end}\tpeak\t1000\t.\t{signal}\t-1\t-1\t{offset}\n"
+def tabs(*lines):
+    return "".join(line.replace(" ", "\t").replace("~", " ") + "\n" for line in lines)
 
 
-PEAKS = (
-    narrow_peak("chr1", 0, 300, 2.5, 20)
-    + narrow_peak("chr1", 5000, 5400, 9.5, 100)
-    + narrow_peak("chr2", 7900, 8000, 30, 99)
-    + narrow_peak("chr1", 5100, 5500, 1.5, 150)
+WEAK, STRONG = "1 200 1800 a 10 . 2.5 5.5 3.5 150", "2 3100 4700 b 10 . 12.5 6.5 4.5 900"
+NARROW_PEAK = tabs(WEAK, STRONG)
+UCSC = "chrom chromStart chromEnd name score strand signalValue pValue qValue peak"
+MACS = tabs(
+    "chr start end length abs_summit pileup -log10(pvalue) fold_enrichment -log10(qvalue) name",
+    "1 201 1800 1600 351 20 5.5 2.5 3.5 a",
+    "2 3101 4700 1600 4001 19 6.5 12.5 4.5 b",
 )
-
-
-@pytest.fixture(scope="module")
-def letters(random_dna):
-    patchy = "".join(random_dna(500, seed, gc=[0.3, 0.7][seed % 2]) for seed in range(40))
-    return {"chr1": patchy, "chr2": random_dna(8000, 99)}
-
-
-@pytest.fixture
-def genome(write, letters):
-    return write("".join(f">{name} x\n{text.lower()}\n" for name, text in letters.items()), "g.fa")
-
-
-def test_windows_are_clipped_merged_and_ranked(write, genome, letters):
-    peaks = read_peaks(write(PEAKS), genome)
-    assert peaks.records.ids == ("chr2:7899-8000", "chr1:5000-5350", "chr1:0-120")
-    assert peaks.records.sequences[1] == letters["chr1"][5000:5350]
-    strongest = read_peaks(write(PEAKS), genome, window=50, strongest=2)
-    assert strongest.records.ids == ("chr2:7974-8000", "chr1:5075-5125")
-    assert not list(genome.parent.glob("*.fai"))
-
-
-@pytest.mark.parametrize(
-    ("row", "window"),
-    [
-        ("chr1\t1000\t1001\tsummit\t7.5", "chr1:900-1100"),
-        ("chr1 1000 1600", "chr1:1000-1600"),
-        ("chr1\t1000\t9000", "chr1:4500-5500"),
-        (narrow_peak("chr1", 1000, 1300, 5, -1), "chr1:1000-1300"),
-        ("chr1\t1000\t1300\tgene\t0\t+\t1000\t1300\t0\t1\t300,\t0,", "chr1:1000-1300"),
-    ],
+GRANGES = (
+    '"","seqnames","start","end","width","strand","name","score","signalValue","pValue","peak"\n'
+    '"1","1",201,1800,1600,"*","a",10,2.5,5.5,150\n"2","2",3101,4700,1600,"*","b",10,12.5,6.5,900\n'
 )
-def test_a_peak_without_a_summit(write, genome, row, window):
-    assert read_peaks(write(row), genome).records.ids == (window,)
+WITH_SUMMITS = {
+    "narrowPeak": NARROW_PEAK,
+    "IDR's further columns": NARROW_PEAK.replace("\n", "\t1.5\t2.5\n"),
+    "UCSC's table browser": tabs(f"#bin {UCSC}", f"585 {WEAK}", f"585 {STRONG}"),
+    "a header for three columns": tabs("chr start end", WEAK, STRONG),
+    "unknown headings": tabs("chr start end a b c d e f g", WEAK, STRONG),
+    "joined files": tabs(UCSC, WEAK, UCSC, STRONG),
+    "MACS": "# Command line: callpeak -t a.bam\n# d = 200\n\n" + MACS,
+    "MACS without a header": MACS.partition("\n")[2],
+    "MACS through R": MACS.replace("-log10(", "X.log10.").replace(")", ".").replace("\t", " "),
+    "MACS 1": tabs(
+        "chr start end length summit tags -10*log10(pvalue) fold_enrichment FDR(%)",
+        "1 201 1800 1600 151 20 55 2.5 3.5",
+        "2 3101 4700 1600 901 19 65 12.5 4.5",
+    ),
+    "SEACR": tabs("1 200 1800 99.5 7 1:340-360", "2 3100 4700 1e+03 5 2:3990-4010"),
+    "GRanges": GRANGES,
+    "GRanges by write.table": GRANGES.replace(",", " ").removeprefix('"" '),
+    "GRanges by write.csv2": GRANGES.replace(",", ";").replace(".", ","),
+    "ChIPseeker": tabs(
+        "seqnames start end width strand V4 V5 V6 V7 V8 V9 V10 annotation geneStart geneEnd",
+        "1 201 1800 1600 * a 10 . 2.5 5.5 3.5 150 Distal~Intergenic 9000 9900",
+        "2 3101 4700 1600 * b 10 . 12.5 6.5 4.5 900 Intron~(x,~1~of~2) 3000 5000",
+    ),
+    "R's defaults": '"V1" "V2" "V3" "V4" "V5" "V6" "V7" "V8" "V9" "V10"\n'
+    '"1" 1 200 1800 "a" 10 "." 2.5 5.5 3.5 150\n"2" 2 3100 4700 "b" 10 "." 12.5 6.5 4.5 900\n',
+    "R's star for no strand": NARROW_PEAK.replace("\t.\t", "\t*\t"),
+    "row names without a header": tabs(f"1 {WEAK}", f"2 {STRONG}"),
+    "pandas' defaults": tabs(" 0 1 2 3 4 5 6 7 8 9", f"0 {WEAK}", f"1 {STRONG}").replace("\t", ","),
+    "pandas without an index": tabs("0 1 2 3 4 5 6 7 8 9", WEAK, STRONG),
+    "summits as positions": "pvalue,Summit,Chr,End,Start\n"
+    "0.01,350,1,1800,200\n1e-9,4000,2,4700,3100",
+    "summits as offsets": tabs(
+        "chr start end summit score", "1 200 1800 150 1", "2 3100 4700 900 2"
+    ),
+}
+HOMER = tabs("1-1 1 201 1800 + 9.5 0.9", "2-1 2 3101 4700 - 50.5 0.8")
+WITHOUT_SUMMITS = {
+    "broadPeak": tabs(WEAK[:-4], STRONG[:-4]),
+    "gappedPeak": tabs(
+        "1 200 1800 a 9 . 200 1800 0 1 1600 0 2.5 5.5 3.5",
+        "2 3100 4700 b 8 . 3100 4700 0 1 1600 0 12.5 6.5 4.5",
+    ),
+    "CLIPper's p-values": tabs("1 200 1800 a 1e-3 + 300 304", "2 3100 4700 b 1e-9 - 3300 3304"),
+    "HOMER": "# HOMER Peaks\n# Column Headers:\n"
+    + tabs("#PeakID chr start end strand Normalized~Tag~Count focus~ratio")
+    + HOMER,
+    "HOMER without a header": HOMER,
+    "HOMER's annotations": tabs(
+        "PeakID~(cmd=annotatePeaks.pl~a,b~hg38) Chr Start End Strand Peak~Score Distance~to~TSS",
+        "1-1 1 201 1800 0 9.5 700",
+        "2-1 2 3101 4700 1 50.5 NA",
+    ),
+    "DiffBind": tabs(
+        "seqnames start end width strand Conc Fold p.value FDR",
+        "7 1 201 1800 1600 * 9 -2 0.01 0.02",
+        "3 2 3101 4700 1600 * 8 -3 1e-08 1e-06",
+    ),
+    "GFF": tabs("1 me peak 201 1800 5 . . ID=a", "2 me peak 3101 4700 9 . . ID=b"),
+    "regions as row names": ",baseMean,padj\n1:201-1800,20.5,0.04\n2:3101-4700,10.5,0.001\n",
+}
 
 
-def test_a_peak_without_a_signal_keeps_its_summit_and_comes_last(write, genome):
-    peaks = read_peaks(write(PEAKS.replace("\t30\t", "\tNA\t")), genome)
-    assert peaks.records.ids[-1] == "chr2:7899-8000"
+@pytest.mark.parametrize("form", WITH_SUMMITS)
+def test_summits_and_order_are_those_of_narrowpeak(write, form):
+    peaks = read_peak_file(write(WITH_SUMMITS[form]), strongest=1)
+    assert [peak[:5] for peak in peaks] == [("2", 3100, 4700, 4000, 0), ("1", 200, 1800, 350, 0)]
 
 
-def test_plain_bed_is_ranked_by_its_score(write, genome):
-    peaks = read_peaks(write("chr1 1000 1200 a 9\nchr1 3000 3200 b 10\n"), genome)
-    assert peaks.records.ids == ("chr1:3000-3200", "chr1:1000-1200")
-
-
-def test_sites_go_back_to_the_genome(write, genome, letters):
-    peaks = read_peaks(write(PEAKS), genome)
-    sites = make_sites([0, 1, 2], [92, 240, 0], [101, 249, 9], [-1, 1, -1])
-    placed = peaks.in_genome(sites)
-    assert placed == [("chr2", 7991, 8000, -1), ("chr1", 5240, 5249, 1), ("chr1", 0, 9, -1)]
-    assert site_letters(sites, peaks.records.sequences)[0] == reverse_complement(
-        letters["chr2"][-9:]
-    )
-    assert peaks.summit_distances(sites).tolist() == [-4, -6, -16]
-
-
-def test_the_control_matches_gc_and_avoids_peaks(write, genome, letters):
-    starts = range(650, 20_000, 4000)  # In the GC-rich patches.
-    peaks = read_peaks(write("".join(f"chr1 {at} {at + 200}\n" for at in starts)), genome)
-    gc = [
-        [(text.count("G") + text.count("C")) / 200 for text in texts]
-        for texts in (peaks.records.sequences, peaks.control)
-    ]
-    assert np.abs(np.subtract(*gc)).mean() < 0.02
-    places = sorted([*starts, *map(letters["chr1"].index, peaks.control)])
-    assert np.diff(places).min() >= 200
-
-
-def test_there_is_no_control_where_peaks_fill_the_genome(write, genome):
-    assert read_peaks(write("chr2 0 8000"), genome).control is None
-
-
-def test_indexed_and_compressed_genomes_agree(write, genome):
-    expected = read_peaks(write(PEAKS), genome)
-    assert read_peaks(write(PEAKS), write(gzip.compress(genome.read_bytes()), "g.gz")) == expected
-    pyfaidx.Faidx(genome).close()
-    assert read_peaks(write(PEAKS), genome) == expected
-
-    genome.write_text(genome.read_text().replace(" x", " a longer description"))
-    os.utime(f"{genome}.fai", (0, 0))
-    assert read_peaks(write(PEAKS), genome) == expected
-    os.utime(f"{genome}.fai")
-    with pytest.raises(InputError, match="index does not fit"):
-        read_peaks(write(PEAKS), genome)
+@pytest.mark.parametrize("form", WITHOUT_SUMMITS)
+def test_tables_without_summits_are_ranked(write, form):
+    peaks = read_peak_file(write(WITHOUT_SUMMITS[form]), strongest=1)
+    assert [peak[:4] for peak in peaks] == [("2", 3100, 4700, None), ("1", 200, 1800, None)]
+    has_strands = form.startswith(("HOMER", "CLIP"))
+    assert [peak.strand for peak in peaks] == ([-1, 1] if has_strands else [0, 0])
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("1 100 200", "line 1: the peaks say '1' where .* says 'chr1'"),
-        ("scaffold 100 200", "has no 'scaffold', only chr1, chr2"),
-        ("chr2 8000 8001", "ends at 8,001, but chr2 has 8,000 bases"),
-        (narrow_peak("chr1", 100, 200, 1.5, 150), "outside the peak"),
-        (narrow_peak("chr1", 100, 200, "1,500", 50), "column 7 should be a number"),
-        ("# none\n", "holds no peak"),
+        (tabs("chr1 200 900 7 9 0.5", "chr1 2000 2900 8 3 0.1"), "it may be column 4 or 5 or 6"),
+        (tabs("chr start end mine", "chr1 200 900 7", "chr1 2000 2900 8"), "it may be column 4"),
+        (tabs("chr start end strand", "chr1 200 900 up"), "line 2: the strand should be"),
+        (MACS + "Total\t2\n", "line 4: the row has no start and end"),
+        (MACS.replace("4001", "9001"), "line 3: the summit, at position 9001, is outside"),
     ],
 )
-def test_peaks_that_do_not_fit_are_explained(write, genome, text, cause):
+def test_an_uncertain_layout_is_explained(write, text, cause):
     with pytest.raises(InputError, match=cause):
-        read_peaks(write(text), genome)
+        read_peak_file(write(text), strongest=1)
 
 
-def test_a_few_peaks_on_absent_contigs_are_left_out_aloud(write, genome, caplog):
-    assert len(read_peaks(write(PEAKS * 3 + "chrUn_1\t5\t9\n"), genome).windows) == 3
-    assert "has no chrUn_1" in caplog.text
-
-
-def test_peaks_are_a_dataset_with_a_key_in_genome_coordinates(write, genome):
-    key = write("chr1 5010 5020\nchr1 9000 9010\nchr2 7990 8000\n", "key.bed")
-    data = Motifs().load(MotifEntry(sequences=write(PEAKS), genome=genome, sites=key))
-    assert data.key.sites.tolist() == [(0, 91, 101, 0), (1, 10, 20, 0)]
-    assert list(map(len, data.dataset.background)) == [101, 350, 120]
+def test_without_strengths_the_first_peaks_are_used_aloud(write, caplog):
+    peaks = read_peak_file(write("chr1 500 900\nchr1 100 200\n"), strongest=1)
+    assert [peak.start for peak in peaks] == [500, 100]
+    assert "gives no strengths" in caplog.text

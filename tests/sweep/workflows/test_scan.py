@@ -11,10 +11,11 @@ from scipy.stats import false_discovery_control
 
 import somsweep
 from reference import scanning as reference
+from somcore.formats.records import Piece
 from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.scanning import index, scanner
 from somcore.motifs.scanning.weights import Weights
-from somcore.sequences import Piece, encode
+from somcore.sequences import encode
 
 UNIFORM = np.full(4, 0.25)
 WORD = "TTGACAGCTA"

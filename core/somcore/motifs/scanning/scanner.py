@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from somcore.formats.records import Piece
 from somcore.formats.text import some_of
 from somcore.motifs.files import Motif
 from somcore.motifs.scanning.index import MotifIndex, spell
 from somcore.motifs.scanning.weights import Weights, q_values
-from somcore.sequences import Piece, encode
+from somcore.sequences import encode
 
 logger = logging.getLogger(__name__)
 

@@ -92,7 +92,13 @@ def cluster(
         raise InputError(f"{records.source}: a map needs two sequences or more")
     given = None
     if labels is not None:
-        given = read_labels(labels, records.ids, skipped=records.skipped, repeated=records.repeated)
+        given = read_labels(
+            labels,
+            records.ids,
+            skipped=records.skipped,
+            repeated=records.repeated,
+            copies=records.copies,
+        )
     method, sizes = _method(method, records), _sizes(map_size, len(records))
     threads = None if workers is None else max(workers, 1)
     estimator = _estimator(method, settings or {}, sizes, seed, threads)
