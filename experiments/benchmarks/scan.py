@@ -109,6 +109,7 @@ def main():
         command = [
             shutil.which("somsweep", path=Path(sys.executable).parent),
             "scan",
+            "--details",
             motifs,
             fasta,
         ]

@@ -32,11 +32,12 @@ def test_sites_are_in_genome_coordinates_up_to_a_chromosomes_ends(write, command
     scan = ["scan", out / "motifs.meme", genome, "-p", 1e-7]
     letters = {
         out / "sites.bed": pd.read_csv(out / "sites.tsv", sep="\t")["letters"].tolist(),
-        write(command(*scan).stdout, "scan.bed"): command(*scan).stdout.split()[9::10],
+        write(command(*scan).stdout, "scan.bed"): command(*scan, "--details").stdout.split()[9::10],
     }
     for bed in letters:
         rows = [line.split("\t") for line in bed.read_text().splitlines()]
         assert sorted(int(row[1]) for row in rows) == list(range(0, len(text), STEP))
+        assert all(len(row) == 6 and 0 <= int(row[4]) <= 1000 for row in rows)  # As UCSC wants.
         assert {row[5] for row in rows} == {"+", "-"}
         cut = subprocess.check_output(["bedtools", "getfasta", "-s", "-fi", genome, "-bed", bed])
         assert cut.decode().split()[1::2] == letters[bed]

@@ -1,12 +1,11 @@
-"""Motif files: MEME, JASPAR and TRANSFAC in, MEME out."""
+"""Motifs, read from the files of any common program or database, and written in MEME's format."""
 
-import io
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,8 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, located
+from somcore.formats.matrices import WrittenMotif, parse_matrices
+from somcore.formats.meme import parse_meme_text, parse_meme_xml
 from somcore.formats.text import Source, name_of, read_lines, some_of
-from somcore.sequences import DNA
+from somcore.sequences import DNA, encode
 
 logger = logging.getLogger(__name__)
 
@@ -23,14 +24,38 @@ MAX_MOTIFS = 20_000
 MAX_WIDTH = 300
 MAX_FILE_SIZE = 100_000_000
 DEFAULT_SITES = 20  # What the MEME format assumes where a file gives no count.
+_MOST_FOR_FREQUENCIES = 1.1  # Positions that add up to more than this, on average, hold counts.
 
 
 @dataclass(frozen=True, eq=False)
 class Motif:
-    """A named matrix: (width, 4) frequencies of ACGT, estimated from ``sites`` sites.
+    """A named matrix of letter frequencies.
 
-    ``alias`` is a second name, usually the factor's. ``background`` is that of the motif's file.
-    ``alphabet`` is "rna" if the file says so; such a motif has no reverse strand.
+    Attributes
+    ----------
+    name : str
+        Its identifier, such as ``MA0139.2``.
+    matrix : ndarray of shape (width, 4)
+        Frequencies of A, C, G and T (or U). Each row adds up to 1.
+    sites : float
+        The number of sites that the frequencies were counted in.
+    alias : str
+        A second name, usually the factor's.
+    evalue : float or None
+        Its E-value, if its file gives one.
+    background : ndarray of shape (4,) or None
+        The background frequencies, if its file gives them.
+    alphabet : {"dna", "rna"}
+        "rna" if its file has U for T. Such a motif is sought on one strand only.
+    taxon : str
+        JASPAR's taxonomic group, such as "insects", where it is known.
+
+    Examples
+    --------
+    >>> from somcore import Motif
+    >>> motif = Motif.from_counts("mine", [[8, 0, 1, 1], [0, 10, 0, 0]])
+    >>> motif.matrix.tolist(), motif.sites
+    ([[0.8, 0.0, 0.1, 0.1], [0.0, 1.0, 0.0, 0.0]], 10.0)
     """
 
     name: str
@@ -44,27 +69,69 @@ class Motif:
 
     @classmethod
     def from_counts(cls, name: str, counts: ArrayLike, alias: str = "") -> Self:
-        """From (width, 4) counts or frequencies, which are checked."""
+        """Make a motif from counts or frequencies, which are checked.
+
+        Parameters
+        ----------
+        name, alias : str
+            Its two names.
+        counts : array of shape (width, 4)
+            In the order ACGT. Positions that are all zero are dropped from either end, where
+            they pad aligned motifs, and elsewhere allow any letter.
+
+        Returns
+        -------
+        Motif
+            With ``sites`` the mean count of a position, or 20 for frequencies.
+        """
         counts = np.asarray(counts, float)
-        if counts.shape[1:] != (4,) or not 2 <= len(counts) <= MAX_WIDTH:
-            raise InputError(f"motif {name}: it needs 2 to {MAX_WIDTH} positions of four numbers")
-        totals = counts.sum(1, keepdims=True)
-        if not (counts.min() >= 0 and 0 < totals.min() <= totals.max() < np.inf):
+        wrong_shape = InputError(
+            f"motif {name}: it needs 2 to {MAX_WIDTH} positions of four numbers"
+        )
+        if counts.shape[1:] != (4,):
+            raise wrong_shape
+        if not ((counts >= 0) & (counts < np.inf)).all():
             raise InputError(f"motif {name}: each position needs counts or frequencies, not scores")
-        sites = float(totals.mean())
-        return cls(name, counts / totals, sites if sites > 1.1 else DEFAULT_SITES, alias)
+        filled = np.flatnonzero(counts.any(1))
+        if len(filled) < 2 or filled[-1] - filled[0] >= MAX_WIDTH:
+            raise wrong_shape
+        sites = float(counts[filled].sum(1).mean())
+        counts = counts[filled[0] : filled[-1] + 1]
+        counts = np.where(counts.any(1, keepdims=True), counts, 1)
+        matrix = counts / counts.sum(1, keepdims=True)
+        return cls(name, matrix, sites if sites > _MOST_FOR_FREQUENCIES else DEFAULT_SITES, alias)
 
     @classmethod
     def from_biopython(cls, motif: Any, name: str = "motif") -> Self:
-        """From a ``Bio.motifs.Motif``; ``name`` serves if it has none."""
+        """Convert one of Biopython's motifs.
+
+        Parameters
+        ----------
+        motif : Bio.motifs.Motif
+            Of DNA or RNA.
+        name : str
+            The name to use if it has none.
+
+        Returns
+        -------
+        Motif
+            With the same counts.
+        """
         fields = motif if isinstance(motif, dict) else {}  # TRANSFAC's are dictionaries.
         written = [*map(fields.get, ["AC", "ID", "NA"]), getattr(motif, "matrix_id", None)]
         names = list(dict.fromkeys(filter(None, [*written, motif.name]))) or [name]
         counts = np.transpose([motif.counts[letter] for letter in sorted(motif.alphabet)])
-        return cls.from_counts(_one_word(names[0]), counts, "".join(names[1:2]))
+        converted = cls.from_counts(_one_word(names[0]), counts, "".join(names[1:2]))
+        return replace(converted, alphabet="rna" if "U" in motif.alphabet else "dna")
 
     def to_biopython(self) -> Any:
-        """As a ``Bio.motifs.Motif``."""
+        """Convert to Biopython's kind of motif.
+
+        Returns
+        -------
+        Bio.motifs.Motif
+            With the letters ACGT, which are those that Biopython can search with.
+        """
         from Bio import motifs
 
         counts = (self.matrix * self.sites).T.tolist()
@@ -74,135 +141,134 @@ class Motif:
 
 
 def read_motifs(source: Source) -> list[Motif]:
-    """The DNA or RNA motifs of a MEME, JASPAR or TRANSFAC file, under names that are unique."""
+    r"""Read the DNA or RNA motifs of a file, whose format is recognised from its content.
+
+    Parameters
+    ----------
+    source : path
+        The text or XML of MEME, STREME or DREME; or the matrices of JASPAR, TRANSFAC, HOMER,
+        HOCOMOCO, CIS-BP, RSAT and the like.
+
+    Returns
+    -------
+    list of Motif
+        In the file's order. Where it repeats a name, the second ``a`` is ``a#2``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from somcore import read_motifs
+    >>> _ = Path("m.jaspar").write_text(">M1 Abc\nA 9 0 0\nC 0 0 9\nG 0 9 0\nT 0 0 0\n")
+    >>> (motif,) = read_motifs("m.jaspar")
+    >>> motif.name, motif.alias, motif.matrix.shape
+    ('M1', 'Abc', (3, 4))
+    """
     name = name_of(source)
     lines = [" ".join(line.split()) for line in read_lines(source, MAX_FILE_SIZE)]
-    text = "\n".join(line for line in lines if line and not line.startswith("#"))
     with located(name):
-        if text.count("\n>") + text.count("\n//") + text.count("\nMOTIF") > MAX_MOTIFS:
+        written = list(islice(_parse(lines, Path(name)), MAX_MOTIFS + 1))
+        if len(written) > MAX_MOTIFS:
             raise InputError(f"it is over the limit of {MAX_MOTIFS:,} motifs")
-        motifs = list(_parse(text, Path(name)))
+        # Databases have a few of these, which are no reason to refuse the rest.
+        if narrow := some_of(motif.name for motif in written if len(motif.counts) == 1):
+            logger.warning("%s: skipped motifs of one position: %s", name, narrow)
+        motifs = [_checked(motif) for motif in written if len(motif.counts) != 1]
     if not motifs:
-        raise InputError(f"{name}: it holds no motif")
+        raise InputError(
+            f"{name}: it holds no motif in the format of MEME, JASPAR, TRANSFAC, HOMER, HOCOMOCO "
+            "or CIS-BP"
+        )
     return _uniquely_named(motifs, name)
-
-
-def parse_meme(text: str) -> list[Motif]:
-    """The motifs in MEME's text formats, minimal or full.
-
-    Biopython's reader rounds frequencies to whole counts and needs parts that are optional.
-    """
-    head, *blocks = re.split(r"^MOTIF[ \t]+", text, flags=re.MULTILINE)
-    alphabet = re.search(r"^ALPHABET\s*=\s*(\S+)", head, re.MULTILINE)
-    if alphabet and alphabet[1].upper() not in ("ACGT", "ACGU"):
-        raise InputError(f"its alphabet is {alphabet[1]}, but DNA or RNA motifs are needed")
-    _, stated, frequencies = head.partition("Background letter frequencies")
-    background = parse_background(frequencies) if stated else None
-    kind: Any = "rna" if alphabet and alphabet[1].upper() == "ACGU" else "dna"
-    return [replace(_meme_motif(block), background=background, alphabet=kind) for block in blocks]
-
-
-def parse_background(text: str) -> NDArray[np.float64]:
-    """Frequencies of ACGT from text such as ``A 0.3 C 0.2 G 0.2 T 0.3``."""
-    pairs = re.findall(r"(?<!\S)([ACGTU])\s+(\d*\.?\d+(?:E-?\d+)?)(?!\S)", text.upper())
-    stated = {letter.replace("U", "T"): float(value) for letter, value in pairs[:4]}
-    frequencies = np.array([stated.get(letter, 0) for letter in DNA])
-    if not frequencies.all():
-        raise InputError("its background needs a frequency above 0 for each of A, C, G and T")
-    return frequencies / frequencies.sum()
 
 
 def format_meme(
     motifs: Iterable[Motif], background: ArrayLike | None = None, *, both_strands: bool = True
 ) -> str:
-    """A file in MEME's minimal format. Motifs without positions or sites are left out."""
+    """Write motifs in MEME's minimal format.
+
+    Parameters
+    ----------
+    motifs : iterable of Motif
+        Those without positions or sites are left out. If all are RNA, so is the file.
+    background : array of shape (4,), optional
+        Frequencies of ACGT; uniform by default.
+    both_strands : bool
+        Whether the file says that the motifs were sought on both strands. RNA has only one.
+
+    Returns
+    -------
+    str
+        The text of the file, in which each position adds up to exactly 1.
+
+    Examples
+    --------
+    >>> from somcore import Motif, format_meme
+    >>> text = format_meme([Motif.from_counts("mine", [[8, 0, 1, 1], [0, 10, 0, 0]])])
+    >>> print(text[text.index("MOTIF") :].strip())
+    MOTIF mine
+    letter-probability matrix: alength= 4 w= 2 nsites= 10
+     0.800000 0.000000 0.100000 0.100000
+     0.000000 1.000000 0.000000 0.000000
+    """
+    motifs = [motif for motif in motifs if len(motif.matrix) and motif.sites > 0]
+    is_rna = {motif.alphabet for motif in motifs} == {"rna"}
+    letters = "ACGU" if is_rna else DNA
     frequencies = _decimals(np.full(4, 0.25) if background is None else np.asarray(background))
     lines = [
-        "MEME version 4\n\nALPHABET= ACGT\n",
-        "strands: + -\n" if both_strands else "strands: +\n",
+        f"MEME version 4\n\nALPHABET= {letters}\n",
+        "strands: + -\n" if both_strands and not is_rna else "strands: +\n",
         "Background letter frequencies",
-        " ".join(map(" ".join, zip(DNA, frequencies, strict=True))),
+        " ".join(map(" ".join, zip(letters, frequencies, strict=True))),
     ]
     for motif in motifs:
-        if len(motif.matrix) and motif.sites > 0:
-            evalue = "" if motif.evalue is None else f" E= {motif.evalue:.2e}"
-            lines += [
-                f"\nMOTIF {_one_word(motif.name)} {_one_word(motif.alias)}".rstrip(),
-                f"letter-probability matrix: alength= 4 w= {len(motif.matrix)} "
-                f"nsites= {max(1, round(motif.sites))}{evalue}",
-                *(" " + " ".join(_decimals(row)) for row in motif.matrix),
-            ]
+        evalue = "" if motif.evalue is None else f" E= {motif.evalue:.2e}"
+        lines += [
+            f"\nMOTIF {_one_word(motif.name)} {_one_word(motif.alias)}".rstrip(),
+            f"letter-probability matrix: alength= 4 w= {len(motif.matrix)} "
+            f"nsites= {max(1, round(motif.sites))}{evalue}",
+            *(" " + " ".join(_decimals(row)) for row in motif.matrix),
+        ]
     return "\n".join(lines) + "\n\n"
 
 
-def _parse(text: str, file: Path) -> Iterator[Motif]:
+def _parse(lines: list[str], file: Path) -> Iterable[WrittenMotif]:
     stem = _one_word(Path(file.name.removesuffix(".gz")).stem)
-    if re.search(r"^(MOTIF\s|MEME version)", text, re.MULTILINE):
-        yield from parse_meme(text)
-    elif re.search(r"^P[O0]\s", text, re.MULTILINE):
-        for number, record in enumerate(re.split(r"^//.*", text, flags=re.MULTILINE), 1):
-            if matrices := len(re.findall(r"^P[O0]\s", record, re.MULTILINE)):
-                if matrices > 1:
-                    raise InputError(f"record {number} has several matrices; end each with '//'")
-                yield _by_biopython(
-                    record.strip() + "\n//", "transfac", f"{stem}_{number}", strict=False
-                )
-    elif re.match(r">.*\n[A-Za-z]{4}", text):
+    text = "\n".join(line for line in lines if line and not line.startswith("#"))
+    if max(text.count(mark) for mark in ("\n>", "\n//", "\nMOTIF")) > MAX_MOTIFS:
+        raise InputError(f"it is over the limit of {MAX_MOTIFS:,} motifs")
+    if re.match(r"<(!DOCTYPE )?html", text, re.IGNORECASE):
+        raise InputError(
+            "this is a web page, not a motif file; MEME writes .txt and .xml beside it"
+        )
+    if text.startswith("<"):
+        return parse_meme_xml(text)
+    if re.search(r"^(MEME version|letter-probability matrix)", text, re.MULTILINE):
+        return parse_meme_text(text)
+    if re.match(r">.*\n[A-Za-z]{4,}(\n|$)", text):
         if ".sites" not in file.suffixes:  # Only its name tells JASPAR's list of sites from FASTA.
             raise InputError("these are sequences, not motifs; the motif file comes first")
-        yield _by_biopython(text, "sites", stem)
-    elif re.match(r">|[Aa]?[\s\[|:]*[.\d]", text):
-        for record in filter(None, re.split(r"^>", text, flags=re.MULTILINE)):
-            yield _jaspar_motif(record if text.startswith(">") else f"{stem}\n{record}")
-    elif text:
-        raise InputError("this is not a motif file in MEME, JASPAR or TRANSFAC format")
+        return _from_sites(stem, text)
+    return parse_matrices(lines, stem)
 
 
-def _meme_motif(block: str) -> Motif:
-    title, _, body = block.partition("\n")
-    name, alias = [*takewhile(lambda word: not word.startswith("width"), title.split()), "", ""][:2]
-    name = name or title.strip()
-    found = re.search(r"^\s*letter-probability matrix(.*)\n", body, re.MULTILINE)
-    if not found:
-        raise InputError(f"motif {name}: it has no letter-probability matrix; is the file cut off?")
-    if body.count("letter-probability matrix") > 1:
-        raise InputError(f"motif {name}: the matrix after it lacks its own line 'MOTIF name'")
-    stated = dict(re.findall(r"(\w+)\s*=\s*(\S+)", found[1]))
-    lines = filter(None, map(str.strip, body[found.end() :].split("\n")))
-    rows = [line.split() for line in takewhile(lambda line: re.match(r"-?[.\d]", line), lines)]
-    try:
-        counts = [(float(a), float(c), float(g), float(t)) for a, c, g, t in rows]
-        width, sites = int(stated.get("w", len(rows))), float(stated.get("nsites", 0))
-        evalue = float(stated["E"]) if "E" in stated else None
-    except ValueError:
-        raise InputError(f"motif {name}: each row needs four numbers, as in 0.25") from None
-    if width != len(rows):
-        raise InputError(f"motif {name}: w= {width}, but it has {len(rows)} rows; is it cut off?")
-    motif = Motif.from_counts(name, counts, alias)
-    return replace(motif, sites=sites if 0 < sites < np.inf else motif.sites, evalue=evalue)
+def _from_sites(name: str, text: str) -> Iterator[WrittenMotif]:
+    """JASPAR's list of sites has each in upper case, between flanks in lower case."""
+    sites = [re.sub("[^A-Z]", "", record.partition("\n")[2]) for record in text.split("\n>")]
+    if len(set(map(len, sites))) > 1:
+        raise InputError("its sites, which are the upper-case letters, are not equally long")
+    codes = encode("".join(sites)).reshape(len(sites), -1)
+    yield WrittenMotif(name, "", (codes[:, :, None] == range(4)).sum(0), "U" in "".join(sites))
 
 
-def _jaspar_motif(record: str) -> Motif:
-    """Biopython would drop a motif that is cut off, and ignore row letters without brackets."""
-    title, *rows = record.strip("\n").split("\n")
-    name = next(iter(title.split()), "")
-    if len(rows) != 4 or not name:
-        raise InputError(f"motif {name}: a JASPAR matrix has a name and four rows, not {len(rows)}")
-    rows = [re.sub(r"[\[\]|:]", " ", row).upper().replace("U", "T").strip() for row in rows]
-    if sorted(row[:1] for row in rows) == list(DNA):
-        rows = [row[1:] for row in sorted(rows)]
-    return _by_biopython("\n".join([f">{title}", *rows]), "jaspar", name)
-
-
-def _by_biopython(text: str, kind: str, name: str, **options: bool) -> Motif:
-    from Bio import motifs
-
-    try:
-        (motif,) = motifs.parse(io.StringIO(text), kind, **options)
-    except Exception as error:  # Its parsers raise whatever a malformed line happens to cause.
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"motif {name}: it is not valid in {kind} format: {cause}") from None
-    return Motif.from_biopython(motif, name)
+def _checked(written: WrittenMotif) -> Motif:
+    motif = Motif.from_counts(_one_word(written.name), written.counts, written.alias)
+    return replace(
+        motif,
+        sites=written.sites if written.sites and 0 < written.sites < np.inf else motif.sites,
+        evalue=written.evalue,
+        background=written.background,
+        alphabet="rna" if written.is_rna else "dna",
+    )
 
 
 def _uniquely_named(motifs: list[Motif], source: str) -> list[Motif]:

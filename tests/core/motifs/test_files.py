@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from somcore.errors import InputError
-from somcore.motifs.files import Motif, format_meme, parse_meme, read_motifs
+from somcore.motifs.files import Motif, format_meme, read_motifs
 from somcore.motifs.known.jaspar import load_motifs
+from somcore.sequences import decode
 
 MATRIX = [[0.7, 0.1, 0.1, 0.1], [0, 0, 1, 0], [0.2, 0.3, 0, 0.5]]
 MEME = """MEME version 4
@@ -25,7 +27,44 @@ JASPAR = ">M1 Abc\nA [ 7 0 2 ]\nC [ 1 0 3 ]\nG [ 1 10 0 ]\nT [ 1 0 5 ]\n"
 TRANSFAC = (
     "AC  M1\nXX\nID  Abc\nP0  A C G T\n01  7 1 1 1 A\n02  0 0 10 0 G\n03  2 3 0 5 N\nXX\n//\n"
 )
+POSITIONS = "7 1 1 1\n0 0 10 0\n2 3 0 5\n"
+NUMBERED = "1\t7\t1\t1\t1\n2\t0\t0\t10\t0\n3\t2\t3\t0\t5\n"
+
+
+def xml_values(row):
+    return "".join(f'<value letter_id="{b}">{x}</value>' for b, x in zip("ACGT", row, strict=True))
+
+
+MEME_XML = (
+    '<?xml version="1.0"?>\n<MEME><model><background_frequencies><alphabet_array>'
+    f"{xml_values([0.3, 0.2, 0.2, 0.3])}</alphabet_array></background_frequencies></model>"
+    '<motifs><motif id="motif_1" name="M1" alt="Abc" sites="10"><probabilities><alphabet_matrix>'
+    + "".join(f"<alphabet_array>{xml_values(row)}</alphabet_array>" for row in MATRIX)
+    + "</alphabet_matrix></probabilities></motif></motifs></MEME>"
+)
+STREME_XML = (
+    '<STREME><model><alphabet><letter symbol="A"/><letter symbol="C"/><letter symbol="G"/>'
+    '<letter symbol="U"/><letter symbol="N" equals="ACGU"/></alphabet>'
+    '<background A="0.3" C="0.2" G="0.2" U="0.3"/></model><motifs>'
+    '<motif id="M1" alt="Abc" train_pos_count="9" test_pos_count="1">'
+    + "".join('<pos A="{}" C="{}" G="{}" U="{}"/>'.format(*row) for row in MATRIX)
+    + "</motif></motifs></STREME>"
+)
 SAVED = {
+    "MEME's XML": MEME_XML,
+    "RNA in STREME's XML": STREME_XML,
+    "RNA in MEME 5": MEME.replace("= ACGT", ' "RNA" RNA-LIKE'),
+    "HOCOMOCO": "> M1 Abc\n" + POSITIONS,
+    "double spaced": ">M1 Abc\n\n" + POSITIONS.replace("\n", "\n\n"),
+    "CIS-BP": "TF\tT1\nTF Name\tAbc\nGene\tG1\nMotif\tM1\nFamily\tx\nPos\tA\tC\tG\tT\n" + NUMBERED,
+    "RNA in CIS-BP": "RBP Name\tAbc\nMotif\tM1\nPos\tA\tC\tG\tU\n" + NUMBERED,
+    "RSAT": "AC  M1\nXX\nID  Abc\nXX\nP0   a c g t\n1 0 0 0 0\n2 7 1 1 1\n3 0 0 10 0\n4 2 3 0 5\n"
+    "5 0.0 0.0 0.0 0.0\nXX\nCC  sites: 10\nXX\n//\n",
+    "RSAT's tab": "M1 Abc\n; a comment\na | 7 0 2\nc | 1 0 3\ng | 1 10 0\nt | 1 0 5\n//\n",
+    "letters in another order": ">M1 Abc\nT G C A\n1 1 1 7\n0 10 0 0\n5 0 3 2\n",
+    "numbered positions": ">M1 Abc\n" + NUMBERED,
+    "pandas": ">M1 Abc\n,A,C,G,T\n" + NUMBERED.replace("\t", ","),
+    "R": 'M1 Abc\n"","V1","V2","V3"\n"A",7,0,2\n"C",1,0,3\n"G",1,10,0\n"T",1,0,5\n',
     "MEME": MEME,
     "without w": MEME.replace("w= 3", ""),
     "without nsites": MEME.replace("nsites= 10", ""),
@@ -37,7 +76,7 @@ SAVED = {
     "with a URL": MEME + "URL example\n",
     "JASPAR": JASPAR,
     "JASPAR without letters": ">M1\tAbc\n7 0 2\n1 0 3\n1 10 0\n1 0 5",
-    "JASPAR rows reordered": ">M1 Abc\nA 7 0 2\nU 1 0 5\nG 1 10 0\nC 1 0 3\n",
+    "RNA in JASPAR, rows reordered": ">M1 Abc\nA 7 0 2\nU 1 0 5\nG 1 10 0\nC 1 0 3\n",
     "TRANSFAC": TRANSFAC,
     "TRANSFAC with tabs, unended": TRANSFAC.replace("  ", "\t").removesuffix("XX\n//\n"),
 }
@@ -49,10 +88,19 @@ REFUSED = {
     "DNA or RNA motifs are needed": MEME.replace("ACGT", "ACDEFGHIKLMNPQRSTVWY"),
     "lacks its own line": MEME + MEME.replace("MOTIF", "Motif"),
     "not scores": MEME.replace("0.7", "-0.7"),
-    "M2: a JASPAR matrix has a name and four rows, not 1": JASPAR + ">M2\nA [ 1 2 ]\n",
-    "M1: it is not valid in jaspar format": JASPAR.replace(" 5 ]", "]"),
-    "not valid in transfac format": TRANSFAC.replace("2 3 0 5 N", "2 3"),
-    "several matrices": TRANSFAC.replace("//", "") * 2,
+    "M2: it has 1 rows of 2 numbers": JASPAR + ">M2\nA [ 1 2 ]\n",
+    "M2: it has no matrix": JASPAR + ">M2\n",
+    "M1: its rows are not equally long": JASPAR.replace(" 5 ]", "]"),
+    "M1: each position needs four numbers": TRANSFAC.replace("2 3 0 5 N", "2 3"),
+    "not numbered in order": TRANSFAC.replace("02  0 0 10 0 G\n", ""),
+    "'O' is not a number": ">M1\n" + POSITIONS.replace("0 0", "O 0"),
+    "write decimals with a point": ">M1\n0,7 0,1 0,1 0,1\n0,1 0,1 0,1 0,7\n",
+    "could be letters or positions": ">x\n0 9 0 0\n0 0 9 0\n0 0 0 9\n9 0 0 0\n",
+    "not binding energies": "A 0 1.5 0.1\nC 2.5 0 0.2\nG 2.2 2.1 0\nT 3.1 1.9 0.1\n",
+    "M1: each position needs counts": ">M1\n5 -3 -3 -3\n-3 5 -3 -3\n",
+    "mixes MEME's format with another": MEME + JASPAR,
+    "not whole XML": MEME_XML[:-20],
+    "the XML of tomtom": "<tomtom/>",
     "these are sequences": ">a\nACGTACGT\n",
     "not a motif file": "<html>\n",
 }
@@ -63,6 +111,7 @@ def test_saved_forms_give_the_clean_result(write, form):
     (motif,) = read_motifs(write(SAVED[form]))
     assert (motif.name, motif.alias) == ("M1", "Abc")
     assert motif.sites == {"without nsites": 20, "decimal nsites": 10.4}.get(form, 10)
+    assert motif.alphabet == ("rna" if "RNA" in form else "dna")
     np.testing.assert_allclose(motif.matrix, MATRIX)
 
 
@@ -72,15 +121,75 @@ def test_a_bad_file_is_refused(write, cause):
         read_motifs(write(REFUSED[cause]))
 
 
+def consensus(motif):
+    return decode(motif.matrix.argmax(1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ">CGTA\tmine\t4.1\n0 1 0 0\n0 0 1 0\n0 0 0 1\n1 0 0 0\n",
+        ">by totals\n0 9 1 0\n0 0 7 3\n0 0 0 10\n8 0 2 0\n",
+        ">by totals\n0 0 0 8\n9 0 0 0\n1 7 0 2\n0 3 10 0\n",
+        ">MA0001.1\n0 0 0 9\n9 0 0 0\n0 9 0 0\n0 0 9 0\n",
+        ">like the next\n0 9 0 0\n0 0 9 0\n0 0 0 9\n9 0 0 0\n>next\n" + POSITIONS,
+        ">ENCODE\nC 0 .9 .1 0\nG 0 0 .7 .3\nT 0 0 0 1\nA .8 0 .2 0\n",
+    ],
+)
+def test_a_motif_four_wide_is_not_transposed(write, text):
+    assert consensus(read_motifs(write(text))[0]) == "CGTA"
+
+
+def test_homers_names(write):
+    titles = ["AGT\tAP-1(bZIP)/Mac/Homer\t6.04\t-1.7e+03\t0\tT:9", "AGU\t1-AGU,BestGuess:A b/c\t5"]
+    motifs = read_motifs(write("".join(f">{title}\n{POSITIONS}" for title in titles)))
+    assert [(motif.name, motif.alias, motif.alphabet) for motif in motifs] == [
+        ("AP-1(bZIP)/Mac/Homer", "AP-1(bZIP)", "dna"),
+        ("1-AGU", "", "rna"),
+    ]
+
+
+@pytest.mark.parametrize("log", [np.log, np.log2])
+def test_log_odds_become_frequencies(write, log):
+    matrix = np.array(MATRIX) * 0.8 + 0.05
+    rows = "".join(" ".join(map(str, row)) + "\n" for row in log(4 * matrix).round(4))
+    np.testing.assert_allclose(read_motifs(write(">M1\n" + rows))[0].matrix, matrix, atol=1e-4)
+
+
+def test_joined_meme_files_keep_their_backgrounds_and_alphabets(write):
+    motif = Motif.from_counts("a", MATRIX)
+    rna = replace(motif, name="b", alphabet="rna")
+    text = format_meme([motif], [4, 1, 1, 4]) + format_meme([rna], [1, 4, 4, 1]) + MEME
+    first, second, third = read_motifs(write(text))
+    assert (first.background[0], second.background[0], third.background) == (0.4, 0.1, None)
+    assert (first.alphabet, second.alphabet, third.alphabet) == ("dna", "rna", "dna")
+    for xml in (MEME_XML, STREME_XML):
+        np.testing.assert_allclose(read_motifs(write(xml))[0].background, [0.3, 0.2, 0.2, 0.3])
+
+
+def test_a_databases_unusable_motifs_are_skipped_aloud(write, caplog):
+    heading = "Pos A C G T\n"
+    text = f"Motif M0\n{heading}\nMotif M1\n{heading}{NUMBERED}\nMotif M2\n{heading}1 7 1 1 1\n"
+    assert [motif.name for motif in read_motifs(write(text))] == ["M1"]
+    assert "no matrix: M0" in caplog.text and "one position: M2" in caplog.text
+
+
+def test_a_list_of_sites(write):
+    (motif,) = read_motifs(write(">M 1\naaCACGt\n>M 2\nCACGtt\n>M 3\nCTCG\n", "M.sites"))
+    assert (motif.name, consensus(motif), motif.sites) == ("M", "CACG", 3)
+
+
 def test_repeated_names_are_numbered(write):
     assert [motif.name for motif in read_motifs(write(JASPAR * 2))] == ["M1", "M1#2"]
 
 
 @given(st.lists(st.tuples(*[st.floats(1e-9, 1e3)] * 4), min_size=2, max_size=9))
-def test_round_trips(counts):
+def test_round_trips(tmp_path_factory, counts):
     motif = Motif.from_counts("my motif", counts)
     text = format_meme([Motif("empty", np.empty((0, 4))), motif], [3, 2, 2, 3])
-    (back,) = parse_meme(text)
+    path = tmp_path_factory.getbasetemp() / "round.meme"
+    path.write_text(text)
+    (back,) = read_motifs(path)
     np.testing.assert_allclose(back.matrix, motif.matrix, atol=3e-6)
     np.testing.assert_allclose(back.background, [0.3, 0.2, 0.2, 0.3])
     for row in text.strip().split("\n")[-len(counts) :]:

@@ -2,6 +2,7 @@ import gzip
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,9 +42,10 @@ def test_p_values_are_exact():
     cut=st.integers(1, 150),
     entries=st.sampled_from([300, 2**25]),
     threshold=st.sampled_from([0.01, 0.3]),
+    cost_of_loading=st.sampled_from([0, 500, 10**9]),
 )
 def test_sites_match_brute_force_however_the_work_is_cut(
-    random_dna, widths, seed, cut, entries, threshold
+    random_dna, widths, seed, cut, entries, threshold, cost_of_loading
 ):
     motifs = [random_motif(width, seed) for width in widths]
     texts = {"a": random_dna(90, seed) + "NR" + random_dna(40), "b": "AC", "c": random_dna(50, 1)}
@@ -55,6 +57,8 @@ def test_sites_match_brute_force_however_the_work_is_cut(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index, "BUFFERED_HITS", 8)
         patch.setattr(index, "MAX_ENTRIES", entries)
+        patch.setattr(index, "COST_OF_LOADING", cost_of_loading)
+        patch.setattr(index, "NUMPY_STEP", 200)
         patch.setattr(scanner, "BATCH", 100)
         search = scanner.Scanner(motifs, p_value=threshold)
         found = [row for hits in search.scan(pieces) for row in zip(*hits, strict=True)]
@@ -111,7 +115,10 @@ def files(write):
 
 
 def test_bed_has_the_first_and_last_window_on_both_strands(command, files):
-    assert command("scan", *files).stdout == (
+    assert (
+        command("scan", *files).stdout == "=1+1\t0\t10\texact\t60\t+\n=1+1\t14\t24\texact\t60\t-\n"
+    )
+    assert command("scan", *files, "--details").stdout == (
         f"=1+1\t0\t10\texact\t60\t+\t9.537e-07\t3.815e-06\t19.900\t{WORD}\n"
         f"=1+1\t14\t24\texact\t60\t-\t9.537e-07\t3.815e-06\t19.900\t{WORD}\n"
     )
@@ -123,7 +130,22 @@ def test_bed_has_the_first_and_last_window_on_both_strands(command, files):
 )
 def test_options_narrow_the_sites(command, files, options, starts):
     result = command("scan", *files, *options)
-    assert (result.exit_code, result.stdout.split()[1::10]) == (0, starts)
+    assert (result.exit_code, result.stdout.split()[1::6]) == (0, starts)
+
+
+def test_an_rna_motif_is_sought_on_one_strand(command, write, files):
+    rna = replace(EXACT, name="rna", alphabet="rna")
+    joined = write(format_meme([rna]) + format_meme([EXACT]), "joined.meme")
+    sites = somsweep.scan(joined, files[1])
+    assert list(sites.motif + sites.strand) == ["rna+", "exact+", "exact-"]
+    assert sites.q_value[0] == somsweep.scan(EXACT, files[1], both_strands=False).q_value[0]
+    assert command("scan", joined, files[1], "--both-strands").stdout.count("rna") == 2
+
+
+def test_a_small_scan_does_not_load_numba(files):
+    code = "import sys; from somsweep.cli.main import main; main(standalone_mode=False); "
+    code += "sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, "scan", *files], check=True, capture_output=True)
 
 
 def test_the_q_value_limit_keeps_the_better_sites(write, random_dna):

@@ -1,89 +1,170 @@
 """Many motifs searched in one pass.
 
-Each motif has an anchor, its most selective stretch of eight positions. A table lists, for every
-word of eight letters, the motifs whose anchor it can fill; only those are scored further, four
+Each matrix has an anchor, its most selective stretch of eight positions. A table lists, for every
+word of eight letters, the matrices whose anchor it can fill; only those are scored further, four
 letters at a look-up. The cost per base follows the near misses, not the number of motifs.
+
+NumPy finishes a small search before numba has loaded. So a search starts in NumPy, and moves to
+the compiled kernel once that would have repaid its loading. Both use the same tables.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from somcore.jit import kernel
 
 ANCHOR = 8
 CHUNK = 4
 MAX_ENTRIES = 2**25
 BUFFERED_HITS = 2**18
+NUMPY_STEP = 2**17  # Positions and near misses at a time, so that the arrays stay in the cache.
+
+# NumPy spends this many times longer on a near miss than on a position, and gets through this
+# many positions while the kernel loads. Both only affect speed; see experiments/benchmarks/scan.py.
+COST_OF_NEAR_MISS = 30
+COST_OF_LOADING = 100_000_000
 
 Losses = NDArray[np.int32]
 
 
+class Tables(NamedTuple):
+    """An entry is a word that fits a matrix's anchor; a chunk, four of its other positions."""
+
+    word_shift: Annotated[Any, "i8"]  # The bits to drop from a word, if anchors are shorter.
+    has_entries: Annotated[Any, "b1[::1]"]  # By word.
+    first_entry: Annotated[Any, "i4[::1]"]  # By word, and one more.
+    entry_matrix: Annotated[Any, "i4[::1]"]
+    entry_allowance: Annotated[Any, "i4[::1]"]  # What is left after the anchor's loss.
+    width: Annotated[Any, "i4[::1]"]  # By matrix, as are the next three.
+    anchor: Annotated[Any, "i4[::1]"]
+    allowance: Annotated[Any, "i4[::1]"]
+    first_chunk: Annotated[Any, "i4[::1]"]
+    chunk_offset: Annotated[Any, "i4[::1]"]
+    chunk_losses: Annotated[Any, "i2[:, ::1]"]  # By chunk and word of four letters.
+
+
 class MotifIndex:
-    """Finds the windows whose summed ``losses`` (width, 4) are within a motif's allowance."""
+    """Finds the windows whose summed ``losses`` (width, 4) are within a matrix's allowance."""
 
     def __init__(self, losses: Sequence[Losses], allowances: Sequence[int]) -> None:
-        self.widths = np.array([len(matrix) for matrix in losses], np.int32)
         anchor_length = ANCHOR
         # A lax threshold lets most words through, and then shorter anchors keep the table small.
-        while not self._build(losses, allowances, anchor_length):
+        while not (tables := _build_tables(losses, allowances, anchor_length)):
             anchor_length -= 1
+        self._tables = tables
+        self._near_misses_a_base = len(tables.entry_matrix) / len(tables.has_entries)
+        self._cost_in_numpy = 0.0
         self._found = np.empty((BUFFERED_HITS + len(losses), 3), np.int32)
 
     def search(self, codes: NDArray[np.uint8], limit: int) -> Iterator[NDArray[np.int32]]:
-        """Rows of (start, motif, loss) for starts below ``limit``, in order, in bounded batches."""
-        codes = np.concatenate([codes, np.full(self.widths.max() + 2 * ANCHOR, 4, np.uint8)])
+        """Rows of (start, matrix, loss) for starts below ``limit``, in order, in batches."""
+        padding = np.full(self._tables.width.max() + 2 * ANCHOR, 4, np.uint8)
+        codes = np.concatenate([codes, padding])
         words = _words(codes)
+        self._cost_in_numpy += limit * (1 + COST_OF_NEAR_MISS * self._near_misses_a_base)
+        if self._cost_in_numpy > COST_OF_LOADING:
+            from somcore.motifs.scanning.kernel import find_hits
+        else:
+            find_hits = self._find_hits_in_numpy
         pending = [(0, limit)]
         while pending:
             first, last = pending.pop()
-            count = _search(codes, words, first, last, self.widths, *self._tables, self._found)
+            count = find_hits(codes, words, first, last, self._tables, self._found)
             if count < 0:
                 pending += [((first + last) // 2, last), (first, (first + last) // 2)]
             elif count:
                 found = self._found[:count]
                 yield found[np.argsort(found[:, 0].astype(np.int64) << 32 | found[:, 1])]
 
-    def _build(self, losses: Sequence[Losses], allowances: Sequence[int], length: int) -> bool:
-        words, entries, anchors, chunk_counts, offsets, tables = [], [], [], [0], [], []
-        size = 0
-        for motif, (matrix, allowance) in enumerate(zip(losses, allowances, strict=True)):
-            padded = np.concatenate([matrix, np.zeros((ANCHOR, 4), np.int32)])
-            selectivity = np.convolve(np.minimum(padded, allowance + 1).sum(1), np.ones(length))
-            anchor = int(selectivity[length - 1 :][: max(len(matrix) - length, 0) + 1].argmax())
-            left = allowance - _word_losses(padded[anchor : anchor + length])
-            passing = np.flatnonzero(left >= 0)
-            if (size := size + len(passing)) > MAX_ENTRIES:
-                return False
-            words.append(passing.astype(np.uint16))
-            entries.append(np.stack([np.full(len(passing), motif, np.int32), left[passing]], 1))
-            anchors.append((anchor, allowance))
+    def _find_hits_in_numpy(
+        self, codes: Any, words: Any, first: int, last: int, tables: Tables, found: Any
+    ) -> int:
+        """Does what `kernel.find_hits` does."""
+        count, step = 0, 1 + int(NUMPY_STEP / (1 + self._near_misses_a_base))
+        for start in range(first, last, step):
+            hits = _hits_between(codes, words, start, min(start + step, last), tables)
+            if count + len(hits) > len(found):
+                return -1
+            found[count : count + len(hits)] = hits
+            count += len(hits)
+        return count
 
-            padded[anchor : anchor + length] = 0
-            starts = [*range(0, anchor, CHUNK), *range(anchor + length, len(matrix), CHUNK)]
-            # The most selective chunk comes first, as it turns most near misses away.
-            starts = sorted(starts or [0], key=lambda start: -padded[start : start + CHUNK].sum())
-            for start in starts:
-                tables.append(_word_losses(padded[start : start + CHUNK]))
-                padded[start : start + CHUNK] = 0  # So that no position counts twice.
-            offsets += starts
-            chunk_counts.append(len(starts))
 
-        word = np.concatenate(words)
-        listed = np.bincount(word, minlength=4**length)
-        self._tables = (
-            2 * (ANCHOR - length),
-            listed > 0,
-            np.append(0, listed).cumsum(dtype=np.int32),
-            np.concatenate(entries)[np.argsort(word, kind="stable")],
-            np.array(anchors, np.int32),
-            np.cumsum(chunk_counts, dtype=np.int32),
-            np.array(offsets, np.int32),
-            np.array(tables, np.int16),
-        )
-        return True
+def _hits_between(codes: Any, words: Any, first: int, last: int, tables: Tables) -> Any:
+    stop = last + tables.anchor.max()
+    anchors = words[first:stop] >> tables.word_shift
+    promising = np.flatnonzero(tables.has_entries.take(anchors) & (codes[first:stop] < 4))
+    word = anchors[promising].astype(np.intp)
+    counts = tables.first_entry[word + 1] - tables.first_entry[word]
+    entry = np.arange(counts.sum()) + (tables.first_entry[word + 1] - counts.cumsum()).repeat(
+        counts
+    )
+    matrix, left = tables.entry_matrix[entry].astype(np.intp), tables.entry_allowance[entry]
+    start = first + promising.repeat(counts) - tables.anchor[matrix]
+    chunk = tables.first_chunk[matrix].astype(np.intp)
+
+    finished = [np.empty((0, 3), np.intp)]
+    going = np.flatnonzero((first <= start) & (start < last))
+    while len(going):
+        start, matrix, left, chunk = start[going], matrix[going], left[going], chunk[going]
+        letters = words[start + tables.chunk_offset[chunk]] >> 8
+        left = left - tables.chunk_losses.take(chunk * 4**CHUNK + letters)
+        chunk += 1
+        passing = np.flatnonzero(left >= 0)
+        is_whole = chunk[passing] == tables.first_chunk[matrix[passing] + 1]
+        done, going = passing[is_whole], passing[~is_whole]
+        loss = tables.allowance[matrix[done]] - left[done]
+        finished.append(np.column_stack([start[done], matrix[done], loss]))
+    hits = np.concatenate(finished)
+    unknown = first + np.flatnonzero(codes[first : last + tables.width.max()] > 3)
+    start, end = hits[:, 0], hits[:, 0] + tables.width[hits[:, 1]]
+    return hits[unknown.searchsorted(start) == unknown.searchsorted(end)]
+
+
+def _build_tables(
+    losses: Sequence[Losses], allowances: Sequence[int], length: int
+) -> Tables | None:
+    """The tables for anchors of this ``length``, or None if they would be too large."""
+    words, entry_allowances, anchors, chunk_counts, offsets, chunk_losses = [], [], [], [0], [], []
+    size = 0
+    for matrix, allowance in zip(losses, allowances, strict=True):
+        padded = np.concatenate([matrix, np.zeros((ANCHOR, 4), np.int32)])
+        selectivity = np.convolve(np.minimum(padded, allowance + 1).sum(1), np.ones(length))
+        anchor = int(selectivity[length - 1 :][: max(len(matrix) - length, 0) + 1].argmax())
+        left = allowance - _word_losses(padded[anchor : anchor + length])
+        passing = np.flatnonzero(left >= 0)
+        if (size := size + len(passing)) > MAX_ENTRIES:
+            return None
+        words.append(passing.astype(np.uint16))
+        entry_allowances.append(left[passing])
+        anchors.append(anchor)
+
+        padded[anchor : anchor + length] = 0
+        starts = [*range(0, anchor, CHUNK), *range(anchor + length, len(matrix), CHUNK)]
+        # The most selective chunk comes first, as it turns most near misses away.
+        starts = sorted(starts or [0], key=lambda start: -padded[start : start + CHUNK].sum())
+        for start in starts:
+            chunk_losses.append(_word_losses(padded[start : start + CHUNK]))
+            padded[start : start + CHUNK] = 0  # So that no position counts twice.
+        offsets += starts
+        chunk_counts.append(len(starts))
+
+    word = np.concatenate(words)
+    by_word, listed = np.argsort(word, kind="stable"), np.bincount(word, minlength=4**length)
+    return Tables(
+        word_shift=2 * (ANCHOR - length),
+        has_entries=listed > 0,
+        first_entry=np.append(0, listed).cumsum(dtype=np.int32),
+        entry_matrix=np.arange(len(words), dtype=np.int32).repeat(list(map(len, words)))[by_word],
+        entry_allowance=np.concatenate(entry_allowances)[by_word],
+        width=np.array(list(map(len, losses)), np.int32),
+        anchor=np.array(anchors, np.int32),
+        allowance=np.array(allowances, np.int32),
+        first_chunk=np.cumsum(chunk_counts, dtype=np.int32),
+        chunk_offset=np.array(offsets, np.int32),
+        chunk_losses=np.array(chunk_losses, np.int16),
+    )
 
 
 def _word_losses(rows: Losses) -> Losses:
@@ -94,84 +175,13 @@ def _word_losses(rows: Losses) -> Losses:
     return total
 
 
-@kernel("u2[::1](u1[::1])")
-def _words(codes: Any) -> Any:
+def _words(codes: NDArray[np.uint8]) -> NDArray[np.uint16]:
     """The eight letters from each position, two bits each. An unknown letter reads as A."""
-    words = np.empty(len(codes) - ANCHOR, np.uint16)
-    for start in range(len(words)):
-        word = np.uint16(0)
-        for offset in range(ANCHOR):
-            word = np.uint16(word << 2 | codes[np.uint64(start + offset)] & 3)
-        words[start] = word
-    return words
-
-
-@kernel(
-    "i8(u1[::1], u2[::1], i8, i8, i4[::1], i8, b1[::1], i4[::1], i4[:, ::1], i4[:, ::1],"
-    " i4[::1], i4[::1], i2[:, ::1], i4[:, ::1])"
-)
-def _search(
-    codes: Any,
-    words: Any,
-    first: int,
-    last: int,
-    widths: Any,
-    shift: int,
-    is_listed: Any,
-    first_entry: Any,
-    entries: Any,
-    anchors: Any,
-    first_chunk: Any,
-    offsets: Any,
-    tables: Any,
-    found: Any,
-) -> int:
-    """Fill ``found`` with the hits that start from ``first`` to ``last``; -1 if it is too small."""
-    # Listing the promising positions first, without a branch, spares a misprediction at each.
-    stop = last + anchors[:, 0].max()
-    promising = np.empty(stop - first + 1, np.uint32)
-    size = np.uint64(0)
-    for position in range(np.uint64(first), np.uint64(stop)):
-        promising[size] = position
-        size += np.uint64(is_listed[words[position] >> np.uint16(shift)] & (codes[position] < 4))
-
-    count = 0
-    for position in promising[:size]:
-        word = words[position] >> np.uint16(shift)
-        for entry in range(np.uint64(first_entry[word]), np.uint64(first_entry[word + 1])):
-            motif, left = np.uint64(entries[entry, 0]), entries[entry, 1]
-            start = position - anchors[motif, 0]
-            if start < first or start >= last:
-                continue
-            chunk, end = np.uint64(first_chunk[motif]), np.uint64(first_chunk[motif + np.uint64(1)])
-            while left >= 0 and chunk < end:
-                left -= tables[chunk, np.uint64(words[np.uint64(start + offsets[chunk])] >> 8)]
-                chunk += np.uint64(1)
-            if left < 0:
-                continue
-            unknown = 0
-            for offset in range(widths[motif]):
-                unknown |= codes[np.uint64(start + offset)] >> 2
-            if not unknown:
-                if count == len(found):
-                    return -1
-                found[count, 0], found[count, 1] = start, motif
-                found[count, 2] = anchors[motif, 1] - left
-                count += 1
-    return count
-
-
-@kernel("u1[::1](u1[::1], i4[::1], i4[::1], b1[::1])")
-def spell(codes: Any, starts: Any, widths: Any, reverse: Any) -> Any:
-    """Each site's letters on its own strand, as ASCII, each followed by a space."""
-    alphabet = (65, 67, 71, 84)
-    letters = np.empty(widths.sum() + len(widths), np.uint8)
-    size = 0
-    for site in range(len(starts)):
-        start, width = starts[site], widths[site]
-        for offset in range(width):
-            code = 3 - codes[start + width - 1 - offset] if reverse[site] else codes[start + offset]
-            letters[size + offset] = alphabet[code]
-        letters[size + width] = 32
-        size += width + 1
-    return letters
+    ones = codes & 3
+    twos = ones[:-1] * 4
+    twos += ones[1:]
+    fours = twos[:-2] * 16
+    fours += twos[2:]
+    eights = np.multiply(fours[:-4], 256, dtype=np.uint16)
+    eights += fours[4:]
+    return eights

@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from somcore.formats.records import Piece
 from somcore.formats.text import some_of
 from somcore.motifs.files import Motif
-from somcore.motifs.scanning.index import MotifIndex, spell
+from somcore.motifs.scanning.index import MotifIndex
 from somcore.motifs.scanning.weights import Weights, q_values
-from somcore.sequences import encode
+from somcore.sequences import DNA, encode
 
 logger = logging.getLogger(__name__)
 
-BATCH = 1_000_000
+BATCH = 1_000_000  # Letters that are searched at a time.
+
+_ASCII = np.frombuffer(DNA.encode(), np.uint8)
 
 
 class Hits(NamedTuple):
@@ -44,7 +46,8 @@ class Scanner:
     """Finds the sites whose p-value is at most ``p_value``.
 
     The null model draws letters independently from ``background``, or else from the background of
-    each motif's file, or else uniformly. For ``both_strands`` it is averaged with its complement.
+    each motif's file, or else uniformly. For a motif that is sought on both strands, it is
+    averaged with its complement. By default that is every motif but those of RNA.
     """
 
     outcomes: Outcomes
@@ -55,12 +58,17 @@ class Scanner:
         *,
         p_value: float = 1e-4,
         background: ArrayLike | None = None,
-        both_strands: bool = True,
+        both_strands: bool | None = None,
     ) -> None:
-        self._strands = 2 if both_strands else 1
+        on_both = [
+            motif.alphabet == "dna" if both_strands is None else both_strands for motif in motifs
+        ]
+        if both_strands is None and not all(on_both):
+            shown = some_of(motif.name for motif in motifs if motif.alphabet == "rna")
+            logger.info("RNA motifs are sought on the given strand only: %s", shown)
         self._weights = [
-            Weights.of(motif, _null_model(motif, background, both_strands), p_value)
-            for motif in motifs
+            Weights.of(motif, _null_model(motif, background, both), p_value)
+            for motif, both in zip(motifs, on_both, strict=True)
         ]
         if hopeless := some_of(
             f"{motif.name} (best p = {weights.best_p_value:.2g})"
@@ -68,12 +76,18 @@ class Scanner:
             if not len(weights.p_values)
         ):
             logger.warning("No site can reach p <= %g for %s; raise the limit", p_value, hopeless)
+        self._widths = np.array([len(motif.matrix) for motif in motifs])
         self._levels = np.array([len(weights.p_values) for weights in self._weights])
         self._first_outcome = self._levels.cumsum() - self._levels
-        directions = [1, -1][: self._strands]  # Reversing both axes gives the other strand.
+
+        # The index holds a matrix for each motif and strand. Reversing both axes turns one round.
+        directed = [
+            (motif, strand) for motif, both in enumerate(on_both) for strand in (1, -1)[: 1 + both]
+        ]
+        self._motif_of_matrix, self._strand_of_matrix = np.transpose(directed)
         self._index = MotifIndex(
-            [weights.losses[::step, ::step] for weights in self._weights for step in directions],
-            (self._levels - 1).repeat(self._strands).tolist(),
+            [self._weights[motif].losses[::strand, ::strand] for motif, strand in directed],
+            (self._levels[self._motif_of_matrix] - 1).tolist(),
         )
 
     def scan(self, pieces: Iterable[Piece]) -> Iterator[Hits]:
@@ -81,7 +95,7 @@ class Scanner:
 
         A q-value depends on all of a motif's sites, so they wait in a temporary file till the end.
         """
-        widths = self._index.widths[:: self._strands]
+        widths = self._widths
         found = np.zeros(self._levels.sum(), np.int64)
         windows = np.zeros(len(widths), np.int64)
         with tempfile.TemporaryFile() as spool:
@@ -93,7 +107,7 @@ class Scanner:
                     np.add.at(found, columns[-1], 1)
                     for array in (np.frombuffer(ids.encode(), np.uint8), columns, letters):
                         np.save(spool, array)
-            self.outcomes = self._summarise(found, windows * self._strands)
+            self.outcomes = self._summarise(found, windows * np.bincount(self._motif_of_matrix))
 
             size = spool.tell()
             spool.seek(0)
@@ -108,15 +122,15 @@ class Scanner:
     def _locate(
         self, batch: list[Piece], codes: NDArray[np.uint8], rows: NDArray[np.int32]
     ) -> tuple[str, NDArray[np.int64], NDArray[np.uint8]]:
-        position, directed, loss = np.ascontiguousarray(rows.T)
-        motif, reverse = np.divmod(directed, self._strands)
-        width = self._index.widths[directed]
+        position, matrix, loss = rows.T
+        motif, strand = self._motif_of_matrix[matrix], self._strand_of_matrix[matrix]
+        width = self._widths[motif]
         edges = np.cumsum([0] + [len(piece.letters) + 1 for piece in batch])
         row = np.searchsorted(edges, position, side="right") - 1
         start = position - edges[row] + np.array([piece.start for piece in batch])[row]
-        columns = [row, start, start + width, 1 - 2 * reverse, self._first_outcome[motif] + loss]
+        columns = [row, start, start + width, strand, self._first_outcome[motif] + loss]
         ids = "\n".join([piece.id for piece in batch])
-        return ids, np.array(columns), spell(codes, position, width, reverse > 0)
+        return ids, np.array(columns), _spell(codes, position, width, strand)
 
     def _summarise(self, found: NDArray[np.int64], tests: NDArray[np.int64]) -> Outcomes:
         p_values = [weights.p_values for weights in self._weights]
@@ -127,6 +141,25 @@ class Scanner:
             p_value=np.concatenate(p_values),
             q_value=np.concatenate(list(map(q_values, p_values, by_motif, tests.tolist()))),
         )
+
+
+def _spell(
+    codes: NDArray[np.uint8],
+    starts: NDArray[np.int32],
+    widths: NDArray[np.int64],
+    strands: NDArray[np.int64],
+) -> NDArray[np.uint8]:
+    """Each site's letters on its strand, as ASCII, and a space after each."""
+    ends = np.cumsum(widths + 1)
+    first = np.where(strands > 0, starts, widths + starts - 1)
+    # A running sum of steps visits each site in its direction, and then jumps to the next.
+    steps = strands.astype(np.int32).repeat(widths + 1)
+    is_reverse = steps < 0
+    steps[ends - widths - 1] = first - np.append(0, first + strands * widths)[:-1]
+    visited = codes.take(steps.cumsum(dtype=np.int32), mode="clip")
+    letters = _ASCII.take(visited ^ is_reverse * np.uint8(3), mode="clip")
+    letters[ends - 1] = ord(" ")
+    return letters
 
 
 def _null_model(motif: Motif, chosen: ArrayLike | None, both_strands: bool) -> NDArray[np.float64]:
@@ -158,7 +191,7 @@ def _batches(pieces: Iterable[Piece], overlap: int) -> Iterator[tuple[list[Piece
         yield batch, size - 1
 
 
-def _count_windows(codes: NDArray[np.uint8], widths: NDArray[np.int32]) -> NDArray[np.int64]:
+def _count_windows(codes: NDArray[np.uint8], widths: NDArray[np.int64]) -> NDArray[np.int64]:
     """For each width, the number of windows without an unknown letter."""
     gaps = np.diff(np.flatnonzero(codes > 3), prepend=-1, append=len(codes))
     runs, counts = np.unique(gaps[gaps > 1] - 1, return_counts=True)

@@ -14,7 +14,12 @@ import click
     help="Letter frequencies of the null model, from a FASTA or a MEME background file. "
     "By default those in MOTIFS, or else uniform ones.",
 )
-@click.option("--forward-only", is_flag=True, help="Scan only the given strand, as for RNA.")
+@click.option(
+    "--both-strands/--forward-only",
+    default=None,
+    help="By default, RNA motifs are sought on the given strand and others on both.",
+)
+@click.option("--details", is_flag=True, help="Add p-value, q-value, score in bits and letters.")
 @click.option("--mask-lower-case", is_flag=True, help="Skip lower-case letters, such as repeats.")
 def command(
     motifs: str,
@@ -22,14 +27,15 @@ def command(
     p_value: float,
     q_value: float,
     background: str | None,
-    forward_only: bool,
+    both_strands: bool | None,
+    details: bool,
     mask_lower_case: bool,
 ) -> None:
     """Find the sites of known motifs in sequences or a genome.
 
-    MOTIFS is a MEME, JASPAR or TRANSFAC file, or jaspar, or jaspar:GROUP. Either file may be
-    compressed, or - for standard input. The output is BED: sequence, start, end, motif,
-    -10 log10 p, strand; and then p-value, q-value, score in bits and the site's letters.
+    MOTIFS is a file of MEME, JASPAR, TRANSFAC, HOMER, HOCOMOCO or CIS-BP; or jaspar, or
+    jaspar:GROUP. Either file may be compressed, or - for standard input. The output is BED6, for
+    genome browsers and bedtools: sequence, start, end, motif, -10 log10 p, strand.
 
     \b
     Example:
@@ -37,5 +43,5 @@ def command(
     """
     from somsweep.workflows.scan import Scan
 
-    scan = Scan(motifs, p_value, q_value, background, both_strands=not forward_only)
-    scan.write_bed(fasta, mask_lower_case, sys.stdout)
+    scan = Scan(motifs, p_value, q_value, background, both_strands)
+    scan.write_bed(fasta, mask_lower_case, details, sys.stdout)
