@@ -67,7 +67,7 @@ def recovery() -> pd.DataFrame:
     for seeds in SEEDS:
         grids = signal + rng.normal(0, true["seed"] ** 0.5, (TRIALS // 4, 4, 2, 3, seeds))
         shares = pd.DataFrame(
-            decompose(xr.DataArray(g, dims=["a", "b", "c", "seed"])) for g in grids
+            decompose(xr.DataArray(g, dims=["a", "b", "c", "seed"])).terms for g in grids
         )
         found = {term: f"{shares[term].mean():.2f} ({shares[term].std():.2f})" for term in true}
         rows.append({"seeds": seeds, **found})

@@ -1,5 +1,7 @@
+from .analysis.best import best as best
 from .analysis.comparison import comparison as comparison
 from .analysis.query import query as query
+from .analysis.repeats import repeats_needed as repeats_needed
 from .analysis.robustness import robustness as robustness
 from .analysis.site_agreement import site_agreement as site_agreement
 from .analysis.variance import variance_shares as variance_shares
@@ -26,6 +28,8 @@ from .workflows.init import init as init
 from .workflows.report import report as report
 from .workflows.scan import scan as scan
 from .workflows.tables.agreement import agreement_table as agreement_table
+from .workflows.tables.best import best_table as best_table
 from .workflows.tables.comparison import comparison_table as comparison_table
+from .workflows.tables.repeats import repeats_table as repeats_table
 from .workflows.tables.robustness import robustness_table as robustness_table
 from .workflows.tables.variance import variance_table as variance_table

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError, suggest
+from somsweep.analysis.parameters import parameters_of
 from somsweep.engine.selection import Selection, axis_name, positions
 from somsweep.engine.store import opening as results
 from somsweep.engine.store.cube import cell_axes, methods_of
@@ -38,9 +39,12 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
             cube = cube.drop_vars(list(flat.variables)).merge(flat.expand_dims(axis))
     labels = {str(name): cube[name].values for name in cube.dims if name not in tables}
     cube = cube.assign_coords(
-        {name: own for name, own in labels.items() if name not in cube.coords}
+        {name: values for name, values in labels.items() if name not in cube.coords}
     )
-    return cube.isel(positions(labels, sel or {}))
+    parameters: dict[str, dict[str, np.ndarray]] = {}
+    for name, axis in parameters_of(cube).items():
+        parameters.setdefault(axis, {})[name] = cube[name].values
+    return cube.isel(positions(labels, sel or {}, parameters))
 
 
 def checked_axes(names: str | Iterable[str], known: Iterable[object]) -> list[str]:
@@ -51,6 +55,20 @@ def checked_axes(names: str | Iterable[str], known: Iterable[object]) -> list[st
         if axis not in choices:
             raise InputError(f"there is no axis {axis!r}; {suggest(axis, choices)}")
     return axes
+
+
+def repeats_of(cube: xr.Dataset) -> str:
+    """The axis along which a setting is run again. The cube need not have it."""
+    return cube.attrs.get("repeats", "seed")
+
+
+def unraced_repeats(cube: xr.Dataset) -> int | None:
+    """How many repeats every setting got before a race dropped any, or None if none is dropped."""
+    if (axis := repeats_of(cube)) not in cube.dims:
+        return None
+    dropped = cube["status"] == Status.DROPPED
+    dropped = dropped.any([other for other in dropped.dims if other != axis]).values
+    return int(dropped.argmax()) if dropped.any() else None
 
 
 def varying_axes(cube: xr.Dataset) -> list[str]:
@@ -67,11 +85,11 @@ def cells_by_method(cube: xr.Dataset, variables: Iterable[str] = ()) -> dict[str
     wanted = cube[list(dict.fromkeys(["status", "refused", *variables]))].reset_coords(drop=True)
     methods, by_method = methods_of(cube), {}
     for position, algorithm in enumerate(cube["algorithm"].values):
-        own = wanted.isel(algorithm=position, drop=True)
-        for axis in cell_axes(own):
+        cells = wanted.isel(algorithm=position, drop=True)
+        for axis in cell_axes(cells):
             if axis not in methods[algorithm]["axes"]:
-                own = own.isel({axis: is_planned(own).argmax(axis)}).drop_vars(axis)
-        by_method[algorithm] = own.transpose(*cell_axes(cube), ..., missing_dims="ignore")
+                cells = cells.isel({axis: is_planned(cells).argmax(axis)}).drop_vars(axis)
+        by_method[algorithm] = cells.transpose(*cell_axes(cube), ..., missing_dims="ignore")
     return by_method
 
 

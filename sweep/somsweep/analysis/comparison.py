@@ -1,18 +1,23 @@
 """Methods against each other, paired over datasets and on equal terms."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError
 from somsweep.analysis.cells import Source, cells_by_method, checked_axes, select
-from somsweep.analysis.metrics import default_metric, guess_lower_is_better
+from somsweep.analysis.metrics import default_metric, is_lower_better
+from somsweep.analysis.parameters import as_axes
 from somsweep.analysis.problems import has_results
 from somsweep.analysis.runs import COUNTS, Runs
 from somsweep.engine.selection import Selection
+
+_MOST_EXACT_PAIRS = 50  # With more, the normal approximation is as good.
 
 
 def common_candidates(cube: xr.Dataset) -> int | None:
@@ -23,6 +28,31 @@ def common_candidates(cube: xr.Dataset) -> int | None:
     for cells in cells_by_method(cube, ["score"]).values():
         offered.append(int(cells["score"].count({"k", "candidate"} & set(cells.dims)).max()))
     return min([cube.sizes["candidate"], *filter(None, offered)])
+
+
+def check_comparable(cube: xr.Dataset, metric: str) -> None:
+    if metric == "score" and has_results(cube, "motifs"):
+        raise InputError(
+            "methods' own scores are not comparable; give the datasets an answer key "
+            "(`sites`), or see `somsweep table agreement`"
+        )
+
+
+def signed_rank_p(differences: np.ndarray) -> float:
+    """Wilcoxon's two-sided p for differences that are not zero.
+
+    SciPy's takes longer to import than a table takes, and is approximate where ranks are tied.
+    """
+    doubled_ranks = (2 * pd.Series(np.abs(differences)).rank()).to_numpy(int)
+    smaller = min(doubled_ranks[differences > 0].sum(), doubled_ranks[differences < 0].sum())
+    if len(differences) > _MOST_EXACT_PAIRS:
+        z = (doubled_ranks.sum() - 2 * smaller) / np.linalg.norm(doubled_ranks)
+        return math.erfc(z / math.sqrt(2))
+    chances = np.zeros(doubled_ranks.sum() + 1)  # Of each sum of ranks, when signs are random.
+    chances[0] = 1
+    for rank in doubled_ranks:
+        chances = (chances + np.roll(chances, rank)) / 2
+    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -40,7 +70,7 @@ class Comparison:
 
     runs: Runs
     over: list[str]
-    lower_is_better: bool
+    lower_is_better: bool | None  # None if it is unknown, and then nothing is ranked.
 
     @classmethod
     def of(
@@ -53,27 +83,22 @@ class Comparison:
         lower_is_better: bool | None = None,
     ) -> Self:
         metric = metric or default_metric(cube)
-        if metric == "score" and has_results(cube, "motifs"):
-            raise InputError(
-                "methods' own scores are not comparable; give the datasets an answer key "
-                "(`sites`), or see `somsweep table agreement`"
-            )
+        check_comparable(cube, metric)
+        cube = as_axes(cube, [over] if over else [])
         named = checked_axes(over or {"dataset"} & set(map(str, cube.dims)), cube.dims)
         if named == ["algorithm"]:
             raise InputError("methods are compared over another axis, such as dataset or seed")
         if pick == "best" and candidates is None:
             candidates = common_candidates(cube)
         runs = Runs.of(cube, metric, pick, candidates=candidates, keep=named)
-        if lower_is_better is None:
-            lower_is_better = guess_lower_is_better(metric)
-        return cls(runs, runs.axes(named), lower_is_better)
+        return cls(runs, runs.axes(named), is_lower_better(cube, metric, lower_is_better))
 
     @property
     def refusal_score(self) -> float | None:
         """Zero, unless that would reward a method for refusing, as under a loss."""
-        negative = any((own["value"] < 0).any() for own in self.runs.methods.values())
-        rewards = self.lower_is_better or (negative and self.runs.metric != "correlation")
-        return None if rewards else 0
+        negative = any((runs["value"] < 0).any() for runs in self.runs.methods.values())
+        zero_is_worst = not negative or self.runs.metric == "correlation"
+        return 0 if self.lower_is_better is False and zero_is_worst else None
 
     def means(self, also: tuple[str, ...] = ()) -> xr.Dataset:
         means = self.runs.mean([*self.over, *also, "algorithm"], refused=self.refusal_score)
@@ -82,8 +107,6 @@ class Comparison:
         return means[COUNTS].assign(mean=means["value"].where(scored))
 
     def statistics(self) -> xr.Dataset:
-        from scipy import stats  # It takes as long to import as the rest of a table takes.
-
         result = self.means().transpose(*self.over, "algorithm")
         means, names = result["mean"], result["algorithm"].values
         entered = means.notnull().any(self.over)
@@ -92,29 +115,32 @@ class Comparison:
         merit = shared.values.reshape(-1, len(names)) * (-1 if self.lower_is_better else 1)
         # Means that differ only by the order in which they were summed are a tie.
         merit = np.round(merit / (np.abs(np.nan_to_num(merit)).max() or 1), 12)
-        places = means.copy(
-            data=stats.rankdata(-merit, axis=1, nan_policy="omit").reshape(means.shape)
-        )
+        places = means.copy(data=pd.DataFrame(-merit).rank(axis=1).to_numpy().reshape(means.shape))
         gains = merit[:, :, None] - merit[:, None, :]
         varies = self.runs.takes(self.over[0]).values if self.over else np.zeros(len(names), bool)
         p_values = np.full((len(names), len(names)), np.nan)
         for a, b in combinations(range(len(names)), 2):
             gain = gains[:, a, b][np.isfinite(gains[:, a, b])].round(11)
             if len(gain) > 1 and (varies[a] or varies[b]):
-                p_values[a, b] = stats.wilcoxon(gain[gain != 0]).pvalue if gain.any() else 1
+                p_values[a, b] = signed_rank_p(gain[gain != 0])
         corrected = holm(p_values.ravel()).reshape(p_values.shape)
         pairs = ("algorithm", "versus")
         overall = shared.mean(self.over)
-        return result.assign_coords(versus=names).assign(
+        ahead = (gains > 0).sum(axis=0)
+        result = result.assign_coords(versus=names).assign(
             paired=paired,
-            place=places,
             overall_mean=overall,
-            mean_rank=places.mean(self.over),
-            wins=(places == 1).sum(self.over).astype(int),
             difference=(pairs, np.subtract.outer(overall.values, overall.values)),
-            better=(pairs, (gains > 0).sum(axis=0)),
+            higher=(pairs, ahead.T if self.lower_is_better else ahead),
             p_value=(pairs, np.fmin(p_values, p_values.T)),
             p_holm=(pairs, np.fmin(corrected, corrected.T)),
+        )
+        known = self.lower_is_better is not None
+        return result.assign(
+            place=places.where(known),
+            mean_rank=places.mean(self.over).where(known),
+            wins=(places == 1).sum(self.over).astype(int) * (1 if known else np.nan),
+            better=(pairs, ahead * (1 if known else np.nan)),
         )
 
 
@@ -130,12 +156,33 @@ def comparison(
 ) -> xr.Dataset:
     """Compare the methods, paired over datasets or another axis.
 
+    Parameters
+    ----------
+    cube
+        A results folder, or a cube.
+    metric, pick, sel, candidates, lower_is_better
+        As for `best`.
+    over
+        The axis whose labels make the pairs. By default ``dataset``.
+
     Returns
     -------
-    For each dataset and method, the ``mean`` with its counts and its ``place``. Over the datasets
-    that are ``paired``, on which every method has a mean: each method's ``overall_mean``,
-    ``mean_rank`` and outright ``wins``; and ``versus`` each other method, the mean ``difference``,
-    how often it is ``better``, and Wilcoxon's two-sided ``p_value`` with Holm's ``p_holm``.
+    xarray.Dataset
+        For each dataset and method, the ``mean`` with its counts and its ``place``. Over the
+        datasets that are ``paired``, on which every method has a mean: each method's
+        ``overall_mean``, ``mean_rank`` and outright ``wins``; and ``versus`` each other method, the
+        mean ``difference``, how often it is ``higher`` and ``better``, and Wilcoxon's two-sided
+        ``p_value`` with Holm's ``p_holm``. What needs the metric's direction is NaN without it.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, seed):
+    ...     return {"loss": depth + seed % 2}
+    >>> axes = {"algorithm": {"a": train, "b": train}, "depth": [1, 2, 3], "seed": {"count": 4}}
+    >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> somsweep.comparison(cube, over="depth")["mean_rank"].values
+    array([1.5, 1.5])
     """
     question = Comparison.of(select(cube, sel), metric, over, pick, candidates, lower_is_better)
     return question.statistics().assign_attrs(

@@ -1,18 +1,16 @@
 """Which of a cube's variables can be summarised, which one to show, and which way is better."""
 
-import re
+import json
 
 import xarray as xr
 
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import tables_of
 from somsweep.analysis.problems import has_results
-from somsweep.engine.store.cube import cell_axes
+from somsweep.engine.store.cube import cell_axes, methods_of
+from somsweep.problems.directions import direction_of
 
 _PREFERRED = ("f_measure", "accuracy", "log_likelihood", "score", "loss", "error")
-_LOWER_IS_BETTER = re.compile(
-    r"(?<![a-z])(loss|err|error|r?mse|mae|cost|distance|perplexity|seconds|time)(?![a-z])", re.I
-)
 
 
 def measures(cube: xr.Dataset) -> list[str]:
@@ -25,12 +23,14 @@ def measures(cube: xr.Dataset) -> list[str]:
 
 
 def default_metric(cube: xr.Dataset) -> str:
-    """The usual measure of quality if there is one, else a result that is one number per cell."""
-    filled = [name for name in measures(cube) if cube[name].notnull().any()]
-    if not filled:
-        raise InputError("no cell has finished yet, so there is nothing to show")
-    known = [name for name in _PREFERRED if name in filled]
-    return known[0] if known else min(filled, key=lambda n: (n == "seconds", cube[n].ndim, n))
+    """The first declared metric, else a usual measure of quality, else any one number per cell."""
+    names = measures(cube)
+    preferred = [*json.loads(cube.attrs.get("directions", "{}")), *_PREFERRED]
+    names.sort(key=lambda name: (name == "seconds", cube[name].ndim, name))
+    for name in [*(name for name in preferred if name in names), *names]:
+        if cube[name].notnull().any():
+            return name
+    raise InputError("no cell has finished yet, so there is nothing to show")
 
 
 def lacks_key(cube: xr.Dataset) -> bool:
@@ -38,8 +38,13 @@ def lacks_key(cube: xr.Dataset) -> bool:
     return has_results(cube, "motifs") and default_metric(cube) == "score"
 
 
-def guess_lower_is_better(metric: str) -> bool:
-    return bool(_LOWER_IS_BETTER.search(metric))
+def is_lower_better(cube: xr.Dataset, metric: str, given: bool | None = None) -> bool | None:
+    """The metric's direction: as ``given``, as declared or as known. None if it is unknown."""
+    if given is not None:
+        return given
+    problems = [method["problem"] for method in methods_of(cube).values()]
+    direction = direction_of(metric, json.loads(cube.attrs.get("directions", "{}")), problems)
+    return None if direction is None else direction == "lower"
 
 
 def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
@@ -52,7 +57,7 @@ def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
 
         return cube.assign(agreement=seed_agreement(cube).transpose(*cell_axes(cube)))
     tables = tables_of(cube)
-    known = [str(own) for own in cube.drop_dims(tables)]
+    known = list(map(str, cube.drop_dims(tables)))
     if name in known:
         return cube
     if name in cube.data_vars:

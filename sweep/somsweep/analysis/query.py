@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, checked_axes, select
+from somsweep.analysis.cells import Source, checked_axes, repeats_of, select
 from somsweep.analysis.metrics import measures, with_variable
+from somsweep.analysis.parameters import as_axes, parameters_of
 from somsweep.analysis.runs import COUNTS, Runs
 from somsweep.engine.selection import Selection
 
@@ -24,18 +25,42 @@ def query(
     mean: Axes = (),
     std: Axes = (),
 ) -> xr.Dataset:
-    """A variable, with the ``runs``, ``cells``, ``missing`` and ``refused`` behind each value.
+    """Select, pool and average one variable of a sweep.
 
     Parameters
     ----------
+    cube
+        A results folder, or a cube.
+    variable
+        The result to show.
+    sel
+        Use only these labels, as in ``{"k": [8, 10]}``.
     pick
-        ``"top"`` or ``"best"`` pools the candidates of all k. ``best`` sees the first
-        ``candidates`` of them: by default as many as one cell holds.
+        ``"top"`` or ``"best"`` pools a motif finder's candidates of all k, and takes one.
+    candidates
+        How many of them ``best`` sees. By default as many as one cell holds.
     by
-        ``"k"`` picks within each k. So does naming k in ``mean`` or ``std``.
+        ``"k"`` picks within each k, as does naming k in ``mean`` or ``std``. A parameter of a
+        sampled axis groups the points by its value, and averages each group.
     mean, std
         Axes to average over, and then to take the standard deviation (ddof 1) over, which is
         returned as ``<variable>_std``. An axis named in both gives the mean and the deviation.
+
+    Returns
+    -------
+    xarray.Dataset
+        The variable over the axes that are left, with the ``runs``, ``cells``, ``missing`` and
+        ``refused`` behind each value.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, seed):
+    ...     return {"loss": depth + seed % 2}
+    >>> axes = {"algorithm": [train], "depth": [1, 2, 3], "seed": {"count": 4}}
+    >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> somsweep.query(cube, "loss", mean="seed")["loss"].values
+    array([[1.5, 2.5, 3.5]])
     """
     return query_with_runs(select(cube, sel), variable, pick, candidates, by, mean, std)[0]
 
@@ -51,10 +76,26 @@ def query_with_runs(
 ) -> tuple[xr.Dataset, Runs | None]:
     """`query` of a cube from `select`, and the runs behind it if the variable is a number."""
     cube = with_variable(cube, variable)
-    by, mean, std = (checked_axes(axes, cube[variable].dims) for axes in (by, mean, std))
+    axis_of = parameters_of(cube)
+    by, mean, std = (
+        checked_axes(axes, [*cube[variable].dims, *axis_of]) for axes in (by, mean, std)
+    )
+    cube = as_axes(cube, by + mean + std)
+    # The points within a group of a sampled parameter have no meaning of their own.
+    mean += [axis_of[name] for name in by + mean + std if name in axis_of]
     if variable not in measures(cube) and not (mean or std):
         return cube[[variable]], None
-    runs = Runs.of(cube, variable, pick, candidates=candidates, keep=by + mean + std, finite=False)
+    # After a race, a mean over settings is fair only on the repeats that they all have.
+    every_repeat = {*mean, *std} <= {repeats_of(cube), "fold"}
+    runs = Runs.of(
+        cube,
+        variable,
+        pick,
+        candidates=candidates,
+        keep=by + mean + std,
+        finite=False,
+        every_repeat=every_repeat,
+    )
     if runs.pick != pick and "candidate" in by + mean + std:
         raise InputError(f"{pick} picks one candidate, which leaves no axis named candidate")
     mean, std = runs.axes(mean), runs.axes(std)

@@ -1,18 +1,19 @@
-"""From cells to runs, and from runs to means that remember what stands behind them.
+"""From cells to runs, and from runs to means, each with the counts of the cells behind it.
 
 A run of a motif finder pools the candidates of all its k. For any other method it is one cell.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
 from somcore.errors import InputError, suggest
-from somsweep.analysis.cells import cells_by_method, checked_axes
+from somsweep.analysis.cells import cells_by_method, checked_axes, repeats_of, unraced_repeats
 from somsweep.analysis.metrics import measures, with_variable
+from somsweep.analysis.parameters import conditions_of, is_passed
 from somsweep.analysis.problems import has_results
 from somsweep.engine.store.cube import cell_axes
 from somsweep.engine.store.packing import Status, is_unfinished
@@ -22,7 +23,11 @@ _NEEDED_TO_PICK = {None: [], "top": ["score", "sites"], "best": ["score", "sites
 # Behind a figure: runs with a value, their cells, cells that lack one, and runs refused.
 COUNTS = ["runs", "cells", "missing", "refused"]
 # An axis with one of these names, which results use, gets an underscore after it.
-_RESULT_NAMES = {*COUNTS, "value", "variable", "pick", "mean", "sd", "range", "worst", "wins"}
+_RESULT_NAMES = {
+    *COUNTS,
+    *("value", "variable", "pick", "mean", "sd", "range", "worst", "wins"),
+    *("setting", "best", "rank", "tied", "regret", "repeats", "estimate"),
+}
 
 
 def free_name(axis: object) -> str:
@@ -59,6 +64,9 @@ class Runs:
     pick: str | None = None
     candidates: int = 0  # How many a pick chose from.
     pooled_k: bool = False
+    repeats: str = "seed"
+    unraced_repeats: int | None = None  # After a race, how many every setting has.
+    passed: dict[str, xr.DataArray] = field(default_factory=dict)  # For conditional axes.
 
     @classmethod
     def of(
@@ -70,12 +78,16 @@ class Runs:
         candidates: int | None = None,
         keep: Collection[str] = (),
         finite: bool = True,
+        every_repeat: bool = False,
     ) -> Self:
         """Pool a cube from `select`, unless the variable has no candidates or ``pick`` is None.
 
         With ``"k"`` in ``keep``, each k is a run of its own. With ``finite``, an infinite value
-        counts as missing.
+        counts as missing. A race gives further repeats to the good settings alone, which would
+        flatter any mean over settings, so those are left out unless ``every_repeat`` is set.
         """
+        if (unraced := unraced_repeats(cube)) and not every_repeat:
+            cube = cube.isel({repeats_of(cube): slice(unraced)})
         cube = with_variable(cube, metric)
         if metric not in measures(cube):
             raise InputError(f"{metric} is not a number per cell; {suggest('', measures(cube))}")
@@ -92,21 +104,28 @@ class Runs:
         needed = [metric, *_NEEDED_TO_PICK[pick]]
 
         # A NaN is a missing value unless the dataset, or the method, never has this variable.
-        defined = _ever(cube[metric].notnull(), "dataset")
+        defined = _anywhere_along(cube[metric].notnull(), "dataset")
         methods = {}
         for name, cells in cells_by_method(cube, needed).items():
             cells = cells.rename({axis: free_name(axis) for axis in cells.dims})
             across = ["k"] if pooled_k and "k" in cells.dims else []
-            own = _runs(cells, metric, defined, finite)
+            runs = _runs(cells, metric, defined, finite)
             if pick:
-                value = _pick(cells, own["value"], across, limit, pick)
-                own = own.drop_vars("value").drop_dims("candidate").sum(across).assign(value=value)
-                own["refused"] = (own["refused"] > 0) & (own["cells"] + own["missing"] == 0)
-            methods[name] = own
+                value = _pick(cells, runs["value"], across, limit, pick)
+                runs = runs.drop_dims("candidate").sum(across).assign(value=value)
+                runs["refused"] = (runs["refused"] > 0) & (runs["cells"] + runs["missing"] == 0)
+            methods[name] = runs
         gone = {"candidate": bool(pick), "k": pooled_k}
         dimensions = dict.fromkeys([*cube[metric].dims, *(d for n in needed for d in cube[n].dims)])
         labels = {free_name(d): cube[d].values for d in dimensions if not gone.get(str(d))}
-        return cls(metric, methods, labels, pick, limit, pooled_k)
+        conditional = conditions_of(cube).keys() & labels.keys()
+        passed = {axis: is_passed(cube, axis) for axis in conditional}
+        repeats = free_name(repeats_of(cube))
+        return cls(metric, methods, labels, pick, limit, pooled_k, repeats, unraced, passed)
+
+    def of_method(self, name: str) -> Self:
+        labels = self.labels | {"algorithm": np.array([name], object)}
+        return replace(self, methods={name: self.methods[name]}, labels=labels)
 
     def axes(self, names: str | Iterable[str]) -> list[str]:
         """Check a user's names for axes."""
@@ -116,7 +135,7 @@ class Runs:
 
     def takes(self, axis: str) -> xr.DataArray:
         """Whether each method's results can differ along an axis."""
-        taken = [axis == "algorithm" or axis in own.dims for own in self.methods.values()]
+        taken = [axis == "algorithm" or axis in runs.dims for runs in self.methods.values()]
         return xr.DataArray(taken, {"algorithm": self.labels["algorithm"]})
 
     def mean(self, keep: Collection[str], *, refused: float | None = None) -> xr.Dataset:
@@ -125,17 +144,26 @@ class Runs:
         A method is repeated along a kept axis that it lacks. Methods weigh the same in a mean over
         them. A refused run has no value, unless one is given.
         """
-        kept = {axis: own for axis, own in self.labels.items() if axis in keep}
+        kept = {axis: labels for axis, labels in self.labels.items() if axis in keep}
         template = xr.Dataset(coords=kept).drop_vars("algorithm", errors="ignore")
         parts = []
-        for own in self.methods.values():
-            value = own["value"]
-            value = value.mean([d for d in value.dims if d not in {*own["cells"].dims, *kept}])
-            own = own[["cells", "missing", "refused"]].assign(runs=value.notnull())
+        for name, runs in self.methods.items():
+            value = runs["value"]
+            value = value.mean([d for d in value.dims if d not in {*runs["cells"].dims, *kept}])
+            counts = runs[["cells", "missing", "refused"]].assign(runs=value.notnull())
             if refused is not None:
-                value = value.where(own["refused"] == 0, refused)
+                value = value.where(counts["refused"] == 0, refused)
             others = [axis for axis in value.dims if axis not in kept]
-            part = own.sum(others).astype(int).assign(value=value.mean(others))
+            # Where a parameter is not passed, one cell is repeated along its axis.
+            # Where a parameter is not passed, one cell is repeated along its axis.
+            for axis in self.passed.keys() & others:
+                passed = self.passed[axis]
+                passed = (
+                    passed.sel(algorithm=name, drop=True) if "algorithm" in passed.dims else passed
+                )
+                passed = passed.any([other for other in passed.dims if other not in value.dims])
+                counts = counts * (passed | (counts[axis] == self.labels[axis][0]))
+            part = counts.sum(others).astype(int).assign(value=value.mean(others))
             parts.append(xr.broadcast(part, template)[0])
         means = xr.concat(parts, "algorithm", join="exact")
         means = means.assign_coords(algorithm=self.labels["algorithm"])
@@ -149,14 +177,22 @@ class Runs:
     def pick_note(self) -> list[str]:
         pool = "the candidates of all k" if self.pooled_k else "a cell's candidates"
         notes = {
-            "top": f"top: the highest-scoring of {pool}, as a user without a key gets it.",
-            "best": f"best: the answer key's choice, by F, among the {self.candidates} "
+            "top": f"top: the highest-scoring of {pool}, chosen without the known sites.",
+            "best": f"best: the one that best matches the known sites, by F, among the {self.candidates} "
             f"highest-scoring of {pool}.",
         }
         return [notes[self.pick]] if self.pick else []
 
+    def race_note(self) -> list[str]:
+        if not self.unraced_repeats:
+            return []
+        return [
+            "A race gave further repeats to the leading settings alone, so this uses only the "
+            f"first {self.unraced_repeats}, which every setting has. A plain run fills the grid."
+        ]
 
-def _ever(found: xr.DataArray, axis: str) -> xr.DataArray:
+
+def _anywhere_along(found: xr.DataArray, axis: str) -> xr.DataArray:
     return found.any([other for other in found.dims if other != axis]).reset_coords(drop=True)
 
 

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from somcore.errors import InputError
 from somcore.families.measures import adjusted_rand
+from somsweep.analysis.cells import repeats_of
 
 
 def seed_agreement(cube: xr.Dataset) -> xr.DataArray:
     """Each cell's mean adjusted Rand index with the cells that differ from it only in seed."""
-    if cube.sizes.get("seed", 1) < 2:
-        raise InputError("agreement is between seeds, so it needs a `seed` axis with two or more")
+    if cube.sizes.get(repeats := repeats_of(cube), 1) < 2:
+        raise InputError(
+            f"agreement is between seeds, so it needs a `{repeats}` axis with two or more"
+        )
     neurons = cube["item_neuron"].values
 
     def across_seeds(offsets: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -30,8 +33,8 @@ def seed_agreement(cube: xr.Dataset) -> xr.DataArray:
         across_seeds,
         cube["item_offset"],
         cube["item_count"],
-        input_core_dims=[["seed"], ["seed"]],
-        output_core_dims=[["seed"]],
+        input_core_dims=[[repeats], [repeats]],
+        output_core_dims=[[repeats]],
         vectorize=True,
     )
     agreement.attrs = {"description": "Mean adjusted Rand index with the other seeds' neurons"}

@@ -13,6 +13,7 @@ from somcore.motifs.scoring import Cover
 from somsweep.analysis.cells import (
     Source,
     cells_by_method,
+    repeats_of,
     select,
     varying_axes,
 )
@@ -62,8 +63,8 @@ class FirstMotifs:
     def shared_with(self, cell: int) -> NDArray[np.float64]:
         """For each cell, the share of its sites that overlap a site of this one."""
         start, end = self._cores(0)
-        own = self.cell == cell
-        return self._shares(Cover(start[own], end[own]).within(start, end) > 0)
+        theirs = self.cell == cell
+        return self._shares(Cover(start[theirs], end[theirs]).within(start, end) > 0)
 
     def agreement(self, axis: str) -> float:
         """The mean of that share over the pairs of finished cells that differ only in ``axis``."""
@@ -92,28 +93,49 @@ def first_motifs(cube: xr.Dataset) -> Iterator[FirstMotifs]:
     for position in range(cube.sizes["dataset"]):
         lengths = rows(inputs.isel(dataset=position), "input")["length"].to_numpy(np.int64)
         for cells in methods.values():
-            own = cells.isel(dataset=position, drop=True, missing_dims="ignore")
-            yield FirstMotifs.of(cube, own, lengths)
+            of_dataset = cells.isel(dataset=position, drop=True, missing_dims="ignore")
+            yield FirstMotifs.of(cube, of_dataset, lengths)
 
 
 def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:
-    """How far the first motif's sites agree between cells that differ in one axis alone.
+    """Measure how far the first motif's sites agree between cells that differ in one axis alone.
+
+    Parameters
+    ----------
+    cube
+        A results folder, or a cube, of motif finders. It needs no known sites.
+    sel
+        Use only these labels, as in ``{"k": [8, 10]}``.
 
     Returns
     -------
-    For each dataset, method and axis (``between``): the ``agreement``, which is the mean share of
-    one cell's sites that overlap the other's by four bases, and what ``chance`` would give.
+    xarray.Dataset
+        For each dataset, method and axis (``between``): the ``agreement``, which is the mean share
+        of one cell's sites that overlap the other's by four bases, and what ``chance`` would give.
+
+    Examples
+    --------
+    >>> import pathlib, somsweep
+    >>> _ = pathlib.Path("one.fa").write_text(">a\\nACGTTGACGTCATTGCA\\n>b\\nTTTGACGTCAGGCATCC\\n")
+    >>> @somsweep.method("motifs")
+    ... def finder(dataset, *, seed):
+    ...     return [somsweep.Candidate([(0, 4, 12, 1), (1, 2, 10, 1)], score=1.0)]
+    >>> spec = {"datasets": {"one": {"sequences": "one.fa"}}}
+    >>> spec["axes"] = {"algorithm": [finder], "seed": [0, 1]}
+    >>> cube = somsweep.run(spec, "results", workers=0, progress=False)
+    >>> somsweep.site_agreement(cube)["agreement"].item()
+    1.0
     """
     cube = select(cube, sel)
     if not has_results(cube, "motifs"):
         raise InputError("no finished cell has sites, so there is no agreement between sites")
     cube = cube.sel(algorithm=methods_solving(cube, "motifs"))
     axes = [axis for axis in varying_axes(cube) if axis not in ("dataset", "algorithm")]
-    axes.sort(key=lambda axis: axis != "seed")
+    axes.sort(key=lambda axis: axis != repeats_of(cube))
     shares, counts = [], []
     for motifs in first_motifs(cube):
         shares.append(
-            [[own.agreement(axis) for axis in axes] for own in (motifs, motifs.scattered())]
+            [[sites.agreement(axis) for axis in axes] for sites in (motifs, motifs.scattered())]
         )
         status = motifs.cells["status"].values
         unfinished = is_unfinished(status)
@@ -128,6 +150,6 @@ def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:
     )
     return xr.Dataset(
         {"agreement": ((*grid, "between"), found), "chance": ((*grid, "between"), chance)}
-        | {name: (tuple(grid), own) for name, own in tallies},
+        | {name: (tuple(grid), tally) for name, tally in tallies},
         {**grid, "between": np.array(axes, object)},
     )

@@ -1,14 +1,17 @@
 """The spread of a few means, and how much of it a finite number of seeds can vouch for."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 CONFIDENCE = 0.95
 RESAMPLES = 3999
-_LEAST_NOISE = 0.8  # Found by simulating runs that either hit or miss.
+# The least noise in the direction of an effect, as a share of that in the average direction. With
+# less, intervals miss too often for runs that hit or miss (benchmarks/statistics_simulation.py).
+_LEAST_NOISE = 0.8
+_LEAST_SHARE = 0.01  # Of a significant spread, where its interval starts, so that it excludes 0.
 _CRITICAL_RANK = round(CONFIDENCE * (RESAMPLES + 1)) - 1
 
 
@@ -32,6 +35,34 @@ def seed_errors(values: NDArray[np.floating]) -> tuple[NDArray, NDArray]:
     return means[..., 0], np.nan_to_num(values - means) / np.sqrt((count * (count - 1)).clip(1))
 
 
+def hits_and_misses(values: NDArray[np.floating]) -> tuple[NDArray, float] | None:
+    """For runs that fall into two groups, as when they find a motif or not, the groups.
+
+    That is each row's share of runs in the upper group, and the distance between the groups'
+    means. It is None unless over half of the runs' range is one empty gap.
+    """
+    present = np.isfinite(values)
+    ordered = np.sort(values[present])
+    if len(ordered) < 4 or 2 * np.diff(ordered).max() <= np.ptp(ordered):
+        return None
+    upper = values > ordered[np.diff(ordered).argmax()]
+    shares = upper.sum(axis=-1) / np.where(present.any(axis=-1), present.sum(axis=-1), np.nan)
+    return shares, float(values[upper].mean() - values[present & ~upper].mean())
+
+
+def unseen_chance(runs: NDArray | int, risk: float) -> NDArray:
+    """The highest chance of an outcome that this many runs can fail to show, at this ``risk``."""
+    return 1 - risk ** (1 / np.asarray(runs))
+
+
+def _root(function: Callable[[float], float], inside: float, outside: float) -> float:
+    """Where a function turns positive, by bisection. SciPy's solvers are slow to import."""
+    for _ in range(14):
+        middle = (inside + outside) / 2
+        inside, outside = (inside, middle) if function(middle) > 0 else (middle, outside)
+    return (inside + outside) / 2
+
+
 def spread(values: NDArray[np.floating]) -> Spread:
     """The spread across the rows of ``values`` (labels, seeds), with a bootstrap over its columns.
 
@@ -50,8 +81,14 @@ def spread(values: NDArray[np.floating]) -> Spread:
     seeds = int(np.isfinite(values).sum(axis=1).min())
     if seeds < 2:
         return Spread(sd)
+    # If runs hit or miss and the seeds agree at every label, nothing shows the noise. Each run
+    # may yet have had a chance of going the other way, which would bring the true means closer.
+    most_low = sd
+    if (groups := hits_and_misses(values)) and np.isin(groups[0], (0, 1)).all():
+        chance = unseen_chance(np.isfinite(values).sum(), 1 - CONFIDENCE)
+        most_low = sd * max(_LEAST_SHARE, 1 - 2 * float(chance))
     if noise == 0:
-        return Spread(sd, sd, sd, 0, float(sd == 0))
+        return Spread(sd, most_low, sd, 0, float(sd == 0))
 
     # A wild bootstrap gives each seed's errors a normal weight, which keeps a seed's runs together.
     # Weighting the errors' principal components is the same, at any number of seeds.
@@ -82,7 +119,7 @@ def spread(values: NDArray[np.floating]) -> Spread:
 
     observed = sd / noise
     furthest = observed + np.sqrt((squared + along**2) * np.maximum(one, every)).max()
-    low = brentq(excess, 0, observed, xtol=1e-4) if excess(0) > 0 else 0
-    high = brentq(excess, observed, furthest, xtol=1e-4)
+    low = _root(excess, observed, 0) if excess(0) > 0 else 0
+    high = _root(excess, observed, furthest)
     p_value = (1 + np.sum(deviations(0) >= observed)) / (RESAMPLES + 1)
-    return Spread(sd, low * noise, high * noise, noise, p_value)
+    return Spread(sd, min(low * noise, most_low), high * noise, noise, p_value)

@@ -1,6 +1,9 @@
 """The share of a metric's variance that is due to each axis, their interactions and the seed."""
 
+from collections import Counter
+from collections.abc import Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,18 +11,27 @@ import xarray as xr
 
 from somsweep.analysis.cells import Source, centre_k, select
 from somsweep.analysis.metrics import default_metric
+from somsweep.analysis.parameters import conditions_of, is_passed, sampled_axes
+from somsweep.analysis.polynomial_chaos import Factor, Term, split_variance
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.spread import seed_errors
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.cube import cell_axes
 
 TIMES = " \N{MULTIPLICATION SIGN} "
-HIGHER, ALL_METHODS = "higher interactions", "all methods"
+HIGHER, UNATTRIBUTED, ALL_METHODS = "higher interactions", "not attributed", "all methods"
 
 
-def _full_grid(values: xr.DataArray) -> xr.DataArray:
+class Shares(NamedTuple):
+    """Shares of a variance: of each term, and of each axis with all its interactions."""
+
+    terms: dict[str, float]
+    totals: dict[str, float]
+
+
+def _full_grid(values: xr.DataArray, repeats: str) -> xr.DataArray:
     """Drop the emptiest label until every combination has a value for some seed."""
-    present = values.notnull().any("seed")
+    present = values.notnull().any(repeats)
     while present.any() and not present.all():
         filled = {a: present.mean([b for b in present.dims if b != a]).values for a in present.dims}
         axis = min(filled, key=lambda axis: filled[axis].min())
@@ -30,69 +42,154 @@ def _full_grid(values: xr.DataArray) -> xr.DataArray:
     return values
 
 
-def decompose(values: xr.DataArray) -> dict[str, float]:
+def decompose(
+    values: xr.DataArray,
+    repeats: str = "seed",
+    sampled: Mapping[str, Mapping[str, Factor]] | None = None,
+) -> Shares:
     """Shares of the variance of a run drawn from a full grid of ``values``, with a new seed.
 
     Each term's sum of squares is less what the finite number of seeds adds to it, so an axis with
-    no effect gets next to nothing however noisy the runs are.
+    no effect gets next to nothing however noisy the runs are. The terms of an axis that is
+    ``sampled`` are then divided among its parameters.
     """
-    values = values.transpose(..., "seed")
+    values = values.transpose(..., repeats)
     values = values.squeeze([axis for axis in values.dims[:-1] if values.sizes[axis] == 1])
-    axes, seeds = list(map(str, values.dims[:-1])), values.count("seed").values
+    axes, seeds = list(map(str, values.dims[:-1])), values.count(repeats).values
+    sampled = {axis: factors for axis, factors in (sampled or {}).items() if axis in axes}
     means, errors = seed_errors(values.values)
     stacked = np.concatenate([means[..., None], errors], axis=-1)
 
-    def explained(*kept: int) -> float:
-        """The variance among the means over all but these axes."""
-        margin = stacked.mean(tuple(i for i in range(len(axes)) if i not in kept))
-        squares = margin.reshape(-1, margin.shape[-1]).var(axis=0)
-        return squares[0] - squares[1:].sum()
+    def margin(kept: Term) -> np.ndarray:
+        return stacked.mean(tuple(i for i, a in enumerate(axes) if a not in kept), keepdims=True)
 
-    main = [explained(i) for i in range(len(axes))]
-    parts = dict(zip(axes, main, strict=True))
-    for i, j in combinations(range(len(axes)), 2):
-        parts[axes[i] + TIMES + axes[j]] = explained(i, j) - main[i] - main[j]
+    def variance(effects: np.ndarray) -> float:
+        squares = np.square(effects.reshape(-1, effects.shape[-1])).mean(axis=0)
+        return max(squares[0] - squares[1:].sum(), 0)
+
+    def by_parameter(axis: str, effects: np.ndarray) -> dict[Term, float]:
+        by_point = np.moveaxis(effects[..., 0], axes.index(axis), 0)
+        noise = np.square(by_point).mean() - variance(effects)
+        fractions = split_variance(sampled[axis], by_point.reshape(len(by_point), -1), noise)
+        return {term: fraction * variance(effects) for term, fraction in fractions.items()}
+
+    effects = {frozenset[str](): margin(frozenset())}
+    for term in map(frozenset, [*combinations(axes, 1), *combinations(axes, 2)]):
+        effects[term] = margin(term) - sum(e for lower, e in effects.items() if lower < term)
+    names = [name for axis in axes for name in sampled.get(axis, [axis])]
+    parts: Counter[str] = Counter(dict.fromkeys(names, 0))
+    totals: Counter[str] = Counter(dict.fromkeys(names, 0))
+    for term, effect in list(effects.items())[1:]:
+        pieces = {term: variance(effect)}
+        if len(split := term & sampled.keys()) == 1:
+            found = by_parameter(*split, effect)
+            pieces = {inner and inner | (term - split): part for inner, part in found.items()}
+        for piece, part in pieces.items():
+            named = [name for name in names if name in piece]
+            parts[
+                UNATTRIBUTED if not named else HIGHER if len(named) > 2 else TIMES.join(named)
+            ] += part
+            totals.update({name: part for name in named if name not in axes})
     if len(axes) > 2:
-        parts[HIGHER] = explained(*range(len(axes))) - sum(parts.values())
+        parts[HIGHER] += variance(stacked - sum(effects.values()))
+    for axis in axes:
+        involving = stacked - margin(frozenset(axes) - {axis})
+        if axis not in sampled:
+            totals[axis] = variance(involving)
+        elif len(axes) > 2:
+            higher = involving - sum(e for term, e in effects.items() if axis in term)
+            for term, part in by_parameter(axis, higher).items():
+                totals.update(dict.fromkeys(term, part))
     if (seeds > 1).any():
-        parts["seed"] = (np.square(errors).sum(axis=-1) * seeds)[seeds > 1].mean()
-    total = sum(max(part, 0) for part in parts.values())
-    varies = total > (1e-12 * np.abs(means).max()) ** 2
-    return {term: max(part, 0) / total if varies else np.nan for term, part in parts.items()}
+        parts[repeats] = (np.square(errors).sum(axis=-1) * seeds)[seeds > 1].mean()
+    whole = sum(parts.values())
+    whole = whole if whole > (1e-12 * np.abs(means).max()) ** 2 else np.nan
+    return Shares(
+        *({name: part / whole for name, part in each.items()} for each in (parts, totals))
+    )
+
+
+def _factors(cube: xr.Dataset, values: xr.DataArray) -> dict[str, dict[str, Factor]]:
+    """The parameters of each sampled axis, at the points that ``values`` has."""
+    sampled: dict[str, dict[str, Factor]] = {}
+    for axis, distributions in sampled_axes(cube).items():
+        if (dimension := free_name(axis)) not in values.dims:
+            continue
+        points, sampled[dimension] = cube.sel({axis: values[dimension].values}), {}
+        for name, distribution in distributions.items():
+            passed = is_passed(points, name)
+            passed = passed.any([other for other in passed.dims if other != axis])
+            conditions = frozenset(conditions_of(cube).get(name, {}).keys() & distributions.keys())
+            sampled[dimension][name] = Factor.of(
+                points[name].values,
+                distribution,
+                np.broadcast_to(passed, points.sizes[axis]),
+                conditions,
+            )
+    return sampled
 
 
 def variance_shares(
     cube: Source, metric: str | None = None, *, pick: str = "top", sel: Selection | None = None
 ) -> xr.Dataset:
-    """Each method's ``share`` of variance by ``term``, from ``cells`` of those ``planned``."""
+    """Split a metric's variance among the axes, sampled parameters, interactions and seeds.
+
+    Parameters
+    ----------
+    cube
+        A results folder, or a cube.
+    metric, pick, sel
+        As for `best`.
+
+    Returns
+    -------
+    xarray.Dataset
+        For each method (``algorithm``) and ``term``: its ``share``, which for a single axis or
+        parameter is Sobol's first-order index, and the ``total`` with all its interactions. For
+        each method, the ``cells`` used of those ``planned``.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, width):
+    ...     return {"loss": 2 * depth + width}
+    >>> axes = {"algorithm": [train], "depth": [1, 2], "width": [1, 2]}
+    >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> somsweep.variance_shares(cube)["share"].sel(term="depth").item()
+    0.8
+    """
     cube = centre_k(select(cube, sel))
     runs = Runs.of(cube, metric or default_metric(cube), pick, keep=["k"])
-    axes = [free_name(axis) for axis in cell_axes(cube)]
-    grid = runs.mean(axes)
+    axes, repeats = [free_name(axis) for axis in cell_axes(cube)], runs.repeats
     grids = {
-        name: grid.sel(algorithm=name, drop=True).isel(
-            {axis: 0 for axis in axes if axis not in (*own.dims, "algorithm")}, drop=True
-        )
-        for name, own in runs.methods.items()
+        name: runs.of_method(name).mean([axis for axis in axes if axis in taken.dims])
+        for name, taken in runs.methods.items()
     }
     if len(grids) > 1 and all(runs.takes(axis).all() for axis in axes):
-        grids[ALL_METHODS] = grid
+        grids[ALL_METHODS] = runs.mean(axes)
     shares, used, planned = {}, [], []
-    for name, own in grids.items():
-        values = _full_grid(
-            own["value"] if "seed" in own.dims else own["value"].expand_dims("seed")
-        )
-        shares[name] = decompose(values) if values.count() else {}
+    for name, grid in grids.items():
+        values = grid["value"] if repeats in grid.dims else grid["value"].expand_dims(repeats)
+        values = _full_grid(values, repeats)
         used.append(int(values.count()))
-        planned.append(int((own["cells"] + own["missing"]).sum()))
-    table = pd.DataFrame(shares, dtype=float)
-    order = sorted(table.index, key=lambda term: (term == "seed", term == HIGHER, TIMES in term))
+        planned.append(int((grid["cells"] + grid["missing"]).sum()))
+        shares[name] = (
+            decompose(values, repeats, _factors(cube, values)) if used[-1] else Shares({}, {})
+        )
+    terms, totals = (
+        pd.DataFrame(dict(zip(shares, part, strict=True)), dtype=float)
+        for part in zip(*shares.values(), strict=True)
+    )
+    order = sorted(
+        terms.index, key=lambda t: (t == repeats, t == UNATTRIBUTED, t == HIGHER, TIMES in t)
+    )
     return xr.Dataset(
         {
-            "share": (("term", "algorithm"), table.loc[order].to_numpy()),
+            "share": (("term", "algorithm"), terms.loc[order].to_numpy()),
+            "total": (("term", "algorithm"), totals.reindex(order).to_numpy()),
             "cells": ("algorithm", used),
             "planned": ("algorithm", planned),
         },
         {"term": np.array(order, object), "algorithm": np.array(list(grids), object)},
-        {"metric": runs.metric, "pick": runs.pick or ""},
+        {"metric": runs.metric, "pick": runs.pick or "", "notes": runs.race_note()},
     )

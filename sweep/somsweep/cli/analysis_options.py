@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 PICK_HELP = (
     "top: the first candidate by score. best: the one with the highest F, by the answer key."
 )
-METRIC_HELP = "The variable to show (default: f_measure, accuracy, or else the method's result)."
+METRIC_HELP = (
+    "The variable to show (default: the first declared, f_measure, accuracy, or any result)."
+)
 
 metric = click.option("--metric", metavar="VARIABLE", help=METRIC_HELP)
 
@@ -34,7 +36,7 @@ candidates = click.option(
 direction = click.option(
     "--lower-is-better/--higher-is-better",
     default=None,
-    help="The metric's direction (default: lower for names such as loss, error and seconds).",
+    help="The metric's direction (default: as declared in [metrics], or as its name is known).",
 )
 
 table_format = click.option(

@@ -34,6 +34,9 @@ CELL_VARIABLES = {
     "reason": "Why the cell failed or was refused",
 }
 
+# Axes that say what a method is tried on, or repeat a trial. Nobody chooses among their labels.
+NEVER_SETTINGS = ("seed", "fold", "dataset")
+
 MAX_CELLS = 10_000_000
 # Of the combinations of one method's axes, or of the axes that exclusions name.
 _MAX_COMBINATIONS = 100_000_000
@@ -77,7 +80,7 @@ class Plan:
     repeats: str = "seed"  # The axis along which a setting is run again.
     directions: dict[str, str] = field(default_factory=dict)  # Per metric, "lower" or "higher".
     sampled: dict[str, dict[str, Any]] = field(default_factory=dict)  # Distributions, per axis.
-    # Per parameter that is passed only sometimes, the labels of each axis at which it is.
+    # Per parameter that is passed only sometimes, the values of others at which it is.
     conditions: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
 
     @property

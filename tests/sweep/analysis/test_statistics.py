@@ -53,6 +53,11 @@ def test_robustness_is_the_papers_figure(motifs):
     assert result["sd"] == pytest.approx(means.std(ddof=1))
     assert (result["range"], result["worst"]) == pytest.approx((np.ptp(means), means.min()))
     assert result["worst_run"] == runs.min()
+
+
+def test_a_means_interval_is_students(plain):
+    result = robustness(plain, over="depth").squeeze()
+    runs = somsweep.open(plain)["loss"].mean("rate").squeeze()
     interval = stats.ttest_1samp(runs[0], 0).confidence_interval()
     assert (result["mean_low"][0], result["mean_high"][0]) == pytest.approx(interval)
 
@@ -96,7 +101,7 @@ def test_variance_shares_are_recovered(lost):
     for _ in range(60):
         values = signal + rng.normal(0, 0.4**0.5, (4, 2, 3, 5))
         values[..., 2:][rng.random((4, 2, 3, 3)) < lost] = np.nan
-        found.append(decompose(xr.DataArray(values, dims=["a", "b", "c", "seed"])))
+        found.append(decompose(xr.DataArray(values, dims=["a", "b", "c", "seed"])).terms)
     shares = {term: np.mean([own[term] for own in found]) for term in found[0]}
     expected = dict.fromkeys(shares, 0) | {"a": 0.4, f"a{TIMES}b": 0.2, "seed": 0.4}
     assert shares == pytest.approx(expected, abs=0.025)
@@ -122,7 +127,9 @@ def test_ranks_wins_and_tests(sweep):
         return lambda *, task: {"gain": table[row, task]}
 
     methods = {name: method(row) for row, name in enumerate("abc")}
-    result = comparison(sweep({"algorithm": methods, "task": {"count": 12}}), over="task")
+    result = comparison(
+        sweep({"algorithm": methods, "task": {"count": 12}}), over="task", lower_is_better=False
+    )
     ranks = stats.rankdata(-table, axis=0)
     assert result["mean_rank"].values == pytest.approx(ranks.mean(axis=1))
     assert result["wins"].values.tolist() == (ranks == 1).sum(axis=1).tolist()

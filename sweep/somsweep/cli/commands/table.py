@@ -19,6 +19,12 @@ pick_or_both = click.option(
 decimals = click.option(
     "--decimals", metavar="N", type=click.IntRange(0, 6), help="Round figures to this many places."
 )
+problems = click.option(
+    "--over",
+    metavar="AXIS",
+    help="The axis of problems, each with its own best (default: dataset).",
+)
+averaged = analysis_options.axes("--mean", "Average over this axis, rather than choose along it.")
 
 
 @click.group()
@@ -29,6 +35,58 @@ def command() -> None:
     Example:
       somsweep table robustness demo --pick both --format latex
     """
+
+
+@command.command()
+@options.results
+@analysis_options.metric
+@problems
+@analysis_options.pick
+@options.selection
+@averaged
+@click.option("--pool-k", is_flag=True, help="Let each run of a motif finder pick its own k.")
+@analysis_options.candidates
+@analysis_options.direction
+@decimals
+@analysis_options.table_format
+def best(results: Path, format: str, **how: Any) -> None:
+    """The best whole setting, those tied with it, and the safest.
+
+    \b
+    Examples:
+      somsweep table best demo
+      somsweep table best demo --sel dataset=weak --pool-k
+    """
+    from somsweep.workflows.tables.best import best_table
+
+    print_table(best_table(results, **how), format)
+
+
+@command.command()
+@options.results
+@click.option(
+    "--precision",
+    metavar="X",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Half the width of the 95% interval that you want (default: half of what it is).",
+)
+@analysis_options.metric
+@problems
+@analysis_options.pick
+@options.selection
+@averaged
+@analysis_options.direction
+@analysis_options.table_format
+def repeats(results: Path, format: str, **how: Any) -> None:
+    """From a pilot, the repeats and the time that a precision will need.
+
+    \b
+    Example:
+      somsweep table repeats demo --precision 0.05
+    """
+    from somsweep.workflows.tables.repeats import repeats_table
+
+    print_table(repeats_table(results, **how), format)
 
 
 @command.command()
@@ -82,10 +140,13 @@ def comparison(results: Path, only: str | None, format: str, **how: Any) -> None
     from somsweep.workflows.tables.comparison import comparison_table
 
     table = comparison_table(results, **how)
-    tables = [replace(table, followed_by=()), *table.followed_by]
-    parts = dict(zip(PARTS, tables, strict=False))
+    parts = {"means": replace(table, followed_by=())}
+    parts |= zip(["tests", "ranks"], reversed(table.followed_by), strict=False)
     if only and only not in parts:
-        raise InputError(f"{only} need two or more methods")
+        why = (
+            "a direction: declare it under [metrics]" if "tests" in parts else "two or more methods"
+        )
+        raise InputError(f"{only} need {why}")
     print_table(parts[only] if only else table, format)
 
 

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import bdtrc
 
 from somsweep.analysis.leading_motifs import leaders
 from somsweep.analysis.problems import methods_solving
 from somsweep.analysis.robustness import Robustness, mean_with_interval
 from somsweep.analysis.runs import Runs
 from somsweep.analysis.spread import CONFIDENCE
+from somsweep.problems.directions import how_to_declare
 from somsweep.render.annotated_table import listing
 from somsweep.render.table_formats import decimals_for, format_number
 from somsweep.workflows.report.study import Study
+from somsweep.workflows.tables.best import best_table
 
 _LEVEL = 1 - CONFIDENCE
 # Cells finish in no random order, so what lacks more than this share of them gets no verdict.
@@ -27,6 +28,15 @@ def sentences(study: Study) -> list[str]:
     if study.metric and any(own["value"].notnull().any() for own in study.runs.methods.values()):
         overall = mean_with_interval(study.runs, ["algorithm"])
         decimals = decimals_for(overall["mean"])
+        if (
+            study.axes
+            and study.lower_is_better is not None
+            and not (study.has_sites and study.metric == "score")
+        ):
+            table = best_table(
+                study.cube, study.metric, pick=study.pick, lower_is_better=study.lower_is_better
+            )
+            found.append(" ".join(table.notes[:2]))
         found += _level(study, overall, decimals)
         for question, statistics in study.robustness:
             found += _dependence(question, statistics, decimals)
@@ -57,12 +67,17 @@ def _level(study: Study, overall: xr.Dataset, decimals: int) -> Iterator[str]:
             best = Runs.of(study.cube, "f_measure", "best").mean([])["value"]
             sentence += f" With the answer key choosing the candidate (best), it is {number(best)}."
         yield sentence
+    elif study.lower_is_better is None:
+        means = [f"{mean['algorithm'].item()} {number(mean)}" for mean in overall["mean"]]
+        yield f"Mean {name}: {listing(means)}. {how_to_declare(study.runs.metric)}."
     elif study.comparison and (count := int(study.comparison["paired"].sum())):
         ranked = study.comparison.dropna("algorithm", subset=["mean_rank"])
         first, *others = (
             ranked.isel(algorithm=i) for i in np.argsort(ranked["mean_rank"].values, kind="stable")
         )
-        best_first = ranked["overall_mean"].sortby(lambda own: own, ascending=study.lower_is_better)
+        best_first = ranked["overall_mean"].sortby(
+            lambda own: own, ascending=bool(study.lower_is_better)
+        )
         means = [f"{own['algorithm'].item()} {number(own)}" for own in best_first]
         scope = f" over {count} datasets" if count > 1 else ""
         sentence = f"Mean {name}{scope}: {listing(means)}."
@@ -120,12 +135,6 @@ def _dependence(question: Robustness, statistics: xr.Dataset, decimals: int) -> 
         sentence += (
             "." if question.over == "seed" else ". Telling that from noise takes more seeds."
         )
-    if above and (above == count or bdtrc(above - 1, count, _LEVEL) < _LEVEL):  # Beyond chance.
-        tested = statistics["mean"].where(p_values.notnull())
-        means = tested.mean(question.rows).to_series().dropna()
-        best = means.idxmin() if question.lower_is_better else means.idxmax()
-        end = "lowest" if question.lower_is_better else "highest"
-        sentence += f" The mean is {end} at {best}, with {format_number(means[best], decimals)}."
     yield sentence
 
 

@@ -10,7 +10,7 @@ from somsweep.analysis.cells import centre_k, varying_axes
 from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.metrics import (
     default_metric,
-    guess_lower_is_better,
+    is_lower_better,
     lacks_key,
     with_variable,
 )
@@ -31,7 +31,7 @@ class Study:
     cube: xr.Dataset
     metric: str | None
     pick: str
-    lower_is_better: bool
+    lower_is_better: bool | None
 
     @classmethod
     def of(
@@ -43,9 +43,7 @@ class Study:
             cube = with_variable(cube, metric)
         elif not lacks_key(cube):
             metric = default_metric(cube)
-        if lower_is_better is None:
-            lower_is_better = guess_lower_is_better(metric or "")
-        return cls(cube, metric, pick, lower_is_better)
+        return cls(cube, metric, pick, is_lower_better(cube, metric or "", lower_is_better))
 
     @cached_property
     def centred(self) -> xr.Dataset:

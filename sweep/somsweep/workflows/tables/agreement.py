@@ -18,7 +18,31 @@ from somsweep.render.annotated_table import (
 
 
 def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTable:
-    """`site_agreement` as a table."""
+    """Lay out `site_agreement` as a table.
+
+    Parameters
+    ----------
+    cube, sel
+        As for `site_agreement`.
+
+    Returns
+    -------
+    ResultTable
+        A row for each dataset and method, and a column for each axis.
+
+    Examples
+    --------
+    >>> import pathlib, somsweep
+    >>> _ = pathlib.Path("one.fa").write_text(">a\\nACGTTGACGTCATTGCA\\n>b\\nTTTGACGTCAGGCATCC\\n")
+    >>> @somsweep.method("motifs")
+    ... def finder(dataset, *, seed):
+    ...     return [somsweep.Candidate([(0, 4, 12, 1), (1, 2, 10, 1)], score=1.0)]
+    >>> spec = {"datasets": {"one": {"sequences": "one.fa"}}}
+    >>> spec["axes"] = {"algorithm": [finder], "seed": [0, 1]}
+    >>> cube = somsweep.run(spec, "results", workers=0, progress=False)
+    >>> somsweep.agreement_table(cube).data["seed"].tolist()
+    [1.0]
+    """
     return tabulate_agreement(site_agreement(cube, sel=sel))
 
 

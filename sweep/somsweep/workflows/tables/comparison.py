@@ -26,6 +26,7 @@ from somsweep.render.annotated_table import (
     with_decimals,
 )
 from somsweep.render.table_formats import decimals_for
+from somsweep.workflows.tables.best import unknown_direction
 
 _PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}
 
@@ -44,7 +45,9 @@ def _width_note(cube: xr.Dataset) -> list[str]:
         "listed": "Given the spec's k, whatever the known width: {}.",
         "free": "Given no k: {}.",
     }
-    return [" ".join(clauses[how].format(listing(own, 20)) for how, own in given.items() if own)]
+    return [
+        " ".join(clauses[how].format(listing(names, 20)) for how, names in given.items() if names)
+    ]
 
 
 def _paired_counts(statistics: xr.Dataset, over: list[str]) -> pd.DataFrame:
@@ -115,10 +118,10 @@ def _by_pick(questions: Sequence[Comparison], frames: Iterable[pd.DataFrame]) ->
 def _ranks(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) -> ResultTable:
     first = questions[0]
     frames = (
-        as_frame(own[["overall_mean", "mean_rank", "wins"]], ["algorithm"])
-        .join(_paired_counts(own, first.over)[COUNTS])
+        as_frame(answer[["overall_mean", "mean_rank", "wins"]], ["algorithm"])
+        .join(_paired_counts(answer, first.over)[COUNTS])
         .sort_values("mean_rank", kind="stable")
-        for own in statistics
+        for answer in statistics
     )
     data = _by_pick(questions, frames).rename(columns={"overall_mean": "mean"})
     shown = data.drop(columns=[*COUNTS, "mean_rank", "wins"]).assign(
@@ -132,20 +135,25 @@ def _ranks(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) ->
 
 
 def _tests(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) -> ResultTable:
+    ahead, behind = (
+        ("higher", "lower") if questions[0].lower_is_better is None else ("better", "worse")
+    )
+
     def pairs(answer: xr.Dataset) -> pd.DataFrame:
         names, paired = answer["algorithm"].values, int(answer["paired"].sum())
-        order = [i for i in np.argsort(answer["mean_rank"].values) if answer["mean_rank"][i] > 0]
+        order = np.argsort(answer["mean_rank"].values, kind="stable")
+        order = order[answer["overall_mean"].notnull().values[order]]
         a, b = np.array(list(combinations(order, 2)), int).reshape(-1, 2).T
-        better = answer["better"].values
+        better = answer[ahead].values
         missing = _paired_counts(answer, questions[0].over)["missing"].to_numpy()
         return pd.DataFrame(
             {
                 "algorithm": names[a],
                 "versus": names[b],
                 "difference": answer["difference"].values[a, b],
-                "better": better[a, b],
+                ahead: better[a, b],
                 "tied": paired - better[a, b] - better[b, a],
-                "worse": better[b, a],
+                behind: better[b, a],
                 "p_value": answer["p_value"].values[a, b],
                 "p_holm": answer["p_holm"].values[a, b],
                 "missing": missing[a] + missing[b],
@@ -188,7 +196,10 @@ def _notes(cube: xr.Dataset, questions: Sequence[Comparison], answer: xr.Dataset
     if first.over and not answer["paired"].all():
         left_out = listing(answer[first.over[0]].values[~answer["paired"].values])
         notes.append(f"Not in the mean, ranks or tests, as some method has no value: {left_out}.")
-    refusals = "score 0" if first.refusal_score == 0 else "are left out, since 0 is not the worst"
+    notes += first.runs.race_note()
+    if first.lower_is_better is None and cube.sizes["algorithm"] > 1:
+        notes.append(unknown_direction(first.runs.metric))
+    refusals = "score 0" if first.refusal_score == 0 else "are left out, as 0 may not be the worst"
     return [note for note in notes if note] + mark_notes(counts, refusals)
 
 
@@ -203,10 +214,34 @@ def comparison_table(
     lower_is_better: bool | None = None,
     decimals: int | None = None,
 ) -> ResultTable:
-    """`comparison` as a table of means, ``followed_by`` one of ranks and one of tests.
+    """Lay out `comparison` as tables.
 
-    Of several metrics, the last is the one ranked. The default for motif finders is recall,
-    precision and F. ``pick`` may be ``"both"``.
+    Parameters
+    ----------
+    cube, over, sel, candidates, lower_is_better
+        As for `comparison`.
+    metric
+        One or several, of which the last is ranked. For motif finders the default is recall,
+        precision and F.
+    pick
+        ``"top"``, ``"best"`` or ``"both"``.
+    decimals
+        How many decimals the means have.
+
+    Returns
+    -------
+    ResultTable
+        The means, ``followed_by`` the ranks, if the metric's direction is known, and the tests.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, seed):
+    ...     return {"loss": depth + seed % 2}
+    >>> axes = {"algorithm": {"a": train, "b": train}, "depth": [1, 2, 3], "seed": {"count": 4}}
+    >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> somsweep.comparison_table(cube, over="depth").followed_by[0].title
+    'Ranks by loss over 3 labels of depth'
     """
     cube = select(cube, sel)
     metrics = [metric] if isinstance(metric, str) else list(metric or [default_metric(cube)])
@@ -214,33 +249,39 @@ def comparison_table(
         metrics = list(_PAPER_METRICS)
     picks = picks_for(cube, metrics[-1], pick)
     questions = {
-        name: [Comparison.of(cube, name, over, own, candidates) for own in picks]
+        name: [Comparison.of(cube, name, over, each, candidates) for each in picks]
         for name in metrics[:-1]
     }
     ranked = [
-        Comparison.of(cube, metrics[-1], over, own, candidates, lower_is_better) for own in picks
+        Comparison.of(cube, metrics[-1], over, each, candidates, lower_is_better) for each in picks
     ]
     questions[metrics[-1]] = ranked
     statistics = [question.statistics() for question in ranked]
 
-    rows = {name: [_mean_rows(cube, own) for own in asked] for name, asked in questions.items()}
+    rows = {
+        name: [_mean_rows(cube, question) for question in asked]
+        for name, asked in questions.items()
+    }
     data = (
-        _means_data({name: own[position] for name, own in rows.items()}, answer)
+        _means_data({name: frames[position] for name, frames in rows.items()}, answer)
         for position, answer in enumerate(statistics)
     )
     with_overall = {
         name: [
-            _with_overall(*own, statistics[0]["paired"])
-            for own in zip(rows[name], asked, strict=True)
+            _with_overall(frame, question, statistics[0]["paired"])
+            for frame, question in zip(rows[name], asked, strict=True)
         ]
         for name, asked in questions.items()
     }
     named = "recall (R), precision (P) and F" if metrics == [*_PAPER_METRICS] else listing(metrics)
-    rivals = cube.sizes["algorithm"] > 1
+    following = []
+    if cube.sizes["algorithm"] > 1:
+        following = [] if ranked[0].lower_is_better is None else [_ranks(ranked, statistics)]
+        following.append(_tests(ranked, statistics))
     return ResultTable(
         _by_pick(ranked, data),
         _means_shown(with_overall, decimals),
-        title=f"Comparison of {with_picks(named, [own.runs.pick for own in ranked])}",
+        title=f"Comparison of {with_picks(named, [question.runs.pick for question in ranked])}",
         notes=_notes(cube, ranked, statistics[0]),
-        followed_by=[_ranks(ranked, statistics), _tests(ranked, statistics)] if rivals else [],
+        followed_by=following,
     )

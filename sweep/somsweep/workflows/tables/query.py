@@ -37,14 +37,19 @@ def query_table(
     shown = frame.drop(columns=COUNTS)
     if std:
         shown[names[-1]] = with_decimals(frame[names[-1]], decimals_for(frame[names[-1]]))
-    if mean or std:
+    if mean or std or frame["runs"].max() > 1:
         shown["runs"] = frame["runs"]
     if frame["missing"].any() or frame["refused"].any() or runs.pooled_k:
         shown["cells"] = cell_counts(frame)
     steps = {"mean over": mean, "standard deviation (ddof 1) over": std}
     title = [runs.description()] + [
-        f"{step} {', '.join(runs.axes(own))}" for step, own in steps.items() if own
+        f"{step} {', '.join(runs.axes(axes))}" for step, axes in steps.items() if axes
     ]
     if runs.pick:
         frame.insert(frame.columns.get_loc(names[0]), "pick", runs.pick)
-    return ResultTable(frame, shown, "; ".join(title), [*runs.pick_note(), *mark_notes(frame)])
+    notes = [*runs.pick_note(), *mark_notes(frame)]
+    if len(runs.labels.get(runs.repeats, ())) == runs.unraced_repeats:
+        notes += runs.race_note()
+    elif runs.unraced_repeats is not None:
+        notes.append("Cells that a race dropped are left out, and are not counted as missing.")
+    return ResultTable(frame, shown, "; ".join(title), notes)

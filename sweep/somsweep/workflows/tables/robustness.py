@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,10 @@ from somsweep.analysis.cells import (
     width_note,
 )
 from somsweep.analysis.metrics import default_metric, lacks_key
+from somsweep.analysis.order_changes import OrderChange, order_changes
+from somsweep.analysis.parameters import parameters_of, sampled_axes
 from somsweep.analysis.robustness import Robustness, default_axis
-from somsweep.analysis.runs import COUNTS, picks_for, with_picks
+from somsweep.analysis.runs import COUNTS, free_name, picks_for, with_picks
 from somsweep.analysis.spread import Spread
 from somsweep.engine.selection import Selection
 from somsweep.render.annotated_table import (
@@ -34,10 +37,12 @@ from somsweep.render.annotated_table import (
     side_by_side,
     with_decimals,
 )
-from somsweep.render.table_formats import decimals_for
+from somsweep.render.table_formats import BEYOND_NOISE, decimals_for
 from somsweep.workflows.tables.agreement import agreement_table
+from somsweep.workflows.tables.best import unknown_direction
 
-_STATISTICS = [*Spread._fields, "range", "worst", "worst_run"]
+_STATISTICS = [*Spread._fields, "range", "worst", "worst_run", "beyond_noise"]
+_MOST_NAMED = 8
 _MOST_LABELS = 12  # With more, a table for readers leaves out each label's own mean.
 
 
@@ -60,7 +65,7 @@ def _rows(question: Robustness, statistics: xr.Dataset) -> _Rows:
     blocks = each[np.tile(planned, statistics.sizes[question.over])].groupby(
         question.over, sort=False
     )
-    at_label = {str(label): own.reset_index(drop=True) for label, own in blocks}
+    at_label = {str(label): block.reset_index(drop=True) for label, block in blocks}
     frame = frame[planned].reset_index(drop=True)
     return _Rows(frame[question.rows], frame, at_label)
 
@@ -69,7 +74,7 @@ def _with_averages(rows: _Rows) -> _Rows:
     """Add rows that average each column over the datasets on which every row has a mean."""
     if "dataset" not in rows.labels:
         return rows
-    found = pd.concat([own["mean"].notna() for own in rows.at_label.values()], axis=1)
+    found = pd.concat([means["mean"].notna() for means in rows.at_label.values()], axis=1)
     # A group is the rows that differ only in their dataset. One is whole if it lacks no label.
     others = [rows.labels[axis] for axis in rows.labels if axis != "dataset"]
     groups = others or [np.zeros(len(found))]
@@ -88,7 +93,7 @@ def _with_averages(rows: _Rows) -> _Rows:
     return _Rows(
         pd.concat([rows.labels, averages], ignore_index=True),
         extended(rows.overall, ["sd", "seed_noise", "range", "worst"]),
-        {label: extended(own, ["mean"]) for label, own in rows.at_label.items()},
+        {label: extended(means, ["mean"]) for label, means in rows.at_label.items()},
     )
 
 
@@ -96,10 +101,14 @@ def _data(question: Robustness, rows: _Rows) -> pd.DataFrame:
     about = {"variable": question.runs.metric}
     if question.runs.pick:
         about["pick"] = question.runs.pick
-    means = {f"{question.over}={label}": own["mean"] for label, own in rows.at_label.items()}
-    runs = {f"runs {question.over}={label}": own["runs"] for label, own in rows.at_label.items()}
+    means = {f"{question.over}={label}": at["mean"] for label, at in rows.at_label.items()}
+    runs = {f"runs {question.over}={label}": at["runs"] for label, at in rows.at_label.items()}
     parts = [pd.DataFrame(means), rows.overall[_STATISTICS + COUNTS], pd.DataFrame(runs)]
     return pd.concat([rows.labels.assign(**about), *parts], axis=1)
+
+
+def _spread_marks(overall: pd.DataFrame) -> np.ndarray:
+    return marks(overall) + np.where(overall["beyond_noise"].eq(True), BEYOND_NOISE, "")
 
 
 def _in_full(question: Robustness, rows: _Rows, decimals: int, name_pick: bool) -> pd.DataFrame:
@@ -108,19 +117,21 @@ def _in_full(question: Robustness, rows: _Rows, decimals: int, name_pick: bool) 
     if name_pick:
         columns["", "pick"] = question.runs.pick
     if len(rows.at_label) <= _MOST_LABELS:
-        for label, own in rows.at_label.items():
-            columns[question.over, label] = annotated(with_decimals(own["mean"], decimals), own)
+        for label, means in rows.at_label.items():
+            columns[question.over, label] = annotated(with_decimals(means["mean"], decimals), means)
     lows, highs = (with_decimals(overall[end], decimals) for end in ("sd_low", "sd_high"))
     blank = np.where(overall["seed_noise"].isna(), NOT_APPLICABLE, "")  # An average has none.
     intervals = [f"[{low}, {high}]" for low, high in zip(lows, highs, strict=True)]
     columns |= {
-        ("spread", "sd"): with_decimals(overall["sd"], decimals) + marks(overall),
+        ("spread", "sd"): with_decimals(overall["sd"], decimals) + _spread_marks(overall),
         ("spread", "95% interval"): np.where(overall["sd_low"].isna(), blank, intervals),
         ("spread", "seed noise"): with_decimals(overall["seed_noise"], decimals),
         ("spread", "range"): with_decimals(overall["range"], decimals),
         ("", "worst"): with_decimals(overall["worst"], decimals),
         ("", "cells"): cell_counts(overall),
     }
+    if question.lower_is_better is None:
+        del columns["", "worst"]
     return pd.DataFrame(columns)
 
 
@@ -134,17 +145,51 @@ def _as_in_paper(over: str, picks: Sequence[_Rows], decimals: int) -> pd.DataFra
         )
         columns[f"{over} {label}"] = annotated(texts, counts)
     texts = side_by_side([with_decimals(rows.overall["sd"], decimals) for rows in picks])
-    columns["sd"] = texts + marks(first.overall)
+    columns["sd"] = texts + _spread_marks(first.overall)
     # A pivot would sort the labels, which are in the spec's order.
     keys = first.labels.drop(columns="algorithm").astype(str)
     row = keys.groupby(list(keys), sort=False).ngroup() if len(keys.columns) else 0 * keys.index
     table = {("", axis): keys[axis].groupby(row).first() for axis in keys}
     for heading, cells in columns.items():
-        for method, own in pd.Series(cells, row).groupby(
+        for method, column in pd.Series(cells, row).groupby(
             first.labels["algorithm"].values, sort=False
         ):
-            table[heading, method] = own
+            table[heading, method] = column
     return pd.DataFrame(table).fillna(NOT_APPLICABLE)
+
+
+def _beyond_noise_note(question: Robustness, rows: _Rows, noise: str) -> str:
+    tested, beyond = rows.overall["p_value"].notna().sum(), rows.overall["beyond_noise"]
+    if not tested:
+        return ""
+    if not beyond.any():
+        return f"No spread here exceeds {noise} (p < 0.05)."
+    varied = [axis for axis in rows.labels if rows.labels[axis].nunique() > 1] or list(rows.labels)
+    forms = {"algorithm": "{1}", "dataset": "on {1}" if "algorithm" in varied else "{1}"}
+    names = [
+        " ".join(forms.get(axis, "at {}={}").format(axis, label) for axis, label in row.items())
+        for row in rows.labels.loc[beyond, varied[::-1]][:_MOST_NAMED].to_dict("records")
+    ]
+    named = listing(names + [""] * (beyond.sum() - len(names)), _MOST_NAMED) or question.runs.metric
+    pick = f", under {question.runs.pick}" if question.runs.pick else ""
+    count = f" That is {beyond.sum()} of {tested}; chance would mark 1 in 20." if tested > 1 else ""
+    return f"{BEYOND_NOISE} Exceeds {noise} (p < 0.05{pick}): {named}.{count}"
+
+
+def _order_note(question: Robustness, change: OrderChange) -> str:
+    axis, over = change.axis, question.over
+    labels: dict[object, list[object]] = {}
+    for label, leader in change.instead.items():
+        labels.setdefault(leader, []).append(label)
+    instead = [f"{leader} at {axis}={listing(at, 4)}" for leader, at in labels.items()]
+    claim = f"{change.first} has the least spread here"
+    if change.method:
+        claim = f"the best {over} for {change.method} is {change.first} here"
+    how = "pools" if axis == "k" and question.runs.pooled_k else "averages"
+    return (
+        f"The order changes with {axis}, which this table {how}: {claim}, but it is "
+        f"{'; '.join(instead[:_MOST_NAMED])}. See --by {axis}."
+    )
 
 
 def _notes(question: Robustness, rows: _Rows, wide: bool) -> list[str]:
@@ -152,19 +197,38 @@ def _notes(question: Robustness, rows: _Rows, wide: bool) -> list[str]:
     counts = pd.concat(rows.at_label.values())
     means = [f"Each mean is over {listing(question.averaged)}."] if question.averaged else []
     notes = [" ".join(means + runs_note(counts, "a complete mean"))]
-    notes.append(f"sd: the standard deviation (ddof 1) of those means across {over}.")
+    notes.append(f"sd: the sample standard deviation of those means across {over}.")
+    noise, repeats = "seed noise", "seeds"
+    if runs.repeats in map(free_name, sampled_axes(question.cube)):
+        noise, repeats = (
+            "what the other sampled parameters and the seeds give",
+            "the sampled points",
+        )
     if not wide:
         notes[-1] += (
-            f" Its interval is a bootstrap over seeds. Seed noise: the sd to expect if {over} had "
-            f"no effect. Worst: the {'highest' if question.lower_is_better else 'lowest'} mean."
+            f" Its interval is a bootstrap over {repeats}. Seed noise: the sd to expect if {over} "
+            "had no effect."
         )
+        if question.lower_is_better is None:
+            notes.append(unknown_direction(runs.metric))
+        else:
+            notes[-1] += f" Worst: the {'highest' if question.lower_is_better else 'lowest'} mean."
+    notes.append(_beyond_noise_note(question, rows, noise))
+    notes += [
+        _order_note(question, change) for change in islice(order_changes(question), _MOST_NAMED)
+    ]
+    notes += runs.race_note()
     if lacking := list(runs.labels["algorithm"][~runs.takes(over).values]):
         notes.append(f"n/a: {over} does not apply to {listing(lacking)}.")
     if not wide and (rows.overall["sd"].notna() & rows.overall["seed_noise"].isna()).any():
-        notes.append("An interval and seed noise need an axis named seed, with two or more runs.")
+        notes.append(
+            f"An interval and seed noise need two or more repeats: an axis named {runs.repeats}, "
+            "or one with `replicate = true`."
+        )
     notes += width_note(runs.labels.get("k", []))
-    sizes = pd.concat([own["cells"] + own["missing"] for own in rows.at_label.values()], axis=1)
-    if over not in ("algorithm", "dataset") and (sizes.where(sizes > 0).nunique(axis=1) > 1).any():
+    sizes = pd.concat([at["cells"] + at["missing"] for at in rows.at_label.values()], axis=1)
+    uneven = (sizes.where(sizes > 0).nunique(axis=1) > 1).any()
+    if uneven and over not in ("algorithm", "dataset") and repeats == "seeds":
         notes.append(
             f"Some labels of {over} have fewer combinations of the other axes than others, which "
             "adds to the spread. Compare like with like with --by or --sel."
@@ -185,13 +249,41 @@ def robustness_table(
     wide: bool = False,
     decimals: int | None = None,
 ) -> ResultTable:
-    """`robustness` as a table. ``pick`` may be ``"both"``; ``wide`` sets methods side by side."""
+    """Lay out `robustness` as a table.
+
+    Parameters
+    ----------
+    cube, metric, over, sel, by, candidates, lower_is_better
+        As for `robustness`.
+    pick
+        ``"top"``, ``"best"`` or ``"both"``.
+    wide
+        Set the methods side by side, as the READ paper's Table V does.
+    decimals
+        How many decimals the figures have.
+
+    Returns
+    -------
+    ResultTable
+        A row for each dataset and method. Its notes name the spreads that exceed seed noise, and
+        the averaged axes along which its order changes.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, seed):
+    ...     return {"loss": depth + seed % 2}
+    >>> axes = {"algorithm": [train], "depth": [1, 2, 3], "seed": {"count": 4}}
+    >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> somsweep.robustness_table(cube).title
+    'Robustness of loss to depth'
+    """
     cube = select(cube, sel)
-    if "k" in (over or default_axis(cube), *checked_axes(by, cube.dims)):
+    if "k" in (over or default_axis(cube), *checked_axes(by, [*cube.dims, *parameters_of(cube)])):
         cube = centre_k(cube)
     questions = [
-        Robustness.of(cube, metric, over, own, by, candidates, lower_is_better)
-        for own in picks_for(cube, metric or default_metric(cube), pick)
+        Robustness.of(cube, metric, over, each, by, candidates, lower_is_better)
+        for each in picks_for(cube, metric or default_metric(cube), pick)
     ]
     table = tabulate(questions, [question.statistics() for question in questions], wide, decimals)
     if metric is None and lacks_key(cube) and {*varying_axes(cube)} - {"dataset", "algorithm"}:
@@ -216,8 +308,8 @@ def tabulate(
         shown = _as_in_paper(first.over, summarised, decimals)
     else:
         tables = [
-            _in_full(question, own, decimals, len(questions) > 1)
-            for question, own in zip(questions, summarised, strict=True)
+            _in_full(question, table, decimals, len(questions) > 1)
+            for question, table in zip(questions, summarised, strict=True)
         ]
         shown = pd.concat(tables).sort_index(kind="stable")
     data = pd.concat(map(_data, questions, rows)).sort_index(kind="stable").reset_index(drop=True)

@@ -1,0 +1,169 @@
+"""The best whole setting, those that the repeats cannot tell from it, and the safest one."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import xarray as xr
+
+from somsweep import contenders
+from somsweep.analysis.cells import Source, select
+from somsweep.analysis.metrics import is_lower_better
+from somsweep.analysis.settings import Settings
+from somsweep.contenders import Values, row_means
+from somsweep.engine.selection import Selection
+
+_SPLITS = 200
+_HELD_OUT_SHARE = 0.2
+
+
+def held_out_estimate(values: Values) -> float:
+    """The value of picking the best row, judged on repeats that had no part in picking it.
+
+    The winner's own mean is too good, because luck helped it win. So a winner is picked on four
+    fifths of the repeats and scored on the rest, for many such splits.
+    """
+    values = values[:, np.isfinite(values).any(axis=0)]
+    settings, repeats = values.shape
+    if repeats < 2:
+        return np.nan
+    if settings == 1:
+        return float(values.mean())
+    # Rotating each shuffle holds every repeat out equally often.
+    rng, size = np.random.default_rng(0), max(1, round(_HELD_OUT_SHARE * repeats))
+    shuffles = rng.random((-(-_SPLITS // repeats), repeats)).argsort()
+    steps = np.arange(0, repeats, 1 if repeats <= _SPLITS else size)
+    held_out = ((shuffles[:, None] + steps[:, None]) % repeats < size).reshape(-1, repeats)
+    held_out, weights = np.unique(held_out, axis=0, return_counts=True)
+    present, filled = np.isfinite(values), np.nan_to_num(values)
+    with np.errstate(invalid="ignore"):
+        picked_on = (filled @ ~held_out.T) / (present @ (1.0 - held_out.T))
+    winners = np.nan_to_num(picked_on, nan=-np.inf).argmax(axis=0)
+    scores = row_means(np.where(held_out, values[winners], np.nan))
+    scored = np.isfinite(scores)
+    return float(np.average(scores[scored], weights=weights[scored])) if scored.any() else np.nan
+
+
+def verdict(groups: Values, raced: bool = False) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """From (groups, settings, repeats): ranks from 1, which are tied, the estimate and tolerance.
+
+    A race is replayed rather than trusted, since it may have been run on another metric or spec.
+    """
+    values = contenders.average(groups)
+    has_value = np.isfinite(values).any(axis=1)
+    rank, tied = np.full(len(values), np.nan), has_value.copy()
+    if not has_value.any():
+        return rank, tied, np.nan, np.nan
+    error = contenders.ERROR_RATE
+    if raced:
+        error = contenders.error_per_look(values.shape[1])
+        tied &= contenders.race(groups) == 0
+    else:
+        tied[has_value] = ~contenders.gaps(values[has_value]).beaten
+    tied = tied if tied.any() else has_value  # Unequal repeats can let each beat another.
+    order = contenders.ranking(values)
+    order = order[np.argsort(~tied[order], kind="stable")]
+    order = order[has_value[order]]
+    rank[order] = np.arange(len(order)) + 1
+
+    rivals = values[order[: tied.sum()]]
+    counts = np.isfinite(rivals).sum(axis=1)
+    estimate = held_out_estimate(rivals[2 * counts >= counts[0]])
+    compared = rivals if raced else values[order]
+    lead = contenders.gaps(compared, error, rivals=np.array([0]))
+    tolerance = (lead.margin - lead.mean)[0, 1 : len(rivals)].max(initial=0)
+    return rank, tied, estimate, float(tolerance) if np.isfinite(tolerance) else np.nan
+
+
+def best(
+    cube: Source,
+    metric: str | None = None,
+    over: str | None = None,
+    *,
+    pick: str = "top",
+    sel: Selection | None = None,
+    mean: str | Iterable[str] = (),
+    pool_k: bool = False,
+    candidates: int | None = None,
+    lower_is_better: bool | None = None,
+) -> xr.Dataset:
+    """Find the best whole setting, for each dataset and over all of them.
+
+    A setting is a method with one label of each axis that it takes, apart from the datasets, the
+    repeats and ``fold``.
+
+    Parameters
+    ----------
+    cube
+        A results folder, or a cube.
+    metric
+        The result to judge by. By default ``f_measure``, ``accuracy`` or the method's own result.
+    over
+        The axis whose labels are problems to solve, not choices. By default ``dataset``.
+    pick
+        Which of a motif finder's candidates counts: ``"top"``, or ``"best"`` by the known sites.
+    sel
+        Use only these labels, as in ``{"map_size": ["10x10", "15x15"]}``.
+    mean
+        Axes to average over rather than choose along.
+    pool_k
+        Let each run of a motif finder pick among the candidates of all k, so that k is no choice.
+    candidates
+        How many candidates ``pick="best"`` sees. By default as many as every method offers.
+    lower_is_better
+        The metric's direction, if it is neither declared nor known.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over ``dataset`` (with a last label ``all datasets`` if there are several) and ``setting``:
+        the ``mean``, its ``standard_error`` and counts, the ``rank``, the ``regret`` against the
+        best mean, and whether the setting is ``tied``. The tied ones include the truly best 95
+        times in 100. Over ``dataset``: the ``best`` setting, an ``estimate`` of its value that
+        being picked has not inflated, and the ``tolerance`` within which it is of the truly best.
+        Over ``setting``: each parameter, as a coordinate, and the ``worst_regret`` on any dataset,
+        which is least for the setting in the attribute ``safest``. If the attribute ``direction``
+        is empty, nothing is ranked, and there are only the means and counts.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, seed):
+    ...     return {"loss": (depth - 2) ** 2 + seed * depth % 3 / 100}
+    >>> axes = {"algorithm": [train], "depth": [1, 2, 3], "seed": {"count": 5}}
+    >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> somsweep.best(cube)["best"].item()
+    'depth=2'
+    """
+    cube = select(cube, sel)
+    settings = Settings.of(cube, metric, over, pick, mean, pool_k, candidates)
+    return judge(settings, is_lower_better(cube, settings.runs.metric, lower_is_better))
+
+
+def judge(settings: Settings, lower_is_better: bool | None) -> xr.Dataset:
+    """`best`, of settings that are already laid out."""
+    result = settings.summary()
+    direction = {True: "lower", False: "higher", None: ""}[lower_is_better]
+    result.attrs |= {"direction": direction, "safest": ""}
+    if direction:
+        sign = -1 if lower_is_better else 1
+        verdicts = [verdict(sign * groups, settings.raced) for groups in settings.scopes()]
+        rank, tied, estimate, tolerance = map(np.array, zip(*verdicts, strict=True))
+        scope, both = result["mean"].dims[0], result["mean"].dims
+        first = np.nan_to_num(rank, nan=np.inf).argmin(axis=1)
+        merit = sign * result["mean"].values
+        # A setting with fewer repeats can have a better mean than the one that is ranked first.
+        regret = (np.take_along_axis(merit, first[:, None], 1) - merit).clip(0)
+        result = result.assign(
+            rank=(both, rank),
+            tied=(both, tied),
+            regret=(both, regret),
+            best=(scope, np.where(tied.any(axis=1), result["setting"].values[first], "")),
+            estimate=(scope, sign * estimate),
+            tolerance=(scope, tolerance),
+        )
+        judged = regret[: len(settings.values)]
+        if len(judged := judged[np.isfinite(judged).any(axis=1)]) > 1:
+            result["worst_regret"] = ("setting", worst := judged.max(axis=0))
+            if np.isfinite(worst).any():
+                result.attrs["safest"] = result["setting"].values[np.lexsort((rank[-1], worst))[0]]
+    return result if settings.over else result.isel({result["mean"].dims[0]: 0}, drop=True)

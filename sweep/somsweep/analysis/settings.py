@@ -1,0 +1,161 @@
+"""A sweep as a list of whole settings, each with its value in every repeat on every dataset."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from somcore.errors import InputError
+from somsweep import contenders
+from somsweep.analysis.cells import centre_k, checked_axes
+from somsweep.analysis.comparison import check_comparable, common_candidates
+from somsweep.analysis.metrics import default_metric
+from somsweep.analysis.parameters import is_passed, parameters_of
+from somsweep.analysis.runs import COUNTS, Runs, free_name
+from somsweep.contenders import Values
+from somsweep.engine.plan import NEVER_SETTINGS
+from somsweep.engine.store.cube import cell_axes
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each distinct setting once, however often the cube repeats it."""
+
+    runs: Runs
+    over: str | None  # The axis of datasets, or of whatever stands for them.
+    averaged: list[str]
+    methods: np.ndarray  # Of each setting.
+    parameters: pd.DataFrame  # A row for each setting, with None where it lacks a parameter.
+    values: Values  # (labels of ``over``, combinations of ``averaged``, settings, repeats)
+    counts: dict[str, np.ndarray]  # (labels of ``over``, settings)
+
+    @classmethod
+    def of(
+        cls,
+        cube: xr.Dataset,
+        metric: str | None,
+        over: str | None,
+        pick: str,
+        mean: str | Iterable[str] = (),
+        pool_k: bool = False,
+        candidates: int | None = None,
+    ) -> Self:
+        metric = metric or default_metric(cube)
+        check_comparable(cube, metric)
+        axis_of = parameters_of(cube)
+        named = checked_axes(mean, [*cube.dims, *axis_of])
+        if pick == "best" and candidates is None:
+            candidates = common_candidates(cube)
+        cube = cube if pool_k else centre_k(cube)
+        keep = [*named, *([] if pool_k else ["k"])]
+        runs = Runs.of(cube, metric, pick, candidates=candidates, keep=keep, every_repeat=True)
+        named = runs.axes([axis_of.get(name, name) for name in named])
+        axes = [axis for axis in map(free_name, cell_axes(cube)) if axis in runs.labels]
+        if over is not None:
+            (over,) = runs.axes(over)
+        elif "dataset" in axes and "dataset" not in named:
+            over = "dataset"
+        if {over, *named} & {"algorithm"} or over == runs.repeats:
+            raise InputError("the methods are choices, and the repeats are always averaged")
+        others = [axis for axis in axes if axis not in (over, runs.repeats, "algorithm")]
+        averaged = [axis for axis in others if axis in (*NEVER_SETTINGS, *named)]
+
+        datasets = [over] if over else []
+        frames, values, counts = [], [], []
+        for name, method in runs.methods.items():
+            choices = [axis for axis in others if axis not in averaged and axis in method.dims]
+            frames.append(_parameters(cube, name, choices))
+            layout = [datasets, averaged, choices, [runs.repeats]]
+            means = runs.of_method(name).mean([axis for part in layout for axis in part])
+            values.append(_as_array(means["value"], layout))
+            counted = runs.of_method(name).mean([*datasets, *choices])
+            counts.append([_as_array(counted[count], [datasets, choices]) for count in COUNTS])
+        frame = pd.concat(frames, ignore_index=True)
+        tallies = np.concatenate(counts, axis=-1)
+        kept = tallies.any(axis=(0, 1))
+        kept[kept] = ~frame[kept].astype(str).duplicated()
+        if not tallies[0].any():
+            raise InputError(f"none of these cells has a value of {metric}")
+        frame = frame[kept].reset_index(drop=True)
+        varying = [name for name in frame if frame[name].nunique(dropna=False) > 1]
+        return cls(
+            runs,
+            over,
+            averaged,
+            frame["algorithm"].to_numpy(),
+            frame[varying or ["algorithm"]],
+            np.concatenate(values, axis=2)[:, :, kept],
+            dict(zip(COUNTS, tallies[:, :, kept], strict=True)),
+        )
+
+    @property
+    def raced(self) -> bool:
+        return self.runs.unraced_repeats is not None
+
+    def scopes(self) -> list[Values]:
+        return contenders.scopes(self.values)
+
+    def names(self) -> np.ndarray:
+        """Each setting in words, such as ``algorithm=read map_size=10x10``."""
+        names = np.full(len(self.parameters), "", object)
+        for name, column in self.parameters.items():
+            codes, labels = pd.factorize(column)
+            names += np.array([*(f"{name}={label} " for label in labels), ""], object)[codes]
+        return np.array([name[:-1] for name in names], object)
+
+    def summary(self) -> xr.Dataset:
+        """Each setting's mean and counts, on each dataset and over all of them."""
+        values = np.stack([contenders.average(groups) for groups in self.scopes()])
+        means, repeats = contenders.row_means(values), np.isfinite(values).sum(axis=-1)
+        squares = np.nansum((values - means[..., None]) ** 2, axis=-1)
+        errors = np.sqrt(squares / np.where(repeats > 1, repeats * (repeats - 1), np.nan))
+        scope, counts = self.over or "dataset", self.counts
+        labels = list(self.runs.labels.get(self.over or "", [""]))
+        if len(values) > len(labels):
+            labels.append("all datasets" if scope == "dataset" else f"every {scope}")
+            counts = {name: np.vstack([rows, rows.sum(axis=0)]) for name, rows in counts.items()}
+        variables = {"mean": means, "standard_error": errors, "repeats": repeats, **counts}
+        coordinates: dict[Any, Any] = {scope: np.array(labels, object), "setting": self.names()}
+        for name, column in self.parameters.items():
+            coordinates[name] = ("setting", column.infer_objects().to_numpy())
+        return xr.Dataset(
+            {name: ((scope, "setting"), array) for name, array in variables.items()},
+            coordinates,
+            {
+                "metric": self.runs.metric,
+                "pick": self.runs.pick or "",
+                "over": self.over or "",
+                "repeats": self.runs.repeats,
+                "averaged": [axis for axis in self.averaged if len(self.runs.labels[axis]) > 1],
+                "raced": int(self.raced),
+            },
+        )
+
+
+def _as_array(data: xr.DataArray, layout: list[list[str]]) -> np.ndarray:
+    """The data with one dimension for each list of axes. Axes that it lacks are ignored."""
+    layout = [[axis for axis in axes if axis in data.dims] for axes in layout]
+    values = data.transpose(*(axis for axes in layout for axis in axes)).values
+    return values.reshape([math.prod(data.sizes[axis] for axis in axes) for axes in layout])
+
+
+def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.DataFrame:
+    """A row for each combination of the ``choices``' labels, with the parameters that they set."""
+    axes = {free_name(axis): axis for axis in cell_axes(cube) if free_name(axis) in choices}
+    sizes = {axis: cube.sizes[axis] for axis in axes.values()}
+    axis_of = parameters_of(cube)
+    columns = {"algorithm": np.full(math.prod(sizes.values()), algorithm, object)}
+    for axis in sizes:
+        for name in [name for name in axis_of if axis_of[name] == axis] or [axis]:
+            passed = is_passed(cube, name)
+            passed = passed.sel(algorithm=algorithm) if "algorithm" in passed.dims else passed
+            passed = passed.any([other for other in passed.dims if other not in sizes])
+            labels = xr.Variable(axis, cube[name].values.astype(object)).set_dims(sizes).values
+            columns[free_name(name)] = np.where(
+                passed.variable.set_dims(sizes), labels, None
+            ).ravel()
+    return pd.DataFrame(columns, dtype=object)

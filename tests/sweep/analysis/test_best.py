@@ -1,0 +1,128 @@
+"""Choosing a setting: directions, the best and its ties, the safest, and the repeats needed."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import somsweep
+from somsweep.analysis.best import verdict
+from somsweep.analysis.comparison import signed_rank_p
+from somsweep.analysis.robustness import unseen_reach
+from somsweep.analysis.spread import spread
+from somsweep.problems.directions import direction_of
+
+# Row 0 and column 0 are each best on average, but their pair is not the best.
+ACCURACY = np.array([[0.90, 0.89, 0.89], [0.80, 0.99, 0.50], [0.80, 0.50, 0.70]])
+
+
+def model(*, row: int, column: int, seed: int):
+    accuracy = ACCURACY[row, column] + np.random.default_rng([row, column, seed]).normal(0, 0.005)
+    return {"accuracy": accuracy, "wobble": -accuracy}
+
+
+@pytest.fixture(scope="module")
+def interacting(sweep):
+    axes = {"row": [0, 1, 2], "column": [0, 1, 2], "seed": {"count": 4}}
+    return somsweep.open(sweep({"algorithm": {"a": model}, **axes}))
+
+
+def test_directions_are_known_or_declared_and_never_guessed():
+    lower = ["logloss", "nll", "mape", "aic", "brier", "runtime", "val_loss", "neg_log_likelihood"]
+    higher = ["neg_mean_squared_error", "test_roc_auc", "f1_macro", "log_likelihood"]
+    assert {direction_of(name, {}, ["plain"]) for name in lower} == {"lower"}
+    assert {direction_of(name, {}, ["plain"]) for name in higher} == {"higher"}
+    unknown = ["score", "loss_reduction", "time_saved", "neg_accuracy", "regret"]
+    assert {direction_of(name, {}, ["plain"]) for name in unknown} == {None}
+    assert direction_of("score", {}, ["motifs"]) == "higher"
+    assert direction_of("loss", {"loss": "higher"}, ["plain"]) == "higher"
+
+
+def test_the_best_setting_is_a_whole_one(interacting):
+    result = somsweep.best(interacting)
+    assert result["best"].item() == "row=1 column=1"
+    assert result["tied"].sum() == 1
+    assert result["estimate"].item() == pytest.approx(0.99, abs=0.01)
+    assert somsweep.best(interacting, mean="column")["best"].item() == "row=0"
+    assert "row=1 column=1" in somsweep.best_table(interacting).notes[0]
+
+
+def test_the_safest_setting_has_the_least_regret_on_its_worst_problem(interacting):
+    result = somsweep.best(interacting, over="column")
+    assert result["best"].values.tolist() == ["row=0", "row=1", "row=0", "row=0"]
+    assert result["worst_regret"].values == pytest.approx([0.10, 0.39, 0.49], abs=0.01)
+    assert result.attrs["safest"] == "row=0"
+
+
+def test_an_unknown_direction_ranks_nothing_and_says_how_to_declare_it(interacting, sweep):
+    assert "rank" not in somsweep.best(interacting, "wobble")
+    assert somsweep.best(interacting, "wobble", lower_is_better=True)["best"] == "row=1 column=1"
+    assert somsweep.robustness(interacting, "wobble")["worst"].isnull().all()
+    two = sweep({"algorithm": {"a": model, "b": model}, "row": [0, 1], "column": 0, "seed": 0})
+    assert somsweep.comparison(two, "wobble", "row")["mean_rank"].isnull().all()
+    for table in (somsweep.best_table, somsweep.robustness_table, somsweep.comparison_table):
+        text = " ".join(table(two, "wobble").format().split())
+        assert 'wobble = "lower" or "higher" under [metrics]' in text
+        assert "is better. A win" not in text
+
+
+def test_each_method_has_its_own_settings_once(motifs):
+    result = somsweep.best(motifs, sel={"dataset": ["=1+1", "a_b&c"]})
+    assert result.sizes == {"dataset": 3, "setting": 6 + 1 + 6}
+    assert {"algorithm=fixed", "algorithm=mapper map_size=5x5 k=w-1"} <= {*result["setting"].values}
+    assert somsweep.best(motifs, pool_k=True).sizes["setting"] == 2 + 1 + 2
+    assert "The best setting for each dataset" in somsweep.best_table(motifs).format("markdown")
+
+
+def test_the_winners_estimate_is_not_inflated():
+    runs = np.random.default_rng(0).normal(size=(200, 1, 20, 5))
+    assert runs.mean(axis=-1).max(axis=-1).mean() > 0.8
+    assert np.mean([verdict(groups)[2] for groups in runs]) == pytest.approx(0, abs=0.1)
+
+
+def test_robustness_names_real_spreads_and_reversals(interacting):
+    notes = " ".join(somsweep.robustness_table(interacting, over="row").notes)
+    assert "Exceeds seed noise" in notes
+    assert "the best row for a is 0 here, but it is 1 at column=1. See --by column" in notes
+    additive = somsweep.robustness_table(interacting, over="row", sel={"column": [0, 2]})
+    assert "order changes" not in " ".join(additive.notes)
+
+
+def test_the_most_robust_method_may_depend_on_an_averaged_axis(sweep):
+    def cancels(*, size: int, sign: int):
+        return {"loss": size * sign}
+
+    def steady(*, size: int, sign: int):
+        return {"loss": size / 2}
+
+    out = sweep({"algorithm": [cancels, steady], "size": [1, 2], "sign": [-1, 1]})
+    notes = " ".join(somsweep.robustness_table(out).notes)
+    assert "cancels has the least spread here, but it is steady at sign=-1 and 1" in notes
+
+
+def test_intervals_hold_for_three_seeds_that_hit_or_miss():
+    rng, chances = np.random.default_rng(0), np.array([[0.14], [0.5], [0.86]])
+    sweeps = 0.6 * (rng.random((300, 3, 3)) < chances) + rng.normal(0, 0.05, (300, 3, 3))
+    assert np.mean([s.sd_low <= 0.6 * 0.36 <= s.sd_high for s in map(spread, sweeps)]) > 0.95
+    reach = unseen_reach(np.array([[0.0, 0, 0], [0, 1, 1], [1, 1, 1]]))
+    bound = stats.binomtest(0, 3).proportion_ci().high
+    assert reach == pytest.approx([bound, 0, -bound])
+
+
+@pytest.mark.parametrize("pairs", [1, 7, 50, 80])
+def test_signed_ranks_agree_with_scipy(pairs):
+    differences = np.random.default_rng(pairs).normal(0.3, size=pairs)
+    differences = np.ceil(differences) - 0.5 if pairs in (7, 80) else differences
+    assert signed_rank_p(differences) == pytest.approx(stats.wilcoxon(differences).pvalue)
+
+
+def test_a_pilot_gives_the_repeats_for_a_precision(interacting):
+    result = somsweep.repeats_needed(interacting, precision=0.001)
+    needed, sd = int(result["needed"]), float(result["sd"])
+    widths = [stats.t.ppf(0.975, n - 1) * sd / n**0.5 for n in (needed - 1, needed)]
+    assert widths[0] > 0.001 >= widths[1]
+    assert sd == pytest.approx(0.005, rel=0.4)
+    assert result["enough"] > needed
+    assert result["further_cells"] == 9 * (needed - 4)
+    assert result["seconds"] == pytest.approx(9 * (needed - 4) * interacting["seconds"].mean())
+    with pytest.raises(somsweep.InputError, match="two or more finished repeats"):
+        somsweep.repeats_needed(interacting, sel={"seed": 0})
