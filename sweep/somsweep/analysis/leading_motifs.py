@@ -41,8 +41,8 @@ class Leader:
     def consensus(self) -> str:
         """Each position's commonest base, in lower case if under half the sites have it."""
         return "".join(
-            DNA[own.argmax()] if own.max() >= 0.5 else DNA[own.argmax()].lower()
-            for own in self.matrix
+            DNA[shares.argmax()] if shares.max() >= 0.5 else DNA[shares.argmax()].lower()
+            for shares in self.matrix
         )
 
 
@@ -65,15 +65,15 @@ def _groups(motifs: FirstMotifs) -> list[tuple[int, int]]:
 
 def leaders(cube: xr.Dataset, dataset: str, method: str, most: int = _MOST_LEADERS) -> list[Leader]:
     """One method's leading motifs on one dataset, commonest first."""
-    own = cube.sel(dataset=[dataset], algorithm=[method])
-    (motifs,) = first_motifs(own)
+    pair = cube.sel(dataset=[dataset], algorithm=[method])
+    (motifs,) = first_motifs(pair)
     status = motifs.cells["status"]
     done = int((status == Status.DONE).sum())
     found: list[Leader] = []
     for best, count in _groups(motifs)[:most]:
         if found and count < _LEAST_SHARE * done:
             break
-        alike = own.isel(dict(zip(status.dims, np.unravel_index(best, status.shape), strict=True)))
+        alike = pair.isel(dict(zip(status.dims, np.unravel_index(best, status.shape), strict=True)))
         # Along an axis that the method lacks, any place where the cell is done will do.
         place = np.argwhere(alike["status"].values == Status.DONE)[0]
         cell = alike.isel(dict(zip(cell_axes(alike), place, strict=True)))

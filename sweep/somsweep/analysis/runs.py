@@ -178,7 +178,7 @@ class Runs:
         pool = "the candidates of all k" if self.pooled_k else "a cell's candidates"
         notes = {
             "top": f"top: the highest-scoring of {pool}, chosen without the known sites.",
-            "best": f"best: the one that best matches the known sites, by F, among the {self.candidates} "
+            "best": f"best: the closest to the known sites, by F, among the {self.candidates} "
             f"highest-scoring of {pool}.",
         }
         return [notes[self.pick]] if self.pick else []
