@@ -124,7 +124,9 @@ class Scan:
 
     def hits(self, fasta: Source, mask_lower_case: bool) -> Iterator[Hits]:
         """The sites within the limit on q, in order of position."""
-        for hits in self._scanner.scan(stream_fasta(fasta, mask_lower_case=mask_lower_case)):
+        pieces = stream_fasta(fasta, mask_lower_case=mask_lower_case)
+        size = Path(fasta).stat().st_size if Path(fasta).is_file() else 0
+        for hits in self._scanner.scan(pieces, size):
             kept = self.outcomes.q_value[hits.outcome] <= self._q_value
             if kept.all():
                 yield hits

@@ -4,8 +4,8 @@ Each matrix has an anchor, its most selective stretch of eight positions. A tabl
 word of eight letters, the matrices whose anchor it can fill; only those are scored further, four
 letters at a look-up. The cost per base follows the near misses, not the number of motifs.
 
-NumPy finishes a small search before numba has loaded. So a search starts in NumPy, and moves to
-the compiled kernel once that would have repaid its loading. Both use the same tables.
+NumPy finishes a small search before numba has loaded. So the compiled kernel is used only where it
+repays its loading. Both use the same tables.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,10 +20,10 @@ MAX_ENTRIES = 2**25
 BUFFERED_HITS = 2**18
 NUMPY_STEP = 2**17  # Positions and near misses at a time, so that the arrays stay in the cache.
 
-# NumPy spends this many times longer on a near miss than on a position, and gets through this
-# many positions while the kernel loads. Both only affect speed; see experiments/benchmarks/scan.py.
-COST_OF_NEAR_MISS = 30
-COST_OF_LOADING = 100_000_000
+# In units of what the kernel saves on one position, about 4 ns: what it saves on a near miss, and
+# what it takes to load. These are rough, and affect nothing but speed.
+COST_OF_NEAR_MISS = 15
+COST_OF_LOADING = 70_000_000
 
 Losses = NDArray[np.int32]
 
@@ -54,19 +54,23 @@ class MotifIndex:
             anchor_length -= 1
         self._tables = tables
         self._near_misses_a_base = len(tables.entry_matrix) / len(tables.has_entries)
-        self._cost_in_numpy = 0.0
         self._found = np.empty((BUFFERED_HITS + len(losses), 3), np.int32)
 
-    def search(self, codes: NDArray[np.uint8], limit: int) -> Iterator[NDArray[np.int32]]:
-        """Rows of (start, matrix, loss) for starts below ``limit``, in order, in batches."""
+    def search(
+        self, codes: NDArray[np.uint8], limit: int, total: int
+    ) -> Iterator[NDArray[np.int32]]:
+        """Rows of (start, matrix, loss) for starts below ``limit``, in order, in batches.
+
+        ``total`` is the least that all searches with this index will cover, in letters.
+        """
         padding = np.full(self._tables.width.max() + 2 * ANCHOR, 4, np.uint8)
         codes = np.concatenate([codes, padding])
-        words = _words(codes)
-        self._cost_in_numpy += limit * (1 + COST_OF_NEAR_MISS * self._near_misses_a_base)
-        if self._cost_in_numpy > COST_OF_LOADING:
-            from somcore.motifs.scanning.kernel import find_hits
+        if total * (1 + COST_OF_NEAR_MISS * self._near_misses_a_base) > COST_OF_LOADING:
+            from somcore.motifs.scanning.kernel import find_hits, pack_words
+
+            words = pack_words(codes)
         else:
-            find_hits = self._find_hits_in_numpy
+            find_hits, words = self._find_hits_in_numpy, _pack_words(codes)
         pending = [(0, limit)]
         while pending:
             first, last = pending.pop()
@@ -175,8 +179,8 @@ def _word_losses(rows: Losses) -> Losses:
     return total
 
 
-def _words(codes: NDArray[np.uint8]) -> NDArray[np.uint16]:
-    """The eight letters from each position, two bits each. An unknown letter reads as A."""
+def _pack_words(codes: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    """Does what `kernel.pack_words` does."""
     ones = codes & 3
     twos = ones[:-1] * 4
     twos += ones[1:]

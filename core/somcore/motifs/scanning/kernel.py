@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from somcore.jit import kernel
-from somcore.motifs.scanning.index import Tables
+from somcore.motifs.scanning.index import ANCHOR, Tables
+
+
+@kernel("u2[::1](u1[::1])")
+def pack_words(codes: Any) -> Any:
+    """The eight letters from each position, two bits each. An unknown letter reads as A."""
+    words = np.empty(len(codes) - ANCHOR, np.uint16)
+    for start in range(len(words)):
+        word = np.uint16(0)
+        for offset in range(ANCHOR):
+            word = np.uint16(word << 2 | codes[np.uint64(start + offset)] & 3)
+        words[start] = word
+    return words
 
 
 @kernel("i8(u1[::1], u2[::1], i8, i8, Tables, i4[:, ::1])")

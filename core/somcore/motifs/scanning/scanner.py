@@ -90,19 +90,22 @@ class Scanner:
             (self._levels[self._motif_of_matrix] - 1).tolist(),
         )
 
-    def scan(self, pieces: Iterable[Piece]) -> Iterator[Hits]:
+    def scan(self, pieces: Iterable[Piece], expected_length: int = 0) -> Iterator[Hits]:
         """The sites in order of position. `outcomes` is set by the time the first arrive.
 
         A q-value depends on all of a motif's sites, so they wait in a temporary file till the end.
+        ``expected_length`` is a guess at the number of letters, by which the search is chosen.
         """
         widths = self._widths
         found = np.zeros(self._levels.sum(), np.int64)
         windows = np.zeros(len(widths), np.int64)
+        length = 0
         with tempfile.TemporaryFile() as spool:
             for batch, limit in _batches(pieces, int(widths.max()) - 1):
                 codes = encode("N".join([piece.letters for piece in batch]))
                 windows += _count_windows(codes, widths) - _count_windows(codes[limit:], widths)
-                for rows in self._index.search(codes, limit):
+                length += limit
+                for rows in self._index.search(codes, limit, max(length, expected_length)):
                     ids, columns, letters = self._locate(batch, codes, rows)
                     np.add.at(found, columns[-1], 1)
                     for array in (np.frombuffer(ids.encode(), np.uint8), columns, letters):
