@@ -5,7 +5,7 @@ import platform
 import time
 import uuid
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -30,6 +30,7 @@ from somsweep.engine.store.lock import Claim, claim
 from somsweep.engine.store.log import Record
 from somsweep.engine.store.packing import Status, is_unfinished
 from somsweep.engine.usercode.edits import Edited, ask_programs, settle_edits
+from somsweep.engine.worker.processes import starting_early
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -85,12 +86,15 @@ def run(
     edited = check_setting("edited", edited, Edited | None)
     folder = Folder(out)
     folder.check_writable()
-    sweep = prepare(spec, paths or {})
-    plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
-    pool = choose_pool(
-        sweep, client, workers, cluster, scheduler, raises=fail_fast, dashboard=dashboard
-    )
-    with pool:
+    local = workers != 0 and not (client or cluster or scheduler or dashboard)
+    with ExitStack() as stack:
+        stack.enter_context(starting_early(wanted=local))
+        sweep = prepare(spec, paths or {})
+        plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
+        pool = choose_pool(
+            sweep, client, workers, cluster, scheduler, raises=fail_fast, dashboard=dashboard
+        )
+        stack.enter_context(pool)
         pool.check()
         ask_programs(plan, pool)
         with claim(folder.path) as held:

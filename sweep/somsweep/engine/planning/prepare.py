@@ -25,6 +25,7 @@ from somsweep.engine.planning.defaults import identifying
 from somsweep.engine.planning.spec import Spec, SpecSource, read_spec
 from somsweep.engine.usercode.methods import PROVIDED, REQUIRED, Method, canonical, load_methods
 from somsweep.engine.worker.cell_calls import Call, Work
+from somsweep.engine.worker.processes import import_ahead
 from somsweep.methods.registry import METHODS
 
 # The keywords of xarray's ``sel`` and ``isel``, where an axis of that name would select nothing.
@@ -53,6 +54,8 @@ class _Planner:
             for name, written in self.written.items():
                 with located(name):
                     self.axes[name] = read_axis(name, written)
+            built_in = [METHODS.get(t, "") for t in self.targets.values() if isinstance(t, str)]
+            import_ahead(name.partition(":")[0] for name in built_in)
             self.methods, self.sources = load_methods(self.targets, folder)
         with located("[settings]"):
             self.settings = plain(spec.settings)
@@ -102,6 +105,7 @@ class _Planner:
             reserved=frozenset([*labels, *self.swept, *CELL_VARIABLES]),
             seconds=self.spec.limits.seconds,
             memory=self.spec.limits.memory,
+            cores=self.spec.limits.cores,
         )
         loaded = [one for own in self.datasets.values() for one in own.values()]
         return Sweep(plan, work, loaded)

@@ -6,9 +6,9 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ByteSize, ConfigDict, PositiveFloat, ValidationError
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveFloat, ValidationError
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import explain
@@ -25,12 +25,13 @@ _TYPING_HINTS = {
 
 
 class Limits(BaseModel):
-    """What one cell may use before it is stopped and marked failed."""
+    """What one cell may use. One that passes its time or memory is stopped and marked failed."""
 
     model_config = ConfigDict(extra="forbid")
 
     seconds: PositiveFloat | None = None
     memory: ByteSize | None = None
+    cores: Annotated[int, Field(ge=1, le=1024, strict=True)] = 1
 
 
 class Spec(BaseModel):

@@ -2,11 +2,14 @@
 
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Self
 
+from somsweep.engine.planning.datasets import Loaded
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.scheduling.batches import Answer, Batch
 from somsweep.engine.worker.cell_calls import Computer
+from somsweep.engine.worker.datasets import first_few
 
 
 class Pool(ExitStack):
@@ -54,6 +57,14 @@ class Pool(ExitStack):
     def answer(self, batch: Batch, future: Future[Answer]) -> Answer:
         return future.result()
 
+    def fetch_datasets(self, keys: list[str]) -> dict[str, bytes]:
+        """Answer a worker that lacks these datasets with the first few of them."""
+        return first_few(keys, lambda key: self._datasets[key].pickled())
+
+    @cached_property
+    def _datasets(self) -> dict[str, Loaded]:
+        return {loaded.key: loaded for loaded in self.sweep.datasets}
+
 
 class InProcess(Pool):
     """For a debugger, and for jobs too small to repay starting workers. No limit is enforced."""
@@ -68,7 +79,7 @@ class InProcess(Pool):
     def start(self, cells: int) -> None:
         self.enter_context(self.sweep.work.sources.installed())
         self._computer = Computer(self.sweep.work, catch=not self._raises)
-        self._computer.datasets = {own.key: own.data for own in self.sweep.datasets}
+        self._computer.datasets = {key: loaded.data for key, loaded in self._datasets.items()}
 
     def submit(self, batch: Batch) -> Future[Answer]:
         future: Future[Answer] = Future()

@@ -10,6 +10,8 @@ from somcore.errors import InputError
 from somcore.settings import check_setting
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import InProcess, Pool
+from somsweep.engine.pools.local import Local
+from somsweep.engine.pools.machine import usable_cores
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -43,8 +45,9 @@ def choose_pool(
         from somsweep.engine.pools.existing import Existing
 
         return Existing(sweep, scheduler)
-    from dask.system import CPU_COUNT
+    workers = workers or max(1, usable_cores() // sweep.work.cores)
+    if dashboard:
+        from somsweep.engine.pools.dashboard import LocalWithDashboard
 
-    from somsweep.engine.pools.local import Local
-
-    return Local(sweep, workers or CPU_COUNT, dashboard=dashboard)
+        return LocalWithDashboard(sweep, workers)
+    return Local(sweep, workers)

@@ -1,11 +1,15 @@
-"""Cells on a Dask client: the caller's own, or one that a subclass connects."""
+"""Cells on a Dask client: the caller's own, or one that a subclass connects.
+
+The driver never blocks on the scheduler. Each request runs on the client's event loop and is given
+up after a while, so that a frozen scheduler neither hangs a run nor keeps it from being stopped.
+"""
 
 import asyncio
 import logging
 import math
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from functools import cached_property
@@ -13,18 +17,65 @@ from importlib.metadata import version
 from typing import Any
 from weakref import WeakSet
 
+import dask
+from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker
 
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import Pool
-from somsweep.engine.pools.plugin import SweepPlugin, compute_batch
+from somsweep.engine.pools.dask_internals import in_background
+from somsweep.engine.pools.plugin import (
+    DriverWatch,
+    SweepPlugin,
+    compute_batch,
+    deliver_datasets,
+    withdraw,
+)
 from somsweep.engine.scheduling.batches import Answer, Batch
 
 logger = logging.getLogger(__name__)
 
+FAREWELL_SECONDS = 3.0  # The longest wait for the cluster once a run is over.
 _COUNT_SECONDS = 1.0
+_POLL_SECONDS = 0.25
+_DELIVERIES_AT_ONCE = 8  # Each is in the memory of the driver and the scheduler while it lasts.
+_DELIVERY_SECONDS = 120.0
+
+
+class _Request:
+    """A question to the cluster, which is given twice Dask's time-out for connections to answer."""
+
+    def __init__(self, client: Client, call: Callable[[], Awaitable[Any]]) -> None:
+        self._patience = 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+        self._waited, self._checked, self._warned = 0.0, time.monotonic(), False
+        try:
+            self._future = in_background(client, call)
+        except (AttributeError, RuntimeError):
+            raise Stopped("the Dask client has been closed") from None
+
+    def is_answered(self) -> bool:
+        # A long gap between two checks means that this process was busy or suspended.
+        now = time.monotonic()
+        self._waited, self._checked = self._waited + min(now - self._checked, 1.0), now
+        if self._future.done():
+            return True
+        if self._waited > self._patience:
+            self._future.cancel()
+            raise Stopped(f"the Dask scheduler has not answered for {self._patience:g} s")
+        if self._waited > self._patience / 4 and not self._warned:
+            self._warned = True
+            logger.warning("The Dask scheduler does not answer; it has %g s.", self._patience)
+        return False
+
+    def result(self) -> Any:
+        while not self.is_answered():
+            wait([self._future], _POLL_SECONDS)
+        try:
+            return self._future.result()
+        except (OSError, AttributeError, RuntimeError, CancelledError) as error:
+            raise Stopped(f"the Dask scheduler cannot be reached: {error}") from None
 
 
 class DaskPool(Pool):
@@ -35,8 +86,9 @@ class DaskPool(Pool):
         self._given = client
         self._name = f"somsweep-{uuid.uuid4().hex}"
         self._futures: WeakSet[Future[Any]] = WeakSet()
-        self._threads: dict[str, int] = {}
-        self._counted = -_COUNT_SECONDS
+        self._slots: int | None = None
+        self._count: _Request | None = None
+        self._count_due = 0.0
 
     def connect(self) -> Client:
         assert self._given is not None
@@ -48,31 +100,38 @@ class DaskPool(Pool):
 
     def check(self) -> None:
         if self._given is not None:
-            check_versions(self._given)
+            self._check_workers()
 
     @property
     def slots(self) -> int:
-        if time.monotonic() > self._counted + _COUNT_SECONDS:
-            try:
-                self._threads, self._counted = self.client.nthreads(), time.monotonic()
-            except (OSError, AttributeError, RuntimeError) as error:
-                raise Stopped(f"the Dask scheduler cannot be reached: {error}") from None
-        return sum(self._threads.values())
+        """As last counted. The counting also shows that the scheduler is alive."""
+        if self._count is None and time.monotonic() > self._count_due:
+            self._count = _Request(self.client, self.client.nthreads)
+        if self._count and (self._slots is None or self._count.is_answered()):
+            cores = self.sweep.work.cores
+            self._slots = sum(max(1, n // cores) for n in self._count.result().values())
+            self._count = None
+            self._count_due = time.monotonic() + (_COUNT_SECONDS if self._slots else 0.0)
+        return self._slots or 0
 
     def program_version(self, algorithm: int) -> str:
         if not self.remote:
             return super().program_version(algorithm)
         future = self._submit(self.sweep.work.program_version, algorithm)
         said = ""
-        while not wait([future], 0.25).done:
+        while not wait([future], _POLL_SECONDS).done:
             if (note := self.tend(1, None)) and note != said:
                 logger.info("To check a program on the workers: %s", said := note)
         return future.result()
 
     def start(self, cells: int) -> None:
-        datasets = {own.key: own.pickled() for own in self.sweep.datasets}
-        self.client.register_plugin(SweepPlugin(self._name, self.sweep.work, datasets))
+        client, name, work = self.client, self._name, self.sweep.work
+        self._deliveries: set[asyncio.Task[None]] = set()
+        self._delivering = asyncio.Semaphore(_DELIVERIES_AT_ONCE)
         self.callback(self._stop)
+        client.subscribe_topic(name, self._on_dataset_request)
+        self.ask(lambda: client.register_plugin(DriverWatch(name, client.id)))
+        self.ask(lambda: client.register_plugin(SweepPlugin(name, work)))
 
     def tend(self, cells: int, seconds: float | None) -> str:
         return "" if self.slots else "waiting for workers"
@@ -92,32 +151,57 @@ class DaskPool(Pool):
         except Exception as error:
             raise Stopped(f"a Dask worker failed: {error}") from error
 
+    def ask(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        """The result of a call to one of the client's methods, or `Stopped` if none comes."""
+        return _Request(self.client, call).result()
+
+    def _check_workers(self) -> None:
+        # The standard library's function, because a worker may have no somsweep at all.
+        found = self.ask(lambda: self.client.run(version, "somsweep", on_error="return"))
+        for worker, installed in found.items():
+            if installed != (needed := version("somsweep")):
+                has = f"somsweep {installed}" if isinstance(installed, str) else "no somsweep"
+                raise InputError(f"the worker {worker} has {has}, but this run uses {needed}")
+        for worker, threads in self.ask(self.client.nthreads).items():
+            if threads < (cores := self.sweep.work.cores):
+                raise InputError(
+                    f"[limits] asks for {cores} cores a cell, but the worker {worker} has "
+                    f"{threads}; start the workers with --nthreads {cores} or more"
+                )
+
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """The result is fetched and released at once: it would die with its worker."""
-        task = self.client.submit(function, *arguments, pure=False)
-
-        async def fetch() -> Any:
-            return await task
-
-        loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
-        future = asyncio.run_coroutine_threadsafe(fetch(), loop)
+        try:
+            task = self.client.submit(function, *arguments, pure=False)
+            future = in_background(self.client, lambda: task)
+        except Exception:
+            if self.client.status == "running":
+                raise
+            raise Stopped("the connection to the Dask scheduler was lost") from None
         self._futures.add(future)
         return future
+
+    def _on_dataset_request(self, event: tuple[float, dict[str, Any]]) -> None:
+        delivery = asyncio.create_task(self._deliver(event[1]))
+        self._deliveries.add(delivery)  # The event loop keeps only a weak reference.
+        delivery.add_done_callback(self._deliveries.discard)
+
+    async def _deliver(self, request: dict[str, Any]) -> None:
+        ticket, keys, at = request["ticket"], request["keys"], request["worker"]
+        async with self._delivering:
+            found = await asyncio.to_thread(self.fetch_datasets, list(keys))
+            with suppress(Exception):  # The worker has gone, or will ask again.
+                sending = self.client.run(deliver_datasets, self._name, ticket, found, workers=[at])
+                await asyncio.wait_for(sending, _DELIVERY_SECONDS)
 
     def _stop(self) -> None:
         for future in list(self._futures):
             future.cancel()
-        self._unregister()
-
-    def _unregister(self) -> None:
         with suppress(Exception):  # The cluster may be gone, and the runners with it.
-            self.client.unregister_worker_plugin(self._name)
+            self.client.unsubscribe_topic(self._name)
+            self._withdraw()
 
-
-def check_versions(client: Client) -> None:
-    # The standard library's function, because a worker may have no somsweep at all.
-    found = client.run(version, "somsweep", on_error="return")
-    for worker, theirs in found.items():
-        if theirs != (ours := version("somsweep")):
-            has = f"somsweep {theirs}" if isinstance(theirs, str) else "no somsweep"
-            raise InputError(f"the worker {worker} has {has}, but this run uses {ours}")
+    def _withdraw(self) -> None:
+        client = self.client
+        removal = in_background(client, lambda: client.run_on_scheduler(withdraw, self._name))
+        wait([removal], FAREWELL_SECONDS)

@@ -1,13 +1,14 @@
 """A Dask cluster that is running already, reached by its scheduler's address."""
 
 import logging
+from contextlib import suppress
 
 import dask
 from distributed import Client
 
 from somcore.errors import InputError
 from somsweep.engine.planning.prepare import Sweep
-from somsweep.engine.pools.clients import DaskPool, check_versions
+from somsweep.engine.pools.clients import FAREWELL_SECONDS, DaskPool
 from somsweep.engine.pools.private import quiet_dask
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ class Existing(DaskPool):
         self._address = address
 
     def check(self) -> None:
-        check_versions(self.client)
+        self._check_workers()
 
     def connect(self) -> Client:
         encrypted = self._address.startswith("tls://")
@@ -35,9 +36,14 @@ class Existing(DaskPool):
             )
         self.enter_context(quiet_dask())
         try:
-            return self.enter_context(
-                Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
-            )
+            client = Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             cause = str(error.__cause__ or "") or error
             raise InputError(f"cannot connect to {self._address}: {cause}") from None
+        self.callback(_close, client)
+        return client
+
+
+def _close(client: Client) -> None:
+    with suppress(OSError):  # A frozen scheduler never acknowledges it.
+        client.close(timeout=FAREWELL_SECONDS)

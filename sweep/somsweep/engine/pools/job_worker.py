@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import click
-from distributed import Status
 from distributed.comm import get_address_host
 from distributed.utils import get_ip
 
-from somsweep.engine.pools.plugin import Lifetime, version_fault
-from somsweep.engine.pools.private import PrivateWorker, private_settings, security_from
+from somsweep.engine.pools.dask_internals import WorkerWithoutHttp, has_handed_in, is_open, pause
+from somsweep.engine.pools.plugin import version_fault
+from somsweep.engine.pools.private import private_settings, security_from
+from somsweep.engine.worker.slots import Lifetime
 
 _PATIENCE_SECONDS = 3.0
 
@@ -28,6 +29,7 @@ _PATIENCE_SECONDS = 3.0
 @click.option("--death-timeout")
 @click.option("--local-directory")
 @click.option("--interface")
+@click.option("--port")
 def main(scheduler: str, keys: Path, version: str, until: float, **options: Any) -> None:
     if fault := version_fault(version):
         raise click.ClickException(fault)
@@ -42,15 +44,14 @@ def main(scheduler: str, keys: Path, version: str, until: float, **options: Any)
 
 
 async def _work(scheduler: str, until: float, options: dict[str, Any]) -> None:
-    worker: Any = PrivateWorker(scheduler, protocol="tls://", **options)
+    worker: Any = WorkerWithoutHttp(scheduler, protocol="tls://", **options)
     lifetime = worker.somsweep_lifetime = Lifetime(until - time.time(), time.monotonic())
     async with worker:
-        while worker.status in (Status.running, Status.paused):
+        while is_open(worker):
             now = time.monotonic()
             if now > min(lifetime.end, (lifetime.declined or now) + _PATIENCE_SECONDS):
-                worker.status = Status.paused  # It starts no more batches.
-                handed_in = not (worker.state.executing or worker.data)
-                if handed_in or now > lifetime.end + _PATIENCE_SECONDS:
+                pause(worker)
+                if has_handed_in(worker) or now > lifetime.end + _PATIENCE_SECONDS:
                     return
             await asyncio.sleep(0.1)
 

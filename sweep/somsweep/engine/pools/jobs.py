@@ -16,13 +16,14 @@ from typing import Any
 
 import psutil
 from dask_jobqueue.core import Job
-from distributed import Client, Scheduler, Security
+from distributed import Client, Security
 
 from somcore.errors import InputError, suggest
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.clients import DaskPool
+from somsweep.engine.pools.dask_internals import busy_by_name
 from somsweep.engine.pools.private import private_client
 from somsweep.engine.pools.profile import Profile
 
@@ -105,7 +106,7 @@ class Jobs(DaskPool):
         if time.monotonic() < self._tend_due:
             return self._note
         self._tend_due = time.monotonic() + _TEND_SECONDS
-        busy: dict[str, bool] = self.client.run_on_scheduler(_busy_by_name)
+        busy: dict[str, bool] = self.client.run_on_scheduler(busy_by_name)
         self._follow(busy)
         cores = self._profile.cores
         worth = math.inf if seconds is None else seconds / (cores * _LEAST_WORK_SECONDS)
@@ -125,7 +126,7 @@ class Jobs(DaskPool):
         self._note = f"jobs: {running} running, {len(self._jobs) - running} waiting in the queue"
         return self._note
 
-    def _unregister(self) -> None:
+    def _withdraw(self) -> None:
         """The workers end with their jobs."""
 
     def _follow(self, connected: dict[str, bool]) -> None:
@@ -181,10 +182,6 @@ class Jobs(DaskPool):
         job = self._jobs.pop(name).job
         self.client.sync(job.close)
         self._janitor.forget(job.job_id)
-
-
-def _busy_by_name(dask_scheduler: Scheduler) -> dict[str, bool]:
-    return {str(w.name): bool(w.processing or w.has_what) for w in dask_scheduler.workers.values()}
 
 
 def _tail(log: Path) -> str:

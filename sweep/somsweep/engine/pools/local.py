@@ -1,21 +1,18 @@
-"""A Dask cluster on this machine, on loopback alone."""
+"""Runners on this machine. The driver supervises them itself, so nothing listens on the network."""
 
-from distributed import Client, Security
-from distributed.system import MEMORY_LIMIT
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from somsweep.engine.planning.prepare import Sweep
-from somsweep.engine.pools.clients import DaskPool
-from somsweep.engine.pools.private import LOOPBACK, private_client
+from somsweep.engine.pools.base import Pool
+from somsweep.engine.pools.machine import usable_memory
+from somsweep.engine.scheduling.batches import Answer, Batch
+from somsweep.engine.worker.slots import Lifetime, Slots
 
 
-class Local(DaskPool):
-    """Its Dask worker only tends runner processes, so it lives in the driver and starts at once."""
-
-    remote = False
-
-    def __init__(self, sweep: Sweep, workers: int, *, dashboard: bool) -> None:
+class Local(Pool):
+    def __init__(self, sweep: Sweep, workers: int) -> None:
         super().__init__(sweep)
-        self._workers, self._dashboard = workers, dashboard
+        self._workers = workers
 
     @property
     def slots(self) -> int:
@@ -23,12 +20,13 @@ class Local(DaskPool):
 
     def start(self, cells: int) -> None:
         self._workers = min(self._workers, cells)
-        super().start(cells)
-
-    def connect(self) -> Client:
-        worker = {"nthreads": self._workers, "memory_limit": int(0.9 * MEMORY_LIMIT)}
-        return self.enter_context(
-            private_client(
-                Security.temporary(), dashboard=self._dashboard, worker=worker, host=LOOPBACK
-            )
+        self._threads = ThreadPoolExecutor(self._workers, "somsweep-supervisor")
+        self.callback(self._threads.shutdown)
+        self._slots = Slots(
+            self.sweep.work, self.fetch_datasets, self._workers, usable_memory(), Lifetime()
         )
+        self.callback(self._slots.close)
+        self.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+
+    def submit(self, batch: Batch) -> Future[Answer]:
+        return self._threads.submit(self._slots.compute, batch)

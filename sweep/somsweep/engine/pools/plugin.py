@@ -1,99 +1,101 @@
-"""A sweep's presence on a Dask worker: its datasets, and a runner process for each thread."""
+"""A sweep's presence on a Dask cluster: runners on each worker, for as long as its driver lives."""
 
-import math
+import asyncio
 import queue
 import time
-from dataclasses import dataclass
+import uuid
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
-import psutil
-from distributed import Worker, WorkerPlugin, get_worker
+from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin, get_worker
 
+from somsweep.engine.pools.dask_internals import plugin_of, remove_worker_plugin, threads_and_memory
+from somsweep.engine.pools.machine import usable_memory
 from somsweep.engine.scheduling.batches import Answer, Batch
 from somsweep.engine.worker.cell_calls import Work
-from somsweep.engine.worker.supervisor import Supervisor
+from somsweep.engine.worker.slots import Lifetime, Slots
+from somsweep.engine.worker.supervisor import Halted
 
-
-@dataclass
-class Lifetime:
-    """How long a batch job's worker may compute. Any other worker lives for ever."""
-
-    seconds: float = math.inf
-    start: float = 0.0
-    declined: float | None = None  # Since when it has had only cells too long for it.
-
-    @property
-    def end(self) -> float:
-        return self.start + self.seconds
-
-    @property
-    def fresh(self) -> bool:
-        """Whether no other job would have much more time to offer."""
-        return time.monotonic() - self.start < max(5.0, self.seconds / 20)
-
-    def accepts(self, seconds: float) -> bool:
-        now = time.monotonic()
-        fits = now < self.end and (self.fresh or now + seconds < self.end)
-        self.declined = None if fits else self.declined or now
-        return fits
+_ASK_AGAIN_SECONDS = 120.0
 
 
 class SweepPlugin(WorkerPlugin):
-    """The scheduler sends it to each worker once, also to those that join later."""
+    """The scheduler sends it to each worker once, also to those that join later.
 
-    def __init__(self, name: str, work: Work, datasets: dict[str, bytes]) -> None:
-        self.name, self.work, self.datasets = name, work, datasets
+    It holds no dataset. It asks the driver for those that a batch needs, by an event on the topic
+    of its name, and the driver calls `deliver_datasets`.
+    """
+
+    def __init__(self, name: str, work: Work) -> None:
+        self.name, self.work = name, work
         self.version = version("somsweep")
 
     def setup(self, worker: Worker) -> None:
-        self.lifetime: Lifetime = getattr(worker, "somsweep_lifetime", Lifetime())
-        self.fault = version_fault(self.version)
-        self.memory = worker.memory_manager.memory_limit or psutil.virtual_memory().total
-        self.supervisors: list[Supervisor] = []
-        self.supervisors += [
-            Supervisor(self.work, self.datasets, self._room, self.lifetime.end)
-            for _ in range(worker.state.nthreads)
-        ]
-        self.idle: queue.LifoQueue[Supervisor] = queue.LifoQueue()
-        for supervisor in self.supervisors:
-            self.idle.put(supervisor)
+        self._worker, self._closed = worker, False
+        self._lifetime: Lifetime = getattr(worker, "somsweep_lifetime", Lifetime())
+        self.deliveries: dict[str, queue.SimpleQueue[dict[str, bytes]]] = {}
+        self._fault = version_fault(self.version)
+        threads, memory = threads_and_memory(worker)
+        count = max(1, threads // self.work.cores)
+        self._slots = Slots(
+            self.work, self._fetch, count, memory or usable_memory(), self._lifetime
+        )
 
-    def _room(self, asker: Supervisor) -> float:
-        """A runner's share of the worker's memory, or more while the others leave theirs unused."""
-        others = [own.memory for own in self.supervisors if own is not asker]
-        return max(self.memory / (1 + len(others)), self.memory - sum(others))
-
-    def teardown(self, worker: Worker) -> None:
-        for supervisor in self.supervisors:
-            supervisor.close()
+    async def teardown(self, worker: Worker) -> None:
+        self._closed = True
+        await asyncio.to_thread(self._slots.close)
 
     def compute(self, batch: Batch) -> Answer:
-        if self.fault:
-            raise RuntimeError(self.fault)
-        if not self.lifetime.accepts(batch.seconds):
-            time.sleep(0.5)  # Or the batch would come straight back, again and again.
-            return Answer.of([])
-        start, fresh = time.monotonic(), self.lifetime.fresh
-        supervisor = self.idle.get()
+        if self._fault:
+            raise RuntimeError(self._fault)
+        return self._slots.compute(batch)
+
+    def _fetch(self, keys: list[str]) -> dict[str, bytes]:
+        ticket = uuid.uuid4().hex
+        delivery = self.deliveries[ticket] = queue.SimpleQueue()
+        self._worker.log_event(self.name, {"ticket": ticket, "keys": keys})
+        deadline = min(self._lifetime.end, time.monotonic() + _ASK_AGAIN_SECONDS)
         try:
-            outcomes = supervisor.compute(batch.places, batch.budget)
+            while not self._closed and time.monotonic() < deadline:
+                with suppress(queue.Empty):
+                    return delivery.get(timeout=0.2)
+            raise Halted  # The batch goes back to the driver, which hands it out again.
         finally:
-            self.idle.put(supervisor)
-        elapsed = time.monotonic() - start
-        if outcomes:
-            return Answer.of(outcomes)
-        if fresh and len(batch.places) == 1 and time.monotonic() > self.lifetime.end:
-            return Answer.failure("it takes longer than a job's walltime allows", elapsed)
-        return Answer.of([], interrupted_after=elapsed)
+            del self.deliveries[ticket]
 
 
-def compute_batch(plugin: str, batch: Batch) -> Answer:
-    own: Any = get_worker().plugins[plugin]
-    return own.compute(batch)
+class DriverWatch(SchedulerPlugin):
+    """Removes a `SweepPlugin` when its driver disconnects, which Dask would keep for ever."""
+
+    def __init__(self, name: str, client: str) -> None:
+        self.name, self._client = name, client
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        if client == self._client:
+            self._removal = asyncio.create_task(withdraw(self.name, scheduler))
+
+
+async def withdraw(name: str, dask_scheduler: Scheduler) -> None:
+    """Remove both plugins of this name, which ends the sweep's runners."""
+    await remove_worker_plugin(dask_scheduler, name)
+    with suppress(ValueError):
+        dask_scheduler.remove_plugin(name)
+
+
+def compute_batch(name: str, batch: Batch) -> Answer:
+    plugin: Any = plugin_of(get_worker(), name)
+    return plugin.compute(batch)
+
+
+def deliver_datasets(name: str, ticket: str, found: dict[str, bytes], dask_worker: Worker) -> None:
+    plugin: Any = plugin_of(dask_worker, name)
+    plugin.deliveries[ticket].put(found)
 
 
 def version_fault(expected: str) -> str | None:
-    if (own := version("somsweep")) != expected:
-        return f"a worker has somsweep {own}, but this run uses {expected}; install the same there"
+    if (found := version("somsweep")) != expected:
+        return (
+            f"a worker has somsweep {found}, but this run uses {expected}; install the same there"
+        )
     return None

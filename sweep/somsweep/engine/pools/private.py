@@ -1,17 +1,18 @@
 """Dask servers that only their owner can use: TLS with throw-away keys, and no HTTP at all."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dask
-from distributed import Client, Scheduler, Security, SpecCluster, Worker
+from distributed import Client, Scheduler, Security, SpecCluster
+
+from somsweep.engine.janitor import scratch_folder
+from somsweep.engine.pools.dask_internals import LOOPBACK, SchedulerWithoutHttp, WorkerWithoutHttp
 
 logger = logging.getLogger(__name__)
 
-LOOPBACK = "127.0.0.1"
 _CONFIG = {
     "distributed.worker.http.routes": [],
     # Cells run in other processes, so a worker has nothing to profile, spill or pause for.
@@ -19,25 +20,9 @@ _CONFIG = {
     "distributed.admin.system-monitor.gil.enabled": False,
     **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
     "distributed.scheduler.active-memory-manager.start": False,
-    # A batch is no suspect because the jobs that held it were cancelled or pre-empted.
+    # Jobs are cancelled and pre-empted often, through no fault of the batches that they held.
     "distributed.scheduler.allowed-failures": 10,
 }
-
-
-class _WithoutHttp:
-    """Dask has no setting for this: even with no dashboard it serves logs, unencrypted."""
-
-    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        super().start_http_server([], f"{LOOPBACK}:0")  # type: ignore[misc]
-        self.http_server.stop()  # type: ignore[attr-defined]
-
-
-class PrivateScheduler(_WithoutHttp, Scheduler):
-    pass
-
-
-class PrivateWorker(_WithoutHttp, Worker):
-    pass
 
 
 def security_from(pem: str) -> Security:
@@ -52,22 +37,22 @@ def private_settings(*, dashboard: bool = False) -> Iterator[None]:
     no_pages: dict[str, Any] = {} if dashboard else {"distributed.scheduler.http.routes": []}
     # Dask puts its scratch folder on sys.path, and by default in a folder that anyone may own.
     with (
-        tempfile.TemporaryDirectory(prefix="somsweep-", ignore_cleanup_errors=True) as scratch,
-        dask.config.set(_CONFIG | no_pages | {"temporary-directory": scratch}),
+        scratch_folder() as scratch,
+        dask.config.set(_CONFIG | no_pages | {"temporary-directory": str(scratch)}),
     ):
         yield
 
 
 @contextmanager
 def quiet_dask() -> Iterator[None]:
-    """Dask narrates every connection; what matters of it we say in the user's terms."""
-    theirs = logging.getLogger("distributed")
-    level = theirs.level
-    theirs.setLevel(logging.CRITICAL)
+    """Silence Dask's log. The pools report what matters in it, in the user's terms."""
+    dask_logger = logging.getLogger("distributed")
+    level = dask_logger.level
+    dask_logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        theirs.setLevel(level)
+        dask_logger.setLevel(level)
 
 
 @contextmanager
@@ -78,10 +63,10 @@ def private_client(
     tls = {"protocol": "tls://", "security": security}
     pages = {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:0"}
     scheduler = {
-        "cls": Scheduler if dashboard else PrivateScheduler,
+        "cls": Scheduler if dashboard else SchedulerWithoutHttp,
         "options": tls | pages | where,
     }
-    workers = {0: {"cls": PrivateWorker, "options": tls | where | worker}} if worker else {}
+    workers = {0: {"cls": WorkerWithoutHttp, "options": tls | where | worker}} if worker else {}
     with (
         private_settings(dashboard=dashboard),
         quiet_dask(),

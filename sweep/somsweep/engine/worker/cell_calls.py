@@ -18,6 +18,7 @@ from somsweep.engine.plan import Columns, Indices
 from somsweep.engine.store.packing import Outcome, Status, standardise
 from somsweep.engine.usercode.methods import problem_named
 from somsweep.engine.usercode.shipped_modules import Sources, library_folders
+from somsweep.problems.registry import PROBLEMS
 from somsweep.protocol import declaration_of
 
 _MAX_REASON = 2000
@@ -50,6 +51,7 @@ class Work:
     reserved: frozenset[str]
     seconds: float | None
     memory: int | None
+    cores: int
 
     def locate(self, places: Indices) -> dict[str, Indices]:
         """Where cells lie along each axis."""
@@ -57,20 +59,24 @@ class Work:
             zip(self.axes, np.unravel_index(places, tuple(self.axes.values())), strict=True)
         )
 
-    def datasets_of(self, places: Indices) -> set[str]:
+    def datasets_of(self, places: Indices) -> dict[str, int]:
+        """The keys of these cells' datasets, each with the first cell that uses it, in order."""
+        if "dataset" not in self.axes:
+            return {}
         where = self.locate(places)
-        pairs = set(
-            zip(
-                where["algorithm"].tolist(),
-                np.ravel(where.get("dataset", [])).tolist(),
-                strict=False,
-            )
-        )
-        return {
-            self.calls[algorithm].axes["dataset"]["dataset"][dataset]
-            for algorithm, dataset in pairs
-            if "dataset" in self.calls[algorithm].axes
-        }
+        pairs = where["algorithm"] * self.axes["dataset"] + where["dataset"]
+        first_cells: dict[str, int] = {}
+        for cell in np.sort(np.unique(pairs, return_index=True)[1]).tolist():
+            if column := self.calls[where["algorithm"][cell]].axes.get("dataset"):
+                first_cells.setdefault(column["dataset"][where["dataset"][cell]], cell)
+        return first_cells
+
+    @property
+    def modules(self) -> list[str]:
+        """The modules of its problems, and of those methods that are loaded by name."""
+        names = [PROBLEMS[call.problem] for call in self.calls]
+        names += [call.function for call in self.calls if isinstance(call.function, str)]
+        return [name.partition(":")[0] for name in names]
 
     def program_version(self, algorithm: int) -> str:
         """Ask this machine for the version of the outside program behind a method."""

@@ -1,6 +1,6 @@
-"""The process in which cells run, so that a crash or a hang takes nothing else with it.
+"""A runner: the process in which cells run, so that a crash or a hang takes nothing else with it.
 
-It answers pickled requests on its standard input; `somsweep.engine.worker.supervisor` makes them.
+It answers the pickled requests of `somsweep.engine.worker.supervisor`.
 """
 
 import os
@@ -8,38 +8,34 @@ import pickle
 import shutil
 import signal
 import sys
+import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
-
-import psutil
+from typing import Any, NoReturn
 
 from somsweep.engine.garbage_collection import collecting_seldom
+from somsweep.engine.scheduling.batches import Answer
 from somsweep.engine.worker.cell_calls import Computer, describe
 
 
 @collecting_seldom()
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle.
-    threading.Thread(target=_follow, args=(int(sys.argv[1]),), daemon=True).start()
-    # Methods may print, or read: neither may touch the conversation.
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    if hasattr(os, "register_at_fork"):  # A method's child must not keep a dead runner's pipe open.
-        os.register_at_fork(after_in_child=answers.close)
-
+def serve(reading: int, writing: int, scratch: str) -> NoReturn:
+    """Converse on two file descriptors, with ``scratch`` as the temporary folder."""
+    os.environ["SOMSWEEP_SCRATCH"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    os.dup2(2, 1)  # What a method prints is no part of a command's output.
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()  # Or all runners forked from one launcher would draw alike.
+    requests, answers = os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
     with suppress(EOFError, OSError, pickle.UnpicklingError):  # The supervisor has gone.
         for answer in _answers(lambda: pickle.load(requests)):
             pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
-    _leave()
+    os._exit(0)
 
 
 def _answers(receive: Callable[[], Any]) -> Iterator[Any]:
-    """First why the work cannot be loaded, or None; then the outcomes of each batch."""
+    """First why the work cannot be loaded, or None; then the answer to each request for cells."""
     search_path, pickled_work = receive()
     sys.path += [folder for folder in search_path if folder not in sys.path]
     work = pickle.loads(pickled_work)
@@ -54,27 +50,35 @@ def _answers(receive: Callable[[], Any]) -> Iterator[Any]:
             return
         yield None
         while True:
-            datasets, places, budget = receive()
-            computer.datasets |= {key: pickle.loads(data) for key, data in datasets.items()}
-            yield [tuple(outcome) for outcome in computer.compute(places, budget)]
+            datasets, dropped, places, budget = receive()
+            for key in dropped:
+                del computer.datasets[key]
+            while datasets:
+                key, pickled = datasets.popitem()
+                computer.datasets[key] = pickle.loads(pickled)
+            outcomes = computer.compute(places, budget or 0.0)
+            yield outcomes[0] if budget is None else Answer.of(outcomes)
 
 
-def _follow(parent: int) -> None:
-    """Never outlive the supervisor, even if it is killed in the middle of a long cell."""
-    with suppress(psutil.Error):
-        supervisor = psutil.Process(parent)
-        while supervisor.is_running() and supervisor.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.2)
-    _leave()
+def _serve_without_launcher(supervisor: int, scratch: str) -> None:
+    """On Windows a runner is its supervisor's child, and cleans up after itself."""
+    import psutil
 
-
-def _leave() -> None:
-    for child in psutil.Process().children(recursive=True):
+    def follow() -> None:
         with suppress(psutil.Error):
-            child.kill()
-    shutil.rmtree(os.environ["SOMSWEEP_SCRATCH"], ignore_errors=True)
-    os._exit(0)
+            psutil.Process(supervisor).wait()
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle.
+    threading.Thread(target=follow, daemon=True).start()
+    reading, writing = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    serve(reading, writing, scratch)
 
 
 if __name__ == "__main__":
-    main()
+    _serve_without_launcher(int(sys.argv[1]), sys.argv[2])

@@ -1,31 +1,20 @@
 """Keeps one runner process: feeds it cells, holds it to their limits, and tells why it died."""
 
 import math
-import os
 import pickle
-import shutil
 import signal
-import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from somsweep.engine.plan import Indices
+from somsweep.engine.scheduling.batches import Answer
 from somsweep.engine.store.packing import Outcome, Status
 from somsweep.engine.worker.cell_calls import Work
-
-# One runner a core: numerical libraries must not each start a thread for every core as well.
-_ONE_THREAD = dict.fromkeys(
-    [f"{library}_NUM_THREADS" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL", "NUMEXPR")], "1"
-) | {"VECLIB_MAXIMUM_THREADS": "1"}
-_RUNNER = "somsweep.engine.worker.child_process"
-_WATCH_SECONDS = 0.1
+from somsweep.engine.worker.datasets import RUNNER_BYTES, Fetch, Recency
+from somsweep.engine.worker.processes import Launcher, RunnerProcess
 
 
 class Lost(Exception):
@@ -41,86 +30,51 @@ class Halted(Exception):
 
 
 class Runner:
-    """One life of the process. It loads the methods at once, while its owner goes on."""
+    """The conversation with one runner process."""
 
-    def __init__(self, work: Work) -> None:
-        self._scratch = tempfile.mkdtemp(prefix="somsweep-")
-        scratch = dict.fromkeys(("SOMSWEEP_SCRATCH", "TMPDIR"), self._scratch)
-        self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-u",
-                "-m",
-                "somsweep.engine.worker.child_process",
-                str(os.getpid()),
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | scratch,
-        )
+    def __init__(self, process: RunnerProcess) -> None:
+        self.process = process
         self.ready = False
-        self.datasets: set[str] = set()
-        self.verdict: Exception | None = None
-        threading.Thread(
-            target=self.tell, args=[(sys.path, pickle.dumps(work))], daemon=True
-        ).start()
+        self.datasets = Recency(RUNNER_BYTES)
+        self._verdict: Exception | None = None
 
-    def tell(self, request: Any) -> None:
-        assert self._process.stdin
-        with suppress(OSError, ValueError):  # It has died, as `listen` will find.
-            pickle.dump(request, self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
+    def load(self, work: Work) -> None:
+        self.process.await_start()
+        if fault := self.ask((sys.path, pickle.dumps(work))):
+            raise Lost(f"the method cannot be loaded on a worker: {fault}", certain=True)
+        self.ready = True
 
-    def listen(self) -> Any:
-        assert self._process.stdout
+    def ask(self, request: Any) -> Any:
         try:
-            return pickle.load(self._process.stdout)
+            pickle.dump(request, self.process.requests, pickle.HIGHEST_PROTOCOL)
+            self.process.requests.flush()
+            return pickle.load(self.process.answers)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            code = self._process.wait()
-            raise self.verdict or Lost(_cause_of_death(code)) from None
+            raise self._verdict or Lost(_cause_of_death(self.process.wait())) from None
 
-    def memory(self) -> int:
-        with suppress(psutil.Error):
-            return psutil.Process(self._process.pid).memory_info().rss
-        return 0
-
-    def kill(self, verdict: Exception | None = None) -> None:
-        self.verdict = self.verdict or verdict
-        if self._process.poll() is None:
-            with suppress(psutil.Error):
-                for child in psutil.Process(self._process.pid).children(recursive=True):
-                    child.kill()
-            self._process.kill()
-
-    def close(self) -> None:
-        self.kill(Halted())
-        with suppress(OSError), self._process:  # Closes its pipes and waits for it.
-            pass
-        shutil.rmtree(self._scratch, ignore_errors=True)
+    def kill(self, verdict: Exception) -> None:
+        """End it, so that whoever waits for its answer gets ``verdict``."""
+        self._verdict = self._verdict or verdict
+        self.process.kill()
 
 
 class Supervisor:
-    """``room`` gives the memory that its runner may have now, unless the spec sets a limit."""
+    """One thread calls `compute`, while another calls `enforce` several times a second."""
 
-    def __init__(
-        self,
-        work: Work,
-        datasets: Mapping[str, bytes],
-        room: Callable[["Supervisor"], float],
-        deadline: float,
-    ) -> None:
-        self._work, self._datasets, self._room, self._deadline = work, datasets, room, deadline
-        self.memory = 0
+    def __init__(self, work: Work, launcher: Launcher, fetch: Fetch, deadline: float) -> None:
+        self._work, self._launcher, self._fetch, self._deadline = work, launcher, fetch, deadline
         self._cell_deadline = math.inf
-        self._closed = threading.Event()
+        self._halted = False
         self._lock = threading.Lock()
         self._runner: Runner | None = None
-        self._spawn()
-        threading.Thread(target=self._watch, daemon=True).start()
 
-    def compute(self, places: Indices, budget: float = 0.0) -> list[Outcome]:
-        """The outcomes of the first of these cells; of none if it was halted in the first."""
+    @property
+    def pid(self) -> int:
+        """Its runner's process id, or 0 while it has none."""
+        return runner.process.pid if (runner := self._runner) else 0
+
+    def compute(self, places: Indices, budget: float) -> Answer | None:
+        """The outcomes of the first of these cells, or None if it was halted in the first."""
         outcomes: list[Outcome] = []
         with suppress(Halted):
             if self._work.seconds is None:
@@ -130,65 +84,70 @@ class Supervisor:
             end = time.monotonic() + budget
             while len(outcomes) < len(places) and not (outcomes and time.monotonic() > end):
                 outcomes.append(self._alone(places[len(outcomes) :][:1]))
-        return outcomes
+        return Answer.of(outcomes) if outcomes else None
 
-    def close(self) -> None:
+    def enforce(self, pid: int, memory: int, most_memory: float) -> None:
+        """Kill the runner if it has passed a limit. ``memory`` was measured for process ``pid``."""
+        if not (runner := self._runner):
+            return
+        if time.monotonic() > self._deadline:
+            runner.kill(Halted())
+        elif time.monotonic() > self._cell_deadline:
+            runner.kill(Lost(f"it passed its time limit of {self._work.seconds:g} s", certain=True))
+        elif memory > most_memory and pid == runner.process.pid:
+            runner.kill(Lost(f"it ran out of memory: it could have {most_memory / 1e9:.3g} GB"))
+
+    def halt(self) -> None:
+        """Make `compute` return, now and from now on."""
         with self._lock:
-            self._closed.set()
-        if runner := self._runner:
-            runner.close()
+            self._halted = True
+            if runner := self._runner:
+                runner.kill(Halted())
+
+    def discard_runner(self) -> None:
+        with self._lock:
+            runner, self._runner = self._runner, None
+        if runner:
+            runner.process.close()
 
     def _alone(self, place: Indices, *, last_try: bool = False) -> Outcome:
         start = time.monotonic()
         try:
-            return self._ask(place)[0]
+            return self._ask(place, None)
         except Lost as lost:
             # With a time limit there was no batch before, and a stray kill deserves a second try.
             if lost.certain or last_try or self._work.seconds is None:
                 return Outcome(Status.FAILED, time.monotonic() - start, lost.reason)
         return self._alone(place, last_try=True)
 
-    def _spawn(self) -> Runner:
+    def _ask(self, places: Indices, budget: float | None) -> Any:
+        """An `Answer`; or, without a ``budget``, the `Outcome` of one cell."""
         with self._lock:
-            if self._closed.is_set():
+            if self._halted:
                 raise Halted
-            runner = self._runner = Runner(self._work)
-        return runner
-
-    def _ask(self, places: Indices, budget: float = 0.0) -> list[Outcome]:
-        runner = self._runner or self._spawn()
+            runner = self._runner = self._runner or Runner(self._launcher.launch())
         try:
             if not runner.ready:
-                if fault := runner.listen():
-                    raise Lost(f"the method cannot be loaded on a worker: {fault}", certain=True)
-                runner.ready = True
-            new = self._work.datasets_of(places) - runner.datasets
-            runner.datasets |= new
-            runner.tell(({key: self._datasets[key] for key in new}, places, budget))
+                runner.load(self._work)
+            new, dropped, cells = self._provide_datasets(runner, places)
             self._cell_deadline = time.monotonic() + (self._work.seconds or math.inf)
-            return list(map(Outcome._make, runner.listen()))
+            return runner.ask((new, dropped, places[:cells], budget))
         except (Lost, Halted):
-            self._runner = None
-            runner.close()
+            self.discard_runner()
             raise
         finally:
             self._cell_deadline = math.inf
 
-    def _watch(self) -> None:
-        while not self._closed.wait(_WATCH_SECONDS):
-            runner = self._runner
-            self.memory = runner.memory() if runner else 0
-            if runner and (verdict := self._verdict()):
-                runner.kill(verdict)
-
-    def _verdict(self) -> Exception | None:
-        if time.monotonic() > self._deadline:
-            return Halted()
-        if time.monotonic() > self._cell_deadline:
-            return Lost(f"it passed its time limit of {self._work.seconds:g} s", certain=True)
-        if self.memory > (limit := self._work.memory or self._room(self)):
-            return Lost(f"it ran out of memory: it could have {limit / 1e9:.3g} GB")
-        return None
+    def _provide_datasets(
+        self, runner: Runner, places: Indices
+    ) -> tuple[dict[str, bytes], list[str], int]:
+        """Datasets to send, those to drop, and how many of the first cells then have theirs."""
+        first_cells = self._work.datasets_of(places)
+        lacking = [key for key in first_cells if key not in runner.datasets]
+        new = self._fetch(lacking) if lacking else {}
+        cells = next((first_cells[key] for key in lacking if key not in new), len(places))
+        used = [key for key, first in first_cells.items() if first < cells]
+        return new, runner.datasets.use(used, new), cells
 
 
 def _cause_of_death(code: int) -> str:

@@ -12,7 +12,6 @@ from distributed import Security
 
 import somsweep
 from somsweep.engine.pools.private import private_client
-from support.listening import assert_private
 from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -36,12 +35,13 @@ def inputs(folder=".", pause=0):
     return write(f"{folder}/spec.toml", f"{SPEC}[settings]\npause = {pause}")
 
 
-def test_a_default_run_listens_on_loopback_with_tls_and_leaves_nothing(here):
+def test_a_default_run_listens_nowhere_and_leaves_nothing(here):
     (scratch := here / "scratch").mkdir()
     command = [*SOMSWEEP, "run", inputs(pause=1), "-o", "out"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as driver:
         until(some_done)
-        assert_private([driver.pid, *(own.pid for own in psutil.Process(driver.pid).children())])
+        tree = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        assert len(tree) > 2 and not any(process.net_connections() for process in tree)
         driver.terminate()
     assert list(scratch.iterdir()) == []
 
