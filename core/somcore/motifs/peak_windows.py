@@ -140,7 +140,7 @@ def read_peaks(
     *,
     window: int | None = None,
     strongest: int | None = None,
-    stranded: bool = False,
+    stranded: bool | None = False,
     mask_lower_case: bool = False,
 ) -> Peaks:
     r"""Cut windows of a genome around the peaks of a file, and merge those that overlap.
@@ -156,9 +156,9 @@ def read_peaks(
         without a summit is kept whole, up to 1,000.
     strongest : int, optional
         Use only this many peaks.
-    stranded : bool
-        Read each peak on its own strand, as CLIP peaks need. Windows on opposite strands are
-        then not merged.
+    stranded : bool or None
+        Read each peak on its own strand, as CLIP peaks need; windows on opposite strands are
+        then not merged. True warns of peaks that have no strand, and None does not.
     mask_lower_case : bool
         Read the genome's lower-case letters as unknown ones.
 
@@ -181,6 +181,12 @@ def read_peaks(
     strongest = check_setting("strongest", strongest, PeakCount | None)
     name = name_of(source)
     peaks = read_peak_file(source, strongest=strongest)
+    if stranded and (unstranded := sum(not peak.strand for peak in peaks)):
+        logger.warning(
+            "%s: %d of %d peaks have no strand and are read on +, where a motif of RNA may appear "
+            "as its antisense; give each its strand, or search both strands",
+            *(name, unstranded, len(peaks)),
+        )
     ranked = defaultdict(list)
     for rank, peak in enumerate(peaks):
         ranked[peak.chromosome].append((rank, peak))
@@ -192,7 +198,9 @@ def read_peaks(
         names.add(chromosome.name)
         here = ranked.get(chromosome.name, [])
         overhanging += [peak for _, peak in here if _overhangs(peak, chromosome)]
-        around = [_around(peak, rank, chromosome, window, stranded) for rank, peak in here]
+        around = [
+            _around(peak, rank, chromosome, window, stranded is not False) for rank, peak in here
+        ]
         windows = _merged(each for each in around if each.rank < (strongest or len(peaks)))
         if (size := size + sum(each.end - each.start for each in windows)) > IN_MEMORY.size:
             raise InputError(f"{name}: its windows are over the limit of {IN_MEMORY.size:,} bases")

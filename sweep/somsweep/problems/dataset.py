@@ -14,7 +14,24 @@ Shared = TypeVar("Shared")
 
 @dataclass(eq=False)
 class Dataset:
-    """Upper-case sequences with their ids, and the background's sequences if the spec has any."""
+    """The sequences that a method is given, as its first argument.
+
+    Attributes
+    ----------
+    ids : tuple of str
+        Each sequence's id.
+    sequences : tuple of str
+        Their letters, in upper case.
+    background : tuple of str or None
+        The background's sequences, if the spec names any or the dataset is of peaks.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> dataset = somsweep.Dataset(("a", "b"), ("ACGT", "TTGACA"))
+    >>> dataset.shared("letters", lambda: sum(map(len, dataset.sequences)))
+    10
+    """
 
     ids: tuple[str, ...]
     sequences: tuple[str, ...]
@@ -27,11 +44,24 @@ class Dataset:
     @cached_property
     def fasta(self) -> Path:
         """The sequences as a file on this worker, for outside programs."""
-        path = Path(tempfile.mkdtemp(), "sequences.fa")  # A worker's temporary folder goes with it.
+        path = Path(tempfile.mkdtemp(), "sequences.fa")  # Removed when the worker ends.
         return write_fasta(path, zip(self.ids, self.sequences, strict=True))
 
     def shared(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
-        """``compute()``, done once per worker for all the cells that ask with this ``key``."""
+        """Compute something once on each worker, for all the cells of this dataset that need it.
+
+        Parameters
+        ----------
+        key : hashable
+            Names the value. It must include every setting that the value depends on.
+        compute : callable
+            Takes no arguments, and is called only if this worker has no value for ``key`` yet.
+
+        Returns
+        -------
+        object
+            What ``compute`` returned. Later cells get the same object, so do not change it.
+        """
         if key not in self._shared:
             self._shared[key] = compute()
         return self._shared[key]

@@ -21,13 +21,14 @@ _SITE_FORM = "(sequence, start, end, strand), such as (0, 12, 20, '+')"
 
 
 class FindingsChecker:
-    """Gives findings in ``dataset`` their one form: best first, with site arrays and matrices."""
+    """Checks a finder's output against its dataset, and converts it to the standard form."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.lengths = np.array([len(letters) for letters in dataset.sequences])
 
     def check(self, output: object) -> Findings:
+        """The candidates, best first, each with an array of sites and a matrix."""
         if isinstance(output, Candidate):
             output = [output]
         if isinstance(output, Iterable) and not isinstance(output, str | Mapping):

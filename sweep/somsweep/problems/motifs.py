@@ -28,24 +28,30 @@ from somsweep.protocol import InputFile, Problem, Results, Table
 MIN_WIDTH = 4
 MAX_WIDTH = 128
 
-# Stands in where a method finds nothing, since that scores 0 and is not a missing value.
+# A method that finds nothing gets this empty candidate, so that it scores 0 rather than NaN.
 _NO_CANDIDATE = Candidate(np.empty(0, SITE), np.nan, np.empty((0, 4)))
 
 
 class MotifEntry(SequenceEntry):
+    """The keys of a ``[datasets.NAME]`` table for motif finders."""
+
     sites: InputFile | None = None
     width: Annotated[int, Field(strict=True, ge=MIN_WIDTH, le=MAX_WIDTH)] | None = None
     factors: StrictBool = False
     genome: InputFile | None = None  # With a genome, ``sequences`` is a file of peaks.
     window: WindowWidth | None = None
     strongest: PeakCount | None = None
+    # By default peaks keep their strands, since any cell may search one strand only.
+    stranded: StrictBool | None = None
 
     def read_peaks(self, genome: Path) -> tuple[Peaks, Dataset]:
+        """The peaks, to read a key against, and what a method may see of them."""
         peaks = read_peaks(
             self.sequences,
             genome,
             window=self.window,
             strongest=self.strongest,
+            stranded=self.stranded,
             mask_lower_case=self.mask_lower_case,
         )
         background = self.read_background("dna") or peaks.control
@@ -54,6 +60,8 @@ class MotifEntry(SequenceEntry):
 
 @dataclass
 class MotifData:
+    """A loaded dataset with its answer key, which methods never see."""
+
     dataset: Dataset
     key: Key | None = None
     factors: bool = False
@@ -76,6 +84,8 @@ class MotifData:
 
 
 class Motifs(Problem[MotifData]):
+    """Loads sequences or peaks, runs a motif finder, and scores its candidates."""
+
     Entry = MotifEntry
     variables: ClassVar[Mapping[str, str]] = INPUT_VARIABLES | {
         "score": "The method's own score; higher is better, within one method and dataset",
@@ -118,8 +128,10 @@ class Motifs(Problem[MotifData]):
         records: Peaks | Sequences
         if entry.genome:
             records, dataset = entry.read_peaks(entry.genome)
-        elif entry.window or entry.strongest:
-            raise InputError("`window` and `strongest` apply to peaks, which need a `genome`")
+        elif entry.window or entry.strongest or entry.stranded:
+            raise InputError(
+                "`window`, `strongest` and `stranded` apply to peaks, which need a `genome`"
+            )
         else:
             records, dataset = entry.read("dna", min_length=MIN_WIDTH)
         if entry.sites is None:

@@ -1,4 +1,4 @@
-"""What the problems share: a dataset's sequences and background, loaded and hashed."""
+"""Loads and hashes a dataset's sequences and background, for every problem that has them."""
 
 import hashlib
 import json
@@ -45,7 +45,7 @@ class SequenceEntry(BaseModel):
 
 
 def content_digest(dataset: Dataset, *more: object) -> str:
-    """A hash of the parsed content, so of no path or line ending. ``more`` is plain data."""
+    """A hash of the parsed data and of ``more``, so that a file's path or layout is immaterial."""
     digest = hashlib.sha256()
     for part in (dataset.ids, dataset.sequences, dataset.background, *more):
         digest.update(json.dumps(part).encode() + b"\n")

@@ -48,41 +48,63 @@ seed = { count = 3 }
 
 
 def init(files: Iterable[str | PathLike[str]], out: str | PathLike[str] = "spec.toml") -> str:
-    """Write a commented spec for FASTA files to ``out``, and return its text.
+    r"""Write a commented spec for some files, ready to run and to edit.
 
-    A BED file is taken as known sites and a TSV or CSV file as labels, for the FASTA file whose
-    name starts the same way. Proteins, and sequences with labels, get a sweep of families.
+    Parameters
+    ----------
+    files : iterable of paths
+        FASTA or FASTQ files. A BED file is taken as known sites and a TSV or CSV file as labels,
+        for the file of sequences whose name starts the same way. Proteins, and sequences with
+        labels, get a sweep of families; other sequences get one of motifs.
+    out : path
+        Where to write the spec. An existing file is never replaced.
+
+    Returns
+    -------
+    str
+        The spec's text.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import somsweep
+    >>> _ = Path("promoters.fa").write_text(">a\nTTGACAGCTAGCTCAGTCCTAGGTATAATGCTAGC\n")
+    >>> "[datasets.promoters]" in somsweep.init(["promoters.fa"], "spec.toml")
+    True
     """
     spec, datasets = Path(out), _datasets(list(map(Path, files)))
     if spec.exists() and spec.stat().st_size:
         raise InputError(f"{spec} exists already; choose another name with -o")
-    families = {
-        "labels" in own or read_fasta(own["sequences"], alphabet="auto").alphabet != "dna"
-        for own in datasets.values()
+    are_families = {
+        "labels" in paths or read_fasta(paths["sequences"], alphabet="auto").alphabet != "dna"
+        for paths in datasets.values()
     }
-    if len(families) > 1:
+    if len(are_families) > 1:
         raise InputError(
             "some files are for motifs (DNA) and some for families; make a spec for each"
         )
+    (is_families,) = are_families
     text = _HEAD.format(spec=spec.name)
-    for name, own in datasets.items():
+    for name, paths in datasets.items():
         title = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
         text += f"[datasets.{title}]\n"
-        for key, path in own.items():
+        for key, path in paths.items():
             text += f"{key} = {_quoted(Path(os.path.relpath(path, spec.parent)).as_posix())}\n"
-        if len(own) == 1:
-            key, suffix = ("labels", "labels.tsv") if True in families else ("sites", "sites.bed")
+        if len(paths) == 1:
+            key, suffix = ("labels", "labels.tsv") if is_families else ("sites", "sites.bed")
             text += (
                 f"# {key} = {_quoted(f'{name}.{suffix}')}  # the right answers, to score against\n"
             )
         text += "\n"
-    if True in families:
+    if is_families:
         text += _FAMILY_AXES
-    elif all("sites" in own for own in datasets.values()):
+    elif all("sites" in paths for paths in datasets.values()):
         text += _MOTIF_AXES.format(k="k = { around_known_width = 1 }  # motif widths; or a list")
     else:
         text += _MOTIF_AXES.format(k="k = [8, 12, 16]  # motif widths")
-    found = {name: {key: str(path) for key, path in own.items()} for name, own in datasets.items()}
+    found = {
+        name: {key: str(path) for key, path in paths.items()} for name, paths in datasets.items()
+    }
     prepare(tomllib.loads(text) | {"datasets": found}, {})
     try:
         spec.write_text(text, "utf-8")
@@ -96,26 +118,26 @@ def _datasets(files: list[Path]) -> dict[str, dict[str, Path]]:
     roles = {file: _role(file) for file in files}
     datasets: dict[str, dict[str, Path]] = {}
     for file in (file for file in files if roles[file] == "sequences"):
-        name = _plain(file).stem
+        name = _uncompressed(file).stem
         datasets[file.as_posix() if name in datasets else name] = {"sequences": file}
     if not datasets:
         raise InputError("give at least one FASTA file")
     for file in (file for file in files if roles[file] != "sequences"):
-        owners = [name for name in datasets if len(datasets) == 1 or file.name.startswith(name)]
-        if not owners:
+        matching = [name for name in datasets if len(datasets) == 1 or file.name.startswith(name)]
+        if not matching:
             raise InputError(f"{file}: its name should start with that of its FASTA file")
-        if (other := datasets[max(owners, key=len)].setdefault(roles[file], file)) != file:
+        if (other := datasets[max(matching, key=len)].setdefault(roles[file], file)) != file:
             raise InputError(f"{file} and {other} are both {roles[file]} of one FASTA file")
     return datasets
 
 
 def _role(file: Path) -> str:
-    suffix = _plain(file).suffix.lower()
-    return next((role for role, own in _COMPANIONS.items() if suffix in own), "sequences")
+    suffix = _uncompressed(file).suffix.lower()
+    return next((role for role, suffixes in _COMPANIONS.items() if suffix in suffixes), "sequences")
 
 
-def _plain(file: Path) -> Path:
-    return Path(file.name.removesuffix(".gz"))
+def _uncompressed(file: Path) -> Path:
+    return Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", file.name))
 
 
 def _quoted(text: str) -> str:

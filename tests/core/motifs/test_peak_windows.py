@@ -142,6 +142,18 @@ def test_stranded_peaks_are_read_on_their_strand(write, genome, letters):
     assert key.sites.tolist() == [(0, 10, 19, 1), (1, 31, 40, -1)]
 
 
+def test_a_dataset_keeps_strands_and_a_one_strand_search_misses_them_aloud(write, genome, caplog):
+    path = write("chr1 1000 1200 a 9 -\nchr1 3000 3200 b 5 .\n")
+    for choice, first in [({}, "chr1:1000-1200(-)"), ({"stranded": False}, "chr1:1000-1200")]:
+        assert (
+            Motifs().load(MotifEntry(sequences=path, genome=genome, **choice)).dataset.ids[0]
+            == first
+        )
+    assert not caplog.messages
+    read_peaks(path, genome, stranded=True)
+    assert "1 of 2 peaks have no strand" in caplog.text
+
+
 def test_peaks_past_either_end_are_clipped_aloud(write, genome, caplog):
     peaks = read_peaks(write(narrow_peak("chr2", 7900, 8029, 2, 120) + "chr1\t-9\t250\n"), genome)
     assert peaks.records.ids == ("chr2:7899-8000", "chr1:0-250")
