@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from somcore.settings import check_setting
+from somsweep.engine.dependencies.edits import Edited, settle_edits
 from somsweep.engine.errors import Stopped
 from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.engine.plan import Plan
@@ -29,7 +30,6 @@ from somsweep.engine.store.history import History
 from somsweep.engine.store.lock import Claim, claim
 from somsweep.engine.store.log import Record
 from somsweep.engine.store.packing import Status, is_unfinished
-from somsweep.engine.usercode.edits import Edited, ask_programs, settle_edits
 from somsweep.engine.worker.processes import starting_early
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def run(
     sel: Selection | None = None,
     paths: Mapping[str, str | PathLike[str]] | None = None,
     edited: Edited | None = None,
+    recompute: bool = False,
     fail_fast: bool = False,
     dashboard: bool = False,
     progress: bool = True,
@@ -74,7 +75,10 @@ def run(
     paths
         Other values for the spec's ``[paths]``.
     edited
-        What to do with the cells of a function that has been edited since.
+        What to do with the cells whose code, files or packages have changed since they were
+        computed: ``"keep"`` or ``"recompute"``. Without it, such a change stops the run.
+    recompute
+        Compute the selected cells again, although they are done.
     fail_fast
         Stop at the first failed cell. With ``workers=0`` its exception is raised, for a debugger.
     dashboard
@@ -89,26 +93,24 @@ def run(
     local = workers != 0 and not (client or cluster or scheduler or dashboard)
     with ExitStack() as stack:
         stack.enter_context(starting_early(wanted=local))
-        sweep = prepare(spec, paths or {})
+        sweep = prepare(spec, paths or {}, folder.outputs)
         plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
         pool = choose_pool(
             sweep, client, workers, cluster, scheduler, raises=fail_fast, dashboard=dashboard
         )
         stack.enter_context(pool)
         pool.check()
-        ask_programs(plan, pool)
+        pool.ask_programs()
         with claim(folder.path) as held:
             history = History.read(folder.log, values=False)
-            settle_edits(plan, history, edited)
-            state, wanted = (
-                history.state(plan.cells.keys, plan.outdated),
-                plan.cells_within(selected),
-            )
+            wanted = plan.cells_within(selected)
+            amendments = settle_edits(sweep, history, pool, edited, wanted if recompute else None)
+            state = history.state(plan.cells.keys, plan.outdated)
             missing = np.flatnonzero(state.missing & wanted)
             try:
                 # The pool ends here already, so that no job idles while the cube is written.
                 with pool, folder.appending(history) as append:
-                    _record_plan(sweep, history, folder, append)
+                    _record_plan(sweep, history, amendments, folder, append)
                     if len(missing):
                         queue = Queue(plan, state, missing, history.usual_seconds())
                         commit = _Committer(plan, folder, append, pool, held)
@@ -124,11 +126,13 @@ def run(
     return cube
 
 
-def _record_plan(sweep: Sweep, history: History, folder: Folder, append: Append) -> None:
+def _record_plan(
+    sweep: Sweep, history: History, amendments: list[Record], folder: Folder, append: Append
+) -> None:
     records = [own.record for own in sweep.datasets if own.record["key"] not in history.datasets]
-    if (plan := sweep.plan.to_record()) not in history.plans[-1:]:
-        folder.withdraw()  # It shows another spec.
-        records.append(plan)
+    if (plan := sweep.plan.to_record()) not in history.plans[-1:] or amendments:
+        folder.withdraw()  # It shows another spec, or cells that no longer count.
+        records += [*amendments, plan]
     if records:
         append(records)
 

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 from somcore.errors import InputError
+from somsweep.engine.dependencies.edits import Edited, settle_edits
 from somsweep.engine.plan import Indices
 from somsweep.engine.planning.prepare import Sweep, prepare
 from somsweep.engine.planning.spec import SpecSource
@@ -20,7 +21,6 @@ from somsweep.engine.selection import Selection, positions
 from somsweep.engine.status import Standing
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
-from somsweep.engine.usercode.edits import Edited, ask_programs, settle_edits
 from somsweep.engine.worker.supervisor import Supervisor
 from somsweep.methods.registry import METHODS
 
@@ -49,6 +49,7 @@ def dry_run(
     sel: Selection | None = None,
     paths: Mapping[str, str | PathLike[str]] | None = None,
     edited: Edited | None = None,
+    recompute: bool = False,
 ) -> Preview:
     """Check a spec, and show its grid, what ``out`` holds of it and how long the rest will take.
 
@@ -57,15 +58,16 @@ def dry_run(
     """
     folder = Folder(out)
     folder.check_writable()
-    sweep = prepare(spec, paths or {})
+    sweep = prepare(spec, paths or {}, folder.outputs)
     plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
     with choose_pool(sweep, None, workers, cluster, scheduler) as pool:
         # No job is submitted to ask for a program's version, and only workers need to have it.
         with suppress(*[InputError] if pool.remote else []):
-            ask_programs(plan, Pool(sweep))
+            Pool(sweep).ask_programs()
         history = History.read(folder.log, values=False)
-        settle_edits(plan, history, edited)
         wanted = plan.cells_within(selected)
+        checker = pool if pool.has_workers else Pool(sweep)
+        settle_edits(sweep, history, checker, edited, wanted if recompute else None)
         standing = Standing.of(
             plan, history, wanted, _trial(sweep, history, np.flatnonzero(wanted))
         )

@@ -54,7 +54,6 @@ class MethodPlan:
     problem: str
     problem_version: int
     version: str
-    source: str | None  # The fingerprint of a user's code, which is watched for edits.
     settings: dict[str, Any]
     axes: Columns
     # Whether its cells tell 1 from 1.0 and a tuple from a list. In format version 1 none did; a
@@ -229,10 +228,6 @@ class Plan:
         del fields["applicable"]
         return {
             "kind": "plan",
-            # Outside the plan, so that looking for edits need not unpack every plan there was.
-            "sources": [
-                [m.reference, m.source, m.version] for m in self.methods.values() if m.source
-            ],
             "plan": zlib.compress(json.dumps(fields, default=vars).encode(), 1),
             "applicable": zlib.compress(np.packbits(self.applicable).tobytes(), 1),
             "shape": list(self.applicable.shape),
@@ -246,6 +241,8 @@ class Plan:
         bits = np.frombuffer(zlib.decompress(record["applicable"]), np.uint8)
         mask = np.unpackbits(bits, count=math.prod(shape)).view(bool).reshape(shape)
         fields["applicable"] = without_repeats(mask)
+        for method in fields["methods"].values():
+            method.pop("source", None)  # Format version 1 kept a fingerprint of the code.
         fields["methods"] = {name: MethodPlan(**plan) for name, plan in fields["methods"].items()}
         return cls(**fields)
 

@@ -13,6 +13,8 @@ from somcore.settings import MapSize, check_setting
 # Per axis: a label, several labels, or text such as "8,10", "0..4" or "ecoli/*".
 Selection = Mapping[str, Any]
 
+_ROUNDINGS = (1e-12, 1e-7)
+
 
 def axis_name(name: str) -> str:
     """xarray reserves ``method``, so that axis is ``algorithm`` however it is spelt."""
@@ -67,10 +69,23 @@ def _matches(axis: str, index: Mapping[Any, int], text: str) -> list[int]:
     with suppress(ValueError):
         if axis == "map_size" and (size := check_setting(axis, text, MapSize)) in index:
             return [index[size]]
+    if text in index:
+        return [index[text]]
     with suppress(ValueError, TypeError):
         low, _, high = text.partition("..")
         first, last = (int(end) if end.isdigit() else float(end) for end in (low, high or low))
-        return [position for label, position in index.items() if first <= label <= last]
+        if not high and first in index:
+            return [index[first]]
+        for rounding in _ROUNDINGS:  # 0.3 means 0.1 + 0.2, and then a single-precision 0.3.
+            least, most = first - abs(first) * rounding, last + abs(last) * rounding
+            found = [
+                position
+                for label, position in index.items()
+                if (least <= label <= most if isinstance(label, float) else first <= label <= last)
+            ]
+            if found:
+                return found
+        return []
     return [
         position
         for label, position in index.items()

@@ -25,8 +25,9 @@ from somsweep.cli import options
 @click.option(
     "--edited",
     type=click.Choice(["keep", "recompute"]),
-    help="What to do with the cells of a function that you have edited since.",
+    help="What to do with the cells whose code, files or packages have changed since.",
 )
+@click.option("--recompute", is_flag=True, help="Compute the selected cells again.")
 @click.option("--dashboard", is_flag=True, help="Serve Dask's dashboard, on loopback.")
 def command(
     spec: Path, out: Path, dry_run: bool, fail_fast: bool, dashboard: bool, **choices: Any

@@ -1,19 +1,23 @@
 """A spec's datasets, each read and checked by every problem that its methods belong to."""
 
 import hashlib
+import logging
 import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from somcore.errors import InputError
+from somcore.errors import InputError, located
+from somsweep.engine.dependencies.digests import file_digest
+from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.planning.spec import validated
 from somsweep.engine.store.log import Record, frame
 from somsweep.engine.store.packing import pack, standardise
-from somsweep.engine.usercode.methods import file_digest, problem_named
-from somsweep.problems.registry import PROBLEMS
+from somsweep.problems.registry import PROBLEMS, problem_named
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -39,14 +43,43 @@ class Loaded:
         return pickle.dumps(self.data, pickle.HIGHEST_PROTOCOL)
 
 
-def load_dataset(
+def load_datasets(
+    entries: Mapping[str, dict[str, Any]], methods: Mapping[str, BoundMethod], folder: Path
+) -> dict[str, dict[str, Loaded]]:
+    """Each dataset as each problem reads it. Every method learns the keys of those that it gets."""
+    users = [method for method in methods.values() if method.uses_data]
+    if users and not entries:
+        raise InputError(
+            f"{users[0].label} needs a dataset: add a table such as [datasets.mine] "
+            'with sequences = "mine.fa"'
+        )
+    problems = sorted({user.method.declaration.problem for user in users}) or ["plain"]
+    datasets = {}
+    for name, entry in entries.items():
+        with located(f"dataset {name}"):
+            datasets[name] = _load_dataset(entry, problems, folder)
+    for user in users:
+        user.dataset_keys = [
+            data[user.method.declaration.problem].key for data in datasets.values()
+        ]
+    for key in dict.fromkeys(key for entry in entries.values() for key in entry):
+        if all(_is_for_others(key, problem) for problem in problems):
+            readers = [name for name in PROBLEMS if key in problem_named(name).Entry.model_fields]
+            logger.warning(
+                "The dataset key %r has no effect: it is for %s methods, and this spec has none.",
+                *(key, " and ".join(readers)),
+            )
+    return datasets
+
+
+def _load_dataset(
     entry: dict[str, Any], problems: Collection[str], folder: Path
 ) -> dict[str, Loaded]:
     loaded = {}
     for name in problems:
         problem = problem_named(name)
-        own = {key: value for key, value in entry.items() if not _is_for_others(key, name)}
-        checked = validated(problem.Entry, own, folder=folder)
+        keys = {key: value for key, value in entry.items() if not _is_for_others(key, name)}
+        checked = validated(problem.Entry, keys, folder=folder)
         try:
             data = problem.load(checked)
         except OSError as error:
@@ -57,9 +90,9 @@ def load_dataset(
 
 
 def provenance(loaded: Collection[Loaded]) -> dict[str, Any]:
-    files = {key: path for own in loaded for key, path in own.files.items()}
+    files = {key: path for dataset in loaded for key, path in dataset.files.items()}
     return {
-        "keys": [own.record["key"] for own in loaded],
+        "keys": [dataset.record["key"] for dataset in loaded],
         # A pipe has been read already, and cannot be again.
         "files": {
             key: {"name": path.name, "sha256": file_digest(path) if path.is_file() else None}

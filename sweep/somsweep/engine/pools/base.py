@@ -1,15 +1,19 @@
 """What the driver asks of any pool of workers, and the pool that is this process."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
+from somcore.errors import located
 from somsweep.engine.planning.datasets import Loaded
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.scheduling.batches import Answer, Batch
 from somsweep.engine.worker.cell_calls import Computer
 from somsweep.engine.worker.datasets import first_few
+
+Result = TypeVar("Result")
 
 
 class Pool(ExitStack):
@@ -41,8 +45,21 @@ class Pool(ExitStack):
     def check(self) -> None:
         """Raise `InputError` now if the workers are known to be of no use."""
 
-    def program_version(self, algorithm: int) -> str:
-        return self.sweep.work.program_version(algorithm)
+    @property
+    def has_workers(self) -> bool:
+        """Whether they are up already, so that asking one of them costs no job."""
+        return False
+
+    def on_worker(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Call a function on a machine where cells run."""
+        return function(*arguments)
+
+    def ask_programs(self) -> None:
+        """Give each method that runs an outside program the version that workers have."""
+        for algorithm, (label, method) in enumerate(self.sweep.plan.methods.items()):
+            if not method.version:
+                with located(label):
+                    method.version = self.on_worker(self.sweep.work.program_version, algorithm)
 
     def start(self, cells: int) -> None:
         raise NotImplementedError
@@ -77,8 +94,7 @@ class InProcess(Pool):
         self._raises = raises
 
     def start(self, cells: int) -> None:
-        self.enter_context(self.sweep.work.sources.installed())
-        self._computer = Computer(self.sweep.work, catch=not self._raises)
+        self._computer = self.enter_context(Computer(self.sweep.work, catch=not self._raises))
         self._computer.datasets = {key: loaded.data for key, loaded in self._datasets.items()}
 
     def submit(self, batch: Batch) -> Future[Answer]:

@@ -24,7 +24,7 @@ from distributed import Client, KilledWorker
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
 from somsweep.engine.planning.prepare import Sweep
-from somsweep.engine.pools.base import Pool
+from somsweep.engine.pools.base import Pool, Result
 from somsweep.engine.pools.dask_internals import in_background
 from somsweep.engine.pools.plugin import (
     DriverWatch,
@@ -114,14 +114,18 @@ class DaskPool(Pool):
             self._count_due = time.monotonic() + (_COUNT_SECONDS if self._slots else 0.0)
         return self._slots or 0
 
-    def program_version(self, algorithm: int) -> str:
+    @property
+    def has_workers(self) -> bool:
+        return not self.job_script() and self.slots > 0
+
+    def on_worker(self, function: Callable[..., Result], *arguments: Any) -> Result:
         if not self.remote:
-            return super().program_version(algorithm)
-        future = self._submit(self.sweep.work.program_version, algorithm)
+            return function(*arguments)
+        future = self._submit(function, *arguments)
         said = ""
         while not wait([future], _POLL_SECONDS).done:
             if (note := self.tend(1, None)) and note != said:
-                logger.info("To check a program on the workers: %s", said := note)
+                logger.info("To check programs and files on the workers: %s", said := note)
         return future.result()
 
     def start(self, cells: int) -> None:

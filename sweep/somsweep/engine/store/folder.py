@@ -49,6 +49,7 @@ class Folder:
         self.log, self.cube = self.path / "cells.somlog", self.path / "cube.zarr"
         self._readme, self._spec = self.path / "README.md", self.path / "spec.resolved.json"
         self._new_cube, self._old_cube = self.path / ".cube-new", self.path / ".cube-old"
+        self.outputs = [self.log, self.cube, self._readme, self._spec]
 
     def check_writable(self) -> None:
         """Refuse a folder in which a run would replace somebody's files."""

@@ -1,122 +1,131 @@
 """Finding the function behind a method's name, and reading which parameters it takes."""
 
-import hashlib
 import inspect
+import pathlib
+import pickle
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+import typing
+from collections import abc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from importlib.metadata import entry_points
-from pathlib import Path
-from types import NoneType
+from types import ModuleType
 from typing import Any
 
-from pydantic import PydanticUserError
-from pydantic_core import to_jsonable_python
-
 from somcore.errors import InputError, suggest
-from somcore.settings import annotations_of, check_setting
-from somsweep.engine.usercode.live_functions import LiveFunction
-from somsweep.engine.usercode.shipped_modules import Sources
+from somcore.settings import annotations_of
+from somsweep.engine.usercode.contents import Contents
+from somsweep.engine.usercode.live_functions import pickled_by_value
+from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.methods.registry import METHODS
-from somsweep.problems.registry import PROBLEMS
+from somsweep.problems.registry import problem_named
 from somsweep.protocol import Declaration, Problem, declaration_of
 
 ENTRY_POINTS = "somsweep.methods"
 REQUIRED = inspect.Parameter.empty
 PROVIDED = ("dataset", "spec_folder")  # Parameters that the engine fills, never the spec.
 
+# Names that annotations often use although they are imported for type checkers only.
+_USUAL_TYPES = vars(typing) | vars(abc) | {"Path": pathlib.Path, "pathlib": pathlib}
+
 
 @dataclass
 class Method:
+    """A function to sweep, as the driver knows it."""
+
     reference: str  # What identifies it: its name, ``module:function``, or a callable's label.
-    shipped: str | bytes  # How a worker gets it: a name to import, or a pickle.
-    declaration: Declaration
-    source: str | None
-    parameters: dict[str, inspect.Parameter]  # The function's own.
-    takes_any: bool
-    provided: frozenset[str]  # Those of `PROVIDED` that it names.
+    function: Callable[..., Any]
+    import_path: str | None = None  # None for a function that was handed over live.
+    imports: set[str] = field(default_factory=set)  # The modules that it plainly needs.
+    # While this is entered, Python's modules are the ones that the function came from.
+    among_its_modules: Callable[[], AbstractContextManager[object]] = nullcontext
+
+    @property
+    def built_in(self) -> bool:
+        return self.import_path is not None and self.reference in METHODS
+
+    @property
+    def declaration(self) -> Declaration:
+        return declaration_of(self.function)
 
     @property
     def problem(self) -> Problem[Any]:
         return problem_named(self.declaration.problem)
 
     @cached_property
+    def contents(self) -> Contents | None:
+        """Of a live function, all that travels with it."""
+        return None if self.import_path else Contents(self.function)
+
+    @cached_property
+    def signature(self) -> dict[str, inspect.Parameter]:
+        return _signature(self.function)
+
+    @cached_property
+    def provided(self) -> frozenset[str]:
+        return frozenset(self.signature.keys() & PROVIDED)
+
+    @property
+    def takes_any(self) -> bool:
+        """Whether its ``**keywords`` stand for whatever the spec has."""
+        has_keywords = any(p.kind is p.VAR_KEYWORD for p in self.signature.values())
+        return has_keywords and not (self.declaration.settings or self.declaration.takes)
+
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """Those that a spec may set: the function's, and its estimator's."""
+        parameters = {}
+        if estimator := self.declaration.settings:
+            defaults, kind = inspect.signature(estimator).parameters, inspect.Parameter.KEYWORD_ONLY
+            parameters = {
+                name: inspect.Parameter(name, kind, default=defaults[name].default, annotation=hint)
+                for name, hint in annotations_of(estimator).items()
+                if name not in self.declaration.without
+            }
+        return parameters | _keywords(p for p in self.signature.values() if p.name not in PROVIDED)
+
+    @cached_property
     def problem_parameters(self) -> dict[str, inspect.Parameter]:
-        parameters = _signature(self.problem.run).items()
-        return {name: own for name, own in parameters if own.kind is own.KEYWORD_ONLY}
+        parameters = _signature(self.problem.run).values()
+        return {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
 
-    @staticmethod
-    def check(parameter: inspect.Parameter, values: list[Any], folder: Path) -> list[Any]:
-        """Values as the function will get them; the same list if its annotation says nothing."""
-        if parameter.annotation not in (REQUIRED, Any):
-            with suppress(PydanticUserError):  # Pydantic cannot judge every user's annotation.
-                checked = (check_setting(parameter.name, v, parameter.annotation) for v in values)
-                return [(folder / v).absolute() if isinstance(v, Path) else v for v in checked]
-        return values
-
-
-@cache
-def problem_named(name: str) -> Problem[Any]:
-    if name not in PROBLEMS:
-        raise InputError(f"there is no problem {name!r}; {suggest(name, PROBLEMS)}")
-    return pkgutil.resolve_name(PROBLEMS[name])()
+    def pickled_with(self, arguments: object) -> bytes:
+        """The function, or its import path, with values that may be of the user's own classes."""
+        by_value = self.contents.modules if self.contents else ()
+        try:
+            with self.among_its_modules():
+                return pickled_by_value((self.import_path or self.function, arguments), by_value)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(f"{self.reference} cannot be sent to workers: {error}") from None
 
 
-def load_methods(targets: Mapping[str, Any], folder: Path) -> tuple[dict[str, Method], Sources]:
-    """The method for each label, with the user's modules that they need."""
-    sources = Sources()
-    paths = {target: _import_path(target) for target in targets.values() if isinstance(target, str)}
-    fingerprints = {
-        target: sources.add(path.partition(":")[0], folder)
-        for target, path in paths.items()
-        if target not in METHODS
-    }
+def load_methods(targets: Mapping[str, Any], shipped: ShippedModules) -> dict[str, Method]:
+    """The method for each label. The user's modules that they need are added to ``shipped``."""
+    named = {target for target in targets.values() if isinstance(target, str)}
+    paths = {name: _import_path(name) for name in sorted(named - METHODS.keys())}
+    imports = {name: shipped.add(path.partition(":")[0]) for name, path in paths.items()}
+    among_fresh_modules = partial(shipped.importable, dict[str, ModuleType]())
     methods = {}
-    with sources.installed():
-        for label, target in targets.items():
-            if isinstance(target, str):
-                path = paths[target]
-                methods[label] = _method(target, _import(path), path, fingerprints.get(target))
-            elif callable(target):
-                live = LiveFunction(target)
-                try:
-                    methods[label] = _method(label, target, live.pickled(), live.fingerprint)
-                except TypeError as error:
-                    raise InputError(f"{label} cannot be sent to workers: {error}") from None
-            else:
+    for label, target in targets.items():
+        if not isinstance(target, str):
+            if not callable(target):
                 raise InputError(f"algorithm = {target!r}: it should be a name or a function")
-    return methods, sources
-
-
-def canonical(value: Any) -> Any:
-    """A value as plain data for a cell's identity: 3.0 is 3, and a file is its content."""
-    if type(value) in (int, str, bool, NoneType):
-        return value
-    match value:
-        case float():
-            return int(value) if value.is_integer() else float(value)
-        case list() | tuple():
-            return [canonical(item) for item in value]
-        case set() | frozenset():
-            return sorted(map(canonical, value), key=repr)
-        case dict():
-            return {str(key): canonical(item) for key, item in value.items()}
-        case Path() if value.is_file():
-            return f"sha256:{file_digest(value)}"
-    # Only a default can be an arbitrary object, and the function's fingerprint covers those.
-    return canonical(to_jsonable_python(value, fallback=lambda other: type(other).__name__))
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+            methods[label] = Method(label, target)
+        elif target in METHODS:
+            methods[label] = Method(target, pkgutil.resolve_name(METHODS[target]), METHODS[target])
+        else:
+            path = paths[target]
+            with among_fresh_modules(), _importing(path):
+                function = pkgutil.resolve_name(path)
+            if not callable(function):
+                raise InputError(f"{path} is not a function")
+            methods[label] = Method(target, function, path, imports[target], among_fresh_modules)
+    return methods
 
 
 def _import_path(name: str) -> str:
-    if name in METHODS:
-        return METHODS[name]
     if ":" in name:
         module, _, function = name.partition(":")
         return f"{module.removesuffix('.py').replace('/', '.')}:{function}"
@@ -127,47 +136,40 @@ def _import_path(name: str) -> str:
     return installed[name]
 
 
-def _import(path: str) -> Callable[..., Any]:
+@contextmanager
+def _importing(path: str) -> Iterator[None]:
     try:
-        function = pkgutil.resolve_name(path)
+        yield
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
-    if not callable(function):
-        raise InputError(f"{path} is not a function")
-    return function
 
 
-def _signature(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function, eval_str=True).parameters
-    except NameError:  # Annotations that are imported for type checkers only.
-        parameters = inspect.signature(function).parameters.items()
-        return {name: parameter.replace(annotation=Any) for name, parameter in parameters}
+def _signature(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Its parameters, with annotations evaluated. One that cannot be spoils none of the others."""
+    missing: dict[str, Any] = {}
+    while True:
+        try:
+            return dict(inspect.signature(function, locals=missing, eval_str=True).parameters)
+        except NameError as error:
+            if not error.name or error.name in missing:
+                raise
+            missing[error.name] = _USUAL_TYPES.get(error.name, _UnknownType)
 
 
-def _method(
-    reference: str, function: Callable[..., Any], shipped: str | bytes, source: str | None
-) -> Method:
-    declaration, signature = declaration_of(function), dict(_signature(function))
-    provided = frozenset(name for name in PROVIDED if signature.pop(name, None))
-    kinds = {parameter.kind for parameter in signature.values()}
-    parameters = _keywords(signature.values())
-    if estimator := declaration.settings:
-        defaults, kind = inspect.signature(estimator).parameters, inspect.Parameter.KEYWORD_ONLY
-        parameters = {
-            name: inspect.Parameter(name, kind, default=defaults[name].default, annotation=own)
-            for name, own in annotations_of(estimator).items()
-            if name not in declaration.without
-        } | parameters
-    return Method(
-        reference=reference,
-        shipped=shipped,
-        declaration=declaration,
-        source=source if declaration.version is None else None,
-        parameters=parameters,
-        takes_any=inspect.Parameter.VAR_KEYWORD in kinds and not (estimator or declaration.takes),
-        provided=provided,
-    )
+class _Absorbing(type):
+    """Lets ``np.typing.NDArray[float]`` be evaluated where ``np`` stands for an unknown type."""
+
+    def __getattr__(cls, name: str) -> type:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return cls
+
+    def __getitem__(cls, parameters: object) -> type:
+        return cls
+
+
+class _UnknownType(metaclass=_Absorbing):
+    """Pydantic cannot check values against it, so they are passed as they are."""
 
 
 def _keywords(parameters: Iterable[inspect.Parameter]) -> dict[str, inspect.Parameter]:

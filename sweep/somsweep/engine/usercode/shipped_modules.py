@@ -1,115 +1,161 @@
-"""Users' modules as text, so that the code which was fingerprinted is the code that workers run."""
+"""Users' modules, sent to workers as text and always imported from their source.
+
+Python's bytecode cache misses an edit that keeps a file's size within one second, and a notebook
+keeps the copy that it imported first. Either would run code that the user has since changed.
+"""
 
 import ast
-import hashlib
-import site
+import os
 import sys
-import sysconfig
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cache
-from importlib.abc import MetaPathFinder, SourceLoader
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import find_spec, resolve_name, spec_from_loader
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.abc import MetaPathFinder
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 
 from somcore.errors import InputError
+from somsweep.engine.usercode.contents import module_file
+from somsweep.engine.usercode.libraries import is_library_module
+
+# Entered while a module's source runs.
+AroundImport = Callable[[ModuleType, bytes], AbstractContextManager[object]]
 
 
-@dataclass
-class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
-    """Imports the modules that it holds, on any machine."""
+class ShippedModules:
+    """The modules that a spec names and those that they plainly import, by name."""
 
-    paths: dict[str, str] = field(default_factory=dict)
-    texts: dict[str, bytes] = field(default_factory=dict)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.files: dict[str, str] = {}
+        self.sources: dict[str, bytes] = {}
 
-    __hash__ = object.__hash__
-
-    def add(self, module: str, folder: Path) -> str:
-        """Take in a module and the user's other modules that it imports; give their fingerprint.
-
-        Comments and layout are no part of the fingerprint. Installed modules stay where they are.
-        """
-        search = [str(folder.absolute()), *sys.path]
-        trees: dict[str, str] = {}
-        waiting = [module]
+    def add(self, module: str) -> set[str]:
+        """Take in a module and the user's modules that it imports. Give every name they import."""
+        search, found, waiting = [str(self.folder), *sys.path], set[str](), [module]
+        compiled = _compiled_packages()
         while waiting:
             name = waiting.pop()
-            file = None if name in trees or not name else _find(name, search)
-            if file is None or (name != module and is_installed(name, file)):
+            if name in found or not name or (file := find_module(name, search)) is None:
                 continue
-            text = Path(file).read_bytes()
+            is_library = is_library_module(name, file)
+            found.add(name.partition(".")[0] if is_library else name)
+            if is_library or not file.endswith(".py"):
+                continue
+            if name.partition(".")[0] in compiled and name != module:
+                continue
+            self.files[name], self.sources[name] = file, Path(file).read_bytes()
             try:
-                tree = ast.parse(text, file)
+                tree = ast.parse(self.sources[name], file)
             except SyntaxError as error:
                 raise InputError(f"{file}, line {error.lineno}: {error.msg}") from None
-            trees[name] = ast.unparse(tree)
-            if not is_installed(name, file):
-                self.paths[name], self.texts[file] = file, text
-                package = name if Path(file).stem == "__init__" else name.rpartition(".")[0]
-                waiting += [name.rpartition(".")[0], *_imports(tree, package)]
-        return hashlib.sha256(repr(sorted(trees.items())).encode()).hexdigest()[:16]
+            package = name if Path(file).stem == "__init__" else name.rpartition(".")[0]
+            waiting += [name.rpartition(".")[0], *_imports(tree, package)]
+        return found
 
     @contextmanager
-    def installed(self) -> Iterator[None]:
-        """Import these modules afresh, though a notebook may hold older copies of them."""
-        displaced = {name: sys.modules.pop(name) for name in self.paths if name in sys.modules}
-        sys.meta_path.insert(0, self)
+    def importable(
+        self, loaded: dict[str, ModuleType] | None = None, around: AroundImport | None = None
+    ) -> Iterator[None]:
+        """Import the user's modules afresh, and put this process's own copies back afterwards.
+
+        ``loaded`` carries the fresh copies from one such block to the next.
+        """
+        loaded = {} if loaded is None else loaded
+        displaced, search_path = _remove_users_modules(), list(sys.path)
+        sys.modules.update(loaded)
+        sys.path.append(str(self.folder))
+        sys.path_importer_cache.pop(str(self.folder), None)  # Its list of files may be old.
+        sys.meta_path.insert(0, finder := _Finder(self, around))
         try:
             yield
         finally:
-            sys.meta_path.remove(self)
-            for name in self.paths:
-                sys.modules.pop(name, None)
+            sys.meta_path.remove(finder)
+            sys.path[:] = search_path
+            loaded.update(_remove_users_modules())
             sys.modules.update(displaced)
 
-    def find_spec(
-        self, fullname: str, path: object = None, target: object = None
-    ) -> ModuleSpec | None:
-        if fullname in self.paths:
-            return spec_from_loader(fullname, self)
-        inside = [name for name in self.paths if name.startswith(f"{fullname}.")]
-        if inside and PathFinder.find_spec(fullname, path) is None:  # type: ignore[arg-type]
-            return ModuleSpec(fullname, None, is_package=True)  # A folder without __init__.py.
-        return None
 
-    def get_filename(self, fullname: str) -> str:
-        return self.paths[fullname]
-
-    def get_data(self, path: str) -> bytes:
-        return self.texts[path] if path in self.texts else Path(path).read_bytes()
-
-
-def is_installed(module: str, file: str | None) -> bool:
-    """Whether a module is one that workers have too, as opposed to the user's work in progress."""
-    if module.partition(".")[0] in {"somcore", "somsweep", *sys.stdlib_module_names}:
-        return True
-    return module != "__main__" and file is not None and file.startswith(library_folders())
-
-
-@cache
-def library_folders() -> tuple[str, ...]:
-    folders = (sysconfig.get_path(kind) for kind in ("purelib", "platlib", "stdlib"))
-    return (*folders, site.getusersitepackages())
-
-
-def _find(module: str, search: Sequence[str]) -> str | None:
-    """A module's source file, found without running any of it."""
+def find_module(module: str, search: Sequence[str]) -> str | None:
+    """A module's file, found without running any of it. A namespace package has none."""
     origin = None
     for depth, part in enumerate(module.split(".")):
         spec = PathFinder.find_spec(part, search)
-        if spec is None and depth == 0 and part.isidentifier():
-            with suppress(ValueError):
-                spec = find_spec(part)  # An editable install may have a finder of its own.
+        if spec is None and depth == 0:
+            # An editable install may have a finder of its own.
+            spec = _first_spec(part, None, without=PathFinder)
         if spec is None:
             return None
-        origin = spec.origin
+        origin = spec.origin if spec.has_location else None
         if spec.submodule_search_locations is None:
             search = []
-        else:  # A namespace package has no origin, and may lie in any of the folders.
+        else:  # A namespace package may lie in any of the folders.
             search = [str(Path(origin).parent)] if origin else [str(Path(f, part)) for f in search]
-    return origin if origin and origin.endswith(".py") else None
+    return origin and os.path.abspath(origin)  # noqa: PTH100 (`resolve` would follow links)
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self, shipped: ShippedModules, around: AroundImport | None) -> None:
+        self._shipped, self._around = shipped, around
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if not (file := self._shipped.files.get(name)):
+            spec = _first_spec(name, path)
+            if spec is None and any(key.startswith(f"{name}.") for key in self._shipped.files):
+                return ModuleSpec(name, None, is_package=True)  # A folder that is not here.
+            file = spec and spec.origin
+            if not file or not file.endswith(".py") or is_library_module(name, file):
+                return spec
+        loader = _Loader(name, file, self._shipped.sources.get(name), self._around)
+        return spec_from_file_location(name, file, loader=loader)
+
+
+class _Loader(SourceFileLoader):
+    def __init__(
+        self, name: str, file: str, source: bytes | None, around: AroundImport | None
+    ) -> None:
+        super().__init__(name, file)
+        self._source, self._around = source, around
+
+    def exec_module(self, module: ModuleType) -> None:
+        source = self.get_data(self.path) if self._source is None else self._source
+        with self._around(module, source) if self._around else nullcontext():
+            exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return SourceFileLoader, (self.name, self.path)
+
+
+def _first_spec(name: str, path: Sequence[str] | None, without: object = None) -> ModuleSpec | None:
+    finders = (f for f in sys.meta_path if f is not without and not isinstance(f, _Finder))
+    return next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
+
+
+def _users_modules() -> dict[str, str]:
+    """The imported modules that are no library's, each with its file or a namespace's folder."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        file = module_file(module)
+        # A module that a library makes up may claim a file that does not exist.
+        if file and name[:2] != "__" and not is_library_module(name, file) and Path(file).exists():
+            found[name] = file
+    return found
+
+
+def _compiled_packages() -> set[str]:
+    """The user's packages that have loaded compiled code, which a process can do only once."""
+    suffixes = tuple(EXTENSION_SUFFIXES)
+    files = _users_modules().items()
+    return {name.partition(".")[0] for name, file in files if file.endswith(suffixes)}
+
+
+def _remove_users_modules() -> dict[str, ModuleType]:
+    compiled = _compiled_packages()
+    names = [name for name in _users_modules() if name.partition(".")[0] not in compiled]
+    return {name: sys.modules.pop(name) for name in names}
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:

@@ -5,49 +5,66 @@ import inspect
 import pickle
 import pkgutil
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from somcore.errors import Refused
 from somcore.kernel_cache import method_clock
-from somsweep.engine.plan import Columns, Indices
-from somsweep.engine.store.packing import Outcome, Status, standardise
-from somsweep.engine.usercode.methods import problem_named
-from somsweep.engine.usercode.shipped_modules import Sources, library_folders
-from somsweep.problems.registry import PROBLEMS
+from somsweep.engine.dependencies.activity import Node
+from somsweep.engine.dependencies.hooks import reporting_to
+from somsweep.engine.dependencies.observer import Observer, Watched
+from somsweep.engine.dependencies.surroundings import Surroundings
+from somsweep.engine.plan import Indices
+from somsweep.engine.store.packing import Dependencies, Outcome, Status, standardise
+from somsweep.engine.usercode.libraries import is_library_file
+from somsweep.engine.usercode.shipped_modules import ShippedModules
+from somsweep.engine.worker.arguments import Arguments, named_by
+from somsweep.problems.registry import PROBLEMS, problem_named
 from somsweep.protocol import declaration_of
 
 _MAX_REASON = 2000
-_PACKAGE = str(Path(__file__).parents[2])
+_IMMUTABLE = {int, float, str, bool, NoneType}
+_NOTHING = frozenset[Node]()
+
+
+class Watch(NamedTuple):
+    """How the cells of a user's function are observed."""
+
+    name: str
+    known: list[str]  # Dependencies that only the driver can see.
+    code: bool  # Whether edits to the user's code count.
 
 
 @dataclass
 class Call:
-    """How one method is called. Along the ``dataset`` axis its values are datasets' keys."""
+    """How one method is called."""
 
-    function: str | bytes
+    pickled: bytes  # The function or its import path, and its `Arguments`.
     problem: str
-    settings: dict[str, Any]
-    axes: Columns
+    datasets: list[str]  # The key at each label of that axis; none if the method takes no dataset.
     for_function: frozenset[str]
     for_problem: frozenset[str]
+    built_in: str | None  # Its import path.
+    watch: Watch | None
 
-    def load(self) -> Callable[..., Any]:
-        if isinstance(self.function, str):
-            return pkgutil.resolve_name(self.function)
-        return pickle.loads(self.function)
+    def load(self) -> tuple[Callable[..., Any], Arguments]:
+        function, arguments = pickle.loads(self.pickled)
+        return pkgutil.resolve_name(function) if isinstance(function, str) else function, arguments
 
 
 @dataclass
 class Work:
     axes: dict[str, int]
     calls: list[Call]
-    sources: Sources
-    folder: Path
+    shipped: ShippedModules
+    live_functions: dict[str, str]  # The digest of each.
+    outputs: list[Path]
     reserved: frozenset[str]
     seconds: float | None
     memory: int | None
@@ -67,77 +84,132 @@ class Work:
         pairs = where["algorithm"] * self.axes["dataset"] + where["dataset"]
         first_cells: dict[str, int] = {}
         for cell in np.sort(np.unique(pairs, return_index=True)[1]).tolist():
-            if column := self.calls[where["algorithm"][cell]].axes.get("dataset"):
-                first_cells.setdefault(column["dataset"][where["dataset"][cell]], cell)
+            if keys := self.calls[where["algorithm"][cell]].datasets:
+                first_cells.setdefault(keys[where["dataset"][cell]], cell)
         return first_cells
 
     @property
     def modules(self) -> list[str]:
-        """The modules of its problems, and of those methods that are loaded by name."""
-        names = [PROBLEMS[call.problem] for call in self.calls]
-        names += [call.function for call in self.calls if isinstance(call.function, str)]
-        return [name.partition(":")[0] for name in names]
+        """The modules of its problems, and of its built-in methods."""
+        paths = [PROBLEMS[call.problem] for call in self.calls]
+        paths += [call.built_in for call in self.calls if call.built_in]
+        return [path.partition(":")[0] for path in paths]
 
     def program_version(self, algorithm: int) -> str:
         """Ask this machine for the version of the outside program behind a method."""
-        call = self.calls[algorithm]
-        with self.sources.installed():
-            ask: Any = declaration_of(call.load()).version
-            offered = call.settings | {"spec_folder": self.folder}
+        with self.shipped.importable():
+            function, arguments = self.calls[algorithm].load()
+            ask: Any = declaration_of(function).version
+            offered = arguments.settings | {"spec_folder": self.shipped.folder}
             names = inspect.signature(ask).parameters.keys() & offered.keys()
             return str(ask(**{name: offered[name] for name in names}))
 
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.shipped, self.live_functions, self.outputs)
 
-class Computer:
-    """Computes cells in this process, keeping each dataset that it has been given."""
+    def states(self, names: Iterable[str]) -> dict[str, str]:
+        """The state that each of these dependencies is in on this machine."""
+        surroundings = self.surroundings()
+        return {name: surroundings.state(name) for name in names}
+
+
+class Computer(ExitStack):
+    """Computes cells in this process, keeping each dataset that it has been given.
+
+    Until it is closed, the user's modules are its own copies, and what they use is observed.
+    """
 
     def __init__(self, work: Work, *, catch: bool = True) -> None:
+        super().__init__()
         self.work = work
         self.datasets: dict[str, Any] = {}
         self._caught = (Exception, SystemExit) if catch else ()
-        self._methods = [_Method(call, work.folder) for call in work.calls]
+        self._observer = Observer(work.surroundings(), lambda: self.datasets)
+        with ExitStack() as undo:
+            if any(call.watch for call in work.calls):
+                undo.enter_context(work.shipped.importable(around=self._observer.loading_module))
+                undo.enter_context(reporting_to(self._observer))
+            self._methods = [_Method(call, work, self._observer) for call in work.calls]
+            self.push(undo.pop_all())
 
     def compute(self, places: Indices, budget: float) -> list[Outcome]:
         """The outcomes of the first of these cells, as many as start within ``budget``."""
-        outcomes: list[Outcome] = []
-        deadline = method_clock() + budget
-        for method, values in self._cells(places):
-            start = method_clock()
-            if outcomes and start > deadline:
-                break
-            try:
-                data = self.datasets.get(values.pop("dataset", None))
-                results = standardise(method.run(data, values), self.work.reserved)
-                outcome = Outcome(Status.DONE, method_clock() - start, "", results)
-            except Refused as refusal:
-                outcome = Outcome(Status.NOT_APPLICABLE, method_clock() - start, str(refusal))
-            except self._caught as error:
-                outcome = Outcome(Status.FAILED, method_clock() - start, describe(error))
-            outcomes.append(outcome)
-        return outcomes
+        observer, deadline = self._observer, method_clock() + budget
+        ends: list[tuple[Any, ...]] = []
+        uses: list[tuple[_Method, frozenset[Node]]] = []
+        try:
+            for method, values in self._cells(places):
+                start = method_clock()
+                if ends and start > deadline:
+                    break
+                observer.listening = method.watched is not None
+                if method.names_files or observer.uses_unheard_reader:
+                    method.begin_observing(observer, values)
+                try:
+                    data = self.datasets.get(values.pop("dataset", None))
+                    results = standardise(method.run(data, values), self.work.reserved)
+                    ends.append((Status.DONE, method_clock() - start, "", results))
+                except Refused as refusal:
+                    ends.append((Status.NOT_APPLICABLE, method_clock() - start, str(refusal), {}))
+                except self._caught as error:
+                    ends.append((Status.FAILED, method_clock() - start, describe(error), {}))
+                used = observer.finish_cell(method.hashed) if observer.activity else _NOTHING
+                uses.append((method, used))
+        finally:
+            observer.listening = False
+        found = self._dependencies(set(uses))
+        return [Outcome(*end, found.get(use)) for end, use in zip(ends, uses, strict=True)]
+
+    def _dependencies(
+        self, uses: set[tuple["_Method", frozenset[Node]]]
+    ) -> dict[tuple["_Method", frozenset[Node]], Dependencies]:
+        self._observer.finish_batch({method.watched for method, _ in uses if method.watched})
+        return {
+            (method, used): self._observer.dependencies(method.watched, used)
+            for method, used in uses
+            if method.watched
+        }
 
     def _cells(self, places: Indices) -> Iterator[tuple["_Method", dict[str, Any]]]:
-        where = {axis: own.tolist() for axis, own in self.work.locate(places).items()}
+        where = {axis: positions.tolist() for axis, positions in self.work.locate(places).items()}
         for number, algorithm in enumerate(where["algorithm"]):
             method = self._methods[algorithm]
-            yield method, {name: own[where[axis][number]] for axis, name, own in method.columns}
+            yield method, {name: column[where[a][number]] for a, name, column in method.columns}
 
 
 class _Method:
     """A function bound to one cell's values at a time: the ``train`` that its problem calls."""
 
-    def __init__(self, call: Call, folder: Path) -> None:
-        self._call, self._function = call, call.load()
+    def __init__(self, call: Call, work: Work, observer: Observer) -> None:
+        self._call, self._folder, watch = call, work.shipped.folder, call.watch
+        self.watched = Watched((watch.name, ""), watch.code) if watch else None
+        if watch and self.watched:
+            self._function, arguments = observer.load_method(self.watched, watch.known, call.load)
+        else:
+            self._function, arguments = call.load()
         dataset = inspect.signature(self._function).parameters.get("dataset")
         self._by_position = dataset is not None and dataset.kind is dataset.POSITIONAL_ONLY
         self._problem = problem_named(call.problem)
-        self._settings = call.settings | {"spec_folder": folder}
+        self._settings = arguments.settings | {"spec_folder": self._folder}
         self.__somsweep__ = declaration_of(self._function)
         self.columns = [
-            (axis, name, values) for axis, own in call.axes.items() for name, values in own.items()
+            (axis, name, values)
+            for axis, parameters in arguments.axes.items()
+            for name, values in parameters.items()
         ]
-        columns = [call.settings.values(), *(values for _, _, values in self.columns)]
-        self._mutable = any({list, dict, set} & set(map(type, values)) for values in columns)
+        self._fixed = [*arguments.settings.values(), *arguments.defaults]
+        columns = [self._fixed, *(values for _, _, values in self.columns)]
+        kinds = {kind for values in columns for kind in set(map(type, values))}
+        self._mutable = any(not issubclass(kind, np.generic | Path) for kind in kinds - _IMMUTABLE)
+        self.hashed = arguments.hashed
+        self.names_files = bool(watch) and any(named_by(values, self._folder) for values in columns)
+        if call.datasets:
+            self.columns.append(("dataset", "dataset", call.datasets))
+
+    def begin_observing(self, observer: Observer, values: dict[str, Any]) -> None:
+        if self.watched:
+            named = named_by([*self._fixed, *values.values()], self._folder)
+            observer.begin_cell(named if self.names_files else ())
 
     def run(self, data: Any, values: dict[str, Any]) -> Any:
         values = self._settings | values
@@ -158,7 +230,7 @@ def describe(error: BaseException) -> str:
     """An exception in one line, with the last place in code other than a library's."""
     text = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_REASON].removesuffix(":")
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame for frame in frames if not frame.filename.startswith((_PACKAGE, *library_folders()))
-    ]
-    return f"{text} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else text
+    places = [f for f in frames if not (f.filename[:7] == "<frozen" or is_library_file(f.filename))]
+    return (
+        f"{text} ({Path(places[-1].filename).name}, line {places[-1].lineno})" if places else text
+    )

@@ -39,25 +39,23 @@ def _answers(receive: Callable[[], Any]) -> Iterator[Any]:
     search_path, pickled_work = receive()
     sys.path += [folder for folder in search_path if folder not in sys.path]
     work = pickle.loads(pickled_work)
-    sys.path.append(str(work.folder))
-    with work.sources.installed():
-        try:
-            computer = Computer(work)
-            if work.seconds and (jit := sys.modules.get("somcore.jit")):
-                jit.prepare_imported()  # Compiling must not count against a cell's time limit.
-        except Exception as error:
-            yield describe(error)
-            return
-        yield None
-        while True:
-            datasets, dropped, places, budget = receive()
-            for key in dropped:
-                del computer.datasets[key]
-            while datasets:
-                key, pickled = datasets.popitem()
-                computer.datasets[key] = pickle.loads(pickled)
-            outcomes = computer.compute(places, budget or 0.0)
-            yield outcomes[0] if budget is None else Answer.of(outcomes)
+    try:
+        computer = Computer(work)  # Never closed: it lasts as long as this process.
+        if work.seconds and (jit := sys.modules.get("somcore.jit")):
+            jit.prepare_imported()  # Compiling must not count against a cell's time limit.
+    except Exception as error:
+        yield describe(error)
+        return
+    yield None
+    while True:
+        datasets, dropped, places, budget = receive()
+        for key in dropped:
+            del computer.datasets[key]
+        while datasets:
+            key, pickled = datasets.popitem()
+            computer.datasets[key] = pickle.loads(pickled)
+        outcomes = computer.compute(places, budget or 0.0)
+        yield outcomes[0] if budget is None else Answer.of(outcomes)
 
 
 def _serve_without_launcher(supervisor: int, scratch: str) -> None:

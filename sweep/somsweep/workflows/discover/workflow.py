@@ -18,11 +18,11 @@ from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.motifs.peak_windows import Peaks, read_peaks
 from somcore.sequences import Sequences, read_fasta, write_fasta
 from somsweep.analysis.cells import Source, select
+from somsweep.engine.dependencies.digests import file_digest
 from somsweep.engine.driver import is_complete, run
 from somsweep.engine.errors import Stopped
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.folder import Folder
-from somsweep.engine.usercode.methods import file_digest
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.problems.motifs import MIN_WIDTH
 from somsweep.workflows.discover.result import Discovery

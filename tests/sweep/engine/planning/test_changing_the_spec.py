@@ -32,7 +32,7 @@ def test_only_the_missing_cells_run():
     assert computed() == ["1 1 0", "2 1 0", "3 1 0"]
     assert run(a=[2]).total.values.tolist() == [[200]]
     assert stored("out").a.values.tolist() == [2]
-    assert run(a=[1.0, 2, 3], seed={"count": 2}).status.min() == 1
+    assert run(a=[1, 2, 3], seed={"count": 2}).status.min() == 1
     assert run(seed=[1], fixed={"a": 3}).total.item() == 301
     assert computed() == []
 

@@ -1,0 +1,101 @@
+"""Digests of code, files and folders. A file that has not changed is not read again."""
+
+import ast
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from somsweep.outputs import replace_file
+
+
+class Stamp(NamedTuple):
+    """Differs whenever a file has changed. Times are in nanoseconds."""
+
+    size: int
+    inode: int
+    modified: int
+    changed: int  # Unlike the time of modification, no copy or `touch` can set it.
+
+
+_REMEMBER_ON_DISK_BYTES = 1 << 20
+_FINE_TICK_SECONDS = 0.02  # Of a file system's clock.
+_COARSE_TICK_SECONDS = 2.0  # Of one that keeps whole seconds.
+_remembered: dict[str, tuple[Stamp, str]] = {}
+
+
+def stamp_of(path: str | Path) -> Stamp | None:
+    """None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return Stamp(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1024)
+def code_digest(source: bytes) -> str:
+    """Comments and layout are no part of it."""
+    with suppress(SyntaxError, ValueError):
+        source = ast.unparse(ast.parse(source)).encode(errors="surrogatepass")
+    return hashlib.sha256(source).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    """A file's SHA-256. That of a large file is kept in the user's cache for other processes."""
+    name, stamp = str(path.absolute()), stamp_of(path)
+    if stamp is None:
+        raise FileNotFoundError(2, "No such file or directory", str(path))
+    if (known := _remembered.get(name)) and known[0] == stamp:
+        return known[1]
+    note = _note_for(name) if stamp.size >= _REMEMBER_ON_DISK_BYTES else None
+    if note:
+        with suppress(OSError):
+            noted_stamp, _, digest = note.read_text().rpartition(" ")
+            if noted_stamp == str(stamp):
+                _remembered[name] = stamp, digest
+                return digest
+        time.sleep(_unsettled_seconds(stamp))
+    settled = not _unsettled_seconds(stamp)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if settled and stamp_of(path) == stamp:
+        _remembered[name] = stamp, digest
+        if note:
+            with suppress(OSError):  # Compute nodes may have no writable home.
+                note.parent.mkdir(parents=True, exist_ok=True)
+                replace_file(note, f"{stamp} {digest}")
+    return digest
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """Every file below a folder that is not `is_clutter`, in a fixed order."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not is_clutter(Path(parent, name)))
+        paths = (Path(parent, name) for name in sorted(files))
+        yield from (path for path in paths if not is_clutter(path))
+
+
+def is_clutter(path: Path) -> bool:
+    """Whether editors, Python or somsweep leave this in folders, as opposed to the user."""
+    is_tools = path.name in {"__pycache__", ".git", ".DS_Store", ".ipynb_checkpoints"}
+    return is_tools or path.suffix == ".swp" or stamp_of(path / "cells.somlog") is not None
+
+
+def _unsettled_seconds(stamp: Stamp) -> float:
+    """For how long a further write could still fall in the same tick, and leave the same stamp."""
+    changed = max(stamp.modified, stamp.changed)
+    tick = _FINE_TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS
+    age = time.time() - changed / 1e9
+    return tick - age if 0 <= age < tick else 0.0
+
+
+def _note_for(name: str) -> Path:
+    root = os.environ.get("SOMSWEEP_CACHE") or platformdirs.user_cache_dir("somsweep")
+    return Path(root, "digests", hashlib.sha256(os.fsencode(name)).hexdigest()[:32])

@@ -1,0 +1,121 @@
+"""A parameter's value in its three other guises: as plain data, as a label and as an identity."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence, Set
+from enum import Enum
+from os import PathLike, fspath
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+
+from somcore.errors import InputError
+from somsweep.engine.dependencies.digests import file_digest
+
+_SAME_IN_JSON = (int, str, bool, NoneType)
+
+
+def plain(value: Any) -> Any:
+    """A value from Python as the data that a spec file could have held, or an `InputError`."""
+    match value:
+        case np.ndarray() | np.generic():
+            return plain(value.tolist())
+        case Enum():
+            return plain(value.value)
+        case float() if math.isnan(value):
+            raise InputError("nan equals nothing, so it cannot identify a cell")
+        case int() if abs(value) >= 2**63:
+            raise InputError(f"{value} is too large; whole numbers end at 2**63 - 1")
+        case str() | int() | float() | None:
+            return value
+        case list() | tuple() | range():
+            return [plain(item) for item in value]
+        case Set():
+            return [plain(item) for item in in_order(value)]
+        case Mapping():
+            return {str(key): plain(item) for key, item in value.items()}
+        case PathLike():
+            return fspath(value)
+    raise InputError(f"{value!r} should be a number, text, or a list or table of those")
+
+
+def in_order(values: Set[Any]) -> list[Any]:
+    """A set's members, in an order that is the same in every process."""
+    try:
+        return sorted(values)
+    except TypeError:
+        return sorted(values, key=repr)
+
+
+def as_labels(values: Sequence[Any]) -> list[Any]:
+    """Values as the labels of a coordinate: all numbers, all true or false, or all text.
+
+    Values that differ in type alone, such as 1 and 1.0, get labels that show it.
+    """
+    kinds = set(map(type, values))
+    if kinds in ({int}, {float}, {bool}, {str}):
+        return list(values)
+    data = [plain(value) for value in values]
+    kinds = set(map(type, data))
+    texts = [value if isinstance(value, str) else json.dumps(value) for value in data]
+    choices = [texts, list(map(repr, values))]
+    if kinds in ({int}, {float}, {bool}, {int, float}):
+        choices.insert(0, list(map(float, data)) if len(kinds) > 1 else data)
+    return next((labels for labels in choices if len(set(labels)) == len(labels)), choices[0])
+
+
+def typed_identity(value: Any, *, files_by_content: bool) -> Any:
+    """Plain data that is equal only for values that no function could tell apart."""
+    if type(value) in _SAME_IN_JSON or type(value) is float:
+        return value
+
+    def each(items: Any) -> list[Any]:
+        return [typed_identity(item, files_by_content=files_by_content) for item in items]
+
+    match value:
+        case list() if type(value) is list:
+            return each(value)
+        case Path() if files_by_content and value.is_file():
+            return {"file": file_digest(value)}
+        case PathLike():
+            return {"path": Path(value).as_posix()}
+        case np.ndarray() if not value.dtype.hasobject:
+            content = [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+        case np.ndarray() | np.generic():
+            content = each([value.tolist()])
+        case Mapping():
+            content = each(map(list, value.items()))
+        case Set():
+            content = each(in_order(value))
+        case list() | tuple() | range():
+            content = each(value)
+        case _:
+            content = [_as_json(value)]
+    return {type(value).__name__: content}
+
+
+def untyped_identity(value: Any) -> Any:
+    """For a value whose type an annotation has settled: 3.0 is 3, and a file is its content."""
+    if type(value) in _SAME_IN_JSON:
+        return value
+    match value:
+        case float():
+            return int(value) if value.is_integer() else float(value)
+        case list() | tuple():
+            return [untyped_identity(item) for item in value]
+        case set() | frozenset():
+            return sorted(map(untyped_identity, value), key=repr)
+        case dict():
+            return {str(key): untyped_identity(item) for key, item in value.items()}
+        case Path() if value.is_file():
+            return f"sha256:{file_digest(value)}"
+    return untyped_identity(_as_json(value))
+
+
+def _as_json(value: object) -> Any:
+    # Only a default can be an arbitrary object, and that is part of the function's code.
+    return to_jsonable_python(value, fallback=lambda other: type(other).__name__)

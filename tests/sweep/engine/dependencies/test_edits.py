@@ -1,0 +1,251 @@
+"""What counts as a change, what the message says, and how the user settles it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import somsweep
+from somsweep.engine.dependencies import digests
+from support.sweeping import SOMSWEEP, write
+
+pytestmark = pytest.mark.usefixtures("here")
+
+READER = """
+    def f(name, seed=0):
+        with open("calls.txt", "a") as file:
+            print(name, seed, file=file)
+        return int(open(name + ".txt").read())
+"""
+
+
+def run(method="mine:f", out="out", settings=None, axes=None, **options):
+    spec = {"axes": {"algorithm": method, **(axes or {})}, "settings": settings or {}}
+    return somsweep.run(spec, out, workers=0, **options).value.values.ravel().tolist()
+
+
+def calls():
+    lines = Path("calls.txt").read_text().splitlines() if Path("calls.txt").exists() else []
+    Path("calls.txt").unlink(missing_ok=True)
+    return sorted(lines)
+
+
+@pytest.fixture
+def reader():
+    for path, text in {"mine.py": READER, "a.txt": "1", "b.txt": "2"}.items():
+        write(path, text)
+
+    def sweep(**options):
+        return run(axes={"name": ["a", "b"], "seed": [0, 1]}, **options)
+
+    assert sweep() == [1, 1, 2, 2] and len(calls()) == 4
+    return sweep
+
+
+def install(folder, name, version, source):
+    """As `pip install --target` leaves it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    write(f"{folder}/{name}/__init__.py", source)
+    write(f"{folder}/other-{version}.dist-info/METADATA", f"Name: other\nVersion: {version}\n")
+    write(f"{folder}/other-{version}.dist-info/RECORD", f"{name}/__init__.py,,\n")
+
+
+def test_only_the_cells_that_read_a_file_are_touched_and_an_undo_brings_them_back(reader):
+    write("a.txt", "7")
+    with pytest.raises(somsweep.InputError, match=r"2 of its cells.*file a.txt changed \(2 cells"):
+        reader()
+    assert somsweep.open("out").value.values.ravel().tolist() == [1, 1, 2, 2]
+    assert reader(edited="recompute") == reader() == [7, 7, 2, 2]
+    assert calls() == ["a 0", "a 1"]
+    write("a.txt", "1")
+    assert reader() == [1, 1, 2, 2] and calls() == []
+
+
+def test_a_change_that_is_settled_hides_the_cells_that_are_not_computed_yet(reader):
+    write("a.txt", "7")
+    np.testing.assert_equal(reader(edited="recompute", sel={"seed": 0}), [7, np.nan, 2, 2])
+    assert reader() == [7, 7, 2, 2]
+
+
+def test_kept_cells_are_still_watched_also_in_what_the_edit_brought_in(reader):
+    write("helper.py", "ZERO = 0")
+    Path("mine.py").write_text(Path("mine.py").read_text() + "import helper")
+    assert reader(edited="keep") == reader() == [1, 1, 2, 2] and calls() == []
+    write("helper.py", "ZERO = 1")
+    with pytest.raises(somsweep.InputError, match=r"module helper changed \(4 cells"):
+        reader()
+    write("helper.py", "ZERO = 0")
+    Path("b.txt").unlink()
+    with pytest.raises(somsweep.InputError, match=r"file b\.txt is gone"):
+        reader()
+
+
+def test_recompute_takes_the_chosen_cells_alone(reader, cli):
+    write("spec.toml", '[axes]\nalgorithm = "mine:f"\nname = ["a", "b"]\nseed = [0, 1]')
+    options = ("run", "spec.toml", "-o", "out", "--workers", 0, "--recompute", "--sel", "seed=1")
+    assert "pending    2" in cli(*options, "--dry-run").stdout and calls() == []
+    assert cli(*options).exit_code == 0 and calls() == ["a 1", "b 1"]
+    assert reader() == [1, 1, 2, 2] and calls() == []
+
+
+def test_a_recomputation_that_fails_does_not_show_the_old_value(monkeypatch):
+    write("mine.py", "import os\ndef f(): return int(os.environ['NUMBER'])")
+    monkeypatch.setenv("NUMBER", "1")
+    assert run() == [1]
+    monkeypatch.setenv("NUMBER", "none")
+    cube = somsweep.run({"axes": {"algorithm": "mine:f"}}, "out", workers=0, recompute=True)
+    assert cube.status.item() == 2
+
+
+def test_a_project_may_move():
+    write("one/mine.py", "def f(spec_folder): return int((spec_folder / 'a.txt').read_text())")
+    write("one/a.txt", "1")
+    somsweep.run(write("one/spec.toml", '[axes]\nalgorithm = "mine:f"'), "one/out", workers=0)
+    Path("one").rename("two")
+    assert somsweep.dry_run("two/spec.toml", "two/out").standing.done == 1
+    write("two/a.txt", "2")
+    with pytest.raises(somsweep.InputError, match=r"file a\.txt changed"):
+        somsweep.run("two/spec.toml", "two/out", workers=0)
+
+
+@pytest.mark.parametrize("annotation", ["", ": Path"])
+def test_a_file_that_is_edited_during_a_run_is_not_taken_for_its_old_self(annotation):
+    edit = "if seed == 0: ctypes.CDLL(None).system(b'sleep 0.02; echo 2 > a.txt')"
+    text = f"def f(table{annotation}, seed):\n    {edit}\n    return int(open(table).read())"
+    write("mine.py", f"import ctypes\nfrom pathlib import Path\n{text}")
+    write("a.txt", "1")
+    assert run(settings={"table": "a.txt"}, axes={"seed": [0]}) == [2]
+    write("a.txt", "1")
+    with pytest.raises(somsweep.InputError, match=r"a\.txt changed while a cell used it"):
+        run(settings={"table": "a.txt"}, axes={"seed": [0]})
+
+
+def test_a_file_or_module_that_was_looked_for_counts_once_it_is_there():
+    text = """
+        import os
+        def f():
+            try:
+                from extra import X
+            except ImportError:
+                X = 0
+            return X + os.path.exists("flag")
+    """
+    write("mine.py", text)
+    assert run() == [0]
+    write("flag", "")
+    write("extra.py", "X = 2")
+    with pytest.raises(somsweep.InputError, match=r"file flag is new.*module extra is new"):
+        run()
+
+
+def test_outputs_do_not_count():
+    text = """
+        import subprocess
+        from pathlib import Path
+        def f(seed, models: Path, log="log.txt"):
+            (models / f"{seed}.txt").write_text("1")
+            Path(log).write_text(Path(log).read_text() + "x")
+            subprocess.run(f"echo {seed} > made.txt", shell=True)
+            return int((models / f"{seed}.txt").read_text()) + int(open("made.txt").read())
+    """
+    write("mine.py", text)
+    write("models/old.txt", "")
+    write("log.txt", "")
+    for seeds in (1, 2, 3, 3):
+        values = run(settings={"models": "models"}, axes={"seed": range(seeds)})
+    assert values == [1, 2, 3] and Path("log.txt").read_text() == "xxx"
+
+
+def test_what_a_dataset_shares_counts_for_every_cell_that_gets_it():
+    write(
+        "mine.py", "def f(dataset, seed): return dataset.shared(0, lambda: int(open('n').read()))"
+    )
+    spec = {
+        "datasets": {"d": {"sequences": write("a.fa", ">x\nACGT")}},
+        "axes": {"algorithm": "mine:f", "seed": range(30)},
+    }
+    for number in (1, 2):
+        write("n", str(number))
+        assert (somsweep.run(spec, "out", workers=0, edited="recompute").value == number).all()
+
+
+def test_what_a_library_keeps_counts_for_later_cells(monkeypatch):
+    cached = "import functools\n@functools.cache\ndef load(path): return int(open(path).read())"
+    install("lib", "keeper", "1.0", cached)
+    monkeypatch.syspath_prepend("lib")
+    write("mine.py", "import keeper\ndef f(seed): return keeper.load('n')")
+    for number in (1, 2):
+        write("n", str(number))
+        assert run(axes={"seed": range(30)}, edited="recompute") == [number] * 30
+        del sys.modules["keeper"]
+
+
+def test_a_file_named_in_code_counts_where_a_compiled_library_may_read_it(monkeypatch):
+    install("lib", "pyBigWig", "1.0", "")
+    monkeypatch.syspath_prepend("lib")
+    write("mine.py", "import pyBigWig\ndef f(): return len('signal.bw')")
+    write("signal.bw", "1")
+    run()
+    write("signal.bw", "2")
+    with pytest.raises(somsweep.InputError, match=r"signal\.bw changed"):
+        run()
+    del sys.modules["pyBigWig"]
+
+
+def test_editing_one_method_leaves_another_alone():
+    write("shared.py", "X = 1")
+    write("one.py", "import shared\ndef f(): return shared.X")
+    write("two.py", "import shared\ndef f(): return shared.X + 1")
+    run(["one:f", "two:f"])
+    write("two.py", "import shared\ndef f(): return shared.X + 2")
+    with pytest.raises(somsweep.InputError, match=r"^two:f has been edited.* 1 of its cells"):
+        run(["one:f", "two:f"])
+    write("shared.py", "X = 5")
+    assert run(["one:f", "two:f"], edited="recompute") == [5, 7]
+
+
+def test_a_declared_version_answers_for_the_code_but_not_for_files():
+    text = "import somsweep\n@somsweep.method(version=1)\ndef f(): return int(open('n').read())"
+    write("mine.py", text)
+    write("n", "1")
+    run()
+    write("mine.py", text + " + 0")
+    assert run() == [1]
+    write("n", "2")
+    with pytest.raises(somsweep.InputError, match="file n changed"):
+        run()
+
+
+def test_libraries_on_pythonpath_run_and_count_by_version():
+    Path("modules").mkdir()
+    Path("modules/numpy").symlink_to(Path(np.__file__).parent)
+    install("lib", "solver", "1.0", "X = 1")
+    write("mine.py", "import numpy as np\nimport solver\ndef f(): return np.sqrt(solver.X)")
+    write("spec.toml", '[axes]\nalgorithm = "mine:f"')
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(["modules", "lib"])}
+    command = [*SOMSWEEP, "run", "spec.toml", "-o", "out"]
+    subprocess.run(command, env=environment, check=True)
+    install("lib", "solver", "1.1", "X = 4")
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 2 and "solver went from version 1.0 to 1.1 (1 cell)" in done.stderr
+
+
+def test_a_large_file_is_hashed_once_for_all_processes(monkeypatch):
+    monkeypatch.setenv("SOMSWEEP_CACHE", "cache")
+    path = Path("large")
+    path.write_bytes(b"a" * 2**21)
+    first = digests.file_digest(path)
+    digests._remembered.clear()
+    with monkeypatch.context() as patch:
+        patch.delattr("hashlib.file_digest")
+        assert digests.file_digest(path) == first
+    before = path.stat()
+    time.sleep(0.02)
+    path.write_bytes(b"b" * 2**21)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert digests.file_digest(path) != first

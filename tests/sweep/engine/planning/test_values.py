@@ -1,0 +1,87 @@
+"""A function gets the value that was given, and no cell stands in for one of another type."""
+
+from collections import namedtuple
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import somsweep
+from somsweep.engine.selection import positions
+from support.sweeping import write
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def show(x):
+    return {"got": repr(x)}
+
+
+def got(axes=None, settings=None, method=show, **options):
+    spec = {"axes": {"algorithm": [method], **(axes or {})}, "settings": settings or {}}
+    return somsweep.run(spec, "out", workers=0, **options).got.values.ravel().tolist()
+
+
+def test_each_value_arrives_as_given_and_is_a_cell_of_its_own():
+    values = [
+        *(1, 1.0, True, "1", None, 0.0, -0.0, np.int64(1), np.float32(1), np.float64(1), Path("1")),
+        *([1, 2], (1, 2), [1.0, 2], range(1, 3), {1, 2}, np.array([1, 2]), np.array([1.0, 2.0])),
+        *(namedtuple("Pair", "a b")(1, 2), {1: 2}, {"1": 2}, {"a": 1, "b": 2}, {"b": 2, "a": 1}),
+    ]
+    assert got({"x": values}) == list(map(repr, values))
+    for value in (1.0, (1, 2), np.array([1, 2])):
+        assert got(settings={"x": value}) == [repr(value)]
+
+
+def test_a_whole_float_does_not_get_the_integers_result():
+    assert got({"x": [1, 2]}) == ["1", "2"]
+    assert got({"x": [0.5, 1.0]}) == ["0.5", "1.0"]
+    assert got({"x": [1, 1.0]}) == ["1", "1.0"]
+    assert somsweep.open("out").x.values.tolist() == ["1", "1.0"]
+
+
+def test_an_annotation_settles_the_type_so_both_spellings_are_one_cell():
+    def rate(x: float):
+        with Path("calls").open("a") as file:
+            file.write("x")
+        return {"got": repr(x)}
+
+    for value in (1, 1.0, np.int64(1)):
+        assert got({"x": [value]}, method=rate) == ["1.0"]
+    assert Path("calls").read_text() == "x"
+
+
+def test_a_value_may_be_of_a_class_in_the_users_module():
+    text = "import enum\nclass Mode(enum.Enum):\n    A = 'a'\n"
+    write("mine.py", text + "def f(x: Mode): return {'got': str(x is Mode.A)}")
+    assert got({"x": ["a"]}, method="mine:f") == ["True"]
+
+
+@pytest.mark.parametrize(
+    "labels", [pd.Series([1, 2], [5, 6]), pd.Index([1, 2]), {2, 1}, {1: 0, 2: 0}.keys(), (1, 2)]
+)
+def test_any_collection_is_an_axis(labels):
+    assert got({"x": labels}) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "wanted", "expected"),
+    [
+        ([0.1, 0.1 + 0.2], "0.3", [1]),
+        ([0.1, 0.1 + 0.2], 0.3, [1]),
+        ([0.3, 0.1 + 0.2], "0.3", [0]),
+        ([0.1, 0.2, 0.1 + 0.2, 0.4], "0.2..0.3", [1, 2]),
+        ([float(np.float32(0.1)), 0.5], "0.1", [0]),
+        (["1", "1.0"], 1.0, [1]),
+    ],
+)
+def test_selection_allows_for_rounding(labels, wanted, expected):
+    assert positions({"x": labels}, {"x": wanted}) == {"x": expected}
+
+
+def test_a_dataset_key_that_no_method_reads_is_named(caplog):
+    dataset = {"sequences": write("a.fa", ">x\nACGT"), "width": 4}
+    spec = {"datasets": {"d": dataset}, "axes": {"algorithm": [lambda dataset: 1]}}
+    somsweep.dry_run(spec, "out")
+    assert "'width' has no effect: it is for motifs methods" in caplog.text
