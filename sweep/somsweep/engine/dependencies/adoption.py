@@ -71,7 +71,7 @@ def _values_got(
     """By a parameter and a value's old identity, the typed identities of what the function got."""
     got = defaultdict(set)
     for plan, label in old_methods:
-        written = {}
+        written: dict[str, list[Any]] = {}
         for axis, values in plan.spec["axes"].items():
             if axis != "algorithm":
                 written |= read_axis(axis, values).columns

@@ -7,7 +7,7 @@ A name is ``KIND TARGET``:
 ``file``      a file, by content
 ``folder``    all the files below a folder, by name and content
 ``listing``   the names that match a pattern
-``exists``    only whether there is such a file
+``exists``    only whether there is such a file, with something in it
 ``function``  a function that was handed over live, with all that travels with it
 ``method``    only a mark of whose cells these are
 ============  =====================================================================
@@ -77,8 +77,8 @@ class Surroundings:
             found = glob.glob(target, root_dir=root, recursive=True)
             return _joint(name for name in sorted(found) if self._counts(root / name))
         path = root / target
-        if kind == "exists":
-            return "present" if os.path.lexists(path) else MISSING
+        if kind == "exists":  # An empty file is a lock or a signal, not data.
+            return "present" if path.is_file() and path.stat().st_size else MISSING
         if kind == "folder":
             files = filter(self._counts, files_in(path))
             return _joint(f"{file.relative_to(path)} {_file_state(file)}" for file in files)

@@ -62,7 +62,7 @@ def as_labels(values: Sequence[Any]) -> list[Any]:
     data = [plain(value) for value in values]
     kinds = set(map(type, data))
     texts = [value if isinstance(value, str) else json.dumps(value) for value in data]
-    choices = [texts, list(map(repr, values))]
+    choices: list[list[Any]] = [texts, list(map(repr, values))]
     if kinds in ({int}, {float}, {bool}, {int, float}):
         choices.insert(0, list(map(float, data)) if len(kinds) > 1 else data)
     return next((labels for labels in choices if len(set(labels)) == len(labels)), choices[0])

@@ -106,7 +106,7 @@ class _Finder(MetaPathFinder):
             spec = _first_spec(name, path)
             if spec is None and any(key.startswith(f"{name}.") for key in self._shipped.files):
                 return ModuleSpec(name, None, is_package=True)  # A folder that is not here.
-            file = spec and spec.origin
+            file = spec.origin if spec else None
             if not file or not file.endswith(".py") or is_library_module(name, file):
                 return spec
         loader = _Loader(name, file, self._shipped.sources.get(name), self._around)

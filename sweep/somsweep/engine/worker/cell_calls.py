@@ -21,7 +21,7 @@ from somsweep.engine.dependencies.hooks import reporting_to
 from somsweep.engine.dependencies.observer import Observer, Watched
 from somsweep.engine.dependencies.surroundings import Surroundings
 from somsweep.engine.plan import Indices
-from somsweep.engine.store.packing import Dependencies, Outcome, Status, standardise
+from somsweep.engine.store.packing import Dependencies, Outcome, Status, Values, standardise
 from somsweep.engine.usercode.libraries import is_library_file
 from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.engine.worker.arguments import Arguments, named_by
@@ -135,7 +135,7 @@ class Computer(ExitStack):
     def compute(self, places: Indices, budget: float) -> list[Outcome]:
         """The outcomes of the first of these cells, as many as start within ``budget``."""
         observer, deadline = self._observer, method_clock() + budget
-        ends: list[tuple[Any, ...]] = []
+        ends: list[tuple[Status, float, str, Values]] = []
         uses: list[tuple[_Method, frozenset[Node]]] = []
         try:
             for method, values in self._cells(places):

@@ -137,7 +137,7 @@ def test_a_file_or_module_that_was_looked_for_counts_once_it_is_there():
     """
     write("mine.py", text)
     assert run() == [0]
-    write("flag", "")
+    write("flag", "on")
     write("extra.py", "X = 2")
     with pytest.raises(somsweep.InputError, match=r"file flag is new.*module extra is new"):
         run()
