@@ -137,12 +137,13 @@ def error_per_look(repeats: int) -> float:
     return ERROR_RATE / max(1, _INDEPENDENT_LOOKS * len(looks(repeats)))
 
 
-def race(groups: Values, until: int | None = None) -> NDArray[np.int64]:
+def race(groups: Values, until: int | None = None, tolerance: float = 0) -> NDArray[np.int64]:
     """After how many repeats a race drops each setting, or 0 for those that stay in it.
 
     ``groups`` is as for `average`. A look sees only the first repeats of the settings that are
     left, so the outcome does not depend on what else has been computed, or in what order. Looks
-    after ``until`` repeats are left out.
+    after ``until`` repeats are left out. With a ``tolerance``, a setting that trails is also dropped
+    once it cannot be better than a leader by that much.
     """
     _, settings, repeats = groups.shape
     dropped_after = np.zeros(settings, np.int64)
@@ -151,7 +152,11 @@ def race(groups: Values, until: int | None = None) -> NDArray[np.int64]:
         if (until is not None and look > until) or not len(left):
             break
         seen = average(groups[:, left, :look])
-        out = gaps(seen, error_per_look(repeats)).beaten | np.isnan(seen).all(axis=1)
+        found = gaps(seen, error_per_look(repeats))
+        out = found.beaten | np.isnan(seen).all(axis=1)
+        if tolerance:
+            out |= found.mean[0] + tolerance > found.margin[0]
+            out[found.rivals[0]] = False
         if not out.all():
             dropped_after[left[out]] = look
     return dropped_after

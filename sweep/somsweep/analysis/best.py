@@ -20,7 +20,8 @@ def held_out_estimate(values: Values) -> float:
     """The value of picking the best row, judged on repeats that had no part in picking it.
 
     The winner's own mean is too good, because luck helped it win. So a winner is picked on four
-    fifths of the repeats and scored on the rest, for many such splits.
+    fifths of the repeats and scored on the rest, for many such splits. It errs a little low, since
+    fewer repeats pick a worse winner. Extrapolating that away adds more noise than it removes bias.
     """
     values = values[:, np.isfinite(values).any(axis=0)]
     settings, repeats = values.shape
@@ -28,17 +29,16 @@ def held_out_estimate(values: Values) -> float:
         return np.nan
     if settings == 1:
         return float(values.mean())
+    picking = repeats - max(1, round(_HELD_OUT_SHARE * repeats))
     # Rotating each shuffle holds every repeat out equally often.
-    rng, size = np.random.default_rng(0), max(1, round(_HELD_OUT_SHARE * repeats))
-    shuffles = rng.random((-(-_SPLITS // repeats), repeats)).argsort()
-    steps = np.arange(0, repeats, 1 if repeats <= _SPLITS else size)
-    held_out = ((shuffles[:, None] + steps[:, None]) % repeats < size).reshape(-1, repeats)
-    held_out, weights = np.unique(held_out, axis=0, return_counts=True)
-    present, filled = np.isfinite(values), np.nan_to_num(values)
+    shuffles = np.random.default_rng(0).random((-(-_SPLITS // repeats), repeats)).argsort()
+    steps = np.arange(0, repeats, 1 + repeats // _SPLITS)[:, None]
+    used = ((shuffles[:, None] + steps) % repeats < picking).reshape(-1, repeats)
+    used, weights = np.unique(used, axis=0, return_counts=True)
     with np.errstate(invalid="ignore"):
-        picked_on = (filled @ ~held_out.T) / (present @ (1.0 - held_out.T))
-    winners = np.nan_to_num(picked_on, nan=-np.inf).argmax(axis=0)
-    scores = row_means(np.where(held_out, values[winners], np.nan))
+        means = (np.nan_to_num(values) @ used.T) / (np.isfinite(values) @ used.T.astype(float))
+    winners = np.nan_to_num(means, nan=-np.inf).argmax(axis=0)
+    scores = row_means(np.where(used, np.nan, values[winners]))
     scored = np.isfinite(scores)
     return float(np.average(scores[scored], weights=weights[scored])) if scored.any() else np.nan
 
@@ -65,12 +65,12 @@ def verdict(groups: Values, raced: bool = False) -> tuple[np.ndarray, np.ndarray
     order = order[has_value[order]]
     rank[order] = np.arange(len(order)) + 1
 
-    rivals = values[order[: tied.sum()]]
-    counts = np.isfinite(rivals).sum(axis=1)
-    estimate = held_out_estimate(rivals[2 * counts >= counts[0]])
-    compared = rivals if raced else values[order]
-    lead = contenders.gaps(compared, error, rivals=np.array([0]))
-    tolerance = (lead.margin - lead.mean)[0, 1 : len(rivals)].max(initial=0)
+    # In the spec's order: in that of rank, held-out repeats would help to break ties.
+    counts = np.isfinite(values).sum(axis=1)
+    estimate = held_out_estimate(values[tied & (2 * counts >= counts[order[0]])])
+    compared = order[: tied.sum()] if raced else order
+    lead = contenders.gaps(values[compared], error, rivals=np.array([0]))
+    tolerance = (lead.margin - lead.mean)[0, 1 : tied.sum()].max(initial=0)
     return rank, tied, estimate, float(tolerance) if np.isfinite(tolerance) else np.nan
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Term = frozenset[str]  # The parameters that act together. With none, what the fit leaves over.
 
-_MOST_DEGREE = 14
+_MOST_DEGREE = 30  # Smooth functions need about 10; a step gains from more.
 _MOST_PRODUCTS = 1000  # Those of lowest degree, from which the fit chooses.
 _MOST_CHOSEN = 150
 _PATIENCE = 10  # Products that are tried beyond the best fit so far.
