@@ -25,23 +25,47 @@ _COMPLEMENT = np.array([3, 2, 1, 0, GAP], np.uint8)
 
 
 class Kmers:
-    """The k-mers of ``sequences``, which any number of fits may share.
+    """All the k-mers of some DNA sequences, which any number of fits may share.
+
+    A window with a letter other than ACGT or U is left out.
+
+    Parameters
+    ----------
+    sequences
+        Up to 100 million bases in all.
+    k
+        The width of a window, from 2 to 128.
+    both_strands
+        Whether each window's reverse complement is a k-mer too.
+    background
+        Sequences whose letter frequencies are the reference model; by default, ``sequences``.
 
     Attributes
     ----------
-    text
-        The sequences end to end as 0 to 3, each followed by a `GAP`; then, for both strands, all
-        that reversed and complemented. A window is known by where it starts in this text.
-    offsets
+    text : uint8 array
+        The sequences end to end, with ACGT as 0 to 3 and a 4 after each; then, for both strands,
+        all that reversed and complemented. A window is known by where it starts in this text.
+    offsets : (sequences + 1,) array
         Where each sequence starts in ``text``, and where the forward strand ends.
-    starts
-        Every window free of gaps, sorted so that equal k-mers, and similar ones, are adjacent.
-    distinct, copies
+    starts : (windows,) array
+        Every window, sorted so that equal k-mers, and similar ones, are adjacent.
+    distinct, copies : arrays
         One start for each run of equal k-mers in ``starts``, and the run's length.
-    reference, composition
-        The background, or else the sequences, and its letter frequencies: the reference model.
-    rarity
-        For each position, 1 / the denominator of MISCORE (eq. 1); NaN where no window starts.
+    reference : sequence of str
+        The background, or else the sequences.
+    composition : (4,) array
+        Its frequencies of ACGT.
+    rarity : array like text
+        1 / the denominator of MISCORE (eq. 1) for the window at each position; NaN if none.
+
+    Examples
+    --------
+    >>> from somcore import Kmers
+    >>> kmers = Kmers(["GATTACA", "ACGNT"], k=6)
+    >>> len(kmers)
+    4
+    >>> sorted(kmers.sites(kmers.starts).tolist())
+    [(0, 0, 6, -1), (0, 0, 6, 1), (0, 1, 7, -1), (0, 1, 7, 1)]
     """
 
     def __init__(
@@ -78,32 +102,54 @@ class Kmers:
         """The windows at ``start`` and ``mirror - start`` are each other's reverse complement."""
         return 2 * int(self.offsets[-1]) - self.k
 
-    @property
-    def geometry(self) -> tuple[Any, ...]:
-        """Where the sequences and strands lie, as `somcore.motifs.elicitation.scope` takes it."""
-        return self.offsets, self.mirror, 1 + self.both_strands
+    def block_rarity(self, width: int) -> NDArray[np.float32]:
+        """What localized MISCORE (eq. 5) weighs the blocks of a window by.
 
-    def measure(self, window: int | None = None) -> tuple[Any, ...]:
-        """MISCORE, localized if given a ``window``, as the `miscore` kernels take it."""
-        if window is None:
-            return self.text, self.rarity, self.composition, self.k, self.k
-        if window not in self._block_rarities:
-            self._block_rarities[window] = _rarity(self.text, window, self.composition, False)
-        return self.text, self._block_rarities[window], self.composition, self.k, window
+        Parameters
+        ----------
+        width
+            The letters in a block.
 
-    def by_node(self, winners: NDArray[np.uint16], nodes: int) -> tuple[Starts, NDArray[np.int64]]:
-        """All starts, ordered by the winner of their distinct k-mer, and each node's bounds."""
-        return _by_node(self.starts, self.copies, winners, nodes)
+        Returns
+        -------
+        array like text
+            1 / the distance from the reference model of the block at each position; NaN if none.
+        """
+        if width not in self._block_rarities:
+            self._block_rarities[width] = _rarity(self.text, width, self.composition, False)
+        return self._block_rarities[width]
 
     def sites(self, starts: NDArray[np.integer]) -> Sites:
-        """Windows as sites, in the same order."""
+        """Where windows lie in the sequences.
+
+        Parameters
+        ----------
+        starts
+            The windows' starts in ``text``.
+
+        Returns
+        -------
+        structured array
+            Their sites, in the same order and as in a `Candidate`.
+        """
         forward = np.minimum(starts, self.mirror - starts)
         sequence = self.offsets.searchsorted(forward, side="right") - 1
         start = forward - self.offsets[sequence]
         return make_sites(sequence, start, start + self.k, np.where(forward == starts, 1, -1))
 
     def matrix(self, starts: NDArray[np.integer]) -> NDArray[np.float64]:
-        """(k, 4): the letter frequencies of some windows."""
+        """The letter frequencies of some windows.
+
+        Parameters
+        ----------
+        starts
+            The windows' starts in ``text``.
+
+        Returns
+        -------
+        (k, 4) array
+            The frequencies of ACGT at each position.
+        """
         positions = np.arange(self.k)
         cells = self.text[starts[:, None] + positions] + 4 * positions
         return np.bincount(cells.ravel(), minlength=4 * self.k).reshape(-1, 4) / len(starts)
@@ -119,22 +165,15 @@ def _join(sequences: Sequence[str], both_strands: bool) -> NDArray[np.uint8]:
     return np.concatenate([*strands, np.full(LANES, GAP, np.uint8)])  # Vectors read past the end.
 
 
-@kernel("f8[::1](u1[::1])")
-def _composition(text: Any) -> Any:
-    counts = np.empty(4)
-    for letter in range(4):
-        count = 1  # So that a letter which the background lacks is rare, not impossible.
-        for position in range(len(text)):
-            count += text[position] == letter
-        counts[letter] = count
-    letters = counts[0] + counts[1] + counts[2] + counts[3]
-    for letter in range(4):
-        counts[letter] /= letters
-    return counts
+def _composition(text: NDArray[np.uint8]) -> NDArray[np.float64]:
+    # One more of each, so that a letter which the background lacks is rare, not impossible.
+    counts = np.array([1 + np.count_nonzero(text == letter) for letter in range(4)])
+    return counts / counts.sum()
 
 
 @kernel("f4[::1](u1[::1], i8, f8[::1], b1)")
 def _rarity(text: Any, width: int, composition: Any, complexity: bool) -> Any:
+    """1 / each window's distance from the reference model (eq. 3), plus its ``complexity``."""
     rarity = np.empty(len(text), np.float32)
     counts = 0  # Of the letters from here to a width ahead, a byte for each of ACGT and the gap.
     for start in range(len(text) - 1, -1, -1):
@@ -155,6 +194,7 @@ def _rarity(text: Any, width: int, composition: Any, complexity: bool) -> Any:
 
 @kernel("i8[::1](u1[::1], i8)")
 def _sort_keys(text: Any, k: int) -> Any:
+    """A key for each window: its first letters in the high half, and its start in the low."""
     keys = np.empty(len(text), np.int64)
     kept = (1 << 32) - (1 << 2 * max(SORTED_LETTERS - k, 0))
     count = letters = run = 0
@@ -168,6 +208,7 @@ def _sort_keys(text: Any, k: int) -> Any:
 
 @kernel("Tuple((i4[::1], i4[::1]))(u1[::1], i8[::1], i8)")
 def _runs(text: Any, keys: Any, k: int) -> Any:
+    """A start for each run of equal k-mers among the sorted ``keys``, and the run's length."""
     distinct, copies = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     last, length, previous = -1, 0, ~keys[0]
     for key in keys:
@@ -182,7 +223,8 @@ def _runs(text: Any, keys: Any, k: int) -> Any:
 
 
 @kernel("Tuple((i4[::1], i8[::1]))(i4[::1], i4[::1], u2[::1], i8)")
-def _by_node(starts: Any, copies: Any, winners: Any, nodes: int) -> Any:
+def sort_by_node(starts: Any, copies: Any, winners: Any, nodes: int) -> Any:
+    """All starts, ordered by the winner of their distinct k-mer, and each node's bounds there."""
     bounds, ordered = np.zeros(nodes + 2, np.int64), np.empty(len(starts), np.int32)
     for kmer in range(len(winners)):
         bounds[winners[kmer] + 2] += copies[kmer]

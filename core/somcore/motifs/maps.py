@@ -14,7 +14,7 @@ from somcore.lattice import Lattice
 from somcore.motifs.kmer_map.chunks import padded
 from somcore.motifs.kmer_map.passes import Floats, Passes, Winners, shards_for
 from somcore.motifs.kmer_map.update import NO_WEIGHT, mismatch_costs, update
-from somcore.motifs.kmers import Kmers, Starts, Width
+from somcore.motifs.kmers import Kmers, Starts, Width, sort_by_node
 from somcore.settings import DefaultFrom, Estimator, MapSize, Seed, map_shape
 from somcore.threads import Mapper, Threads, threaded
 
@@ -151,9 +151,9 @@ class MapOfKmers(Estimator):
         return self.sigma * math.exp(-2 * self.sigma * epoch / self.epochs)  # Eq. 17.
 
     def _keep(self, matrices: Floats, winners: Winners) -> None:
-        nodes = len(self.lattice_)
+        nodes, kmers = len(self.lattice_), self.kmers_
         self.matrices_ = matrices.T[:nodes].astype(np.float64, "C").reshape(nodes, self.k, 4)
-        self._by_node, self._bounds = self.kmers_.by_node(winners, nodes)
+        self._by_node, self._bounds = sort_by_node(kmers.starts, kmers.copies, winners, nodes)
         self.hits_ = np.diff(self._bounds)
 
 
@@ -206,17 +206,21 @@ class KmerMap(MapOfKmers):
         previous = sigma = math.inf
         for epoch in range(self.epochs + 1):
             costs = mismatch_costs(matrices, rows * columns)
+            next_sigma = 0.0 if self.trainer == "c_means" else self._radius(epoch)
             if self.trainer == "crisp":
                 counts, settled = passes.crisp(passes.winners(costs), passes.copies), True
             else:
-                counts, objective, partition = passes.fuzzy(costs, self.fuzziness_, passes.copies)
+                # The stopping figures matter from the epoch before the first that may be the last.
+                counts, objective, partition = passes.fuzzy(
+                    costs, self.fuzziness_, passes.copies, monitored=next_sigma <= self.stop_sigma
+                )
                 # The paper's test has no abs, but a rise is no sign of having settled: from random
                 # matrices of 25 letters or more, the first epoch often gives one.
                 change, previous = abs(previous - objective), objective
                 settled = change <= self.stop_change or partition >= self.stop_partition
             if epoch == self.epochs or (settled and sigma <= self.stop_sigma):
                 break
-            sigma = 0.0 if self.trainer == "c_means" else self._radius(epoch)
+            sigma = next_sigma
             update(counts, rows, columns, sigma, matrices)
             self.epochs_run_ += 1
         return counts

@@ -17,7 +17,27 @@ RandomSource = int | np.random.Generator
 
 @dataclass(frozen=True)
 class Planted:
-    """Sequences and their answer key. ``factors`` names the matrix that each site came from."""
+    """Sequences and their answer key, as `plant` returns them.
+
+    Attributes
+    ----------
+    ids
+        "seq1", "seq2" and so on.
+    sequences
+        The sequences, with the sites written into them.
+    sites : structured array
+        Each site's ``sequence``, ``start``, ``end`` and ``strand``, as in a `Candidate`.
+    factors
+        For each site, the name of the matrix that it was drawn from.
+
+    Examples
+    --------
+    >>> from somcore import markov_sequences, plant, random_matrix, read_fasta
+    >>> planted = plant(markov_sequences(2, 50), {"factor": random_matrix(8)})
+    >>> planted.write("planted.fa", "planted.sites.bed")
+    >>> read_fasta("planted.fa").ids
+    ('seq1', 'seq2')
+    """
 
     ids: tuple[str, ...]
     sequences: tuple[str, ...]
@@ -25,7 +45,13 @@ class Planted:
     factors: tuple[str, ...]
 
     def write(self, fasta: str | Path, bed: str | Path) -> None:
-        """Save the sequences as FASTA and the key as BED6."""
+        """Save the sequences and their key, as a spec's ``sequences`` and ``sites``.
+
+        Parameters
+        ----------
+        fasta, bed
+            The FASTA file and the BED6 file to write. Any that exist are replaced.
+        """
         write_fasta(Path(fasta), zip(self.ids, self.sequences, strict=True))
         lines = (
             bed_row(self.ids[sequence], start, end, factor, 0, strand)
@@ -37,7 +63,28 @@ class Planted:
 def random_matrix(
     width: int, conservation: float = 0.9, *, seed: RandomSource = 0
 ) -> NDArray[np.float64]:
-    """A (width, 4) matrix whose sites have, on average, that share of a random consensus."""
+    """A motif with a random consensus, and the same conservation at every position.
+
+    Parameters
+    ----------
+    width
+        The number of positions.
+    conservation
+        The frequency of the consensus letter, from 0.25 to 1. The other letters share the rest.
+    seed : int or numpy.random.Generator
+        Decides the consensus.
+
+    Returns
+    -------
+    (width, 4) array
+        The frequencies of ACGT.
+
+    Examples
+    --------
+    >>> from somcore import random_matrix
+    >>> random_matrix(3, conservation=0.7).max(axis=1)
+    array([0.7, 0.7, 0.7])
+    """
     if width < 1 or not 0.25 <= conservation <= 1:
         raise InputError("a matrix needs a positive width and a conservation from 0.25 to 1")
     matrix = np.full((width, 4), (1 - conservation) / 3)
@@ -54,7 +101,33 @@ def markov_sequences(
     order: int = 2,
     seed: RandomSource = 0,
 ) -> tuple[str, ...]:
-    """Random sequences with that GC share, or from a Markov chain fitted to the ``like`` ones."""
+    """Random DNA sequences, with a given share of G and C or in the likeness of others.
+
+    Parameters
+    ----------
+    count, length
+        How many sequences, and the bases in each.
+    gc
+        The expected share of G and C. With ``like``, it only sets the chain's pseudocounts.
+    like
+        Sequences to fit a Markov chain to, which the new ones are drawn from.
+    order
+        How many earlier letters that chain depends on, from 0 to 8.
+    seed : int or numpy.random.Generator
+        Decides the draws.
+
+    Returns
+    -------
+    tuple of str
+        The sequences, in upper case.
+
+    Examples
+    --------
+    >>> from somcore import markov_sequences
+    >>> sequences = markov_sequences(2, 100, gc=1)
+    >>> len(sequences), sorted(set(sequences[0]))
+    (2, ['C', 'G'])
+    """
     if min(count, length) < 1 or not 0 <= gc <= 1 or not 0 <= order <= 8:
         raise InputError("count and length must be positive, gc from 0 to 1, order from 0 to 8")
     rng = np.random.default_rng(seed)
@@ -86,10 +159,29 @@ def plant(
 
     Parameters
     ----------
+    background
+        DNA sequences. No site covers a letter other than ACGT.
     matrices
         Each factor's (width, 4) frequencies or counts of ACGT.
     sites_per_sequence
         The relative chances that a sequence gets 0, 1, 2, ... sites of each factor.
+    both_strands
+        Whether half of the sites, on average, lie on the reverse strand.
+    seed : int or numpy.random.Generator
+        Decides the sites and their places.
+
+    Returns
+    -------
+    Planted
+        The new sequences, and where the sites are.
+
+    Examples
+    --------
+    >>> from somcore import markov_sequences, plant, random_matrix
+    >>> motifs = {"wide": random_matrix(12), "narrow": random_matrix(6, seed=1)}
+    >>> planted = plant(markov_sequences(3, 100), motifs)
+    >>> len(planted.sites), sorted(set(planted.factors))
+    (6, ['narrow', 'wide'])
     """
     rng = np.random.default_rng(seed)
     chances = _weights("sites_per_sequence", [sites_per_sequence], len(sites_per_sequence))

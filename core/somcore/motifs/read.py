@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from somcore.errors import InputError
 from somcore.motifs.elicitation.map_finder import MapFinder
+from somcore.motifs.elicitation.miscore import Measure
 from somcore.motifs.elicitation.refinement import merge_neighbours, refine
 from somcore.motifs.kmer_map.passes import Floats
 from somcore.motifs.kmers import Starts, Width
@@ -55,16 +56,16 @@ class READ(MapFinder, KmerMap):
 
     def _fit(self, matrices: Floats, mapper: Mapper) -> None:
         super()._fit(matrices, mapper)
-        localized = self.kmers_.measure(min(self.window, self.k - 1))
+        localized = self._measure(min(self.window, self.k - 1))
         merits = -self.scores_
         nodes = self._ranked_nodes(merits)[: self.top]
         self._publish(mapper(partial(self._refine, localized), nodes), merits)
 
-    def _refine(self, localized: Any, node: int) -> tuple[int, Starts, float]:
-        geometry, sites = self.kmers_.geometry, self.members(node)
+    def _refine(self, localized: Measure, node: int) -> tuple[int, Starts, float]:
+        geometry, sites = self._geometry, self.members(node)
         if self.merge and self.trainer != "c_means" and len(self.lattice_) > 1:
             around = np.concatenate([self.members(each) for each in self.lattice_.neighbours(node)])
-            sites = merge_neighbours(self.kmers_.measure(), geometry, sites, around)
+            sites = merge_neighbours(self._measure(), geometry, sites, around)
         sites = self._limit_scope(localized, sites, self.min_sites, self.max_sites)
         sites, score = refine(localized, geometry, sites, self.min_sites, self.max_sites)
         return node, sites, -score

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from somcore.motifs.candidates import Candidate, Findings, TrainedMap
+from somcore.motifs.elicitation.miscore import Measure
 from somcore.motifs.elicitation.refinement import FEWEST_SITES, limit_scope, score_sites
+from somcore.motifs.elicitation.scope import Geometry
 from somcore.motifs.kmers import Starts
 from somcore.motifs.maps import MapOfKmers
 from somcore.settings import AddedLater
@@ -41,9 +43,19 @@ class MapFinder(MapOfKmers):
         eligible = np.flatnonzero((self.hits_ >= FEWEST_SITES) & ~np.isnan(merits))
         return eligible[np.argsort(-merits[eligible], kind="stable")].tolist()
 
-    def _limit_scope(self, measure: Any, sites: Starts, fewest: int, most: int) -> Starts:
+    def _measure(self, window: int | None = None) -> Measure:
+        """MISCORE or, if given a ``window``, localized MISCORE."""
+        kmers = self.kmers_
+        rarity = kmers.rarity if window is None else kmers.block_rarity(window)
+        return Measure(kmers.text, rarity, kmers.composition, self.k, window or self.k)
+
+    @property
+    def _geometry(self) -> Geometry:
+        return Geometry(self.kmers_.offsets, self.kmers_.mirror, 1 + self.both_strands)
+
+    def _limit_scope(self, measure: Measure, sites: Starts, fewest: int, most: int) -> Starts:
         best_first = sites[score_sites(measure, sites).argsort(kind="stable")]
-        return limit_scope(measure, self.kmers_.geometry, best_first, fewest, most)
+        return limit_scope(measure, self._geometry, best_first, fewest, most)
 
     def _publish(
         self, motifs: Iterable[tuple[int, Starts, float]], merits: NDArray[np.float64]

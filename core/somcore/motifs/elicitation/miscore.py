@@ -8,7 +8,7 @@ A set of sites is kept as a *tally*: its letter counts, and the same counts with
 weighted by rarity. The set's mean score follows from those alone, however many sites there are.
 """
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -26,37 +26,59 @@ from somcore.simd import (
     where,
 )
 
-# A measure is (text, rarity, composition, k, w), the first three as in `Kmers`.
-MEASURE = "Tuple((u1[::1], f4[::1], f8[::1], i8, i8))"
+
+class Measure(NamedTuple):
+    """What MISCORE needs to know of the input. The arrays are those of a `Kmers`."""
+
+    text: Annotated[Any, "u1[::1]"]
+    rarity: Annotated[Any, "f4[::1]"]  # Of the block that starts at each position.
+    composition: Annotated[Any, "f8[::1]"]
+    k: Annotated[int, "i8"]
+    w: Annotated[int, "i8"]  # The width of a block.
+
+
+class Tally(NamedTuple):
+    """The letter counts of a set of sites."""
+
+    counts: Any  # (k, 4)
+    weighted: Any  # (blocks, w, 4): each site counts by the rarity of its block.
+
+
+class Model(NamedTuple):
+    """A motif, as windows are scored against it."""
+
+    mismatches: Any  # (k, 4): what each letter adds to a block's distance.
+    weights: Any  # (blocks,): eq. 6.
+    purities: Any  # (k,): working space for `fit_model`.
 
 
 @inline
-def look_ahead(measure: Any, starts: Any, index: int) -> None:
-    """Fetch what scoring a later window will read: a node's windows lie all over the text."""
-    prefetch_ahead(measure[0], starts, index)
-    prefetch_ahead(measure[1], starts, index)
+def look_ahead(measure: Measure, starts: Any, index: int) -> None:
+    """Prefetch what scoring a later window will read: a node's windows lie all over the text."""
+    prefetch_ahead(measure.text, starts, index)
+    prefetch_ahead(measure.rarity, starts, index)
 
 
 @subroutine()
-def new_tally(measure: Any, starts: Any) -> Any:
+def new_tally(measure: Measure, starts: Any) -> Tally:
     """The tally of the windows at ``starts``."""
-    _, _, _, k, w = measure
-    tally = np.zeros((k, 4)), np.zeros((k - w + 1, w, 4))
+    k, w = measure.k, measure.w
+    tally = Tally(np.zeros((k, 4)), np.zeros((k - w + 1, w, 4)))
     for index in range(len(starts)):
         look_ahead(measure, starts, index)
-        count(measure, tally, starts[index], 1.0)
+        count(measure, tally, np.int64(starts[index]), 1.0)
     return tally
 
 
 @subroutine()
-def new_model(measure: Any) -> Any:
-    """Room for what `fit_model` writes: letters' mismatches, blocks' weights, and scratch."""
-    _, _, _, k, w = measure
-    return np.empty((k, 4), np.float32), np.empty(k - w + 1, np.float32), np.empty(k)
+def new_model(measure: Measure) -> Model:
+    """An uninitialised model, for `fit_model` to fill."""
+    k, w = measure.k, measure.w
+    return Model(np.empty((k, 4), np.float32), np.empty(k - w + 1, np.float32), np.empty(k))
 
 
 @subroutine(allocates=False)
-def count(measure: Any, tally: Any, start: int, sign: float) -> None:
+def count(measure: Measure, tally: Tally, start: int, sign: float) -> None:
     """Add a window to the tally or, if ``sign`` is -1, take it out."""
     text, rarity, _, k, w = measure
     counts, weighted = tally
@@ -74,7 +96,7 @@ def _column_sum(counts: Any) -> float:
 
 
 @subroutine(allocates=False, fastmath={"reassoc", "arcp"})
-def fit_model(measure: Any, tally: Any, model: Any) -> float:
+def fit_model(measure: Measure, tally: Tally, model: Model) -> float:
     """Write the set's motif to ``model``, and return its MMS (eq. 4) or localized MMS (eq. 8)."""
     _, _, composition, k, w = measure
     counts, weighted = tally
@@ -104,7 +126,7 @@ def fit_model(measure: Any, tally: Any, model: Any) -> float:
 
 
 @inline
-def mms_with(measure: Any, tally: Any, mms: float, start: int) -> float:
+def mms_with(measure: Measure, tally: Tally, mms: float, start: int) -> float:
     """What a plain MMS would be with one more window, without changing the tally."""
     text, rarity, _, k, _ = measure
     counts, weighted = tally
@@ -118,22 +140,23 @@ def mms_with(measure: Any, tally: Any, mms: float, start: int) -> float:
 
 
 @subroutine(allocates=False)
-def drift(before: Any, after: Any, w: int) -> float:
+def drift(before: Model, after: Model, w: int) -> float:
     """The most that a window's score can differ between two models, per unit of rarity."""
     most = np.float64(0)
-    for block in range(len(before[1])):
-        old, new = before[1][block], after[1][block]
+    for block in range(len(before.weights)):
+        old, new = before.weights[block], after.weights[block]
         for position in range(block, block + w):
             change = np.float32(0)
             for letter in range(4):
-                difference = new * after[0][position, letter] - old * before[0][position, letter]
+                was, now = before.mismatches[position, letter], after.mismatches[position, letter]
+                difference = new * now - old * was
                 change = max(change, abs(difference))
             most += change
     return most
 
 
 @inline
-def _score_lanes(measure: Any, model: Any, start: int) -> Any:
+def _score_lanes(measure: Measure, model: Model, start: int) -> Any:
     text, rarity, _, k, w = measure
     mismatches, weights, _ = model
     score = weight = splat(0)
@@ -153,15 +176,15 @@ def _score_lanes(measure: Any, model: Any, start: int) -> Any:
 
 
 @inline
-def score_windows(measure: Any, model: Any, first: int, stop: int, scores: Any) -> None:
-    """Fill ``scores[first:stop]`` (eq. 1 or 5), and a few beyond. NaN where no window starts."""
+def score_windows(measure: Measure, model: Model, first: int, stop: int, scores: Any) -> None:
+    """Fill ``scores[first:stop]`` (eq. 1 or 5) in whole vectors. NaN where no window starts."""
     for start in range(first, stop, LANES):
         store(scores, start, _score_lanes(measure, model, start))
 
 
 @subroutine(allocates=False)
-def score_window(measure: Any, model: Any, start: int) -> float:
-    """One window's score, to the last bit as `score_windows` has it."""
+def score_window(measure: Measure, model: Model, start: int) -> float:
+    """One window's score, rounded exactly as in `score_windows`, so that the two compare."""
     return smallest(where(lane_numbers() == 0, _score_lanes(measure, model, start), np.inf))
 
 

@@ -50,7 +50,7 @@ class Reconstruction(MapFinder):
         motifs = []
         for node in self._ranked_nodes(merits):
             if complexity(kmers.matrix(self.members(node))) >= self.min_complexity:
-                apart = self._limit_scope(kmers.measure(), self.members(node), 0, len(kmers))
+                apart = self._limit_scope(self._measure(), self.members(node), 0, len(kmers))
                 if len(apart) >= FEWEST_SITES:
                     motifs.append((node, apart, merits[node]))
             if len(motifs) == self.top:

@@ -1,12 +1,13 @@
 """From a node's k-mers to a motif's sites: the neighbour merge, and Algorithms 1 and 2."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from somcore.jit import kernel, subroutine
 from somcore.motifs.elicitation.miscore import (
-    MEASURE,
+    Measure,
+    Tally,
     count,
     drift,
     fit_model,
@@ -17,7 +18,7 @@ from somcore.motifs.elicitation.miscore import (
     score_window,
 )
 from somcore.motifs.elicitation.scope import (
-    GEOMETRY,
+    Geometry,
     best_free,
     best_window,
     cover,
@@ -32,27 +33,25 @@ from somcore.motifs.elicitation.scope import (
 
 FEWEST_SITES = 2  # A lone site matches its own matrix perfectly, and is no motif.
 
-_COMMON = f"{MEASURE}, {GEOMETRY}, i4[::1]"
 
-
-@kernel(f"i4[::1]({_COMMON}, i4[::1])")
-def merge_neighbours(measure: Any, geometry: Any, sites: Any, neighbours: Any) -> Any:
+@kernel("i4[::1](Measure, Geometry, i4[::1], i4[::1])")
+def merge_neighbours(measure: Measure, geometry: Geometry, sites: Any, neighbours: Any) -> Any:
     """Add sites from the k-mers of neighbouring nodes (section IV-B).
 
     For each of those k-mers that is far from every site, the best window around it becomes a site,
     unless that raises the MMS.
     """
-    k, end = measure[3], geometry[0][-1]
+    k, end = measure.k, geometry.offsets[-1]
     merged, size = np.empty(len(sites) + len(neighbours), np.int32), len(sites)
-    covered, scores = np.zeros(end, np.bool_), np.empty(len(measure[0]), np.float32)
+    covered, scores = np.zeros(end, np.bool_), np.empty(len(measure.text), np.float32)
     for index in range(size):
         merged[index] = sites[index]
-        cover(geometry, sites[index], k, covered)
+        cover(geometry, np.int64(sites[index]), k, covered)
     tally, model = new_tally(measure, sites), new_model(measure)
     mms = fit_model(measure, tally, model)
     for index in range(len(neighbours)):
         look_ahead(measure, neighbours, index)
-        place = forward(geometry, neighbours[index])
+        place = forward(geometry, np.int64(neighbours[index]))
         if covered[place]:
             continue
         span = max(place - k, 0), min(place + k + 1, end - k)
@@ -65,25 +64,26 @@ def merge_neighbours(measure: Any, geometry: Any, sites: Any, neighbours: Any) -
     return merged[:size]
 
 
-@kernel(f"f4[::1]({MEASURE}, i4[::1])")
-def score_sites(measure: Any, sites: Any) -> Any:
+@kernel("f4[::1](Measure, i4[::1])")
+def score_sites(measure: Measure, sites: Any) -> Any:
     """Each site's score against the matrix of them all."""
     model, scores = new_model(measure), np.empty(len(sites), np.float32)
     fit_model(measure, new_tally(measure, sites), model)
     for index in range(len(sites)):
         look_ahead(measure, sites, index)
-        scores[index] = score_window(measure, model, sites[index])
+        scores[index] = score_window(measure, model, np.int64(sites[index]))
     return scores
 
 
-@kernel(f"i4[::1]({_COMMON}, i8, i8)")
-def limit_scope(measure: Any, geometry: Any, sites: Any, fewest: int, most: int) -> Any:
+@kernel("i4[::1](Measure, Geometry, i4[::1], i8, i8)")
+def limit_scope(measure: Measure, geometry: Geometry, sites: Any, fewest: int, most: int) -> Any:
     """Algorithm 1: give each sequence ``fewest`` to ``most`` sites. ``sites`` come best first."""
-    k, model = measure[3], new_model(measure)
+    k, model = measure.k, new_model(measure)
     fit_model(measure, new_tally(measure, sites), model)
-    scope, scores = new_scope(geometry, k), np.empty(len(measure[0]), np.float32)
-    covered, filled = np.zeros(geometry[0][-1], np.bool_), scope[2]
-    for site in sites:
+    scope, scores = new_scope(geometry, k), np.empty(len(measure.text), np.float32)
+    covered, filled = np.zeros(geometry.offsets[-1], np.bool_), scope.filled
+    for index in range(len(sites)):
+        site = np.int64(sites[index])
         sequence = sequence_of(geometry, site)
         if filled[sequence] < most and not covered[forward(geometry, site)]:
             hold(scope, sequence, site)
@@ -94,17 +94,26 @@ def limit_scope(measure: Any, geometry: Any, sites: Any, fewest: int, most: int)
             if best < 0:
                 break
             hold(scope, sequence, best)
-    return scope[0][: pack(scope)]
+    return scope.slots[: pack(scope)]
 
 
-# Algorithm 2 asks for the best free window and the worst site after every change, which would be
-# quadratic. But one site moves the model little. So a *queue* keeps each sequence's last answer,
-# plus the drift up to then: less the drift up to now, that bounds today's answer from below. Only
-# a sequence whose bound is the least is looked at again. It is (keys, sites, ages, tournament).
+class Queue(NamedTuple):
+    """Finds the best free window, or the worst site, without looking at every sequence again.
+
+    Algorithm 2 asks for both after every change, which would take quadratic time. But one site
+    moves the model little, and the *drift* adds up how far it can have moved any score. A
+    sequence's key is its last answer plus the drift up to then. Less the drift up to now, that is a
+    lower bound on its present answer, so only the sequence with the least key is looked at again.
+    """
+
+    keys: Any
+    sites: Any  # Each sequence's last answer,
+    ages: Any  # and the number of the model that it was found for.
+    tournament: Any  # A binary tree, from index 1, of the sequence with the least key below a node.
 
 
 @subroutine()
-def _new_queue(sequences: int) -> Any:
+def _new_queue(sequences: int) -> Queue:
     leaves = 1
     while leaves < sequences:
         leaves *= 2
@@ -114,11 +123,11 @@ def _new_queue(sequences: int) -> Any:
         tournament[leaves + sequence] = sequence
     for match in range(leaves - 1, 0, -1):
         tournament[match] = tournament[2 * match]
-    return keys, np.empty(leaves, np.int64), np.zeros(leaves, np.int64), tournament
+    return Queue(keys, np.empty(leaves, np.int64), np.zeros(leaves, np.int64), tournament)
 
 
 @subroutine(allocates=False)
-def _requeue(queue: Any, sequence: int, key: float, site: int, age: int) -> None:
+def _requeue(queue: Queue, sequence: int, key: float, site: int, age: int) -> None:
     keys, sites, ages, tournament = queue
     keys[sequence], sites[sequence], ages[sequence] = key, site, age
     match = (len(keys) + sequence) // 2
@@ -129,35 +138,34 @@ def _requeue(queue: Any, sequence: int, key: float, site: int, age: int) -> None
 
 
 @subroutine(allocates=False)
-def _is_stale(queue: Any, age: int) -> bool:
+def _is_stale(queue: Queue, age: int) -> bool:
     """Whether the answer at the front of the queue was found for an older model."""
-    _, _, ages, tournament = queue
-    return ages[tournament[1]] != age
+    return queue.ages[queue.tournament[1]] != age
 
 
 @subroutine(allocates=False)
-def _front(queue: Any) -> tuple[int, int]:
+def _front(queue: Queue) -> tuple[int, int]:
     """The sequence with the least key, and its site."""
-    _, sites, _, tournament = queue
-    return tournament[1], sites[tournament[1]]
+    return queue.tournament[1], queue.sites[queue.tournament[1]]
 
 
 @subroutine(allocates=False)
-def _exchange(measure: Any, tally: Any, entering: int, leaving: int) -> None:
+def _exchange(measure: Measure, tally: Tally, entering: int, leaving: int) -> None:
     if entering >= 0:
         count(measure, tally, entering, 1.0)
     if leaving >= 0:
         count(measure, tally, leaving, -1.0)
 
 
-@kernel(f"Tuple((i4[::1], f8))({_COMMON}, i8, i8)")
-def refine(measure: Any, geometry: Any, sites: Any, fewest: int, most: int) -> Any:
+@kernel("Tuple((i4[::1], f8))(Measure, Geometry, i4[::1], i8, i8)")
+def refine(measure: Measure, geometry: Geometry, sites: Any, fewest: int, most: int) -> Any:
     """Algorithm 2, on the output of Algorithm 1. Returns the sites and their localized MMS."""
     _, _, composition, k, w = measure
-    scope, scores = new_scope(geometry, k), np.empty(len(measure[0]), np.float32)
-    for site in sites:
+    scope, scores = new_scope(geometry, k), np.empty(len(measure.text), np.float32)
+    for index in range(len(sites)):
+        site = np.int64(sites[index])
         hold(scope, sequence_of(geometry, site), site)
-    filled, size = scope[2], len(sites)
+    filled, size = scope.filled, len(sites)
     tally, model, trial = new_tally(measure, sites), new_model(measure), new_model(measure)
     score = fit_model(measure, tally, model)
     free, held = _new_queue(len(filled)), _new_queue(len(filled))
@@ -166,9 +174,9 @@ def refine(measure: Any, geometry: Any, sites: Any, fewest: int, most: int) -> A
 
     while score < before:
         before = score
-        for task in range(2):
+        for adding in (True, False):
             entering = leaving = -1
-            if task == 0:  # Acquire the best free window, in place of a full sequence's worst site.
+            if adding:  # Add the best free window, in place of a full sequence's worst site.
                 while _is_stale(free, age):
                     sequence, _ = _front(free)
                     best, site = best_free(measure, geometry, model, scope, sequence, scores)
@@ -178,7 +186,7 @@ def refine(measure: Any, geometry: Any, sites: Any, fewest: int, most: int) -> A
                     worst, leaving = worst_held(measure, model, scope, sequence)
                     if worst <= score_window(measure, model, entering):
                         continue
-            else:  # Eliminate the worst site, if its sequence can spare it.
+            else:  # Remove the worst site, if its sequence can spare it.
                 while _is_stale(held, age):
                     sequence, _ = _front(held)
                     worst, site = worst_held(measure, model, scope, sequence)
@@ -204,4 +212,4 @@ def refine(measure: Any, geometry: Any, sites: Any, fewest: int, most: int) -> A
             score, model, trial, age = new_score, trial, model, age + 1
             _requeue(free, sequence, -np.inf, -1, 0)
             _requeue(held, sequence, -np.inf, -1, 0)
-    return scope[0][: pack(scope)], score
+    return scope.slots[: pack(scope)], score

@@ -3,14 +3,15 @@
 `somcore.motifs.kmer_map.chunks` describes the arrays.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from somcore.jit import kernel
 from somcore.motifs.kmer_map.chunks import (
-    LAYOUT,
+    Layout,
+    add_to_words,
+    plus_words,
     sum_head,
     table_rows,
     tabulate,
@@ -23,7 +24,6 @@ from somcore.simd import (
     add_to,
     aligned,
     aligned_zeros,
-    constant,
     exp2,
     inline,
     lane_numbers,
@@ -41,8 +41,42 @@ from somcore.simd import (
 NEGLIGIBLE = 1e-15
 # Added to every distance, so that a k-mer which equals a node divides nothing by 0.
 TOUCHING = 1e-20
-# A sum of u lies between 1 and the number of nodes. Its power is tabulated at 256 points an octave.
+# A k-mer's weights are divided by a power of their sum, which lies between 1 and the number of
+# nodes, so below 2^14. That power is tabulated at 256 points an octave.
 _OCTAVES, _POINTS = 14, 256
+_PAPERS_EXPONENT = 80  # 2 / (m - 1) at the paper's fuzziness m.
+
+
+class Buffers(NamedTuple):
+    """What the steps of a fuzzy pass work on. All but the first two are rows of ``stride``."""
+
+    rows: Any  # As in a `Layout`.
+    stride: int
+    head_costs: Any
+    word_costs: Any
+    distances: Any  # Of the k-mer that was measured last.
+    weights: Any  # Of the three k-mers that wait to be counted, before they are normalised.
+    head_counts: Any
+    word_counts: Any
+
+
+class Step(NamedTuple):
+    """The three k-mers that one step of a fuzzy pass works on."""
+
+    measured: int  # The k-mer whose distances it finds.
+    least: Any  # Of the k-mer that it weighs: the least distance, as a vector,
+    limit: Any  # and the distance from which a node's weight is `NEGLIGIBLE`.
+    counted: int  # The k-mer whose weights it adds to the counts,
+    slot: int  # where those are in `Buffers.weights`,
+    share: Any  # and what they are multiplied by, as a vector.
+
+
+class Sums(NamedTuple):
+    """A k-mer's sums over the nodes, as vectors whose lanes are yet to be added up."""
+
+    norm: Any  # Of u.
+    spread: Any  # Of u^m x distance, for the objective.
+    purity: Any  # Of u^2, for the partition coefficient.
 
 
 @inline
@@ -66,151 +100,159 @@ def _tabulate_power(exponent: float, table: Any) -> None:
 
 @inline
 def _look_up_power(x: float, table: Any) -> Any:
-    """A float's high bits are its octave and point, and the rest interpolate, to about 4e-6."""
+    """To about 4e-6. A float's high bits give its place in the table, and the rest interpolate."""
     bits = np.float32(x).view(np.int32) - (127 << 23)
     at, fraction = np.uint32(bits >> 15), np.float32(bits & 32767) * np.float32(2**-15)
     return table[at] + (table[at + 1] - table[at]) * fraction
 
 
-@unrolled
-def _fuzzy_step(fixed: int) -> Callable[..., Any]:
-    def step(arrays: Any, ahead: int, behind: int, slot: int, factors: Any) -> Any:
-        """Measure k-mer ``ahead``, weigh the one measured last, and add up k-mer ``behind``.
+@inline
+def _step(chunks: int, exponent: Any, monitored: bool, buffers: Buffers, step: Step) -> Any:
+    """Measure one k-mer, weigh the one before it, and count an earlier one.
 
-        Measuring and adding wait on the cache, and weighing on the multipliers, so each hides the
-        other. The new weights take the place of those of ``behind``, at ``slot``. Returns the
-        least new distance, and lane by lane the sums of u, u^m x distance and u^2.
-        """
-        rows, stride, head, tables, distances, weights, head_sum, sums = arrays
-        least, limit, share, exponent = factors
-        chunks = fixed or rows.shape[1]
-        nearest = splat(np.inf)
-        members = spread = purity = splat(0)
-        for node in range(0, stride, LANES):
-            distance, next_distance = load(distances, node), load(head, node)
-            for chunk in range(chunks):
-                row = constant(rows, ahead * chunks + chunk) * stride
-                next_distance += load(tables, row + node)
-            store(distances, node, next_distance)
-            nearest = minimum(next_distance, nearest)
-            ratio = where(distance < limit, least / distance, 0)
+    Measuring and counting wait for the cache, and weighing for the multipliers, so they overlap.
+    Returns the measured k-mer's least distance, and the weighed one's `Sums`.
+    """
+    rows, stride, head_costs, word_costs, distances, weights, head_counts, word_counts = buffers
+    measured, least, limit, counted, slot, share = step
+    nearest = splat(np.inf)
+    norm = spread = purity = splat(0)
+    for node in range(0, stride, LANES):
+        distance, next_distance = load(distances, node), load(head_costs, node)
+        next_distance = plus_words(next_distance, chunks, rows, measured, stride, node, word_costs)
+        store(distances, node, next_distance)
+        nearest = minimum(next_distance, nearest)
+        ratio = where(distance < limit, least / distance, 0)
 
-            weight = load(weights, slot + node) * share
-            add_to(head_sum, node, weight)
-            for chunk in range(chunks):
-                add_to(sums, constant(rows, behind * chunks + chunk) * stride + node, weight)
+        weight = load(weights, slot + node) * share
+        add_to(head_counts, node, weight)
+        add_to_words(weight, chunks, rows, counted, stride, node, word_counts)
 
-            u = _to_the_80th(ratio) if fixed or exponent == 80 else _power(ratio, exponent)
-            weight = u * (ratio * ratio)
-            store(weights, slot + node, weight)
-            members += u
+        u = _to_the_80th(ratio) if exponent == _PAPERS_EXPONENT else _power(ratio, exponent)
+        weight = u * (ratio * ratio)
+        store(weights, slot + node, weight)
+        norm += u
+        if monitored:
             spread += weight * distance
             purity += u * u
-        return smallest(nearest), (members, spread, purity)
-
-    return step
+    return smallest(nearest), Sums(norm, spread, purity)
 
 
-@kernel(f"Tuple((f4[:, ::1], f8, f8))(f4[:, ::1], {LAYOUT}, f4[::1], f4[::1], f8)")
-def fuzzy_pass(costs: Any, layout: Any, copies: Any, rarity: Any, fuzziness: float) -> Any:
-    """Letter counts weighted by membership^m (eq. 14, 20), and the sums of eq. 21 and 22.
+_unrolled_step = unrolled(_step)
+
+
+@kernel("Tuple((f4[::1], f8, f8))(f4[:, ::1], Layout, f4[::1], f4[::1], f8, b1)")
+def fuzzy_pass(
+    costs: Any, layout: Layout, copies: Any, rarity: Any, fuzziness: float, monitored: bool
+) -> Any:
+    """Letter counts weighted by membership^m (eq. 14, 20), flat, and the sums of eq. 21 and 22.
 
     With u = (least distance / distance)^(2 / (m - 1)), a membership is u / sum(u). MISCORE's
-    denominator cancels, and u^m is u times the squared ratio.
+    denominator cancels, and u^m is u times the squared ratio. The two sums take a sixth of the
+    time, and are 0 unless the pass is ``monitored``.
     """
-    cuts, groups, forks, heads, rows = layout
-    stride, last = costs.shape[1], len(rows) - 1
-    exponent = np.float32(2 / (fuzziness - 1))
+    stride, last, chunks = costs.shape[1], len(layout.rows) - 1, layout.rows.shape[1]
+    exponent, papers = np.float32(2 / (fuzziness - 1)), np.float32(_PAPERS_EXPONENT)
     reach = np.float32(min(NEGLIGIBLE ** ((1 - fuzziness) / 2), 1e6))
-    fixed = rows.shape[1] if exponent == 80 else 0  # The paper's exponent has a shortcut.
-    size, head_size = table_rows(cuts) * stride, (cuts[0] + 1) * stride
-    tables, sums, counts = aligned(size), aligned_zeros(size), aligned_zeros(costs.size)
-    head, head_sum = aligned_zeros(head_size), aligned_zeros(head_size)
-    distances, weights = aligned_zeros(stride), aligned_zeros(3 * stride)
-    counts, normalisers = counts.reshape(costs.shape), aligned(_OCTAVES * _POINTS)
+    words, prefixes = table_rows(layout.cuts) * stride, (layout.cuts[0] + 1) * stride
+    buffers = Buffers(
+        rows=layout.rows,
+        stride=stride,
+        head_costs=aligned_zeros(prefixes),
+        word_costs=aligned(words),
+        distances=aligned_zeros(stride),
+        weights=aligned_zeros(3 * stride),
+        head_counts=aligned_zeros(prefixes),
+        word_counts=aligned_zeros(words),
+    )
+    counts, normalisers = aligned_zeros(costs.size), aligned(_OCTAVES * _POINTS)
     for node in range(0, stride, LANES):
-        store(head, head_size - stride + node, splat(TOUCHING))
-    tabulate(costs, cuts, tables)
+        store(buffers.head_costs, prefixes - stride + node, splat(TOUCHING))
+    tabulate(costs, layout.cuts, buffers.word_costs)
     _tabulate_power(-fuzziness, normalisers)
 
-    arrays = rows, stride, head, tables, distances, weights, head_sum, sums
     least = share = next_share = np.float32(0)
     objective = coefficient = 0.0
     spreads = purities = splat(0)
-    weighed = splat(0), splat(0), splat(0)
-    opened = closed = slot = 0
-    # K-mer t is measured in step t, weighed in t + 1, normalised in t + 2 and added up in t + 4,
-    # so that nothing waits for a long chain of results. The steps at either end add a share of 0.
-    for step in range(last + 5):
-        if step == groups[opened] and step <= last:
-            sum_head(costs, heads, forks, opened, head)
+    weighed = Sums(splat(0), splat(0), splat(0))
+    opened = closed = slot = 0  # The groups that have been begun, and finished.
+    # K-mer t is measured in turn t, weighed in t + 1, normalised in t + 2 and counted in t + 4, so
+    # that nothing waits for a long chain of results. The turns at either end count a share of 0.
+    for turn in range(last + 5):
+        if turn == layout.groups[opened] and turn <= last:
+            sum_head(costs, layout, opened, buffers.head_costs)
             opened += 1
-        members, spread, purity = weighed
+        sums = weighed
         slot = 0 if slot == 2 * stride else slot + stride
-        factors = splat(least), splat(least * reach), splat(share), exponent
-        least, weighed = _fuzzy_step(
-            fixed, arrays, min(step, last), max(step - 4, 0), slot, factors
+        step = Step(
+            measured=min(turn, last),
+            least=splat(least),
+            limit=splat(least * reach),
+            counted=max(turn - 4, 0),
+            slot=slot,
+            share=splat(share),
         )
+        # Each call is inlined, and so compiled for its constant arguments.
+        if exponent != papers:
+            least, weighed = _step(chunks, exponent, monitored, buffers, step)
+        elif monitored:
+            least, weighed = _unrolled_step(chunks, papers, True, buffers, step)
+        else:
+            least, weighed = _unrolled_step(chunks, papers, False, buffers, step)
         share, next_share = next_share, np.float32(0)
-        if 0 <= step - 2 <= last:
-            norm = total(members)
-            next_share = copies[step - 2] * _look_up_power(norm, normalisers)
-            spreads += spread * (next_share * rarity[step - 2])
-            purities += purity * (copies[step - 2] / (norm * norm))
-        if step - 4 == groups[closed + 1] - 1:
-            unfold_head(head_sum, heads, forks, closed, counts)
+        if 2 <= turn <= last + 2:
+            kmer, norm = turn - 2, total(sums.norm)
+            next_share = copies[kmer] * _look_up_power(norm, normalisers)
+            if monitored:
+                spreads += sums.spread * (next_share * rarity[kmer])
+                purities += sums.purity * (copies[kmer] / (norm * norm))
+        if turn - 4 == layout.groups[closed + 1] - 1:
+            unfold_head(buffers.head_counts, layout, closed, counts, stride)
             closed += 1
             objective += total(spreads)
             coefficient += total(purities)
             spreads = purities = splat(0)
-    unfold(sums, cuts, counts)
+    unfold(buffers.word_counts, layout.cuts, counts, stride)
     return counts, objective, coefficient
 
 
 @unrolled
-def _nearest_node(fixed: int) -> Callable[..., Any]:
-    def search(rows: Any, kmer: int, stride: int, head: Any, tables: Any) -> Any:
-        chunks = fixed or rows.shape[1]
-        nearest = splat(np.inf)
-        nodes = winners = lane_numbers()
-        for node in range(0, stride, LANES):
-            distance = load(head, node)
-            for chunk in range(chunks):
-                row = constant(rows, kmer * chunks + chunk) * stride
-                distance += load(tables, row + node)
-            winners = where(distance < nearest, nodes, winners)
-            nearest = minimum(distance, nearest)
-            nodes += LANES
-        return smallest(where(nearest == smallest(nearest), winners, np.inf))
-
-    return search
+@inline
+def _nearest_node(chunks: int, rows: Any, kmer: int, stride: int, head: Any, words: Any) -> Any:
+    nearest = splat(np.inf)
+    nodes = winners = lane_numbers()
+    for node in range(0, stride, LANES):
+        distance = plus_words(load(head, node), chunks, rows, kmer, stride, node, words)
+        winners = where(distance < nearest, nodes, winners)
+        nearest = minimum(distance, nearest)
+        nodes += LANES
+    return smallest(where(nearest == smallest(nearest), winners, np.inf))
 
 
-@kernel(f"u2[::1](f4[:, ::1], {LAYOUT})")
-def find_winners(costs: Any, layout: Any) -> Any:
-    """Each k-mer's nearest node (eq. 10): the first, if several tie."""
-    cuts, groups, forks, heads, rows = layout
-    stride, winners = costs.shape[1], np.empty(len(rows), np.uint16)
-    tables, head = aligned(table_rows(cuts) * stride), aligned_zeros((cuts[0] + 1) * stride)
-    tabulate(costs, cuts, tables)
-    for group in range(len(heads)):
-        sum_head(costs, heads, forks, group, head)
-        for kmer in range(groups[group], groups[group + 1]):
-            winners[kmer] = _nearest_node(rows.shape[1], rows, kmer, stride, head, tables)
-    return winners
+@kernel("void(f4[:, ::1], Layout, u2[::1])")
+def find_winners(costs: Any, layout: Layout, winners: Any) -> None:
+    """Write each k-mer's nearest node (eq. 10) to ``winners``: the first, if several tie."""
+    rows, stride = layout.rows, costs.shape[1]
+    head_costs = aligned_zeros((layout.cuts[0] + 1) * stride)
+    word_costs = aligned(table_rows(layout.cuts) * stride)
+    tabulate(costs, layout.cuts, word_costs)
+    for group in range(len(layout.heads)):
+        sum_head(costs, layout, group, head_costs)
+        for kmer in range(layout.groups[group], layout.groups[group + 1]):
+            winners[kmer] = _nearest_node(rows.shape[1], rows, kmer, stride, head_costs, word_costs)
 
 
-@kernel(f"f4[:, ::1](i8, {LAYOUT}, u2[::1], f4[::1])")
-def count_letters(stride: int, layout: Any, winners: Any, copies: Any) -> Any:
-    """Letter counts when each k-mer belongs to its winner alone (eq. 13)."""
-    cuts, groups, forks, heads, rows = layout
-    sums, head_sum = aligned_zeros(table_rows(cuts) * stride), aligned_zeros((cuts[0] + 1) * stride)
-    counts = aligned_zeros(4 * cuts[-1] * stride).reshape((4 * cuts[-1], stride))
-    for group in range(len(heads)):
-        for kmer in range(groups[group], groups[group + 1]):
-            head_sum[winners[kmer]] += copies[kmer]
-            for chunk in range(rows.shape[1]):
-                sums[rows[kmer, chunk] * stride + winners[kmer]] += copies[kmer]
-        unfold_head(head_sum, heads, forks, group, counts)
-    unfold(sums, cuts, counts)
+@kernel("f4[::1](i8, Layout, u2[::1], f4[::1])")
+def count_letters(stride: int, layout: Layout, winners: Any, copies: Any) -> Any:
+    """Letter counts, flat, when each k-mer belongs to its winner alone (eq. 13)."""
+    head_counts = aligned_zeros((layout.cuts[0] + 1) * stride)
+    word_counts = aligned_zeros(table_rows(layout.cuts) * stride)
+    counts = aligned_zeros(4 * layout.cuts[-1] * stride)
+    for group in range(len(layout.heads)):
+        for kmer in range(layout.groups[group], layout.groups[group + 1]):
+            head_counts[winners[kmer]] += copies[kmer]
+            for chunk in range(layout.rows.shape[1]):
+                word_counts[layout.rows[kmer, chunk] * stride + winners[kmer]] += copies[kmer]
+        unfold_head(head_counts, layout, group, counts, stride)
+    unfold(word_counts, layout.cuts, counts, stride)
     return counts

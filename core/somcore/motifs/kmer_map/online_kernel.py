@@ -6,7 +6,7 @@ the two fits is its share of the node's score, and of the node's update.
 Matrices are (4 k, padded nodes), and chains (16, padded nodes), a row for each pair of letters.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,16 @@ from somcore.simd import (
 )
 
 FAINTEST = 0.01  # A node that the neighbourhood gives less than this does not move.
+_TINY = 1e-30  # Keeps sums above 0, and counts from becoming subnormal numbers, which are slow.
+_MOST_SHRINKAGE = 20  # Scales are reset before they fall below about exp(-20).
+
+
+class Models(NamedTuple):
+    """The nodes during a pass. A matrix is its counts times a scale, so that learning is cheap."""
+
+    counts: Any  # (4 k, padded nodes), flat.
+    scales: Any  # (padded nodes,)
+    chains: Any  # (16, padded nodes), flat.
 
 
 @inline
@@ -49,7 +59,7 @@ def _describe(text: Any, start: int, stride: int, word: Any, pairs: Any) -> None
 
 
 @inline
-def _compete(word: Any, models: Any, nodes: int, shares: Any) -> int:
+def _compete(word: Any, models: Models, nodes: int, shares: Any) -> int:
     """The best node for a k-mer. Each node's matrix's share of its fit is left in ``shares``."""
     counts, scales, chains = models
     stride, k = len(scales), len(word) // 2
@@ -61,7 +71,7 @@ def _compete(word: Any, models: Any, nodes: int, shares: Any) -> int:
             by_chain += load(chains, word[2 * position + 1] + node)
         by_matrix *= load(scales, node) * (1 / k)
         by_chain *= 1 / (k - 1)
-        share = by_matrix / (by_matrix + by_chain + 1e-30)
+        share = by_matrix / (by_matrix + by_chain + _TINY)
         store(shares, node, share)
         numbers = lane_numbers() + node
         cost = where(numbers < nodes, share * (by_chain - by_matrix) - by_chain, np.inf)
@@ -71,8 +81,8 @@ def _compete(word: Any, models: Any, nodes: int, shares: Any) -> int:
 
 
 @inline
-def _learn(word: Any, pairs: Any, models: Any, node: int, rate: Any, share: Any) -> None:
-    """Move a vector of nodes. A matrix is its counts times a scale, so only k counts change."""
+def _learn(word: Any, pairs: Any, models: Models, node: int, rate: Any, share: Any) -> None:
+    """Move a vector of nodes towards a k-mer. Of a matrix, only its scale and k counts change."""
     counts, scales, chains = models
     stride = len(scales)
     scale = load(scales, node) * (splat(1) - rate * share)
@@ -90,10 +100,10 @@ def _learn(word: Any, pairs: Any, models: Any, node: int, rate: Any, share: Any)
 
 @inline
 def _rescale(source: Any, scales: Any, target: Any) -> None:
-    """Multiply the scales into the counts, lest they shrink out of range."""
+    """Multiply the counts by the scales and reset those to 1, before they underflow."""
     for node in range(0, len(scales), LANES):
         for at in range(node, source.size, len(scales)):
-            store(target, at, load(source, at) * load(scales, node) + 1e-30)
+            store(target, at, load(source, at) * load(scales, node) + _TINY)
         store(scales, node, splat(1))
 
 
@@ -107,12 +117,16 @@ def present(
     """
     rows, columns = shape
     k, stride = len(matrices) // 4, matrices.shape[1]
-    counts, scales, own_chains = aligned(matrices.size), aligned_zeros(stride), aligned(chains.size)
+    counts, scales, pair_chances = (
+        aligned(matrices.size),
+        aligned_zeros(stride),
+        aligned(chains.size),
+    )
     for node in range(0, stride, LANES):
         store(scales, node, splat(1))
     _rescale(matrices, scales, counts)
-    _rescale(chains, scales, own_chains)
-    models = counts, scales, own_chains
+    _rescale(chains, scales, pair_chances)
+    models = Models(counts, scales, pair_chances)
 
     # The rates around a winner in each column, for every row that it reaches, as in the map.
     reach = min(len(bell), rows) - 1
@@ -126,7 +140,7 @@ def present(
 
     word, pairs = np.empty(2 * k, np.int64), aligned(2 * LANES)
     shares, winners = aligned(stride), np.empty(len(starts), np.uint16)
-    period = due = int(20 / max(rate, 1e-9))
+    period = due = int(_MOST_SHRINKAGE / max(rate, 1e-9))
     for index, start in enumerate(starts):
         _describe(text, start, stride, word, pairs)
         winners[index] = winner = _compete(word, models, rows * columns, shares)
@@ -144,5 +158,5 @@ def present(
             _rescale(counts[: matrices.size], scales, counts)
     if len(bell):
         _rescale(counts[: matrices.size], scales, matrices)
-        _rescale(own_chains[: chains.size], scales, chains)
+        _rescale(pair_chances[: chains.size], scales, chains)
     return winners

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.motifs.kmer_map.chunks import choose_cuts, lay_out, padded
+from somcore.motifs.kmer_map.chunks import Layout, choose_cuts, lay_out, padded
 from somcore.motifs.kmer_map.epoch_kernels import count_letters, find_winners, fuzzy_pass
 from somcore.motifs.kmers import Kmers
 from somcore.threads import Mapper
@@ -21,7 +21,7 @@ SHARD = 1 << 16
 
 
 class Attraction(NamedTuple):
-    """What a pass finds: letter counts, and eq. 21 and 22, which tell when to stop."""
+    """What a fuzzy pass finds: letter counts and, if monitored, the figures of eq. 21 and 22."""
 
     counts: Floats
     objective: float
@@ -33,14 +33,14 @@ def shards_for(kmers: Kmers) -> int:
 
 
 class Passes:
-    """The distinct k-mers, cut up once for a map of some size."""
+    """Passes over the distinct k-mers, which are laid out once for a map of some size."""
 
     def __init__(self, kmers: Kmers, nodes: int, mapper: Mapper = map) -> None:
         self._windows, self._stride, self._map = len(kmers), padded(nodes), mapper
         self.copies = kmers.copies.astype(np.float32)
         self.rarity = kmers.rarity.take(kmers.distinct)
         count, shards = len(kmers.distinct), shards_for(kmers)
-        cuts = np.array(choose_cuts(kmers.k, count, shards, self._stride), np.int64)
+        cuts = choose_cuts(kmers.k, count, shards, self._stride)
         bounds = [count * shard // shards for shard in range(shards + 1)]
         self._parts = [slice(*ends) for ends in pairwise(bounds)]
         self._layouts = list(
@@ -50,24 +50,32 @@ class Passes:
             )
         )
 
-    def fuzzy(self, costs: Floats, fuzziness: float, weights: Floats) -> Attraction:
+    def fuzzy(
+        self, costs: Floats, fuzziness: float, weights: Floats, *, monitored: bool = False
+    ) -> Attraction:
         """Share each distinct k-mer's weight among the nodes, by its memberships."""
 
-        def run(layout: Any, part: slice) -> Any:
-            return fuzzy_pass(costs, layout, weights[part], self.rarity[part], fuzziness)
+        def run(layout: Layout, part: slice) -> Any:
+            return fuzzy_pass(costs, layout, weights[part], self.rarity[part], fuzziness, monitored)
 
         shards = self._map(run, self._layouts, self._parts)
         counts, objective, coefficient = reduce(lambda a, b: tuple(map(add, a, b)), shards)
-        return Attraction(counts, objective, coefficient / self._windows)
+        return Attraction(counts.reshape(costs.shape), objective, coefficient / self._windows)
 
     def winners(self, costs: Floats) -> Winners:
         """Each distinct k-mer's nearest node."""
-        return np.concatenate([*self._map(lambda each: find_winners(costs, each), self._layouts)])
+        winners = np.empty(len(self.copies), np.uint16)
+
+        def run(layout: Layout, part: slice) -> None:
+            find_winners(costs, layout, winners[part])
+
+        list(self._map(run, self._layouts, self._parts))
+        return winners
 
     def crisp(self, winners: Winners, weights: Floats) -> Floats:
         """Letter counts when each distinct k-mer's weight goes to its winner."""
 
-        def run(layout: Any, part: slice) -> Any:
+        def run(layout: Layout, part: slice) -> Any:
             return count_letters(self._stride, layout, winners[part], weights[part])
 
-        return reduce(add, self._map(run, self._layouts, self._parts))
+        return reduce(add, self._map(run, self._layouts, self._parts)).reshape(-1, self._stride)

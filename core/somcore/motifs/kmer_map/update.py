@@ -1,11 +1,12 @@
 """The end of a batch epoch: spread each node's counts over the lattice, and make them its matrix.
 
-Arrays are (4 k, padded nodes), as in `somcore.motifs.kmer_map.epoch_kernels`.
+Arrays are (4 k, padded nodes), as in `somcore.motifs.kmer_map.chunks`.
 """
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from somcore.jit import kernel
 from somcore.simd import LANES, aligned, inline, load, splat, store, where
@@ -61,7 +62,7 @@ def update(counts: Any, rows: int, columns: int, sigma: float, matrices: Any) ->
         row, column = aligned(stride), aligned(stride)
         for node in range(stride):
             row[node], column[node] = node // columns, node % columns
-        _blur(spread, half, counts.shape, column, columns, 1, bell)
+        _blur(spread, half, counts.shape, column, columns, np.int64(1), bell)
         _blur(half, spread, counts.shape, row, rows, columns, bell)
 
     for position in range(0, counts.size, 4 * stride):
@@ -75,14 +76,9 @@ def update(counts: Any, rows: int, columns: int, sigma: float, matrices: Any) ->
                 store(matrices, at + letter * stride, where(weight > NO_WEIGHT, new, old))
 
 
-@kernel("f4[:, ::1](f4[:, ::1], i8)")
-def mismatch_costs(matrices: Any, nodes: int) -> Any:
+def mismatch_costs(matrices: NDArray[np.float32], nodes: int) -> NDArray[np.float32]:
     """What each letter adds to the distance of eq. 3."""
-    letters, stride = matrices.shape
-    costs = aligned(matrices.size)[: matrices.size].reshape(matrices.shape)
-    for letter in range(letters):
-        for at in range(letter * stride, (letter + 1) * stride, LANES):
-            store(costs, at, (splat(1) - load(matrices, at)) * (4 / letters))
-        for node in range(nodes, stride):
-            costs[letter, node] = FAR
+    costs = 1 - matrices
+    costs *= 4 / len(matrices)
+    costs[:, nodes:] = FAR
     return costs

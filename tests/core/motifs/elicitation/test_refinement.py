@@ -46,18 +46,18 @@ def test_miscore_and_localized_miscore(case):
     members = trained.members(trained.hits_.argmax())
     motif = sites(trained, members)
     for window, score in ((None, reference.plain), (trained.window, reference.localized)):
-        actual = score_sites(trained.kmers_.measure(window), members)
+        actual = score_sites(trained._measure(window), members)
         np.testing.assert_allclose(actual, score(motif, motif), atol=1e-6)
 
 
 def test_neighbour_merge(case):
     trained, reference = case
-    kmers, gains = trained.kmers_, []
+    gains = []
 
     def check(node, members):
         around = np.concatenate([trained.members(n) for n in trained.lattice_.neighbours(node)])
         expected = reference.merge(sites(trained, members), sites(trained, around))
-        merged = merge_neighbours(kmers.measure(), kmers.geometry, members, around)
+        merged = merge_neighbours(trained._measure(), trained._geometry, members, around)
         assert sites(trained, merged) == expected
         gains.append(len(merged) - len(members))
 
@@ -68,13 +68,13 @@ def test_neighbour_merge(case):
 @pytest.mark.parametrize("scope", [(1, 3), (0, 2), (1, 1), (2, 9)], ids=str)
 def test_algorithms_1_and_2(case, scope):
     trained, reference = case
-    measure = trained.kmers_.measure(trained.window)
+    measure = trained._measure(trained.window)
 
     def check(node, members):
         limited = trained._limit_scope(measure, members, *scope)
         expected = reference.algorithm_1(sites(trained, members), *scope)
         assert sorted(sites(trained, limited)) == sorted(expected)
-        refined, score = refine(measure, trained.kmers_.geometry, limited, *scope)
+        refined, score = refine(measure, trained._geometry, limited, *scope)
         expected, expected_score = reference.algorithm_2(expected, *scope)
         assert sorted(sites(trained, refined)) == sorted(expected)
         assert score == pytest.approx(expected_score, abs=1e-6)

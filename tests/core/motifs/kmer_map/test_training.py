@@ -66,13 +66,16 @@ def test_every_way_of_cutting_gives_the_same_pass(head, chunks):
     copies, rarity = kmers.copies.astype(np.float32), kmers.rarity[kmers.distinct]
     scores = reference.miscores(encoded(k), matrices[:nodes], MODEL)
 
-    counts, objective, coefficient = fuzzy_pass(costs, layout, copies, rarity, m)
+    counts, objective, coefficient = fuzzy_pass(costs, layout, copies, rarity, m, True)
+    np.testing.assert_array_equal(fuzzy_pass(costs, layout, copies, rarity, m, False)[0], counts)
+    counts = counts.reshape(costs.shape)
     expected = encoded(k).reshape(-1, 4 * k).T @ reference.memberships(scores, m) ** m
     np.testing.assert_allclose(counts[:, :nodes], expected, rtol=1e-4, atol=1e-6)
     figures = reference.stopping_figures(encoded(k), matrices[:nodes], MODEL, m)
     np.testing.assert_allclose((objective, coefficient / len(kmers)), figures, rtol=1e-5)
 
-    counts = count_letters(padded(nodes), layout, find_winners(costs, layout), copies)
+    find_winners(costs, layout, winners := np.empty(len(copies), np.uint16))
+    counts = count_letters(padded(nodes), layout, winners, copies).reshape(costs.shape)
     expected = encoded(k).reshape(-1, 4 * k).T @ reference.memberships(scores, None)
     np.testing.assert_array_equal(counts[:, :nodes], expected)
 
