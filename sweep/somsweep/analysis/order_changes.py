@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from somsweep import contenders
 from somsweep.analysis.cells import centre_k
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.robustness import Robustness, by_seed, setting_axes
-from somsweep.analysis.runs import Runs, free_name
+from somsweep.analysis.runs import Runs, free_name, mean_of_known
 
 _MOST_TESTS = 50  # Of one method's labels, those with the largest reversals.
 _ROUNDING = 1e-9
@@ -47,40 +46,43 @@ def order_changes(question: Robustness) -> Iterator[OrderChange]:
             yield from _of_means(question, axis, along)
 
 
-def _spreads(question: Robustness, runs: Runs, also: list[str]) -> xr.DataArray:
-    """Each method's standard deviation, averaged over the rows in which all methods have one."""
-    means = runs.mean([*question.rows, question.over, *also])["value"]
-    means = means.isel(algorithm=runs.takes(question.over).values)
-    counts = means.count(question.over)
-    squares = ((means - means.mean(question.over)) ** 2).sum(question.over)
-    spreads = np.sqrt(squares / (counts.where(counts > 1) - 1))
-    spreads = spreads.where(spreads.notnull().all("algorithm"))
-    return spreads.mean([axis for axis in question.rows if axis != "algorithm"])
+def _spreads(question: Robustness, runs: Runs, also: list[str]) -> np.ndarray:
+    """(*also, methods): the standard deviation, averaged over the rows in which all have one."""
+    others = [axis for axis in question.rows if axis != "algorithm"]
+    dims = [*others, *also, "algorithm", question.over]
+    means = runs.mean_arrays(dims).in_order(dims)[..., runs.takes(question.over).values, :]
+    counts = np.isfinite(means).sum(axis=-1)
+    squares = np.nansum((means - mean_of_known(means, -1)) ** 2, axis=-1)
+    spreads = np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
+    spreads[np.isnan(spreads).any(axis=-1)] = np.nan
+    return mean_of_known(spreads.reshape(-1, *spreads.shape[len(others) :]), 0)[0]
 
 
 def _of_spreads(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
     overall = _spreads(question, question.runs, [])
-    if overall.isnull().any():
+    if np.isnan(overall).any():
         return
-    first = overall.to_series().idxmin()
-    spreads = _spreads(question, runs, [axis]).dropna(axis).transpose(axis, "algorithm").to_pandas()
-    changed = spreads[spreads.min(axis=1) < spreads[first] * (1 - _ROUNDING) - _ROUNDING**2]
-    if len(changed):
-        yield OrderChange(axis, None, first, changed.idxmin(axis=1).to_dict())
+    methods, first = runs.labels["algorithm"][runs.takes(question.over).values], overall.argmin()
+    instead = {
+        label: methods[spreads.argmin()]
+        for label, spreads in zip(
+            runs.labels[axis].tolist(), _spreads(question, runs, [axis]), strict=True
+        )
+        if spreads.min() < spreads[first] * (1 - _ROUNDING) - _ROUNDING**2
+    }
+    if instead:
+        yield OrderChange(axis, None, methods[first], instead)
 
 
 def _of_means(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
     """Changes of the best label that are beyond noise, or all of them if there are no repeats."""
     over, sign = question.over, -1 if question.lower_is_better else 1
-    overall = sign * question.runs.mean(["algorithm", over])["value"]
-    for method, taken in runs.methods.items():
-        means = overall.sel(algorithm=method)
-        if not {over, axis} <= set(taken.dims) or means.isnull().all():
+    overall = sign * question.runs.mean_arrays(["algorithm", over]).in_order(["algorithm", over])
+    for means, (method, taken) in zip(overall, runs.methods.items(), strict=True):
+        if not {over, axis} <= set(taken.dims) or np.isnan(means).all():
             continue
-        first, labels = int(means.argmax(over)), runs.labels[over]
-        values = (
-            sign * by_seed(runs.of_method(method), [axis, over]).transpose(axis, over, ...).values
-        )
+        first, labels = int(np.nanargmax(means)), runs.labels[over]
+        values = sign * by_seed(runs.of_method(method), [axis, over])
         merit = contenders.row_means(values)
         leaders = np.nan_to_num(merit, nan=-np.inf).argmax(axis=1)
         lead = np.nan_to_num(merit[np.arange(len(merit)), leaders] - merit[:, first])

@@ -1,6 +1,6 @@
 """How far a metric moves along an axis, and whether that is more than seeds alone would do."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,12 +12,10 @@ from somcore.errors import InputError
 from somsweep.analysis.cells import Source, checked_axes, repeats_of, select, varying_axes
 from somsweep.analysis.metrics import default_metric, is_lower_better
 from somsweep.analysis.parameters import as_axes, parameters_of, sampled_axes, where_passed
-from somsweep.analysis.runs import Runs, free_name
+from somsweep.analysis.runs import Runs, free_name, mean_of_known
 from somsweep.analysis.spread import CONFIDENCE, Spread, hits_and_misses, spread, unseen_chance
 from somsweep.engine.plan import NEVER_SETTINGS
 from somsweep.engine.selection import Selection
-
-_EACH_SEED = "each seed"  # No axis can have this name.
 
 
 def setting_axes(cube: xr.Dataset) -> list[str]:
@@ -35,36 +33,35 @@ def default_axis(cube: xr.Dataset) -> str:
     return next(iter(sampled_axes(cube).get(axes[0], axes)))
 
 
-def by_seed(runs: Runs, keep: Collection[str]) -> xr.DataArray:
-    """Each repeat's mean over all else, such as its folds. A method without repeats has one."""
-    mean, repeats = runs.mean(keep)["value"], runs.repeats
+def by_seed(runs: Runs, keep: Sequence[str]) -> np.ndarray:
+    """(*keep, repeats): each repeat's mean over all else. A method without repeats has one."""
+    mean, repeats = runs.mean_arrays(keep).in_order(keep)[..., None], runs.repeats
     if repeats in keep or repeats not in runs.labels:
-        return mean.expand_dims({_EACH_SEED: 1}, axis=-1)
-    values = runs.mean([*keep, repeats])["value"].drop_vars(repeats)
+        return mean
+    values = runs.mean_arrays([*keep, repeats]).in_order([*keep, repeats])
     if "algorithm" in keep:
-        values = values.where(runs.takes(repeats) | (values[repeats] == 0))
+        np.moveaxis(values, keep.index("algorithm"), 0)[~runs.takes(repeats).values, ..., 1:] = (
+            np.nan
+        )
     # Where seeds have unequal numbers of runs, this keeps their mean the one that `query` gives.
-    values = values + (mean - values.mean(repeats))
-    return values.rename({repeats: _EACH_SEED}).transpose(..., _EACH_SEED)
+    return values + (mean - mean_of_known(values, -1))
 
 
 def mean_with_interval(runs: Runs, keep: Sequence[str]) -> xr.Dataset:
     """The ``mean`` over all but ``keep``, its counts, and its 95% interval over the repeats."""
-    result, values = runs.mean(keep).rename(value="mean"), by_seed(runs, keep)
-    mean, seeds = result["mean"], values.count(_EACH_SEED)
-    seeds = seeds.where(seeds > 1)
-    error = np.sqrt(((values - mean) ** 2).sum(_EACH_SEED) / (seeds * (seeds - 1)))
-    down = up = stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * error
-    if keep and keep[-1] in values.dims and seeds.notnull().any():
-        unseen = xr.apply_ufunc(
-            unseen_reach,
-            values,
-            input_core_dims=[[keep[-1], _EACH_SEED]],
-            output_core_dims=[[keep[-1]]],
-            vectorize=True,
-        )
+    keep = [axis for axis in keep if axis in runs.labels]
+    means, values = runs.mean_arrays(keep), by_seed(runs, keep)
+    seeds = np.isfinite(values).sum(axis=-1)
+    seeds = np.where(seeds > 1, seeds, np.nan)
+    squares = np.nansum((values - mean_of_known(values, -1)) ** 2, axis=-1)
+    down = up = stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * np.sqrt(squares / (seeds * (seeds - 1)))
+    if keep and (seeds > 1).any():
+        rows = values.reshape(-1, *values.shape[-2:])
+        unseen = np.reshape([unseen_reach(row) for row in rows], seeds.shape)
         down, up = np.maximum(down, -unseen), np.maximum(up, unseen)
-    return result.assign(mean_low=mean - down, mean_high=mean + up)
+    mean, order = means.value, [keep.index(axis) for axis in means.labels]
+    low, high = mean - np.transpose(down, order), mean + np.transpose(up, order)
+    return means.dataset(mean=mean, mean_low=low, mean_high=high)
 
 
 def unseen_reach(values: np.ndarray) -> np.ndarray:
@@ -122,28 +119,24 @@ class Robustness:
 
     def statistics(self) -> xr.Dataset:
         runs, over, keep = self.runs, self.over, [*self.rows, self.over]
-        result = mean_with_interval(runs, keep)
-        values = by_seed(runs, keep).where(runs.takes(over))
-        spreads = xr.apply_ufunc(
-            lambda row: np.array(spread(row)),
-            values,
-            input_core_dims=[[over, _EACH_SEED]],
-            output_core_dims=[["each statistic"]],
-            vectorize=True,
-        )
-        result = result.assign({n: spreads[..., i] for i, n in enumerate(Spread._fields)})
-        highest, lowest = result["mean"].max(over), result["mean"].min(over)
-        each = runs.mean([*runs.labels])["value"]
-        worst_run = each.max if self.lower_is_better else each.min
-        known = self.lower_is_better is not None
-        result = result.assign(
-            range=(highest - lowest).where(result["sd"].notnull()),
-            beyond_noise=result["p_value"] <= 1 - CONFIDENCE,
-            worst=(highest if self.lower_is_better else lowest).where(known),
-            worst_run=worst_run([axis for axis in each.dims if axis not in self.rows]).where(known),
-        )
-        about = {"metric": runs.metric, "over": over, "pick": runs.pick or ""}
-        return result.transpose(*keep).assign_attrs(about)
+        result, values = mean_with_interval(runs, keep).transpose(*keep), by_seed(runs, keep)
+        np.moveaxis(values, keep.index("algorithm"), 0)[~runs.takes(over).values] = np.nan
+        spreads = np.array([spread(row) for row in values.reshape(-1, *values.shape[-2:])], float)
+        by_row = dict(zip(Spread._fields, spreads.T.reshape(-1, *values.shape[:-2]), strict=True))
+        means = result.variables["mean"].values
+        highest, lowest = np.fmax.reduce(means, axis=-1), np.fmin.reduce(means, axis=-1)
+        others = [axis for axis in runs.labels if axis not in self.rows]
+        each = runs.mean_arrays(runs.labels).in_order([*self.rows, *others])
+        worse = np.fmax if self.lower_is_better else np.fmin
+        unknown = np.nan if self.lower_is_better is None else 0
+        by_row |= {
+            "range": np.where(np.isnan(by_row["sd"]), np.nan, highest - lowest),
+            "beyond_noise": by_row["p_value"] <= 1 - CONFIDENCE,
+            "worst": worse(highest, lowest) + unknown,
+            "worst_run": worse.reduce(each.reshape(*highest.shape, -1), axis=-1) + unknown,
+        }
+        result = result.assign({name: (self.rows, array) for name, array in by_row.items()})
+        return result.assign_attrs(metric=runs.metric, over=over, pick=runs.pick or "")
 
 
 def robustness(

@@ -1,11 +1,13 @@
 """From cells to runs, and from runs to means, each with the counts of the cells behind it.
 
 A run of a motif finder pools the candidates of all its k. For any other method it is one cell.
+The arithmetic is on NumPy arrays: a report takes a hundred means, and xarray's cost for each call
+would be most of its time.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -15,7 +17,6 @@ from somsweep.analysis.cells import cells_by_method, checked_axes, repeats_of, u
 from somsweep.analysis.metrics import measures, with_variable
 from somsweep.analysis.parameters import conditions_of, is_passed
 from somsweep.analysis.problems import has_results
-from somsweep.engine.store.cube import cell_axes
 from somsweep.engine.store.packing import Status, is_unfinished
 
 PICKS = ("top", "best")
@@ -49,6 +50,38 @@ def with_picks(metric: str, picks: Iterable[str | None]) -> str:
     """A metric with its pooling, as ``f_measure (top / best)``."""
     named = " / ".join(filter(None, picks))
     return f"{metric} ({named})" if named else metric
+
+
+class Means(NamedTuple):
+    """What `Runs.mean` gives, as arrays over the dimensions in ``labels``."""
+
+    labels: dict[str, np.ndarray]
+    value: np.ndarray
+    counts: dict[str, np.ndarray]
+
+    def in_order(self, dims: Sequence[str]) -> np.ndarray:
+        return self.value.transpose([list(self.labels).index(dim) for dim in dims])
+
+    def dataset(self, **variables: np.ndarray) -> xr.Dataset:
+        """Arrays of the shape of ``value``, and the counts, with their labels."""
+        dims = tuple(self.labels)
+        named = variables | self.counts
+        return xr.Dataset({name: (dims, array) for name, array in named.items()}, self.labels)
+
+
+def spread_over(variable: xr.Variable, dims: Sequence[object]) -> np.ndarray:
+    """The values with these dimensions in this order, and length 1 along those that they lack."""
+    order = [variable.dims.index(dim) for dim in dims if dim in variable.dims]
+    sizes = dict(zip(variable.dims, variable.shape, strict=True))
+    return variable.values.transpose(order).reshape([sizes.get(dim, 1) for dim in dims])
+
+
+def mean_of_known(values: np.ndarray, axes: int | tuple[int, ...]) -> np.ndarray:
+    """The mean without NaNs, keeping the dimensions. Unlike `np.nanmean`, it never warns."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        total = np.where(known, values, 0).sum(axes, float, keepdims=True)
+        return total / known.sum(axes, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -104,19 +137,13 @@ class Runs:
         needed = [metric, *_NEEDED_TO_PICK[pick]]
 
         # A NaN is a missing value unless the dataset, or the method, never has this variable.
-        defined = _anywhere_along(cube[metric].notnull(), "dataset")
-        methods = {}
-        for name, cells in cells_by_method(cube, needed).items():
-            cells = cells.rename({axis: free_name(axis) for axis in cells.dims})
-            across = ["k"] if pooled_k and "k" in cells.dims else []
-            runs = _runs(cells, metric, defined, finite)
-            if pick:
-                value = _pick(cells, runs["value"], across, limit, pick)
-                runs = runs.drop_dims("candidate").sum(across).assign(value=value)
-                runs["refused"] = (runs["refused"] > 0) & (runs["cells"] + runs["missing"] == 0)
-            methods[name] = runs
+        defined = _datasets_with(cube.variables[metric])
+        methods = {
+            name: _runs(cells, metric, defined, finite, pick, limit, pooled_k)
+            for name, cells in cells_by_method(cube, needed).items()
+        }
         gone = {"candidate": bool(pick), "k": pooled_k}
-        dimensions = dict.fromkeys([*cube[metric].dims, *(d for n in needed for d in cube[n].dims)])
+        dimensions = dict.fromkeys(dim for name in needed for dim in cube.variables[name].dims)
         labels = {free_name(d): cube[d].values for d in dimensions if not gone.get(str(d))}
         conditional = conditions_of(cube).keys() & labels.keys()
         passed = {axis: is_passed(cube, axis) for axis in conditional}
@@ -144,32 +171,47 @@ class Runs:
         A method is repeated along a kept axis that it lacks. Methods weigh the same in a mean over
         them. A refused run has no value, unless one is given.
         """
+        means = self.mean_arrays(keep, refused=refused)
+        return means.dataset(value=means.value)
+
+    def mean_arrays(self, keep: Collection[str], *, refused: float | None = None) -> Means:
+        """`mean`, without the cost of labelling it."""
         kept = {axis: labels for axis, labels in self.labels.items() if axis in keep}
-        template = xr.Dataset(coords=kept).drop_vars("algorithm", errors="ignore")
-        parts = []
-        for name, runs in self.methods.items():
-            value = runs["value"]
-            value = value.mean([d for d in value.dims if d not in {*runs["cells"].dims, *kept}])
-            counts = runs[["cells", "missing", "refused"]].assign(runs=value.notnull())
-            if refused is not None:
-                value = value.where(counts["refused"] == 0, refused)
-            others = [axis for axis in value.dims if axis not in kept]
-            # Where a parameter is not passed, one cell is repeated along its axis.
-            # Where a parameter is not passed, one cell is repeated along its axis.
-            for axis in self.passed.keys() & others:
-                passed = self.passed[axis]
-                passed = (
-                    passed.sel(algorithm=name, drop=True) if "algorithm" in passed.dims else passed
-                )
-                passed = passed.any([other for other in passed.dims if other not in value.dims])
-                counts = counts * (passed | (counts[axis] == self.labels[axis][0]))
-            part = counts.sum(others).astype(int).assign(value=value.mean(others))
-            parts.append(xr.broadcast(part, template)[0])
-        means = xr.concat(parts, "algorithm", join="exact")
-        means = means.assign_coords(algorithm=self.labels["algorithm"])
+        dims, place = list(self.labels), list(self.labels).index("algorithm")
+        shape = [len(kept[axis]) if axis in kept.keys() - {"algorithm"} else 1 for axis in dims]
+        value, *counts = (
+            np.concatenate([np.broadcast_to(part, shape) for part in parts], place)
+            for parts in zip(
+                *(self._mean_of(name, kept, refused) for name in self.methods), strict=True
+            )
+        )
         if "algorithm" not in kept:
-            means = means[COUNTS].sum("algorithm").assign(value=means["value"].mean("algorithm"))
-        return means[["value", *COUNTS]].transpose(*kept)
+            value, counts = mean_of_known(value, place), [count.sum(place) for count in counts]
+        shape = [len(labels) for labels in kept.values()]
+        reshaped = {name: count.reshape(shape) for name, count in zip(COUNTS, counts, strict=True)}
+        return Means(kept, value.reshape(shape), reshaped)
+
+    def _mean_of(
+        self, method: str, kept: Collection[str], refused: float | None
+    ) -> list[np.ndarray]:
+        """One method's mean and `COUNTS`, with length 1 along the dimensions that are not kept."""
+        runs, dims = self.methods[method].variables, list(self.labels)
+        value, *counts = (spread_over(runs[name], dims) for name in ("value", *COUNTS[1:]))
+        others = [dim for dim in dims if dim not in kept]
+        if within_cell := {*others} & {*runs["value"].dims} - {*runs["cells"].dims}:
+            value = mean_of_known(value, tuple(map(dims.index, within_cell)))
+        counts.insert(0, ~np.isnan(value))
+        if refused is not None:
+            value = np.where(counts[-1], refused, value)
+        # Where a parameter is not passed, one cell is repeated along its axis. It counts once.
+        for axis in self.passed.keys() & others & {*runs["cells"].dims}:
+            passed = self.passed[axis]
+            passed = passed.sel(algorithm=method) if "algorithm" in passed.dims else passed
+            passed = passed.any([other for other in passed.dims if other not in runs["value"].dims])
+            first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
+            counts = [count * spread_over(passed.variable | first, dims) for count in counts]
+        axes = tuple(map(dims.index, others))
+        return [mean_of_known(value, axes), *(c.sum(axes, int, keepdims=True) for c in counts)]
 
     def description(self) -> str:
         return with_picks(self.metric, [self.pick])
@@ -192,45 +234,82 @@ class Runs:
         ]
 
 
-def _anywhere_along(found: xr.DataArray, axis: str) -> xr.DataArray:
-    return found.any([other for other in found.dims if other != axis]).reset_coords(drop=True)
+def _datasets_with(metric: xr.Variable) -> xr.Variable:
+    """Whether any cell of each dataset, or of a sweep without datasets, has a value."""
+    others = tuple(number for number, dim in enumerate(metric.dims) if dim != "dataset")
+    return xr.Variable(
+        [dim for dim in metric.dims if dim == "dataset"], ~np.isnan(metric.values).all(others)
+    )
 
 
-def _runs(cells: xr.Dataset, metric: str, defined: xr.DataArray, finite: bool) -> xr.Dataset:
-    status = cells["status"]
+def _runs(
+    cells: xr.Dataset,
+    metric: str,
+    defined: xr.Variable,
+    finite: bool,
+    pick: str | None,
+    limit: int,
+    pooled_k: bool,
+) -> xr.Dataset:
+    """One method's ``value`` and counts in each run."""
+    axes = list(cells.variables["status"].dims)
+    pooled = [*["k"] * (pooled_k and "k" in axes), "candidate"] if pick else []
+    dims = [dim for dim in cells.dims if dim not in (*axes, *pooled)]
+    dims = [*(axis for axis in axes if axis not in pooled), *dims, *pooled]
+
+    def array(name: str) -> np.ndarray:
+        return spread_over(cells.variables[name], dims)
+
+    status, value = array("status"), array(metric)
     done = status == Status.DONE
-    value = cells[metric].where(done)
-    defined = defined if "dataset" in cells.dims else defined.any()
-    defined = defined & value.notnull().any()
+    value = np.where(done, value, np.nan)
+    expected = spread_over(defined, dims) if "dataset" in dims else defined.values.any()
+    expected = expected & ~np.isnan(value).all()
     if finite:
-        value = value.where(np.isfinite(value))
-    has_value = value.notnull().any([d for d in value.dims if d not in cell_axes(cells)])
+        value[np.isinf(value)] = np.nan
+    within_cell = tuple(number for number, dim in enumerate(dims) if dim not in axes)
+    has_value = ~np.isnan(value).all(within_cell, keepdims=True)
+    missing = is_unfinished(status) | (done & expected & ~has_value)
+    counts = {"cells": has_value, "missing": missing, "refused": array("refused")}
+    summed = tuple(number for number, dim in enumerate(dims) if dim not in axes or dim in pooled)
+    counts = {name: count.sum(summed) for name, count in counts.items()}
+    counts["refused"] = (counts["refused"] > 0) & (counts["cells"] + counts["missing"] == 0)
+    if pick:
+        # A cell that found nothing has one candidate with no score. It comes last, but it counts.
+        exists = done & ~np.isnan(array("sites"))
+        score = np.where(exists, np.nan_to_num(array("score"), nan=-np.inf), np.nan)
+        merit = np.where(exists, array("f_measure"), np.nan) if pick == "best" else None
+        value = _pick(value, score, merit, len(pooled), limit)
+    names = [free_name(dim) for dim in dims if dim not in pooled]
+    run_axes = [free_name(axis) for axis in axes if axis not in pooled]
     return xr.Dataset(
+        {"value": (names, value)} | {name: (run_axes, count) for name, count in counts.items()},
         {
-            "value": value,
-            "cells": has_value,
-            "missing": is_unfinished(status) | (done & defined & ~has_value),
-            "refused": cells["refused"],
-        }
+            free_name(dim): cells.variables[dim].values
+            for dim in dims
+            if dim in cells.coords and dim not in pooled
+        },
     )
 
 
 def _pick(
-    cells: xr.Dataset, value: xr.DataArray, across: Sequence[str], limit: int, pick: str
-) -> xr.DataArray:
-    """Of the ``limit`` highest-scoring candidates, the value of the first with the highest F."""
-    pooled = [*across, "candidate"]
-    # A cell that found nothing has one candidate with no score. It comes last, but it is a result.
-    exists = cells["sites"].notnull() & (cells["status"] == Status.DONE)
-    order = (-cells["score"]).fillna(np.inf).where(exists)
-    merit = (cells["f_measure"] if pick == "best" else order * 0).where(exists).fillna(-np.inf)
+    value: np.ndarray, score: np.ndarray, merit: np.ndarray | None, pooled: int, limit: int
+) -> np.ndarray:
+    """Of the ``limit`` highest-scoring candidates, the value of the first with the most ``merit``.
 
-    def choose(*arrays: np.ndarray) -> Any:
-        value, order, merit = (a.reshape(*a.shape[: -len(pooled)], -1) for a in arrays)
-        first = np.argsort(order, kind="stable")[..., :limit]
-        merit = np.take_along_axis(merit, first, -1)
-        chosen = np.take_along_axis(first, merit.argmax(-1, keepdims=True), -1)
-        picked = np.take_along_axis(value, chosen, -1)[..., 0]
-        return np.where(merit.max(-1) > -np.inf, picked, np.nan) if pick == "best" else picked
+    The last ``pooled`` dimensions hold the candidates. Without ``merit``, the first is picked.
+    """
+    shape = np.broadcast_shapes(
+        value.shape, score.shape, score.shape if merit is None else merit.shape
+    )
 
-    return xr.apply_ufunc(choose, *xr.broadcast(value, order, merit), input_core_dims=[pooled] * 3)
+    def flat(array: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(array, shape).reshape(*shape[:-pooled], -1)
+
+    first = np.argsort(-flat(score), kind="stable")[..., :limit]
+    value = np.take_along_axis(flat(value), first, -1)
+    if merit is None:
+        return value[..., 0]
+    merit = np.nan_to_num(np.take_along_axis(flat(merit), first, -1), nan=-np.inf)
+    picked = np.take_along_axis(value, merit.argmax(-1, keepdims=True), -1)[..., 0]
+    return np.where(merit.max(-1) > -np.inf, picked, np.nan)
