@@ -26,9 +26,9 @@ _START = ("start", "chromstart", "peakstart", "startposition", "startpos", "begi
 _END = ("end", "chromend", "peakend", "endposition", "endpos", "stop")
 _LENGTH = ("width", "length")
 _NAME = ("factor", "name", "motif", "motifid")
-# Tables that count from 1: those of R's GRanges and IRanges, of MACS, and of FIMO.
-_FROM_ONE = {"seqnames", "space", "abssummit", "motifaltid"}
-# HOMER's peak tables and featureCounts' SAF do too, and are known by their first heading.
+# Tables that count from 1: those of R's GRanges and IRanges, MACS, HOMER and FIMO.
+_FROM_ONE = {"seqnames", "space", "abssummit", "normalizedtagcount", "motifaltid"}
+# HOMER's other tables and featureCounts' SAF do too, and are known by their first heading.
 _FROM_ONE_FIRST = re.compile(r"peakid|geneid|namecmd")
 
 _GFF = ["seqid", "source", "name", "start", "end", "score", "strand", "phase"]
@@ -43,7 +43,7 @@ _UNDER_STRAND_HEADING = _SIGNS | {
 # Whole numbers as R ("1e+05"), pandas ("16.0") and people ("1,200") write them. A spreadsheet's
 # "1.23E+08" has lost digits, and "1.200" may be 1200.
 _WHOLE = re.compile(r"-?(\d{1,3}(,\d{3}){1,4}|\d{1,15}(\.00?)?|\d(\.\d+)?e\+[01]\d)", re.ASCII)
-_NUMBER = re.compile(r"[-+]?\d[\d.,eE+-]*(?<!\d-\d)", re.ASCII)
+_NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?", re.ASCII)
 REGION = re.compile(r"(\S+?)[:_-](\d[\d,]*)[_-](\d[\d,]*)", re.ASCII)
 _COMMENT = re.compile(r"#|(track|browser)(\s|$)")
 _SAMPLE_ROWS = 200  # A layout is judged from about this many rows, spread over the file.
@@ -111,7 +111,9 @@ class Table:
             sequence, first, last = row[self.sequence], row[self.start], row[self.end]
             if UNDECODED in sequence:
                 raise InputError(f"{place}: {NOT_UTF8}")
-            if not (first.isdecimal() and last.isdecimal()) and not _are_numbers(first, last):
+            if not (
+                sequence and ((first.isdecimal() and last.isdecimal()) or _are_numbers(first, last))
+            ):
                 raise _not_an_interval(place, row, has_header=self.headed(*_START) is not None)
             start, end = position(first, place) - self.origin, position(last, place)
             if end < start:
@@ -168,7 +170,10 @@ def read_table(source: Source, ids: Container[str] = ()) -> Table:
         return _split_regions(rows, places, header)
     else:
         sequence, start, end = (column + (shift or 0) for column in (0, 1, 2))
-        headings = [""] * width
+        # A header may name the positions in words that we do not know, and still name the rest.
+        is_aligned = len(header) in (width, width - sequence)
+        is_named = is_aligned and not re.fullmatch(r"(v|x|column)?\d*", header[0])
+        headings = ([""] * width + (header if is_named else []))[-width:]
         origin = _origin(sample, headings, start, end)
     return Table(rows, places, headings, sequence, start, end, origin)
 
@@ -343,7 +348,9 @@ def _split_regions(rows: list[Cells], places: list[str], header: Cells) -> Table
 def _not_an_interval(place: str, cells: Cells, *, has_header: bool = False) -> InputError:
     shown = " ".join(cells if has_header else cells[:3]).strip()[:80]
     if has_header:
-        return InputError(f"{place}: the row has no start and end under those headings: {shown!r}")
+        return InputError(
+            f"{place}: the row lacks a sequence, start or end under the headings: {shown!r}"
+        )
     return InputError(
         f"{place}: a BED row begins with an id, a start and an end, not {shown!r}; "
         "in another layout, head those columns chr, start and end"

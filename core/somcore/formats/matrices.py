@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -208,8 +209,11 @@ def _numbers(block: _Block) -> tuple[NDArray[np.float64], Rows | None]:
     if len(rows) == 5 and len(rows[0]) > 4 and _counts_up(rows[0]):
         rows, labels = rows[1:], labels[1:]
     numbers = _floats(rows)
-    is_numbered = len(rows[0]) == 5 and not any(labels) and _counts_up([row[0] for row in rows])
-    if is_numbered and (len(rows) != 4 or _spread(numbers.sum(0)) > _spread(numbers[:, 1:].sum(1))):
+    is_numbered = not any(labels) and _counts_up([row[0] for row in rows])
+    if is_numbered and len(rows) > 4 and len(rows[0]) != 5:
+        raise InputError(f"each numbered position needs four numbers, not {len(rows[0]) - 1}")
+    could_be_letters = len(rows) == 4 and _spread(numbers.sum(0)) <= _spread(numbers[:, 1:].sum(1))
+    if is_numbered and len(rows[0]) == 5 and not could_be_letters:
         return numbers[:, 1:], "positions"
     if _are_bases(labels) and not (len(rows[0]) == 4 and _are_frequencies_by_row(numbers)):
         return numbers[np.argsort(labels)], "letters"
@@ -239,12 +243,13 @@ def _under_heading(heading: list[str], rows: list[list[str]]) -> NDArray[np.floa
 
 
 def _floats(rows: list[list[str]]) -> NDArray[np.float64]:
-    try:
-        return np.array(rows, float)
-    except ValueError:
-        wrong = next(cell for row in rows for cell in row if not _NUMBER.fullmatch(cell))
+    cells = [cell for row in rows for cell in row]
+    if any(cell.startswith("0,") for cell in cells):  # On its own, 1,200 could be a count.
+        cells = [cell.replace(",", ".") for cell in cells]
+    if wrong := next(filterfalse(_NUMBER.fullmatch, cells), None):
         hint = "; write decimals with a point" if "," in wrong else ""
-        raise InputError(f"{wrong[:60]!r} is not a number{hint}") from None
+        raise InputError(f"{wrong[:60]!r} is not a number{hint}")
+    return np.array(cells, float).reshape(len(rows), -1)
 
 
 def _rows_of_square(numbers: NDArray[np.float64], title: str) -> Rows | None:

@@ -28,6 +28,9 @@ WITH_SUMMITS = {
     "UCSC's table browser": tabs(f"#bin {UCSC}", f"585 {WEAK}", f"585 {STRONG}"),
     "a header for three columns": tabs("chr start end", WEAK, STRONG),
     "unknown headings": tabs("chr start end a b c d e f g", WEAK, STRONG),
+    "unknown headings for the positions": tabs(
+        "where from to signal summit", "1 200 1800 1 350", "2 3100 4700 2 4000"
+    ),
     "joined files": tabs(UCSC, WEAK, UCSC, STRONG),
     "MACS": "# Command line: callpeak -t a.bam\n# d = 200\n\n" + MACS,
     "MACS without a header": MACS.partition("\n")[2],
@@ -105,7 +108,7 @@ def test_tables_without_summits_are_ranked(write, form):
         (tabs("chr1 200 900 7 9 0.5", "chr1 2000 2900 8 3 0.1"), "it may be column 4 or 5 or 6"),
         (tabs("chr start end mine", "chr1 200 900 7", "chr1 2000 2900 8"), "it may be column 4"),
         (tabs("chr start end strand", "chr1 200 900 up"), "line 2: the strand should be"),
-        (MACS + "Total\t2\n", "line 4: the row has no start and end"),
+        (MACS + "Total\t2\n", "line 4: the row lacks a sequence, start or end"),
         (MACS.replace("4001", "9001"), "line 3: the summit, at position 9001, is outside"),
     ],
 )
