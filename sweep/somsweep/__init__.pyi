@@ -9,6 +9,11 @@ from .engine.driver import run as run
 from .engine.dry_run import dry_run as dry_run
 from .engine.errors import Stopped as Stopped
 from .engine.status import status as status
+from .engine.store.cell_record import CellFile as CellFile
+from .engine.store.cell_record import CellRecord as CellRecord
+from .engine.store.cell_record import show as show
+from .engine.store.compact import Compaction as Compaction
+from .engine.store.compact import compact as compact
 from .engine.store.cube import rows as rows
 from .engine.store.merge import merge as merge
 from .engine.store.opening import open as open

@@ -10,6 +10,7 @@ An existing file may be replaced only if there is proof that somsweep can make i
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,11 +25,20 @@ _HASH_LIST = ".somsweep-files"
 _HASH_LIST_HEADER = "somsweep files, format version 1"
 
 
+def is_url(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a URL, even if ``pathlib`` has made ``s3:/bucket`` of ``s3://bucket``."""
+    return bool(re.match(r"([a-z][a-z0-9+-]+::?)+[/\\]", os.fspath(path)))
+
+
 def check_outputs(folder: Path, names: Iterable[str], *, made_from: Path | None = None) -> None:
     """Refuse, before long work, a folder in which these files cannot safely be written.
 
     ``made_from`` is the log from which they can all be made again, if they are made from one.
     """
+    if is_url(folder):
+        raise InputError(
+            "somsweep writes to a file system, not to a URL; copy the files there after"
+        )
     with _refusing_os_errors(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -102,7 +103,7 @@ def run(
         pool.check()
         pool.ask_programs()
         with claim(folder.path) as held:
-            history = History.read(folder.log, values=False)
+            history = History.read(folder.log)
             wanted = plan.cells_within(selected)
             amendments = settle_edits(sweep, history, pool, edited, wanted if recompute else None)
             state = history.state(plan.cells.keys, plan.outdated)
@@ -113,23 +114,25 @@ def run(
                     _record_plan(sweep, history, amendments, folder, append)
                     if len(missing):
                         queue = Queue(plan, state, missing, history.usual_seconds())
-                        commit = _Committer(plan, folder, append, pool, held)
+                        commit = _Committer(plan, folder, append, pool, held, _origin(spec, paths))
                         Dispatcher(plan, state, queue, pool, commit, fail_fast).run(progress)
             except (KeyboardInterrupt, Stopped):
                 with suppress(Stopped):
                     held.check()
-                    _publish(plan, folder)
+                    folder.publish(plan)
                 raise
             held.check()
-            cube = _publish(plan, folder)
+            view = folder.publish(plan)
     _summarise(state.status[wanted], state.status[missing], time.monotonic() - start)
-    return cube
+    from somsweep.engine.store.cube import as_dataset
+
+    return as_dataset(view)
 
 
 def _record_plan(
     sweep: Sweep, history: History, amendments: list[Record], folder: Folder, append: Append
 ) -> None:
-    records = [own.record for own in sweep.datasets if own.record["key"] not in history.datasets]
+    records = [data.record for data in sweep.datasets if data.record["key"] not in history.datasets]
     if (plan := sweep.plan.to_record()) not in history.plans[-1:] or amendments:
         folder.withdraw()  # It shows another spec, or cells that no longer count.
         records += [*amendments, plan]
@@ -137,10 +140,24 @@ def _record_plan(
         append(records)
 
 
+def _origin(spec: SpecSource, paths: Mapping[str, str | PathLike[str]] | None) -> Record:
+    """Where a run's spec is, for the command that runs one of its cells again."""
+    if isinstance(spec, Mapping):
+        return {}
+    folders = {name: _absolute(path) for name, path in (paths or {}).items()}
+    return {"spec": _absolute(spec), "paths": folders}
+
+
+def _absolute(path: str | PathLike[str]) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
 class _Committer:
     """Logs a run's batches, and now and then shows them to readers who have only xarray."""
 
-    def __init__(self, plan: Plan, folder: Folder, append: Append, pool: Pool, held: Claim) -> None:
+    def __init__(
+        self, plan: Plan, folder: Folder, append: Append, pool: Pool, held: Claim, origin: Record
+    ) -> None:
         self._held = held
         self._plan, self._folder, self._append, self._pool = plan, folder, append, pool
         self._id, self._slots = uuid.uuid4().hex, 0
@@ -148,7 +165,7 @@ class _Committer:
         self._snapshot_due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
         versions = {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
         started = time.strftime("%Y-%m-%dT%H:%M:%S%z")
-        append([{"kind": "run", "id": self._id, "started": started, "versions": versions}])
+        append([{"kind": "run", "id": self._id, "started": started, "versions": versions} | origin])
 
     def __call__(self, batches: list[Record]) -> None:
         self._held.check()
@@ -165,16 +182,8 @@ class _Committer:
             self._held.announce(self._slots)
         if (start := time.monotonic()) > self._snapshot_due:
             with suppress(Stopped):  # Only the log is worth stopping for.
-                _publish(self._plan, self._folder)
+                self._folder.snapshot(self._plan)
             self._snapshot_due = start + (time.monotonic() - start) / _SNAPSHOT_SHARE
-
-
-def _publish(plan: Plan, folder: Folder) -> "xr.Dataset":
-    from somsweep.engine.store.cube import view
-
-    cube = view(plan, History.read(folder.log))
-    folder.publish(cube)
-    return cube
 
 
 def _summarise(wanted: np.ndarray, tried: np.ndarray, seconds: float) -> None:

@@ -64,7 +64,7 @@ def dry_run(
         # No job is submitted to ask for a program's version, and only workers need to have it.
         with suppress(*[InputError] if pool.remote else []):
             Pool(sweep).ask_programs()
-        history = History.read(folder.log, values=False)
+        history = History.read(folder.log)
         wanted = plan.cells_within(selected)
         checker = pool if pool.has_workers else Pool(sweep)
         settle_edits(sweep, history, checker, edited, wanted if recompute else None)

@@ -109,7 +109,7 @@ class Standing:
 def status(out: str | PathLike[str]) -> Standing:
     """Where the sweep in a results folder stands, during a run or after it."""
     folder = Folder(out)
-    standing = Standing.of(*folder.read(values=False))
+    standing = Standing.of(*folder.read())
     standing.running = running(folder.path)
     standing.slots = standing.running["slots"] if standing.running else 0
     return standing

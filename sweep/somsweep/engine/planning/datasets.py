@@ -13,8 +13,9 @@ from somcore.errors import InputError, located
 from somsweep.engine.dependencies.digests import file_digest
 from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.planning.spec import validated
-from somsweep.engine.store.log import Record, frame
-from somsweep.engine.store.packing import pack, standardise
+from somsweep.engine.store.log import Record, packed
+from somsweep.engine.store.packing import pack
+from somsweep.engine.store.returns import standardise
 from somsweep.problems.registry import PROBLEMS, problem_named
 
 logger = logging.getLogger(__name__)
@@ -35,9 +36,9 @@ class Loaded:
 
         Its key is its own, because a description can change while no cell does.
         """
-        pieces = pack([standardise(problem_named(self.problem).describe(self.data), ())])
-        key = hashlib.sha256(frame({"pieces": pieces})).hexdigest()
-        return {"kind": "dataset", "key": key, "pieces": pieces}
+        values = pack([standardise(problem_named(self.problem).describe(self.data), ())])
+        key = hashlib.sha256(packed(values)).hexdigest()
+        return {"kind": "dataset", "key": key, **values}
 
     def pickled(self) -> bytes:
         return pickle.dumps(self.data, pickle.HIGHEST_PROTOCOL)

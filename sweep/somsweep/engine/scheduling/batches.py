@@ -1,5 +1,6 @@
 """A batch of cells: what is asked of a worker, and what it sends back."""
 
+import socket
 import time
 from dataclasses import dataclass, field
 from functools import cache
@@ -34,8 +35,10 @@ class Answer:
     status: NDArray[np.int8]
     seconds: NDArray[np.float64]
     reasons: list[str]  # Of the cells that are not done.
-    pieces: list[Record]
+    peak_memory: NDArray[np.float32]
+    values: Record  # As `pack` makes it.
     cpu: str
+    host: str
     dependencies: NDArray[np.int64]  # Of each cell, the id of what it used, or 0.
     dependency_records: list[Record]
     interrupted_after: float = 0.0  # How long the batch had run when its job ended.
@@ -49,12 +52,19 @@ class Answer:
             status=np.array([outcome.status for outcome in outcomes], np.int8),
             seconds=np.array([outcome.seconds for outcome in outcomes], np.float64),
             reasons=[outcome.reason for outcome in outcomes if outcome.status != Status.DONE],
-            pieces=pack([outcome.values for outcome in outcomes]),
+            peak_memory=np.array([outcome.peak_memory for outcome in outcomes], np.float32),
+            values=pack([outcome.values for outcome in outcomes]),
             cpu=cpu_type(),
+            host=socket.gethostname(),
             dependencies=np.array([whole.id if whole else 0 for whole in used], np.int64),
             dependency_records=[whole.to_record() for whole in distinct.values()],
             interrupted_after=interrupted_after,
         )
+
+    def logged(self) -> Record:
+        """Its part of a batch's record in the log."""
+        names = ("status", "seconds", "reasons", "peak_memory", "dependencies", "cpu", "host")
+        return {name: getattr(self, name) for name in names} | self.values
 
     @classmethod
     def failure(cls, reason: str, seconds: float = np.nan) -> "Answer":

@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from importlib import import_module
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from somsweep.engine.pools.base import Pool
 from somsweep.engine.progress import Progress
 from somsweep.engine.scheduling.batches import Answer, Batch
 from somsweep.engine.scheduling.queue import Queue
-from somsweep.engine.store.history import State
+from somsweep.engine.store.history import State, totals_of
 from somsweep.engine.store.log import Record
 from somsweep.engine.store.packing import Status, kind_of
 
@@ -39,7 +38,6 @@ class Dispatcher:
         self._plan, self._state, self._queue, self._pool = plan, state, queue, pool
         self._commit, self._fail_fast = commit, fail_fast
         self._flying: dict[Future[Answer], Batch] = {}
-        self._identities = [method.identity for method in plan.methods.values()]
         self._reasons: Counter[str] = Counter()
         self._failed: list[int] = []
         self._any_finished = not state.missing.all()
@@ -53,8 +51,6 @@ class Dispatcher:
         """Return when every cell has an outcome, or when going on is pointless."""
         with Progress(len(self._queue), shown=show_progress) as progress:
             self._pool.start(len(self._queue))
-            for needed_later in ("xarray", "zarr"):  # Free while the workers load their methods.
-                import_module(needed_later)
             self._feed(progress)
 
     def _feed(self, progress: Progress) -> None:
@@ -91,26 +87,12 @@ class Dispatcher:
             self._note(int(cell), reason)
         finished = answer.status != Status.FAILED
         self._any_finished |= finished.any()
-        algorithms = self._plan.along("algorithm", batch.places[: len(cells)][finished])
-        totals: dict[str, list[float]] = {}
-        for algorithm in np.unique(algorithms):
-            seconds = answer.seconds[finished][algorithms == algorithm]
-            count, total = totals.get(self._identities[algorithm], (0, 0.0))
-            totals[self._identities[algorithm]] = [
-                count + len(seconds),
-                total + float(seconds.sum()),
-            ]
         return {
             "kind": "batch",
             "keys": self._plan.cells.keys[cells],
-            "status": answer.status,
-            "seconds": answer.seconds,
-            "reasons": answer.reasons,
-            "pieces": answer.pieces,
-            "cpu": answer.cpu,
-            "dependencies": answer.dependencies,
+            **answer.logged(),
             "dependency_records": answer.dependency_records,
-            "totals": totals,
+            "totals": totals_of(self._plan, cells[finished], answer.seconds[finished]),
         }
 
     def _locate(self, cells: Indices) -> dict[str, Indices]:

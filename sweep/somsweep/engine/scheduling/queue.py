@@ -50,7 +50,8 @@ class Queue:
         most = min(_MOST_CELLS, 1 + 10 * self._measured if self._known else 1)
         source = self._returned if len(self._returned) else self._waiting
         size = max(1, int(np.searchsorted(np.cumsum(self._cost[source[:most]]), target)))
-        cells = source[:size]
+        # In the grid's order, which keeps like results together in the log.
+        cells = source[:size][np.argsort(self._plan.cells.places[source[:size]])]
         if source is self._returned:
             self._returned = source[size:]
         else:

@@ -1,19 +1,66 @@
-"""The cube: the log as seen through a plan, and the ways to read its parts."""
+"""The cube as an xarray Dataset that reads from the log on demand, and ways to get at its parts."""
 
 import json
-from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.backends import BackendArray, BackendEntrypoint
+from xarray.core import indexing
 
-from somcore.errors import InputError
-from somsweep.engine.plan import CELL_VARIABLES, Indices, Plan
-from somsweep.engine.store.history import History, State
-from somsweep.engine.store.log import FORMAT_VERSION, Record
-from somsweep.engine.store.packing import Status
-from somsweep.engine.store.unpacking import Grid, as_labels, gather, unpack
+from somcore.errors import InputError, suggest
+from somsweep.engine.store.variables import Variable, ranges
+from somsweep.engine.store.view import View
+
+# A cube up to this size is read at once, so that printing it shows its values.
+_SMALL_CUBE_BYTES = 1 << 20
+
+
+def as_dataset(view: View) -> xr.Dataset:
+    return loaded_if_small(xr.open_dataset(view, engine=_Backend))  # type: ignore[arg-type]
+
+
+def loaded_if_small(cube: xr.Dataset) -> xr.Dataset:
+    return cube.load() if cube.nbytes <= _SMALL_CUBE_BYTES else cube
+
+
+class _Backend(BackendEntrypoint):
+    def open_dataset(self, view: Any, *, drop_variables: Any = None) -> xr.Dataset:  # type: ignore[override]
+        def lazy(variable: Variable) -> xr.Variable:
+            data = indexing.LazilyIndexedArray(_LazyArray(variable))
+            return xr.Variable(variable.dims, data, variable.attrs)
+
+        return xr.Dataset(
+            {name: lazy(variable) for name, variable in view.variables.items()},
+            {name: (at.dims, at.values, at.attrs) for name, at in view.coordinates.items()},
+            view.attrs,
+        )
+
+
+class _LazyArray(BackendArray):
+    def __init__(self, variable: Variable) -> None:
+        self._variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def __deepcopy__(self, memo: object) -> "_LazyArray":
+        return self  # It never changes; xarray copies its values before anything is assigned.
+
+    def _read(self, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
+        chosen = [
+            np.arange(*part.indices(size)) if isinstance(part, slice) else np.ravel(part) % size
+            for part, size in zip(key, self.shape, strict=True)
+        ]
+        shape = tuple(map(len, chosen))
+        block = self._variable.read(chosen) if all(shape) else np.empty(shape, self.dtype)
+        if block.shape != shape:
+            block = np.broadcast_to(block, shape).copy()
+        single = (axis for axis, part in enumerate(key) if isinstance(part, int | np.integer))
+        return block.squeeze(tuple(single))
 
 
 def cell_axes(cube: xr.Dataset) -> tuple[str, ...]:
@@ -27,119 +74,46 @@ def methods_of(cube: xr.Dataset) -> dict[str, dict[str, Any]]:
 
 
 def rows(cell: xr.Dataset, table: str) -> pd.DataFrame:
-    """The rows of a table, such as ``site``, that belong to one cell or one dataset."""
+    """The rows of a table that belong to one cell or one dataset.
+
+    Parameters
+    ----------
+    cell
+        A cube in which one label of each axis is selected.
+    table
+        The table's name, such as ``"site"``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows and columns that the method returned. Only these are read from the disk.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def squares(*, n):
+    ...     return {"square": somsweep.Table({"of": range(n), "is": [i * i for i in range(n)]})}
+    >>> cube = somsweep.run({"axes": {"algorithm": [squares], "n": [2, 3]}}, "out", workers=0)
+    >>> somsweep.rows(cube.sel(n=3), "square")["is"].tolist()
+    [0, 1, 4]
+    """
+    if f"{table}_offset" not in cell:
+        tables = [str(name) for name in cell.dims if f"{name}_offset" in cell]
+        raise InputError(f"there is no table {table!r}; {suggest(table, tables)}")
     if cell[f"{table}_offset"].size != 1:
         raise InputError(f"select one label of each of {cell[f'{table}_offset'].dims} first")
     return table_rows(cell, cell, table).reset_index(drop=True)
 
 
-def table_rows(cube: xr.Dataset, cells: xr.Dataset, table: str) -> pd.DataFrame:
+def table_rows(
+    cube: xr.Dataset, cells: xr.Dataset, table: str, columns: Collection[str] | None = None
+) -> pd.DataFrame:
     """The rows of a table that belong to these ``cells``, indexed by each cell's flat position."""
     offsets, counts = (cells[f"{table}_{part}"].values.ravel() for part in ("offset", "count"))
-    rows = np.repeat(offsets - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-    columns = {
-        str(name).removeprefix(f"{table}_"): variable.values[rows]
-        for name, variable in cube.variables.items()
-        if variable.dims == (table,)
-    }
-    return pd.DataFrame(columns, np.repeat(np.arange(len(counts)), counts))
-
-
-def view(plan: Plan, history: History) -> xr.Dataset:
-    """The cube of a plan. Cells of the log that the plan does not ask for stay out of sight."""
-    cells, axes = plan.cells, tuple(plan.axes)
-    state = history.state(cells.keys, plan.outdated)
-    cube = _frame(plan, state)
-    batches = _batches_in_sight(history, state)
-    results = gather((batch["pieces"], own) for batch, own in batches)
-    descriptions = gather(
-        (history.datasets[key]["pieces"], np.array([number]))
-        for number, dataset in enumerate(plan.datasets.values())
-        for key in dataset["keys"]
-        if key in history.datasets
-    )
-    datasets = len(plan.datasets)
-    grids = [
-        Grid(("dataset",), np.arange(datasets), datasets, descriptions),
-        Grid(axes, _at(plan), len(cells), results),
-    ]
-    cube.update(unpack(grids, taken=list(map(str, cube.variables))))
-    _describe(cube, plan)
-    cube.attrs = {
-        "format_version": FORMAT_VERSION,
-        "spec": json.dumps(plan.spec),
-        "methods": json.dumps(_methods(plan)),
-        "inputs": json.dumps({name: own["files"] for name, own in plan.datasets.items()}),
-        "runs": json.dumps(_runs(history, [batch for batch, _ in batches])),
-    }
-    return cube
-
-
-def _at(plan: Plan) -> np.ndarray:
-    return np.broadcast_to(plan.cells_at(list(map(np.arange, plan.shape))), plan.shape)
-
-
-def _frame(plan: Plan, state: State) -> xr.Dataset:
-    """The labels, and what every cell has whatever its method."""
-    # The appended value is what a place shows that has no cell.
-    per_cell = {
-        "status": np.append(state.status, np.int8(Status.NOT_APPLICABLE)),
-        "seconds": np.append(state.seconds, np.nan),
-        "refused": np.append(state.status == Status.NOT_APPLICABLE, False),
-        "reason": np.append(state.reason, np.array([""], object)),
-    }
-    coordinates = {
-        name: (axis, as_labels(labels))
-        for axis, own in plan.axes.items()
-        for name, labels in {axis: own, **plan.companions.get(axis, {})}.items()
-    }
-    variables = {name: (tuple(plan.axes), own[_at(plan)]) for name, own in per_cell.items()}
-    return xr.Dataset(variables, coordinates)
-
-
-def _batches_in_sight(history: History, state: State) -> list[tuple[Record, Indices]]:
-    """The batches that hold some cell of the plan, with the cell of each row, or -1."""
-    ends = np.cumsum([0, *(len(batch["keys"]) for batch in history.batches)])
-    cell_of_row = np.full(ends[-1] + 1, -1)
-    cell_of_row[state.row] = np.arange(len(state.row))
-    batches = zip(history.batches, np.split(cell_of_row, ends[1:]), strict=False)
-    return [(batch, cells) for batch, cells in batches if cells.max() >= 0]
-
-
-def _runs(history: History, batches: list[Record]) -> list[dict[str, Any]]:
-    cpu_types = defaultdict(set)
-    for batch in batches:
-        cpu_types[batch["run"]].add(batch["cpu"])
-    return [
-        {"started": run["started"], "versions": run["versions"], "cpu_types": sorted(own)}
-        for run in history.runs
-        if (own := cpu_types[run["id"]])
-    ]
-
-
-def _methods(plan: Plan) -> dict[str, dict[str, Any]]:
-    return {
-        name: {
-            "reference": method.reference,
-            "problem": method.problem,
-            "version": method.version,
-            "axes": [axis for axis in plan.axes if axis in method.axes],
-            "settings": method.settings,
-        }
-        for name, method in plan.methods.items()
-    }
-
-
-def _describe(cube: xr.Dataset, plan: Plan) -> None:
-    descriptions = {}
-    for table in cube.dims:
-        descriptions[f"{table}_offset"] = f"Where the rows start along the dimension {table}"
-        descriptions[f"{table}_count"] = f"How many rows there are along the dimension {table}"
-    descriptions = descriptions | plan.descriptions | CELL_VARIABLES
+    wanted = ranges(offsets, counts)
+    read = {}
     for name, variable in cube.variables.items():
-        fallback = (
-            "Labels of this dimension" if name in cube.coords else "As the method returned it"
-        )
-        variable.attrs["description"] = descriptions.get(str(name), fallback)
-    cube["status"].attrs["flag_values"] = [int(status) for status in Status]
-    cube["status"].attrs["flag_meanings"] = " ".join(status.name.lower() for status in Status)
+        column = variable.attrs.get("column", str(name).removeprefix(f"{table}_"))
+        if variable.dims == (table,) and (columns is None or column in columns):
+            read[name if column in read else column] = variable[wanted].values
+    return pd.DataFrame(read, np.repeat(np.arange(len(counts)), counts), copy=False)

@@ -2,26 +2,21 @@
 
 import json
 import shutil
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
 from somsweep.engine.plan import Plan
-from somsweep.engine.store.history import History
-from somsweep.engine.store.log import Record, Writer, frame
-from somsweep.outputs import check_outputs, replace_file
-
-if TYPE_CHECKING:
-    import xarray as xr
+from somsweep.engine.store.history import History, report_damage
+from somsweep.engine.store.log import FORMAT_VERSION, Damaged, Record, Writer, framed
+from somsweep.engine.store.view import View
+from somsweep.outputs import check_outputs, is_url, replace_file
 
 Append = Callable[[Iterable[Record]], None]
 
-_CHUNK_VALUES = 250_000
 _README = """\
 # Results of a parameter sweep
 
@@ -45,8 +40,14 @@ resolved spec lists the axes that each takes. A table `T` is stored flat: one ce
 
 class Folder:
     def __init__(self, path: str | PathLike[str]) -> None:
+        if is_url(path):
+            raise InputError(
+                f"{path} is a URL, but this needs a folder on a file system. Work in a folder, and "
+                "copy its cube.zarr to the URL afterwards: the analysis commands read it there"
+            )
         self.path = Path(path).expanduser()
         self.log, self.cube = self.path / "cells.somlog", self.path / "cube.zarr"
+        self.new_log = self.path / ".cells-new"  # What a compaction writes.
         self._readme, self._spec = self.path / "README.md", self.path / "spec.resolved.json"
         self._new_cube, self._old_cube = self.path / ".cube-new", self.path / ".cube-old"
         self.outputs = [self.log, self.cube, self._readme, self._spec]
@@ -56,8 +57,8 @@ class Folder:
         names = [file.name for file in (self.cube, self._readme, self._spec)]
         check_outputs(self.path, names, made_from=self.log)
 
-    def read(self, *, values: bool = True) -> tuple[Plan, History]:
-        history = History.read(self.log, values=values)
+    def read(self, *, check_bodies: bool = False) -> tuple[Plan, History]:
+        history = History.read(self.log, check_bodies=check_bodies)
         if (plan := history.plan) is None:
             raise InputError(
                 f"{self.path} holds no sweep; make one with `somsweep run SPEC -o {self.path}`"
@@ -69,52 +70,80 @@ class Folder:
         """A function that puts records in the log, durably, after those of ``history``."""
 
         def append(records: Iterable[Record]) -> None:
-            with self._writing():
-                writer.append(map(frame, records))
+            with self.writing():
+                writer.append(framed(records))
 
-        with self._writing():
+        with self.writer(history) as writer:
+            yield append
+
+    @contextmanager
+    def writer(self, history: History) -> Iterator[Writer]:
+        with self.writing():
             writer = Writer(self.log, history.end)
         with closing(writer):
             if history.new_damage:  # So that it is reported once.
-                append([{"kind": "damage", "spans": history.new_damage}])
-            yield append
+                with self.writing():
+                    writer.append(framed([{"kind": "damage", "spans": history.new_damage}]))
+            yield writer
 
     def withdraw(self) -> None:
-        """Take the cube away. It is renamed first, so that half a cube never looks like one."""
-        shutil.rmtree(self._old_cube, ignore_errors=True)
-        with suppress(FileNotFoundError):
-            self.cube.rename(self._old_cube)
-        shutil.rmtree(self._old_cube, ignore_errors=True)
+        """Put the cube out of sight. It is kept until the next one has taken what it can use."""
+        if self.cube.exists():
+            shutil.rmtree(self._old_cube, ignore_errors=True)
+            with self.writing():
+                self.cube.rename(self._old_cube)
 
-    def publish(self, cube: "xr.Dataset") -> None:
-        """Build the cube aside, and swap it in."""
-        chunks = {
-            name: {"chunks": _chunks(own.shape)} for name, own in cube.variables.items() if own.ndim
-        }
-        with self._writing():
+    def publish(self, plan: Plan) -> View:
+        """Make the cube and its descriptions show the log as it is now."""
+        history = History.read(self.log)
+        try:
+            view = View(plan, history)
+            self._write_cube(view)
+        except Damaged:
+            self._set_damage_aside(history)
+            view = View(plan, History.read(self.log))
+            self._write_cube(view)
+        return view
+
+    def snapshot(self, plan: Plan) -> None:
+        """`publish` during a run, which writes to the log itself and so leaves damage for later."""
+        with suppress(Damaged):
+            self._write_cube(View(plan, History.read(self.log)))
+
+    def _set_damage_aside(self, history: History) -> None:
+        """Check every value in the log, and record which batches no longer count."""
+        frames = [*history.datasets.values(), *(batch.frame for batch in history.batches)]
+        spans = [(frame.start, frame.end) for frame in frames if not history.log.is_sound(frame)]
+        report_damage(history.log, spans)
+        with self.appending(history) as append:
+            append([{"kind": "damage", "spans": spans}])
+
+    def _write_cube(self, view: View) -> None:
+        """Build the cube aside and swap it in, so that half a cube never looks like one."""
+        from somsweep.engine.store.zarr_writer import stored_names, write_zarr
+
+        with self.writing():
             try:
                 shutil.rmtree(self._new_cube, ignore_errors=True)
-                with warnings.catch_warnings():
-                    # Readers warn without consolidated metadata, and the writer warns with it.
-                    warnings.filterwarnings("ignore", "Consolidated metadata")
-                    cube.to_zarr(self._new_cube, zarr_format=3, consolidated=True, encoding=chunks)
+                previous = self.cube if self.cube.exists() else self._old_cube
+                write_zarr(view, self._new_cube, previous)
                 self.withdraw()
                 self._new_cube.rename(self.cube)
             finally:
                 shutil.rmtree(self._new_cube, ignore_errors=True)
-            resolved = {name: json.loads(str(value)) for name, value in cube.attrs.items()}
-            replace_file(self._spec, json.dumps(resolved, indent=1, ensure_ascii=False) + "\n")
+            shutil.rmtree(self._old_cube, ignore_errors=True)
+            replace_file(self._spec, json.dumps(view.resolved, indent=1, ensure_ascii=False) + "\n")
+            names = stored_names(view)
             variables = "\n".join(
-                f"| `{name}` | {', '.join(map(str, own.dims))} | {own.attrs['description']} |"
-                for name, own in cube.data_vars.items()
+                f"| `{names[name]}` | {', '.join(map(names.__getitem__, variable.dims))} "
+                f"| {variable.attrs['description']} |"
+                for name, variable in view.variables.items()
             )
-            replace_file(
-                self._readme,
-                _README.format(version=resolved["format_version"], variables=variables),
-            )
+            replace_file(self._readme, _README.format(version=FORMAT_VERSION, variables=variables))
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """Turn a full disk, and the like, into a message that says what to do."""
         try:
             yield
         except OSError as error:
@@ -122,12 +151,3 @@ class Folder:
                 f"cannot write to {self.path}: {error.strerror or error}. Finished cells are "
                 "kept; run the same command again once that is mended"
             ) from None
-
-
-def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Whole trailing dimensions, as many as fit, so that a cell's results share a chunk."""
-    chunks, room = [], _CHUNK_VALUES
-    for size in reversed(shape):
-        chunks.append(max(1, min(size, room)))
-        room //= chunks[-1]
-    return tuple(reversed(chunks))

@@ -1,19 +1,46 @@
-"""What a log holds, and what that means for a plan's cells."""
+"""What a log holds, and what that means for a plan's cells.
+
+Only a list of the batches stays in memory. Their rows are read in groups and let go, so memory
+follows the plan and not the folder's past.
+"""
 
 import logging
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from somsweep.engine.plan import KEY, Indices, Keys, Mask, Plan
-from somsweep.engine.store.log import Reader, Record
+from somsweep.engine.plan import Indices, Keys, Mask, Plan, first_halves
+from somsweep.engine.store.log import Frame, Log, Record
 from somsweep.engine.store.packing import Status, is_unfinished
+from somsweep.engine.store.values import Index
 
 logger = logging.getLogger(__name__)
+
+_ROWS_AT_A_TIME = 200_000
+
+
+class LoggedBatch(NamedTuple):
+    frame: Frame
+    rows: int
+    run: str
+    cpu: str
+
+
+class Rows(NamedTuple):
+    """The rows of some batches, column by column, after all moves."""
+
+    batch: NDArray[np.int32]
+    row: NDArray[np.int32]  # Within its batch.
+    keys: Keys
+    status: NDArray[np.int8]
+    seconds: NDArray[np.float64]
+    reason: NDArray[np.object_]
+    dependencies: NDArray[np.int64]
 
 
 @dataclass
@@ -23,7 +50,8 @@ class State:
     status: NDArray[np.int8]
     seconds: NDArray[np.float64]
     reason: NDArray[np.object_]
-    row: Indices  # Its row among all the rows of the log's batches, or -1.
+    batch: NDArray[np.int32]  # Which of the history's batches holds it, or -1.
+    row: NDArray[np.int32]  # Its row in that batch.
     dependencies: NDArray[np.int64]  # The id of what that row used, or 0.
 
     @property
@@ -38,112 +66,185 @@ class State:
 
 @dataclass
 class History:
+    opened: Log | None = None
     plans: list[Record] = field(default_factory=list)
     runs: list[Record] = field(default_factory=list)
-    batches: list[Record] = field(default_factory=list)
-    datasets: dict[str, Record] = field(default_factory=dict)
+    races: list[Record] = field(default_factory=list)
+    batches: list[LoggedBatch] = field(default_factory=list)
+    datasets: dict[str, Frame] = field(default_factory=dict)
     # By id, in the log's order. Each further record is another state that the user has vouched for.
     dependencies: dict[int, list[Record]] = field(default_factory=dict)
     moves: list[Record] = field(default_factory=list)
     new_damage: list[tuple[int, int]] = field(default_factory=list)
-    end: int = 0
+    _totals: dict[str, list[float]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, *, values: bool = True) -> Self:
-        """Read a log, if there is one. Without ``values``, cells' results are left on the disk."""
-        history = cls()
+    def read(cls, path: Path, *, check_bodies: bool = False) -> Self:
+        """Read a log, if there is one. Cells' values are left on the disk."""
         if not path.is_file():
-            return history
-        reader, reported = Reader(path), set[tuple[int, ...]]()
-        for record in reader:
+            return cls()
+        history, reported = cls(log := Log(path, check_bodies=check_bodies)), set[int]()
+        for frame, record in log:
             match record["kind"]:
                 case "plan":
                     history.plans.append(record)
                 case "run":
                     history.runs.append(record)
+                case "race":
+                    history.races.append(record)
                 case "dataset":
-                    history.datasets[record["key"]] = record
+                    history.datasets[record["key"]] = frame
                 case "batch":
-                    history.batches.append(record if values else record | {"pieces": []})
+                    history._add_batch(frame, record)
                 case "damage":
-                    reported.update(map(tuple, record["spans"]))
+                    reported.update(start for start, _ in record["spans"])
                 case _:
                     history.amend(record)
-        history.end = reader.end
-        history.new_damage = [span for span in reader.damage if span not in reported]
-        if lost := sum(end - start for start, end in history.new_damage):
-            logger.warning(
-                "%s is damaged: %d of its %d bytes cannot be read. The rest is kept, and "
-                "running the spec computes the lost cells again.",
-                *(path, lost, reader.end),
-            )
+        # In a large log, damage to a body is known only from the record that reported it.
+        history.batches = [one for one in history.batches if one.frame.start not in reported]
+        history.datasets = {k: at for k, at in history.datasets.items() if at.start not in reported}
+        history.new_damage = [span for span in log.damage if span[0] not in reported]
+        if history.new_damage:
+            report_damage(log, history.new_damage)
         return history
+
+    def _add_batch(self, frame: Frame, record: Record) -> None:
+        run, cpu = sys.intern(record["run"]), sys.intern(record["cpu"])
+        self.batches.append(LoggedBatch(frame, len(record["keys"]), run, cpu))
+        for identity, (cells, seconds) in record["totals"].items():
+            total = self._totals.setdefault(identity, [0, 0.0])
+            total[:] = total[0] + cells, total[1] + seconds
 
     def amend(self, record: Record) -> None:
         """Take in a ``dependencies`` or a ``move`` record, whether or not the log has it yet.
 
-        A move gives the rows that its ``runs`` computed for its sorted ``keys`` the keys ``to``, and
-        other ``dependencies``. Moved to the empty key, a row is withdrawn for good.
+        A move gives the rows that its ``runs`` computed for its sorted ``keys`` the keys ``to``,
+        and other ``dependencies``. Moved to the empty key, a row is withdrawn for good.
         """
         if record["kind"] == "move":
             self.moves.append(record)
         elif record not in (states := self.dependencies.setdefault(record["id"], [])):
             states.append(record)
 
-    def rows(self) -> tuple[Keys, NDArray[np.int64]]:
-        """The cell of each row of each batch, and the id of what it used, after all moves."""
-        sizes = [len(batch["keys"]) for batch in self.batches]
-        keys, used = self._column("keys", KEY), np.zeros(sum(sizes), np.int64)
-        for batch, end in zip(self.batches, np.cumsum(sizes), strict=True):
-            used[end - len(batch["keys"]) : end] = batch.get("dependencies", 0)
-        for move in self.moves:
-            in_runs = np.array([batch["run"] in move["runs"] for batch in self.batches], bool)
-            moved = np.flatnonzero(in_runs.repeat(sizes) & np.isin(keys, move["keys"]))
-            keys[moved] = move["to"][np.searchsorted(move["keys"], keys[moved])]
-            used[moved] = move["dependencies"]
-        return keys, used
+    @property
+    def log(self) -> Log:
+        assert self.opened, "only a folder without a log has none, and it has no batch either"
+        return self.opened
+
+    @property
+    def end(self) -> int:
+        """Where the next record goes."""
+        return self.opened.end if self.opened else 0
 
     @property
     def plan(self) -> Plan | None:
         return Plan.from_record(self.plans[-1]) if self.plans else None
 
-    def _column(self, name: str, dtype: np.dtype | type) -> np.ndarray:
-        return np.concatenate([np.empty(0, dtype), *(batch[name] for batch in self.batches)])
+    def rows(self) -> Iterator[Rows]:
+        """Every row of the log, in groups of whole batches."""
+        group, size = [], 0
+        for number, batch in enumerate(self.batches):
+            group.append(number)
+            size += batch.rows
+            if size >= _ROWS_AT_A_TIME or number == len(self.batches) - 1:
+                yield self._rows(group)
+                group, size = [], 0
+
+    def _rows(self, numbers: list[int]) -> Rows:
+        columns: dict[str, list[np.ndarray]] = {"keys": [], "status": [], "seconds": [], "used": []}
+        batches, reasons = [self.batches[number] for number in numbers], []
+        for batch in batches:
+            record = self.log.record(batch.frame)
+            record["used"] = record.get("dependencies", np.zeros(batch.rows, np.int64))
+            reasons += record["reasons"]
+            for name, parts in columns.items():
+                parts.append(record[name])
+        keys, status, seconds, used = map(np.concatenate, columns.values())
+        sizes = np.array([batch.rows for batch in batches])
+        for move in self.moves:
+            runs = set(move["runs"])
+            rows = np.flatnonzero(np.repeat([batch.run in runs for batch in batches], sizes))
+            moved, places = find_keys(move["keys"], first_halves(move["keys"]), keys[rows])
+            keys[rows[moved]], used[rows[moved]] = move["to"][places], move["dependencies"]
+        reason = np.full(len(keys), "", object)
+        reason[status != Status.DONE] = reasons
+        row = (np.arange(len(keys)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(np.int32)
+        batch_of_row = np.repeat(np.array(numbers, np.int32), sizes)
+        return Rows(batch_of_row, row, keys, status, seconds, reason, used)
 
     def state(self, keys: Keys, outdated: Collection[int] = ()) -> State:
         """Look up sorted keys. A result beats any failure; among equals the latest counts.
 
         Rows whose dependencies are ``outdated`` do not count.
         """
-        (logged, used), status = self.rows(), self._column("status", np.int8)
-        cell = np.searchsorted(keys, logged)
-        wanted = np.append(keys, b"")[cell] == logged
-        wanted &= ~np.isin(used, list(outdated))
-        row = np.full(len(keys), -1)
-        for finished in (False, True):
-            rows = np.flatnonzero(wanted & ((status != Status.FAILED) == finished))
-            row[cell[rows]] = rows
-        reasons = np.full(len(status) + 1, "", object)
-        reasons[np.flatnonzero(status != Status.DONE)] = [
-            reason for batch in self.batches for reason in batch["reasons"]
-        ]
-        # Row -1 picks the appended value.
-        return State(
-            status=np.append(status, np.int8(Status.PENDING))[row],
-            seconds=np.append(self._column("seconds", np.float64), np.nan)[row],
-            reason=reasons[row],
-            row=row,
-            dependencies=np.append(used, 0)[row],
+        state = State(
+            status=np.full(len(keys), Status.PENDING, np.int8),
+            seconds=np.full(len(keys), np.nan),
+            reason=np.full(len(keys), "", object),
+            batch=np.full(len(keys), -1, np.int32),
+            row=np.zeros(len(keys), np.int32),
+            dependencies=np.zeros(len(keys), np.int64),
         )
+        halves = first_halves(keys if self.batches else keys[:0])
+        for rows in self.rows():
+            found, cells = find_keys(keys, halves, rows.keys)
+            current = ~np.isin(rows.dependencies[found], list(outdated))
+            failed = rows.status[found] == Status.FAILED
+            for taken in (failed & is_unfinished(state.status[cells]), ~failed):
+                to, source = cells[taken & current], found[taken & current]
+                for name, column in vars(state).items():
+                    column[to] = getattr(rows, name)[source]
+        return state
+
+    def index(self, batch: Indices, row: Indices) -> Index:
+        """Where the values of these rows lie, as a `State` gives them for some cells."""
+        used = np.zeros(len(self.batches) + 1, bool)
+        used[batch] = True
+        sizes = np.array([*(logged.rows for logged in self.batches), 0]) * used
+        firsts = np.cumsum(sizes) - sizes
+        records = [(self.batches[at].frame, firsts[at]) for at in np.flatnonzero(used[:-1])]
+        return Index(self.log, records, np.where(batch >= 0, firsts[batch] + row, -1))
 
     def usual_seconds(self) -> dict[str, float]:
         """Per method's identity, the mean time of its finished cells."""
-        return {identity: seconds / cells for identity, (cells, seconds) in self.totals().items()}
+        return {identity: seconds / cells for identity, (cells, seconds) in self._totals.items()}
 
-    def totals(self) -> dict[str, NDArray[np.float64]]:
+    def totals(self) -> dict[str, list[float]]:
         """Per method's identity, its finished cells and their seconds, under any spec."""
-        totals: dict[str, NDArray[np.float64]] = {}
-        for batch in self.batches:
-            for identity, total in batch["totals"].items():
-                totals[identity] = totals.get(identity, np.zeros(2)) + total
-        return totals
+        return self._totals
+
+
+def totals_of(plan: Plan, cells: Indices, seconds: NDArray[np.float64]) -> dict[str, list[float]]:
+    """Per method's identity, how many of these finished cells are its, and their seconds."""
+    algorithms, methods = (
+        plan.along("algorithm", plan.cells.places[cells]),
+        [*plan.methods.values()],
+    )
+    totals: dict[str, list[float]] = {}
+    for algorithm in np.unique(algorithms):
+        times = seconds[algorithms == algorithm]
+        count, total = totals.get(identity := methods[algorithm].identity, (0, 0.0))
+        totals[identity] = [count + len(times), total + float(times.sum())]
+    return totals
+
+
+def report_damage(log: Log, spans: Sequence[tuple[int, int]]) -> None:
+    logger.warning(
+        "%s is damaged: %d of its %d bytes cannot be read. The rest is kept, and "
+        "running the spec computes the lost cells again.",
+        *(log.path, sum(end - start for start, end in spans), log.end),
+    )
+
+
+def find_keys(keys: Keys, halves: NDArray[np.uint64], wanted: Keys) -> tuple[Indices, Indices]:
+    """Which of the ``wanted`` keys are among sorted ``keys``, and where."""
+    if not len(keys):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    wanted_halves = first_halves(wanted)
+    order, places = np.argsort(wanted_halves), np.empty(len(wanted), np.intp)
+    places[order] = np.searchsorted(halves, wanted_halves[order])  # In order, for the cache.
+    same = keys.take(places, mode="clip") == wanted
+    tied = ~same & (halves.take(places, mode="clip") == wanted_halves)
+    places[tied] = np.searchsorted(keys, wanted[tied])
+    same[tied] = keys.take(places[tied], mode="clip") == wanted[tied]
+    return np.flatnonzero(same), places[same]

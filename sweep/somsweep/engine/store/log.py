@@ -1,12 +1,19 @@
-"""The log: one append-only file of checksummed records, and the truth about a results folder."""
+"""The log: one append-only file of checksummed records, from which all other results are made.
 
+A record is a small map, which every reader unpacks, and may be followed by a body of values, which
+is read only where a question needs it. docs/cube.md gives the bytes.
+"""
+
+import io
 import logging
 import os
 import struct
+import threading
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import msgpack
 import numpy as np
@@ -15,50 +22,130 @@ from somcore.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = dict[str, Any]
 
 _MARK = b"\x89somsweep\n"
 _FIELDS = struct.Struct("<10sHQI")  # Mark, format version, payload's length, payload's CRC-32.
 _HEADER_SIZE = _FIELDS.size + 4  # Its own CRC-32 tells a cut-off record from a garbled length.
+_BODY_FIELDS = struct.Struct("<QI")  # The start of a payload: the body's length and CRC-32.
 _ARRAY = 1
-_SEARCH_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 20
+# A log up to this size is read at once and checked whole, so its cube keeps no file open.
+SMALL_LOG_BYTES = 16 << 20
 
 
-def frame(record: Record) -> bytes:
-    """A record as it stands in the log."""
-    payload = msgpack.packb(record, default=_pack_array, unicode_errors="replace")
-    fields = _FIELDS.pack(_MARK, FORMAT_VERSION, len(payload), zlib.crc32(payload))
-    return fields + _checksum(fields) + payload
+class Frame(NamedTuple):
+    """Where one record lies in a log, in bytes."""
+
+    version: int
+    start: int
+    body: int
+    end: int
+    body_checksum: int
+
+    @property
+    def payload(self) -> int:
+        return self.start + _HEADER_SIZE
 
 
-class Reader:
-    """Yields every whole record of a log, and notes what lay between them."""
+class Damaged(InputError):
+    """Values that a question needs do not match their checksum."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, log: Path, position: int) -> None:
+        super().__init__(
+            f"{log} is damaged near byte {position:,}. `somsweep compact {log.parent}` drops the "
+            "cells that cannot be read, and running the spec then computes them again"
+        )
+        self.log, self.position = log, position
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.log, self.position)
+
+
+class Log:
+    """A log as it was when it was opened. Later runs only append, and compacting replaces it."""
+
+    def __init__(self, path: Path, *, check_bodies: bool = False) -> None:
         self.path = path
         self.damage: list[tuple[int, int]] = []
         self.end = 0  # Bytes past it are a record that a killed run had only begun to write.
+        self._lock = threading.Lock()
+        self._file: BinaryIO = path.open("rb", buffering=0)
+        self._stat, self._absolute = os.fstat(self._file.fileno()), path.absolute()
+        self.size = self._stat.st_size
+        if self.size <= SMALL_LOG_BYTES:
+            with self._file:
+                self._file = io.BytesIO(self._file.read())
+        self.checks_bodies = check_bodies or self.size <= SMALL_LOG_BYTES
+        self.close = weakref.finalize(self, self._file.close)
 
-    def __iter__(self) -> Iterator[Record]:
-        with self.path.open("rb") as file:
-            while len(header := file.read(_HEADER_SIZE)) == _HEADER_SIZE:
-                fields = header[: _FIELDS.size]
-                mark, version, length, checksum = _FIELDS.unpack(fields)
-                if mark == _MARK and header.endswith(_checksum(fields)):
-                    if version > FORMAT_VERSION:
-                        raise InputError(
-                            f"{self.path} is from a newer somsweep; upgrade to read it"
-                        )
-                    payload = file.read(length)
-                    if zlib.crc32(payload) == checksum:
-                        self.end = file.tell()
-                        yield msgpack.unpackb(payload, ext_hook=_unpack_array)
+    def __iter__(self) -> Iterator[tuple[Frame, Record]]:
+        """Every whole record. What lies between them is noted in ``damage``."""
+        self.end, self.damage = 0, []
+        while len(header := self.read(self.end, _HEADER_SIZE)) == _HEADER_SIZE:
+            fields = header[: _FIELDS.size]
+            mark, version, length, checksum = _FIELDS.unpack(fields)
+            if mark == _MARK and header.endswith(_checksum(fields)):
+                if version > FORMAT_VERSION:
+                    raise InputError(f"{self.path} is from a newer somsweep; upgrade to read it")
+                payload = self.read(self.end + _HEADER_SIZE, length)
+                end = body = self.end + _HEADER_SIZE + length
+                if zlib.crc32(payload) == checksum:
+                    size, body_sum = _BODY_FIELDS.unpack_from(payload) if version > 1 else (0, 0)
+                    frame = Frame(version, self.end, body, end := body + size, body_sum)
+                    if end <= self.size and (not self.checks_bodies or self.is_sound(frame)):
+                        self.end = end
+                        yield frame, _unpack(payload, version)
                         continue
-                    if len(payload) < length and _MARK not in payload:
-                        return
-                start, self.end = self.end, _seek_mark(file, self.end + 1)
-                self.damage.append((start, self.end))
+                if end > self.size and self._next_mark(self.end + 1) == self.size:
+                    return
+            start, self.end = self.end, self._next_mark(self.end + 1)
+            self.damage.append((start, self.end))
+
+    def read(self, start: int, length: int) -> bytes:
+        length = max(0, min(length, self.size - start))
+        with self._lock:
+            self._file.seek(start)
+            data = self._file.read(length)
+            while len(data) < length and (more := self._file.read(length - len(data))):
+                data += more  # One call gives 2 GB at most.
+        return data
+
+    def record(self, frame: Frame) -> Record:
+        return _unpack(self.read(frame.payload, frame.body - frame.payload), frame.version)
+
+    def blocks(self, start: int, end: int) -> Iterator[bytes]:
+        for position in range(start, end, _BLOCK_BYTES):
+            yield self.read(position, min(_BLOCK_BYTES, end - position))
+
+    def is_sound(self, frame: Frame) -> bool:
+        """Whether a record's whole body matches its checksum."""
+        checksum = 0
+        for block in self.blocks(frame.body, frame.end):
+            checksum = zlib.crc32(block, checksum)
+        return checksum == frame.body_checksum
+
+    def _next_mark(self, position: int) -> int:
+        """Where the next record may start, or the end."""
+        for start in range(position, self.size, _BLOCK_BYTES):
+            if (found := self.read(start, _BLOCK_BYTES + len(_MARK)).find(_MARK)) >= 0:
+                return start + found
+        return self.size
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickled for another process, a small log travels whole and a large one by its path."""
+        content = self._file.getvalue() if isinstance(self._file, io.BytesIO) else None
+        return vars(self) | {"_file": content, "_lock": None, "close": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+        content = state["_file"]
+        self._file = self._absolute.open("rb", 0) if content is None else io.BytesIO(content)
+        self.close = weakref.finalize(self, self._file.close)
 
 
 class Writer:
@@ -71,36 +158,52 @@ class Writer:
             logger.info("%s ends in an unfinished record, whose cells will run again.", path)
             self._file.truncate(end)
 
-    def append(self, frames: Iterable[bytes]) -> None:
-        data = memoryview(b"".join(frames))
+    def append(self, blocks: Iterable[Any]) -> None:
+        """Write blocks of bytes that together are whole records, as `framed` gives them."""
+        end = self._end
         try:
-            written = 0
-            while written < len(data):
-                written += self._file.write(data[written:])
+            for block in blocks:
+                rest = memoryview(block)
+                end += len(rest)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
             os.fsync(self._file.fileno())
         except BaseException:
             self._file.truncate(self._end)
             raise
-        self._end += len(data)
+        self._end = end
 
     def close(self) -> None:
         self._file.close()
 
 
+def packed(record: Any) -> bytes:
+    return msgpack.packb(record, default=_pack_array, unicode_errors="replace")
+
+
+def framed(records: Iterable[Record]) -> Iterator[Any]:
+    """Records as blocks of bytes for the log. The item ``body`` becomes a record's body."""
+    for record in records:
+        body = record.get("body", b"")
+        yield header(record, len(body), zlib.crc32(body))
+        yield body
+
+
+def header(record: Record, body_length: int, body_checksum: int) -> bytes:
+    """All of a record that comes before its body."""
+    fields = {name: value for name, value in record.items() if name != "body"}
+    payload = _BODY_FIELDS.pack(body_length, body_checksum) + packed(fields)
+    start = _FIELDS.pack(_MARK, FORMAT_VERSION, len(payload), zlib.crc32(payload))
+    return start + _checksum(start) + payload
+
+
+def _unpack(payload: bytes, version: int) -> Record:
+    start = _BODY_FIELDS.size if version > 1 else 0
+    return msgpack.unpackb(memoryview(payload)[start:], ext_hook=_unpack_array)
+
+
 def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4, "little")
-
-
-def _seek_mark(file: BinaryIO, position: int) -> int:
-    """Move to where the next record may start, or to the end."""
-    while True:
-        file.seek(position)
-        window = file.read(_SEARCH_BYTES + len(_MARK))
-        if (found := window.find(_MARK)) >= 0:
-            return file.seek(position + found)
-        if len(window) <= _SEARCH_BYTES:
-            return file.tell()
-        position += _SEARCH_BYTES
 
 
 def _pack_array(array: np.ndarray) -> msgpack.ExtType:

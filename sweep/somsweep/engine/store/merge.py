@@ -1,39 +1,66 @@
 """Uniting the finished cells of several results folders."""
 
+import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from somcore.errors import InputError
 from somsweep.engine.plan import Columns, Indices, Mask, Plan, check_combinations, without_repeats
-from somsweep.engine.store.cube import view
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
 from somsweep.engine.store.lock import claim
-from somsweep.engine.store.log import Record, frame
+from somsweep.engine.store.log import framed, packed
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 logger = logging.getLogger(__name__)
 
 
-def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> xr.Dataset:
-    """Copy the cells of ``folders`` into ``out``, which may be new or one of them.
+def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "xr.Dataset":
+    """Copy the cells of several results folders into one.
 
     The cube spans the labels of all their specs. Where those disagree on a setting or an input it
     shows the first spec, and running any of the others there finds its cells done.
+
+    Parameters
+    ----------
+    folders
+        The results folders to read. They are not changed.
+    out
+        The folder to write, which may be new, or one of ``folders``.
+
+    Returns
+    -------
+    xarray.Dataset
+        The united cube, as `somsweep.open` gives it.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def double(*, n):
+    ...     return {"twice": 2 * n}
+    >>> for n in (1, 2):
+    ...     _ = somsweep.run({"axes": {"algorithm": [double], "n": n}}, f"part{n}", workers=0)
+    >>> somsweep.merge(["part1", "part2"], "all").twice.values.tolist()
+    [[2.0, 4.0]]
     """
+    from somsweep.engine.store.cube import as_dataset
+
     target, sources = Folder(out), [Folder(path) for path in folders]
     target.check_writable()
-    plans = [source.read(values=False)[0] for source in sources]
+    plans = [source.read()[0] for source in sources]
     if not plans:
         raise InputError("give at least one results folder to merge")
-    with claim(target.path):
-        history = History.read(target.log, values=False)
-        plans = [own, *plans] if (own := history.plan) else plans
+    with claim(target.path) as held:
+        history = History.read(target.log)
+        plans = [current, *plans] if (current := history.plan) else plans
         if (plan := _united(plans)) is None:
             plan = plans[0]
             logger.warning(
@@ -41,39 +68,40 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> x
                 "Every cell is kept: run another spec with -o %s to see its cells.",
                 out,
             )
-        with target.appending(history) as append:
+        known = {identity for identity, _ in _records(history)}
+        with target.writer(history) as writer, target.writing():
             target.withdraw()
             for source in sources:
-                append(_news(History.read(source.log), History.read(target.log, values=False)))
-            append([plan.to_record()])
-        cube = view(*target.read())
-        target.publish(cube)
-    return cube
+                held.check()
+                writer.append(_news(History.read(source.log, check_bodies=True), known))
+            writer.append(framed([plan.to_record()]))
+        held.check()
+        return as_dataset(target.publish(plan))
 
 
-def _news(source: History, target: History) -> list[Record]:
-    """The records that tell the target something."""
-    # Not by key alone: rows of one cell may rest on different states of the user's code.
-    known = {(batch["run"], batch["keys"].tobytes()) for batch in target.batches}
-    moves = set(map(frame, target.moves))
+def _news(source: History, known: set[bytes]) -> Iterator[bytes]:
+    """The bytes of the records that are not ``known`` yet, which they then are."""
+    for identity, blocks in _records(source):
+        if identity not in known:
+            known.add(identity)
+            yield from blocks
 
-    return [
-        *(plan for plan in source.plans if plan not in target.plans),
-        *(run for run in source.runs if run not in target.runs),
-        *(record for key, record in source.datasets.items() if key not in target.datasets),
-        *(
-            state
-            for number, states in source.dependencies.items()
-            for state in states
-            if state not in target.dependencies.get(number, [])
-        ),
-        *(
-            batch
-            for batch in source.batches
-            if (batch["run"], batch["keys"].tobytes()) not in known
-        ),
-        *(move for move in source.moves if frame(move) not in moves),
-    ]
+
+def _records(history: History) -> Iterator[tuple[bytes, Iterator[bytes]]]:
+    """Each record that means something in another log: what identifies it, and its bytes."""
+    small = chain(history.plans, history.runs, *history.dependencies.values())
+    for record in chain(small, history.moves, history.races):
+        yield _digest(record), framed([record])
+    for key, frame in history.datasets.items():
+        yield _digest(key), history.log.blocks(frame.start, frame.end)
+    for frame, _, run, _ in history.batches:
+        # Not by key alone: rows of one cell may rest on different states of the user's code.
+        identity = _digest([run, history.log.record(frame)["keys"]])
+        yield identity, history.log.blocks(frame.start, frame.end)
+
+
+def _digest(content: Any) -> bytes:
+    return hashlib.blake2b(packed(content), digest_size=16).digest()
 
 
 def _united(plans: Sequence[Plan]) -> Plan | None:
@@ -82,14 +110,16 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
     if any(plan.axes.keys() != first.axes.keys() for plan in plans):
         return None
     axes = {axis: _union([plan.axes[axis] for plan in plans]) for axis in first.axes}
-    places = {axis: {label: at for at, label in enumerate(own)} for axis, own in axes.items()}
+    places = {axis: {label: at for at, label in enumerate(axes[axis])} for axis in axes}
 
     def spread(owners: Iterable[tuple[Plan, Columns]]) -> Columns:
         columns: Columns = {}
-        for plan, own in owners:
-            for axis, parameters in own.items():
+        for plan, plan_columns in owners:
+            for axis, parameters in plan_columns.items():
                 for name, values in parameters.items():
-                    column = columns.setdefault(axis, {}).setdefault(name, [None] * len(axes[axis]))
+                    if name not in columns.setdefault(axis, {}):
+                        columns[axis][name] = [None] * len(axes[axis])
+                    column = columns[axis][name]
                     for label, value in zip(plan.axes[axis], values, strict=True):
                         if value is not None:
                             column[places[axis][label]] = value
@@ -100,7 +130,7 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
         owners = [plan for plan in plans if label in plan.methods]
         columns = spread((plan, plan.methods[label].axes) for plan in owners)
         methods[label] = replace(owners[0].methods[label], axes=columns)
-    datasets = {name: own for plan in plans for name, own in plan.datasets.items()}
+    datasets = {name: dataset for plan in plans for name, dataset in plan.datasets.items()}
     united = replace(
         first,
         axes=axes,
@@ -147,6 +177,6 @@ def _applicable(plans: Sequence[Plan], places: dict[str, dict[Any, int]]) -> Mas
 
 
 def _union(lists: list[list[Any]]) -> list[Any]:
-    labels = list(dict.fromkeys(label for own in lists for label in own))
+    labels = list(dict.fromkeys(label for labels in lists for label in labels))
     grew = len(labels) > len(lists[0])
     return sorted(labels) if grew and not any(isinstance(x, str) for x in labels) else labels

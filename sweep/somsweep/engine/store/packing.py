@@ -1,15 +1,34 @@
-"""From what cells return to columns for the log: one piece per variable of a batch."""
+"""Cells' outcomes, and how a batch of their values is laid out in the body of a log record."""
 
+import hashlib
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from enum import IntEnum
-from functools import cache
+import zlib
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
+import msgpack
 import numpy as np
 
-from somsweep.engine.store.log import Record
-from somsweep.protocol import Results, Table
+from somsweep.engine.store.log import Record, packed
+
+# A batch ends once its results pass this size, however little time it has taken.
+BATCH_BYTES = 8 << 20
+TEXT, BYTES = "text", "bytes"  # The types of value beside numpy's.
+
+# A span is a run of consecutive rows whose values have the same layout and size, stored end to end.
+SPAN = np.dtype(
+    [
+        ("layout", "<u4"),
+        ("checksum", "<u4"),
+        ("row", "<i8"),
+        ("rows", "<i8"),
+        ("length", "<i8"),  # Of each value's first dimension.
+        ("size", "<i8"),  # Of each value, in bytes.
+        ("start", "<i8"),
+    ]
+)
+_SPAN_BYTES = 1 << 20  # Reading one value means checking its whole span.
 
 
 class Status(IntEnum):
@@ -20,17 +39,30 @@ class Status(IntEnum):
     DROPPED = 4  # Only in the cube: a pending cell of a setting that a race has ruled out.
 
 
+class Role(StrEnum):
+    ARRAY = "array"  # Of any number of dimensions, none included.
+    COLUMN = "column"  # Of the table that its one dimension names.
+    FILE = "file"
+    NOTE = "note"  # What a cell printed, its warnings or its traceback.
+
+
 class Layout(NamedTuple):
-    """What the values of one piece share."""
+    """All that is needed to decode a value, except the length of its first dimension."""
 
     name: str
+    role: str = Role.ARRAY
+    dtype: str = "<f8"
     dimensions: tuple[str, ...] = ()
+    trailing: tuple[int, ...] = ()  # The lengths of the other dimensions.
     labels: tuple[tuple[Any, ...] | None, ...] = ()
-    text: bool = False
-    table: bool = False
+
+    def shape(self, length: int) -> tuple[int, ...]:
+        return (length, *self.trailing) if self.dimensions else ()
 
 
-# A plain number is keyed by its name alone, which keeps a million trivial cells cheap.
+# A value as the length of its first dimension and its bytes.
+Encoded = tuple[int, bytes]
+# A plain number is a float, keyed by its name alone, which keeps a million trivial cells cheap.
 Values = dict[str | Layout, Any]
 
 
@@ -57,6 +89,7 @@ class Outcome(NamedTuple):
     reason: str = ""
     values: Values = {}  # noqa: RUF012
     dependencies: Dependencies | None = None
+    peak_memory: int = 0  # Of the process, in bytes; 0 if unknown.
 
 
 def is_unfinished(status: Any) -> Any:
@@ -65,117 +98,99 @@ def is_unfinished(status: Any) -> Any:
 
 
 def kind_of(reason: str) -> str:
-    """What the reasons of cells that went wrong in one way have in common."""
+    """A reason without its numbers, so that cells which went wrong in one way can be grouped."""
     return re.sub(r"\d+", "0", reason)
 
 
-def standardise(results: Results, reserved: Collection[str]) -> Values:
-    """Check one cell's results, and make each a number or an array that owns its memory."""
-    values: Values = {}
-    for name, value in results.items():
-        _check_name(name, reserved)
-        if type(value) is float:
-            values[name] = value
-        elif isinstance(value, int | float | np.floating | np.integer | np.bool_):
-            values[name] = float(value)
-        elif isinstance(value, Table):
-            values.update(_columns(name, value))
-        elif value is not None:
-            layout, array = _array(name, value)
-            for dimension in layout.dimensions:
-                _check_name(dimension, reserved)
-            values[layout] = array
-    return values
+def size_of(values: Values) -> int:
+    """About how many bytes a cell's values take."""
+    size = 0
+    for value in values.values():
+        size += 8 if type(value) is float else len(value[1])
+    return size
 
 
-def pack(cells: Sequence[Values]) -> list[Record]:
+def encode_text(texts: Sequence[str]) -> bytes:
+    packer = msgpack.Packer(unicode_errors="replace")
+    return b"".join(map(packer.pack, texts))
+
+
+def decode(dtype: str, data: Any) -> np.ndarray:
+    """Values that lie end to end, as a flat array."""
+    if dtype != TEXT:
+        return np.frombuffer(data, dtype)
+    unpacker = msgpack.Unpacker(max_buffer_size=len(data) + 1)
+    unpacker.feed(data)
+    return np.array(list(unpacker), object)
+
+
+def pack(cells: Sequence[Values]) -> Record:
+    """The fields of a log record that hold these cells' values, one cell a row.
+
+    The body begins with the list of layouts. Most batches have the same list, and its digest lets
+    a reader skip those that it has seen.
+    """
     gathered: dict[str | Layout, tuple[list[int], list[Any]]] = {}
     for row, values in enumerate(cells):
         for layout, value in values.items():
-            if layout not in gathered:
-                gathered[layout] = [], []
-            rows, column = gathered[layout]
-            rows.append(row)
-            column.append(value)
-    pieces = []
-    for layout, (rows, column) in gathered.items():
+            if (found := gathered.get(layout)) is None:
+                found = gathered[layout] = [], []
+            found[0].append(row)
+            found[1].append(value)
+    layouts = packed([Layout(key) if isinstance(key, str) else key for key in gathered])
+    parts, spans, start = [layouts], list[tuple[int, ...]](), len(layouts)
+    for number, (layout, (rows, column)) in enumerate(gathered.items()):
         if isinstance(layout, str):
-            layout, shapes, data = Layout(layout), np.empty((len(rows), 0)), np.array(column)
+            data, extents = np.array(column, "<f8").tobytes(), [(1, 8)] * len(rows)
         else:
-            shapes = np.array([array.shape for array in column])
-            data = np.concatenate([array.ravel() for array in column])
-        pieces.append(
-            {
-                "layout": layout,
-                "rows": np.array(rows, np.int32),
-                "shapes": shapes.astype(np.int64),
-                "data": data.tolist() if layout.text else data,
-            }
+            data = b"".join(content for _, content in column)
+            extents = [(length, len(content)) for length, content in column]
+        spans += find_spans(number, rows, extents, data, start)
+        parts.append(data)
+        start += len(data)
+    return {
+        "layouts": [layouts_digest(layouts), len(layouts)],
+        "spans": np.array(spans, SPAN).tobytes(),
+        "body": b"".join(parts),
+    }
+
+
+def find_spans(
+    layout: int, rows: list[int], extents: list[tuple[int, int]], data: Any, start: int
+) -> Iterator[tuple[int, ...]]:
+    """Rows of `SPAN` for values that lie end to end, given the length and the size of each."""
+    if len(set(extents)) == 1 and rows[-1] - rows[0] < len(rows):
+        ends = [len(rows)]
+    else:
+        differs = (
+            rows[at] != rows[at - 1] + 1 or extents[at] != extents[at - 1]
+            for at in range(1, len(rows))
         )
-    return pieces
+        ends = [*(at for at, is_end in enumerate(differs, 1) if is_end), len(rows)]
+    view, first, offset = memoryview(data), 0, 0
+    for end in ends:
+        length, size = extents[first]
+        while first < end:
+            count = min(end - first, 1 + _SPAN_BYTES // (size + 1))
+            checksum = zlib.crc32(view[offset : offset + count * size])
+            yield layout, checksum, rows[first], count, length, size, start + offset
+            first, offset = first + count, offset + count * size
 
 
-def _check_name(name: object, reserved: Collection[str]) -> None:
-    if name in reserved:
-        raise ValueError(f"the result name {name!r} is taken by an axis or by somsweep; rename it")
-    if not _is_name(name):
-        raise ValueError(f"the result name {name!r} should be letters, digits, spaces and _ . + -")
+def layouts_digest(layouts: bytes) -> bytes:
+    return hashlib.blake2b(layouts, digest_size=16).digest()
 
 
-@cache
-def _is_name(name: object) -> bool:
-    """Whether it can name a folder of the cube on every system."""
-    return isinstance(name, str) and bool(re.fullmatch(r"(?!__)\w([\w .+-]*\w)?", name))
+def unpack_layouts(layouts: bytes) -> list[Layout]:
+    return list(map(Layout._make, msgpack.unpackb(layouts, use_list=False)))
 
 
-def _columns(name: str, table: Table) -> Iterator[tuple[Layout, np.ndarray]]:
-    columns = {f"{name}_{key}": _storable(name, column) for key, column in table.columns.items()}
-    if len({array.shape for array in columns.values()}) != 1 or any(
-        array.ndim != 1 for array in columns.values()
-    ):
-        raise ValueError(f"the table {name!r} needs flat columns of one length")
-    for column, array in columns.items():
-        _check_name(column, ())
-        yield Layout(column, (name,), (None,), array.dtype == object, table=True), array
-
-
-def _array(name: str, value: Any) -> tuple[Layout, np.ndarray]:
-    coordinates: Mapping[str, Any] = {}
-    dimensions = None
-    if hasattr(value, "to_xarray"):  # A pandas Series, without importing pandas.
-        value = value.rename_axis(value.index.name or f"{name}_index").to_xarray()
-    if hasattr(value, "dims"):
-        dimensions, coordinates = value.dims, value.indexes
-    elif _names_its_dimensions(value):
-        dimensions, value = [value[0]] if isinstance(value[0], str) else value[0], value[1]
-    array = _storable(name, value)
-    if dimensions is None:
-        dimensions = [f"{name}_dim_{number}" for number in range(array.ndim)]
-    if len(set(dimensions)) != array.ndim or name in dimensions:
-        raise ValueError(
-            f"the result {name!r} needs {array.ndim} distinct names for its dimensions"
-        )
-    labels = tuple(_labels(coordinates[d]) if d in coordinates else None for d in dimensions)
-    return Layout(name, tuple(dimensions), labels, array.dtype == object), array
-
-
-def _names_its_dimensions(value: object) -> bool:
-    match value:
-        case tuple((str() | [str(), *_], array)):
-            return np.ndim(array) > 0
-    return False
-
-
-def _labels(index: Any) -> tuple[Any, ...]:
-    if not index.is_unique:
-        raise ValueError(f"the labels of {index.name!r} repeat")
-    return tuple(index.tolist() if index.dtype.kind in "biuf" else map(str, index))
-
-
-def _storable(name: str, value: Any) -> np.ndarray:
-    array = np.array(value)
-    if array.dtype.kind in "biufc":
-        return array
-    if all(isinstance(item, str) for item in array.flat):
-        return array.astype(object)
-    raise TypeError(f"the result {name!r} is a {type(value).__name__}, not numbers or text")
+def first_values(values: Record, name: str, rows: int) -> np.ndarray:
+    """From what `pack` made, the first number of one result in each row, or NaN."""
+    firsts, body = np.full(rows, np.nan), values["body"]
+    layouts = unpack_layouts(body[: values["layouts"][1]])
+    for number, _, row, count, _, size, start in np.frombuffer(values["spans"], SPAN).tolist():
+        layout = layouts[number]
+        if layout[:2] == (name, Role.ARRAY) and layout.dtype != TEXT and size:
+            firsts[row : row + count] = np.ndarray(count, layout.dtype, body, start, (size,)).real
+    return firsts

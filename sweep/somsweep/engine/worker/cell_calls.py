@@ -21,10 +21,12 @@ from somsweep.engine.dependencies.hooks import reporting_to
 from somsweep.engine.dependencies.observer import Observer, Watched
 from somsweep.engine.dependencies.surroundings import Surroundings
 from somsweep.engine.plan import Indices
-from somsweep.engine.store.packing import Dependencies, Outcome, Status, Values, standardise
+from somsweep.engine.store.packing import Dependencies, Outcome, Status, Values
+from somsweep.engine.store.returns import standardise
 from somsweep.engine.usercode.libraries import is_library_file
 from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.engine.worker.arguments import Arguments, named_by
+from somsweep.engine.worker.recording import Output, Recorder, traceback_of
 from somsweep.problems.registry import PROBLEMS, problem_named
 from somsweep.protocol import declaration_of
 
@@ -119,8 +121,9 @@ class Computer(ExitStack):
     Until it is closed, the user's modules are its own copies, and what they use is observed.
     """
 
-    def __init__(self, work: Work, *, catch: bool = True) -> None:
+    def __init__(self, work: Work, *, catch: bool = True, output: Output | None = None) -> None:
         super().__init__()
+        self._recorder = Recorder(output)
         self.work = work
         self.datasets: dict[str, Any] = {}
         self._caught = (Exception, SystemExit) if catch else ()
@@ -133,32 +136,40 @@ class Computer(ExitStack):
             self.push(undo.pop_all())
 
     def compute(self, places: Indices, budget: float) -> list[Outcome]:
-        """The outcomes of the first of these cells, as many as start within ``budget``."""
-        observer, deadline = self._observer, method_clock() + budget
+        """The outcomes of the first of the cells, within ``budget`` seconds and a batch's bytes."""
+        observer, recorder, deadline = self._observer, self._recorder, method_clock() + budget
         ends: list[tuple[Status, float, str, Values]] = []
         uses: list[tuple[_Method, frozenset[Node]]] = []
-        try:
+        peaks: list[int] = []
+        with recorder.batch():
             for method, values in self._cells(places):
                 start = method_clock()
-                if ends and start > deadline:
+                if ends and (start > deadline or recorder.is_full):
                     break
                 observer.listening = method.watched is not None
                 if method.names_files or observer.uses_unheard_reader:
                     method.begin_observing(observer, values)
                 try:
-                    data = self.datasets.get(values.pop("dataset", None))
-                    results = standardise(method.run(data, values), self.work.reserved)
+                    try:
+                        returned = method.run(
+                            self.datasets.get(values.pop("dataset", None)), values
+                        )
+                    finally:
+                        observer.listening = False  # A returned file is a result, and no input.
+                    results = standardise(returned, self.work.reserved)
+                    del returned
                     ends.append((Status.DONE, method_clock() - start, "", results))
                 except Refused as refusal:
                     ends.append((Status.NOT_APPLICABLE, method_clock() - start, str(refusal), {}))
                 except self._caught as error:
-                    ends.append((Status.FAILED, method_clock() - start, describe(error), {}))
+                    seconds = method_clock() - start
+                    ends.append((Status.FAILED, seconds, describe(error), traceback_of(error)))
                 used = observer.finish_cell(method.hashed) if observer.activity else _NOTHING
                 uses.append((method, used))
-        finally:
-            observer.listening = False
+                peaks.append(recorder.finish_cell(ends[-1][-1]))
         found = self._dependencies(set(uses))
-        return [Outcome(*end, found.get(use)) for end, use in zip(ends, uses, strict=True)]
+        cells = zip(ends, uses, peaks, strict=True)
+        return [Outcome(*end, found.get(use), peak) for end, use, peak in cells]
 
     def _dependencies(
         self, uses: set[tuple["_Method", frozenset[Node]]]

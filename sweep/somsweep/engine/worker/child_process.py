@@ -17,30 +17,31 @@ from typing import Any, NoReturn
 from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.engine.scheduling.batches import Answer
 from somsweep.engine.worker.cell_calls import Computer, describe
+from somsweep.engine.worker.recording import RunnerOutput
 
 
 @collecting_seldom()
 def serve(reading: int, writing: int, scratch: str) -> NoReturn:
     """Converse on two file descriptors, with ``scratch`` as the temporary folder."""
     os.environ["SOMSWEEP_SCRATCH"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch
-    os.dup2(2, 1)  # What a method prints is no part of a command's output.
+    output = RunnerOutput(scratch)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()  # Or all runners forked from one launcher would draw alike.
     requests, answers = os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
     with suppress(EOFError, OSError, pickle.UnpicklingError):  # The supervisor has gone.
-        for answer in _answers(lambda: pickle.load(requests)):
+        for answer in _answers(lambda: pickle.load(requests), output):
             pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
     os._exit(0)
 
 
-def _answers(receive: Callable[[], Any]) -> Iterator[Any]:
+def _answers(receive: Callable[[], Any], output: RunnerOutput) -> Iterator[Any]:
     """First why the work cannot be loaded, or None; then the answer to each request for cells."""
     search_path, pickled_work = receive()
     sys.path += [folder for folder in search_path if folder not in sys.path]
     work = pickle.loads(pickled_work)
     try:
-        computer = Computer(work)  # Never closed: it lasts as long as this process.
+        computer = Computer(work, output=output)  # Never closed: it lasts as long as this process.
         if work.seconds and (jit := sys.modules.get("somcore.jit")):
             jit.prepare_imported()  # Compiling must not count against a cell's time limit.
     except Exception as error:

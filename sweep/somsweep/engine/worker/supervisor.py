@@ -11,10 +11,11 @@ from typing import Any
 
 from somsweep.engine.plan import Indices
 from somsweep.engine.scheduling.batches import Answer
-from somsweep.engine.store.packing import Outcome, Status
+from somsweep.engine.store.packing import BATCH_BYTES, Outcome, Status, Values, size_of
 from somsweep.engine.worker.cell_calls import Work
 from somsweep.engine.worker.datasets import RUNNER_BYTES, Fetch, Recency
 from somsweep.engine.worker.processes import Launcher, RunnerProcess
+from somsweep.engine.worker.recording import last_output
 
 
 class Lost(Exception):
@@ -22,6 +23,7 @@ class Lost(Exception):
 
     def __init__(self, reason: str, *, certain: bool = False) -> None:
         self.reason = reason
+        self.values: Values = {}  # What its cell had printed.
         self.certain = certain  # Whether trying the same cell again would be pointless.
 
 
@@ -81,9 +83,11 @@ class Supervisor:
                 with suppress(Lost):
                     return self._ask(places, budget)
             # Only cells that run one at a time can be timed, or blamed for a crash.
-            end = time.monotonic() + budget
-            while len(outcomes) < len(places) and not (outcomes and time.monotonic() > end):
-                outcomes.append(self._alone(places[len(outcomes) :][:1]))
+            end, room = time.monotonic() + budget, BATCH_BYTES
+            for number in range(len(places)):
+                outcomes.append(self._alone(places[number : number + 1]))
+                if (room := room - size_of(outcomes[-1].values)) <= 0 or time.monotonic() > end:
+                    break
         return Answer.of(outcomes) if outcomes else None
 
     def enforce(self, pid: int, memory: int, most_memory: float) -> None:
@@ -117,7 +121,7 @@ class Supervisor:
         except Lost as lost:
             # With a time limit there was no batch before, and a stray kill deserves a second try.
             if lost.certain or last_try or self._work.seconds is None:
-                return Outcome(Status.FAILED, time.monotonic() - start, lost.reason)
+                return Outcome(Status.FAILED, time.monotonic() - start, lost.reason, lost.values)
         return self._alone(place, last_try=True)
 
     def _ask(self, places: Indices, budget: float | None) -> Any:
@@ -132,7 +136,9 @@ class Supervisor:
             new, dropped, cells = self._provide_datasets(runner, places)
             self._cell_deadline = time.monotonic() + (self._work.seconds or math.inf)
             return runner.ask((new, dropped, places[:cells], budget))
-        except (Lost, Halted):
+        except (Lost, Halted) as end:
+            if isinstance(end, Lost):
+                end.values = last_output(runner.process.scratch)
             self.discard_runner()
             raise
         finally:

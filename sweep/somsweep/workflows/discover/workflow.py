@@ -136,7 +136,7 @@ def discover(
 def _check_folder(folder: Folder, *, runs: bool) -> None:
     if runs:
         folder.check_writable()
-        if folder.cube.exists() and list(folder.read(values=False)[0].methods) != [CELL]:
+        if folder.cube.exists() and list(folder.read()[0].methods) != [CELL]:
             raise InputError(
                 f"{folder.path} holds another sweep; choose a new folder, or name it as the "
                 "sweep to combine"

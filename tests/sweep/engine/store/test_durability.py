@@ -105,7 +105,10 @@ def test_a_run_can_be_watched_but_not_joined_and_stops_cleanly(cli):
 def test_a_full_disk_stops_the_run_and_keeps_what_was_done():
     resource = pytest.importorskip("resource")
     spec(WIDE)
-    driver = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)))
+    driver = start(
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would keep half a cache file.
+    )
     messages = driver.communicate()[1]
     assert driver.returncode == 1 and "cannot write to out" in messages
     assert "Traceback" not in messages
@@ -159,13 +162,14 @@ def test_a_newer_format_is_refused_and_left_alone(monkeypatch):
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.binary(max_size=40), min_size=1, max_size=5), st.integers(0), st.booleans())
 def test_a_flipped_or_cut_log_loses_only_the_records_it_touches(payloads, offset, cut):
-    records = [{"data": payload} for payload in payloads]
-    frames = list(map(log.frame, records))
+    # A cut record with the mark in it cannot be told from damage that whole records follow.
+    records = [{"data": payload.replace(b"somsweep", b"")} for payload in payloads]
+    frames = [b"".join(log.framed([record | {"body": record["data"]}])) for record in records]
     data = bytearray(b"".join(frames))
     offset %= len(data)
     hit = next(n for n in range(len(frames)) if offset < len(b"".join(frames[: n + 1])))
     data[offset] ^= 0x40
     Path("log").write_bytes(data[:offset] if cut else data)
-    reader = log.Reader(Path("log"))
-    assert list(reader) == records[:hit] + ([] if cut else records[hit + 1 :])
+    reader = log.Log(Path("log"))
+    assert [record for _, record in reader] == records[:hit] + ([] if cut else records[hit + 1 :])
     assert bool(reader.damage) != cut

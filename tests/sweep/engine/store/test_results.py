@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ def test_the_folder_opens_and_explains_itself_without_somsweep(here):
     assert cube.status.attrs["flag_meanings"] == "pending done failed not_applicable dropped"
     assert all(f"`{name}`" in (here / "out/README.md").read_text("utf-8") for name in cube)
     resolved = json.loads((here / "out/spec.resolved.json").read_text("utf-8"))
-    assert resolved["format_version"] == 1 and resolved["spec"]["axes"]["n"] == [1, 2]
+    assert resolved["format_version"] == 2 and resolved["spec"]["axes"]["n"] == [1, 2]
     assert (
         resolved["runs"][0]["cpu_types"]
         and resolved["runs"][0]["versions"]["numpy"] == np.__version__
@@ -120,7 +121,8 @@ def test_a_cell_cannot_change_what_the_next_one_gets_or_the_last_one_gave():
     ("output", "reason"),
     [
         ({"seed": 1}, "taken by an axis"),
-        ({"a/b": 1}, "letters, digits"),
+        ({"a/b": 1, "a": {"b": 2}}, "given twice"),
+        ({"x": Path("nowhere")}, "not a file"),
         ({"x": {1}}, "not numbers"),
         (None, "not a mapping"),
     ],

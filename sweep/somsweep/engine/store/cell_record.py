@@ -1,0 +1,285 @@
+"""All that a results folder holds about one cell."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import numpy as np
+from rich.filesize import decimal
+
+from somcore.errors import InputError
+from somsweep.engine.plan import Plan
+from somsweep.engine.selection import Selection
+from somsweep.engine.store.folder import Folder
+from somsweep.engine.store.history import History
+from somsweep.engine.store.log import Record
+from somsweep.engine.store.names import portable_names
+from somsweep.engine.store.packing import Layout, Role, Status, decode
+from somsweep.engine.store.values import Index
+from somsweep.outputs import write_outputs
+
+_WORDS = {status: status.name.lower() for status in Status} | {Status.NOT_APPLICABLE: "refused"}
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class CellFile:
+    """A file that a cell returned.
+
+    Attributes
+    ----------
+    name
+        The name of the file whose path was returned, or for bytes the result's name.
+    size
+        In bytes.
+    read
+        A function of no arguments that gives the content, as bytes.
+    """
+
+    name: str
+    size: int
+    read: Callable[[], bytes] = field(repr=False)
+
+
+@dataclass(repr=False)
+class CellRecord:
+    """One cell. Printing it shows everything below.
+
+    Attributes
+    ----------
+    labels
+        Its label on each axis that its method takes.
+    parameters
+        The values that identify it, the method's fixed settings and defaults included.
+    status
+        ``"done"``, ``"failed"``, ``"refused"`` or ``"pending"``.
+    reason
+        Why it failed or was refused, in one line.
+    seconds, peak_memory, host, cpu
+        The time that it took, the most bytes that its process held, and where it ran. None if
+        that was not recorded.
+    results
+        Numbers, text, arrays as ``xarray.DataArray`` of the type and shape that were returned, and
+        tables as ``pandas.DataFrame``.
+    files
+        A `CellFile` for each result that was a path or bytes.
+    output, warnings, traceback
+        What it printed, the warnings that it raised, and the traceback of its failure.
+    debug_command
+        What runs it again under a debugger, in a folder of its own.
+    """
+
+    labels: dict[str, Any]
+    parameters: dict[str, Any]
+    status: str
+    debug_command: str
+    reason: str = ""
+    seconds: float | None = None
+    peak_memory: int | None = None
+    host: str | None = None
+    cpu: str | None = None
+    results: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, CellFile] = field(default_factory=dict)
+    output: str = ""
+    warnings: str = ""
+    traceback: str = ""
+
+    def save_files(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write the cell's files, but never over a file that somsweep did not write.
+
+        Parameters
+        ----------
+        folder
+            Where to. It is made if need be.
+
+        Returns
+        -------
+        list of pathlib.Path
+            The files. Two that have one name are told apart by their results' names.
+        """
+        names = [file.name for file in self.files.values()]
+        files = {
+            f"{result}-{file.name}" if names.count(file.name) > 1 else file.name: file
+            for result, file in self.files.items()
+        }
+        safe, folder = portable_names(files), Path(folder).expanduser()
+        write_outputs(folder, {safe[name]: file.read() for name, file in files.items()})
+        return [folder / safe[name] for name in files]
+
+    def __repr__(self) -> str:
+        facts = {
+            "cell": " ".join(f"{axis}={label}" for axis, label in self.labels.items()),
+            "status": self.status,
+            "reason": self.reason,
+            "time": "" if self.seconds is None else f"{self.seconds:.3g} s",
+            "peak memory": self.peak_memory and decimal(self.peak_memory),
+            "host": self.host and f"{self.host} ({self.cpu})",
+        }
+        files = {key: f"{file.name}, {decimal(file.size)}" for key, file in self.files.items()}
+        sections = {
+            "Parameters": _aligned({key: repr(value) for key, value in self.parameters.items()}),
+            "Results": _aligned({key: _summary(value) for key, value in self.results.items()}),
+            "Files": _aligned(files),
+            "Output": self.output,
+            "Warnings": self.warnings,
+            "Traceback": self.traceback,
+            "To run it under a debugger": self.debug_command,
+        }
+        parts = [
+            f"{title}\n{indent(text.rstrip(), '  ')}" for title, text in sections.items() if text
+        ]
+        return "\n\n".join([_aligned(facts), *parts])
+
+
+def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
+    """One cell's parameters, results, files, output, warnings and traceback.
+
+    Parameters
+    ----------
+    out
+        A results folder with its log.
+    sel
+        Labels that leave one cell, as in ``{"k": 8, "seed": 0}``. An axis with one label, or one
+        that the method does not take, needs none.
+
+    Returns
+    -------
+    CellRecord
+        The cell's record. Its files are read when they are asked for.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def fit(*, seed):
+    ...     print("fitting")
+    ...     return {"loss": 0.5, "model": b"weights"}
+    >>> _ = somsweep.run({"axes": {"algorithm": [fit], "seed": [0]}}, "out", workers=0)
+    fitting
+    >>> cell = somsweep.show("out", {"seed": 0})
+    >>> cell.results, cell.files["model"].read(), cell.output
+    ({'loss': 0.5}, b'weights', 'fitting\\n')
+    """
+    folder = Folder(out)
+    plan, history = folder.read()
+    chosen = plan.positions(sel or {})
+    cell = _only_cell(plan, history, chosen)
+    where = {axis: int(plan.along(axis, plan.cells.places[cell])) for axis in plan.axes}
+    # The same cell may lie under two labels, and should go by the one that was asked for.
+    where |= {axis: positions[0] for axis, positions in chosen.items() if len(positions) == 1}
+    method = plan.methods[plan.axes["algorithm"][where["algorithm"]]]
+    labels = {a: plan.axes[a][at] for a, at in where.items() if a in {"algorithm", *method.axes}}
+    swept = {
+        name: values[where[axis]]
+        for axis, columns in method.axes.items()
+        for name, values in columns.items()
+        if name != "dataset"
+    }
+    state = history.state(plan.cells.keys[[cell]], plan.outdated)
+    status = Status(state.status[0])
+    record = CellRecord(
+        labels=labels,
+        parameters=swept | method.settings,
+        status=_WORDS[status],
+        debug_command=_debug_command(folder, history.runs[-1:], labels, status),
+    )
+    if status != Status.PENDING:
+        batch, row = history.log.record(history.batches[state.batch[0]].frame), state.row[0]
+        record.reason, record.seconds = state.reason[0], float(state.seconds[0])
+        record.host, record.cpu = batch.get("host"), batch["cpu"]
+        record.peak_memory = (int(batch["peak_memory"][row]) or None) if record.host else None
+        _read_values(record, history.index(state.batch, state.row))
+    return record
+
+
+def _only_cell(plan: Plan, history: History, chosen: dict[str, list[int]]) -> int:
+    cells = np.flatnonzero(plan.cells_within(chosen))
+    if len(cells) == 1:
+        return int(cells[0])
+    if not len(cells):
+        raise InputError("the spec excludes that cell")
+    choices = []
+    for axis, labels in plan.axes.items():
+        if len(left := np.unique(plan.along(axis, plan.cells.places[cells]))) > 1:
+            few = [str(labels[at]) for at in left[:_MOST_SHOWN]] + ["..."] * (
+                len(left) > _MOST_SHOWN
+            )
+            choices.append(f"{axis} ({', '.join(few)})")
+    failed = cells[history.state(plan.cells.keys[cells], plan.outdated).status == Status.FAILED]
+    hint = f". One that failed is {plan.name(plan.cells.places[failed[0]])}" if len(failed) else ""
+    raise InputError(
+        f"that leaves {len(cells):,} cells; select one label of {' and '.join(choices)}{hint}"
+    )
+
+
+def _read_values(record: CellRecord, index: Index) -> None:
+    for layout in index.in_use(Role.NOTE):
+        setattr(record, layout.name, _value(index, layout))
+    for layout in index.in_use(Role.ARRAY):
+        record.results[layout.name] = _value(index, layout)
+    for layout in index.in_use(Role.FILE):
+        size = int(index.column([layout]).spans["size"][0])
+        name = record.results.pop(layout.name)
+        record.files[layout.name] = CellFile(name, size, partial(_bytes, index, layout))
+    tables: dict[str, dict[str, np.ndarray]] = {}
+    for layout in index.in_use(Role.COLUMN):
+        column = decode(layout.dtype, _bytes(index, layout))
+        tables.setdefault(layout.dimensions[0], {})[layout.name] = column
+    if tables:
+        import pandas as pd
+
+        record.results |= {name: pd.DataFrame(columns) for name, columns in tables.items()}
+
+
+def _bytes(index: Index, layout: Layout) -> bytes:
+    column = index.column([layout])
+    spans, starts = column.locate(np.array([0]))
+    return column.read(spans, starts, column.spans["size"][spans]).tobytes()
+
+
+def _value(index: Index, layout: Layout) -> Any:
+    values = decode(layout.dtype, _bytes(index, layout))
+    if not layout.dimensions:
+        return values.item()
+    import xarray as xr
+
+    labels = zip(layout.dimensions, layout.labels, strict=True)
+    coordinates = {name: list(along) for name, along in labels if along is not None}
+    shaped = values.reshape(layout.shape(index.longest(layout))).copy()
+    return xr.DataArray(shaped, coordinates, layout.dimensions, layout.name)
+
+
+def _debug_command(folder: Folder, runs: list[Record], labels: Selection, status: Status) -> str:
+    """In a folder of its own, which needs no lock on this one and changes none of its cells."""
+    out, spec = str(folder.path / "debug"), runs[0].get("spec") if runs else None
+    if spec is None:
+        options = f"workers=0, fail_fast=True, recompute=True, sel={labels!r}"
+        return f"pdb.runcall(somsweep.run, spec, {out!r}, {options})"
+    # A failure stops the debugger where it happens; any other cell needs a breakpoint first.
+    words = ["python", "-m", "pdb", *(["-c", "continue"] if status == Status.FAILED else [])]
+    words += ["-m", "somsweep", "run", spec, "-o", out, "--workers=0", "--fail-fast", "--recompute"]
+    for option, pairs in [("--path", runs[0]["paths"]), ("--sel", labels)]:
+        words += [word for name, value in pairs.items() for word in (option, f"{name}={value}")]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def _aligned(pairs: dict[str, Any]) -> str:
+    width = max(map(len, pairs), default=0)
+    return "\n".join(f"{name:<{width}}  {text}" for name, text in pairs.items() if text)
+
+
+def _summary(value: Any) -> str:
+    if hasattr(value, "columns") and not hasattr(value, "dims"):
+        return f"a table of {len(value):,} rows: {', '.join(value.columns)}"
+    if not hasattr(value, "dims"):
+        return repr(value)
+    sizes = ", ".join(f"{name}: {size:,}" for name, size in value.sizes.items())
+    few = value.values.ravel()[:_MOST_SHOWN].tolist()
+    shown = " ".join(f"{item:.6g}" if isinstance(item, float) else repr(item) for item in few)
+    return f"{value.dtype} ({sizes})  {shown}{' ...' * (value.size > _MOST_SHOWN)}"

@@ -1,0 +1,227 @@
+"""Finding cells' values in a log, and reading only the bytes that are asked for."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from zlib import crc32
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from somsweep.engine.plan import Indices, Mask
+from somsweep.engine.store.log import Damaged, Frame, Log, Record
+from somsweep.engine.store.packing import (
+    SPAN,
+    TEXT,
+    Layout,
+    Role,
+    Values,
+    encode_text,
+    find_spans,
+    layouts_digest,
+    unpack_layouts,
+)
+
+# Ranges of the log are fetched in one read if they are this close, and within one window.
+_GAP_BYTES = 8 << 10
+_WINDOW_BYTES = 4 << 20
+_FEW_RANGES = 16  # Below this, a loop is faster than numpy's indexing.
+
+
+class Index:
+    """Where the values of some *owners*, which are cells or datasets, lie in a log.
+
+    ``records`` come with the number of their first row, and ``rows`` gives each owner's row, or -1.
+    """
+
+    def __init__(self, log: Log, records: Iterable[tuple[Frame, int]], rows: Indices) -> None:
+        self.log = log
+        self.rows = np.append(rows, -1)  # The owner after the last stands for none.
+        self._numbers: dict[Layout, int] = {}
+        self._lists: dict[bytes, NDArray[np.uint32]] = {}
+        owned = np.zeros(self.rows.max() + 3, np.int32)
+        owned[rows + 2] = 1
+        owned[1] = 0
+        self._owned_before = np.cumsum(owned, out=owned)[1:]
+        spans = bytearray()
+        for frame, first_row in records:
+            found = self._spans(frame)
+            found["row"] += first_row
+            spans += found.tobytes()
+        self.layouts = list(self._numbers)
+        every = np.frombuffer(spans, SPAN)
+        order = np.flatnonzero(self.count_owners(every))
+        order = order[np.argsort(every["layout"][order], kind="stable")]
+        ends = np.searchsorted(every["layout"][order], np.arange(len(self.layouts) + 1))
+        self._by_layout = {
+            layout: every[order[start:end]]
+            for layout, (start, end) in zip(self.layouts, pairwise(ends), strict=True)
+            if start < end
+        }
+
+    def __len__(self) -> int:
+        return len(self.rows) - 1
+
+    def in_use(self, role: str) -> list[Layout]:
+        """The layouts of this role that some owner has a value in."""
+        return [layout for layout in self._by_layout if layout.role == role]
+
+    def longest(self, layout: Layout) -> int:
+        """The greatest length of the first dimension among a layout's values."""
+        return int(self._by_layout[layout]["length"].max())
+
+    def column(self, layouts: Sequence[Layout]) -> "Column":
+        """The values in these layouts, of which each owner has one at most."""
+        parts = [self._by_layout[layout] for layout in layouts]
+        spans = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        rows = np.ascontiguousarray(spans["row"])
+        if np.any(rows[1:] <= rows[:-1]):  # Two problems may each describe one dataset.
+            rows, firsts = np.unique(rows, return_index=True)
+            spans = spans[firsts]
+        return Column(self, spans, rows, np.full(len(spans), self.log.checks_bodies))
+
+    def count_owners(self, spans: np.ndarray) -> Indices:
+        """How many rows of each span belong to an owner. The others are out of sight."""
+        before = self._owned_before
+        ends = before.take(spans["row"] + spans["rows"], mode="clip")
+        return ends - before.take(spans["row"], mode="clip")
+
+    def values(self) -> list[Values]:
+        """Every owner's values, as `pack` takes them."""
+        found: list[Values] = [{} for _ in range(len(self))]
+        for layout in self._by_layout:
+            column = self.column([layout])
+            owners = np.flatnonzero(column.present())
+            spans, starts = column.locate(owners)
+            data = memoryview(column.read(spans, starts, sizes := column.spans["size"][spans]))
+            lengths, ends = column.spans["length"][spans].tolist(), [0, *np.cumsum(sizes).tolist()]
+            for owner, length, (start, end) in zip(owners, lengths, pairwise(ends), strict=True):
+                found[owner][layout] = length, bytes(data[start:end])
+        return found
+
+    def _spans(self, frame: Frame) -> np.ndarray:
+        """A record's spans, with this index's numbers for layouts and the log's for bytes."""
+        record = self.log.record(frame)
+        if frame.version == 1:
+            payload = self.log.read(frame.payload, frame.body - frame.payload)
+            return np.array(list(self._spans_of_version_1(record, payload, frame.payload)), SPAN)
+        digest, length = record["layouts"]
+        if digest not in self._lists:
+            if layouts_digest(layouts := self.log.read(frame.body, length)) != digest:
+                raise Damaged(self.log.path, frame.body)
+            self._lists[digest] = np.fromiter(map(self._number, unpack_layouts(layouts)), np.uint32)
+        spans = np.frombuffer(bytearray(record["spans"]), SPAN)
+        spans["layout"] = self._lists[digest][spans["layout"]]
+        spans["start"] += frame.body
+        return spans
+
+    def _number(self, layout: Layout) -> int:
+        return self._numbers.setdefault(layout, len(self._numbers))
+
+    def _spans_of_version_1(
+        self, record: Record, payload: bytes, start: int
+    ) -> Iterator[tuple[int, ...]]:
+        """Version 1 has no bodies, but the same bytes lie end to end inside the record itself."""
+        found = 0
+        for piece in record["pieces"]:
+            name, dimensions, labels, is_text, is_column = piece["layout"]
+            data = encode_text(piece["data"]) if is_text else piece["data"].tobytes()
+            found = payload.index(data, found)
+            layout = Layout(
+                name.removeprefix(f"{dimensions[0]}_") if is_column else name,
+                Role.COLUMN if is_column else Role.ARRAY,
+                TEXT if is_text else piece["data"].dtype.str,
+                tuple(dimensions),
+                labels=tuple(None if along is None else tuple(along) for along in labels),
+            )
+            rows, shapes = piece["rows"].tolist(), piece["shapes"].tolist()
+            if not (dimensions or is_text):
+                extents = [(1, piece["data"].itemsize)] * len(rows)
+                yield from find_spans(self._number(layout), rows, extents, data, start + found)
+                continue
+            item = offset = 0
+            for row, shape in zip(rows, shapes, strict=True):
+                items = piece["data"][item : (item := item + math.prod(shape))]
+                value = encode_text(items) if is_text else items.tobytes()
+                shaped = layout._replace(trailing=tuple(shape[1:])) if shape[1:] else layout
+                extent = shape[0] if shape else 1, len(value)
+                yield self._number(shaped), crc32(value), row, 1, *extent, start + found + offset
+                offset += len(value)
+
+
+@dataclass
+class Column:
+    """One result of all owners. Its spans are in the order of their rows."""
+
+    index: Index
+    spans: np.ndarray
+    first_rows: Indices
+    checked: Mask
+
+    def locate(self, owners: Indices) -> tuple[Indices, Indices]:
+        """Each owner's span, or -1 if it has no value, and where in the log the value starts."""
+        rows = self.index.rows[owners]
+        spans = np.searchsorted(self.first_rows, rows, "right") - 1
+        within = rows - self.first_rows[spans]
+        starts = self.spans["start"][spans] + within * self.spans["size"][spans]
+        return np.where((within >= 0) & (within < self.spans["rows"][spans]), spans, -1), starts
+
+    def count(self) -> int:
+        return int(self.index.count_owners(self.spans).sum())
+
+    def present(self) -> Mask:
+        """Which owners have a value."""
+        if self.count() == len(self.index):
+            return np.ones(len(self.index), bool)
+        ends = self.first_rows + self.spans["rows"]
+        edges = np.zeros(max(ends[-1], self.index.rows.max()) + 2, np.int8)
+        edges[self.first_rows] += 1
+        edges[ends] -= 1
+        return np.cumsum(edges, out=edges)[self.index.rows[:-1]] > 0
+
+    def lengths(self, owners: Indices) -> Indices:
+        spans, _ = self.locate(owners)
+        return np.where(spans >= 0, self.spans["length"][spans], 0)
+
+    def read(self, spans: Indices, starts: Indices, sizes: Indices) -> NDArray[np.uint8]:
+        """Ranges of bytes, end to end, after checking the spans that they lie in."""
+        self._check(np.unique(spans[~self.checked[spans]]))
+        result = np.empty(sizes.sum(), np.uint8)
+        if not len(result):
+            return result
+        targets, alike = np.cumsum(sizes) - sizes, sizes.min() == sizes.max()
+        for some, first, window in _windows(self.index.log, starts, sizes):
+            if alike and len(some) > _FEW_RANGES:
+                pieces = sliding_window_view(window, int(sizes[0]))
+                result.reshape(len(sizes), -1)[some] = pieces[starts[some] - first]
+                continue
+            for at in some.tolist():
+                start, size, target = int(starts[at]) - first, int(sizes[at]), int(targets[at])
+                result[target : target + size] = window[start : start + size]
+        return result
+
+    def _check(self, numbers: Indices) -> None:
+        if not len(numbers):
+            return
+        spans, log = self.spans[numbers], self.index.log
+        starts, sizes = spans["start"], spans["rows"] * spans["size"]
+        for some, first, window in _windows(log, starts, sizes):
+            for _, checksum, _, rows, _, size, start in spans[some].tolist():
+                if crc32(window[start - first :][: rows * size]) != checksum:
+                    raise Damaged(log.path, start)
+        self.checked[numbers] = True
+
+
+def _windows(
+    log: Log, starts: Indices, sizes: Indices
+) -> Iterator[tuple[Indices, int, NDArray[np.uint8]]]:
+    """Ranges that lie close together: which they are, and the start and bytes of one read."""
+    order = np.argsort(starts)
+    starts, ends = starts[order], np.maximum.accumulate((starts + sizes)[order])
+    apart = (starts[1:] - ends[:-1] > _GAP_BYTES) | (np.diff(starts // _WINDOW_BYTES) > 0)
+    for low, high in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(order)]):
+        first = int(starts[low])
+        window = log.read(first, int(ends[high - 1]) - first)
+        yield order[low:high], first, np.frombuffer(window, np.uint8)

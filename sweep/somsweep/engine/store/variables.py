@@ -1,0 +1,325 @@
+"""A cube's variables, each of which reads any block of itself from the log when asked."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from somsweep.engine.plan import Indices
+from somsweep.engine.store.grids import Grid, fitted
+from somsweep.engine.store.log import packed
+from somsweep.engine.store.packing import TEXT, Layout, decode, encode_text
+from somsweep.engine.store.values import Column
+
+# Along each dimension, the positions to read. The block is all their combinations.
+Chosen = Sequence[Indices]
+
+_CHUNK_BYTES = 2 << 20
+_CELL_CHUNK_BYTES = 16 << 20  # One cell's array is not split into chunks below this size.
+_COLUMN_CHUNK_ROWS = 100_000
+_READ_BYTES = 16 << 20
+
+
+class Variable:
+    """What `somsweep.open` and the writer of cube.zarr need to know of a variable."""
+
+    def __init__(self, sizes: dict[str, int], dtype: np.dtype) -> None:
+        self.dims, self.shape, self.dtype = tuple(sizes), tuple(sizes.values()), dtype
+        self.attrs: dict[str, Any] = {}
+        self.fill: Any = {"O": "", "f": np.nan, "c": np.nan}.get(dtype.kind, dtype.type(0))
+
+    def read(self, chosen: Chosen) -> np.ndarray:
+        """A block, which may have length 1 where it only repeats."""
+        raise NotImplementedError
+
+    @cached_property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return fitted(self.shape, _COLUMN_CHUNK_ROWS)
+
+    def chunks(self) -> Iterator[tuple[int, ...]]:
+        """The chunks that may hold something other than the fill value."""
+        return _all_chunks(self.shape, self.chunk_shape)
+
+    def fingerprint(self, chosen: Chosen) -> bytes:
+        """Bytes that differ whenever two blocks of one shape do. Unless overridden, the block."""
+        block = self.read(chosen)
+        content = encode_text(block.ravel().tolist()) if block.dtype == object else block.tobytes()
+        return packed(block.shape) + content
+
+
+class Labels(Variable):
+    """A coordinate."""
+
+    def __init__(self, dimension: str, labels: Sequence[Any]) -> None:
+        self.values = as_labels(labels)
+        super().__init__({dimension: len(labels)}, self.values.dtype)
+
+    def read(self, chosen: Chosen) -> np.ndarray:
+        return self.values[chosen[0]]
+
+
+class PerOwner(Variable):
+    """One value for each cell or dataset, held in memory, and ``fill`` where there is none."""
+
+    def __init__(self, grid: Grid, values: np.ndarray, fill: Any) -> None:
+        super().__init__(grid.sizes, values.dtype)
+        self._grid, self._values, self.fill = grid, values, fill
+
+    def read(self, chosen: Chosen) -> np.ndarray:
+        owners = self._grid.owners(chosen)
+        block = self._values.take(owners, mode="clip")
+        block[owners == len(self._values)] = self.fill
+        return block
+
+    @cached_property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return self._grid.chunk_shape(_CHUNK_BYTES // 8)
+
+    def chunks(self) -> Iterator[tuple[int, ...]]:
+        values = self._values
+        present = ~np.isnan(values) if self.dtype.kind == "f" else values != self.fill
+        return self._grid.chunks(present, self.chunk_shape)
+
+
+class Aligned(Variable):
+    """A result over a grid and dimensions of its own, padded to hold every owner's.
+
+    ``places`` gives, for each of its own dimensions, the position of every label. An array without
+    labels has 0, 1, ... for them, and one that lacks the last dimensions lies at their first place.
+    """
+
+    def __init__(
+        self, grid: Grid, layouts: list[Layout], places: dict[str, range | dict[Any, int]]
+    ) -> None:
+        self._grid, self._layouts, self._places = grid, layouts, list(places.values())
+        self._column = grid.index.column(layouts)
+        self._inner = tuple(map(len, self._places))
+        has_gaps = not grid.is_full or self._column.count() < len(grid.index)
+        has_gaps |= any(layout.trailing != self._inner[1:] for layout in layouts)
+        has_gaps |= bool(places) and self._column.spans["length"].min() < self._inner[0]
+        sizes = grid.sizes | dict(zip(places, self._inner, strict=True))
+        super().__init__(sizes, _common_type(layouts, has_gaps))
+
+    def read(self, chosen: Chosen) -> np.ndarray:
+        owners = self._grid.owners(chosen[: len(self._grid.sizes)])
+        inner = chosen[len(self._grid.sizes) :]
+        block = np.full((owners.size, *map(len, inner)), self.fill, self.dtype)
+        spans, starts = self._column.locate(owners.ravel())
+        for layout, length, rows in _alike(self._column, spans):
+            self._fill(block, inner, layout, length, rows, spans, starts)
+        return block.reshape(*owners.shape, *block.shape[1:])
+
+    def _fill(
+        self,
+        block: np.ndarray,
+        inner: Chosen,
+        layout: Layout,
+        length: int,
+        rows: Indices,
+        spans: Indices,
+        starts: Indices,
+    ) -> None:
+        """Read the values of one layout and length into these rows of a block."""
+        shape = [*layout.shape(length), *[1] * (len(inner) - len(layout.dimensions))]
+        sources = [self._sources(layout, axis, shape[axis], at) for axis, at in enumerate(inner)]
+        targets = [np.flatnonzero(source >= 0) for source in sources]
+        sources = [source[target] for source, target in zip(sources, targets, strict=True)]
+        if not all(map(len, targets)):
+            return
+        sizes, skipped = self._column.spans["size"][spans[rows]], 0
+        if inner and layout.dtype != TEXT:  # Only what is wanted of the first dimension is read.
+            step, first = int(sizes[0]) // length, sources[0].min()
+            shape[0], sources[0] = sources[0].max() + 1 - first, sources[0] - first
+            sizes[:], skipped = shape[0] * step, first * step
+        is_whole = block.shape[1:] == tuple(shape) and all(map(np.array_equal, sources, targets))
+        is_whole &= tuple(map(len, targets)) == tuple(shape)
+        most = 1 + _READ_BYTES // (int(sizes.max()) + 1)
+        for at in range(0, len(rows), most):
+            some = rows[at : at + most]
+            data = self._column.read(spans[some], starts[some] + skipped, sizes[at : at + most])
+            values = decode(layout.dtype, data).reshape(len(some), *shape)
+            if is_whole:
+                block[some] = values
+            else:
+                block[np.ix_(some, *targets)] = values[np.ix_(np.arange(len(some)), *sources)]
+
+    def _sources(self, layout: Layout, axis: int, size: int, wanted: Indices) -> Indices:
+        """Where each wanted position of a dimension lies in a stored array, or -1."""
+        if axis >= len(layout.dimensions):
+            return np.where(wanted == 0, 0, -1)
+        places, labels = self._places[axis], layout.labels[axis]
+        if isinstance(places, range):
+            return np.where(wanted < size, wanted, -1)
+        held = np.array([places[label] for label in labels or range(size)], np.intp)
+        sources = np.full(len(places), -1)
+        sources[held] = np.arange(size)
+        return sources[wanted]
+
+    @cached_property
+    def chunk_shape(self) -> tuple[int, ...]:
+        inner = list(self._inner)
+        if inner and isinstance(self._places[0], range):
+            # So that one long array does not cost all the short ones its length.
+            inner[0] = min(inner[0], 4 * math.ceil(self._column.spans["length"].mean()))
+        own_part = fitted(inner, _CELL_CHUNK_BYTES // self.dtype.itemsize)
+        room = _CHUNK_BYTES // max(self.dtype.itemsize * math.prod(own_part), 8)
+        return (*self._grid.chunk_shape(room), *own_part)
+
+    def chunks(self) -> Iterator[tuple[int, ...]]:
+        outer = len(self._grid.sizes)
+        for chunk in self._grid.chunks(self._column.present(), self.chunk_shape[:outer]):
+            inner = list(self._inner)
+            if inner and inner[0] > self.chunk_shape[outer] and isinstance(self._places[0], range):
+                owners = self._grid.owners(positions_of(self, chunk))
+                inner[0] = self._column.lengths(owners.ravel()).max()
+            yield from ((*chunk, *part) for part in _all_chunks(inner, self.chunk_shape[outer:]))
+
+    def fingerprint(self, chosen: Chosen) -> bytes:
+        if (tags := self._grid.tags) is None:
+            return super().fingerprint(chosen)
+        owners = self._grid.owners(chosen[: len(self._grid.sizes)])
+        corner = [int(at[0]) for at in chosen[len(self._grid.sizes) :]]
+        return self._identity + packed([corner, owners.shape]) + tags[owners].tobytes()
+
+    @cached_property
+    def _identity(self) -> bytes:
+        """What decides a block's values besides its owners: which result, and at which labels."""
+        labels = [None if isinstance(places, range) else list(places) for places in self._places]
+        results = sorted({(one.name, one.role, one.dimensions) for one in self._layouts})
+        return hashlib.sha256(packed([results, labels])).digest()
+
+
+class Rows:
+    """Where each owner's rows lie along the dimension of a table."""
+
+    def __init__(self, grid: Grid, table: str, layouts: list[Layout]) -> None:
+        self.grid, self.table = grid, table
+        self.counts = np.zeros(len(grid.index), np.int64)
+        for name in {layout.name for layout in layouts}:
+            column = grid.index.column([layout for layout in layouts if layout.name == name])
+            uncounted = np.flatnonzero(self.counts == 0)
+            self.counts[uncounted] = column.lengths(uncounted)
+        self._ends = np.cumsum(self.counts[grid.table_order])
+        self.offsets = np.empty_like(self.counts)
+        self.offsets[grid.table_order] = self._ends
+        self.offsets -= self.counts
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def runs(self, rows: Indices) -> tuple[Indices, Indices, Indices]:
+        """Rows as runs within one owner: its number, the first of its rows, and how many."""
+        breaks = np.flatnonzero(np.diff(rows) != 1) + 1
+        firsts, ends = rows[np.append(0, breaks)], rows[np.append(breaks - 1, -1)] + 1
+        low, high = (np.searchsorted(self._ends, at, "right") for at in (firsts, ends - 1))
+        owners = self.grid.table_order[ranges(low, high + 1 - low)]
+        offsets = self.offsets[owners]
+        firsts = np.maximum(np.repeat(firsts, high + 1 - low), offsets)
+        counts = np.minimum(np.repeat(ends, high + 1 - low), offsets + self.counts[owners]) - firsts
+        return owners[counts > 0], (firsts - offsets)[counts > 0], counts[counts > 0]
+
+
+class TableColumn(Variable):
+    """One column of a table, with all owners' rows end to end."""
+
+    def __init__(self, rows: Rows, layouts: list[Layout]) -> None:
+        self._rows, self._layouts, index = rows, layouts, rows.grid.index
+        self._column = index.column(layouts)
+        held = index.count_owners(self._column.spans) @ self._column.spans["length"]
+        super().__init__({rows.table: len(rows)}, _common_type(layouts, held < len(rows)))
+
+    def read(self, chosen: Chosen) -> np.ndarray:
+        block = np.full(len(chosen[0]), self.fill, self.dtype)
+        owners, firsts, counts = self._rows.runs(chosen[0])
+        spans, starts = self._column.locate(owners)
+        targets = np.cumsum(counts) - counts
+        for layout, _, some in _alike(self._column, spans, by_length=False):
+            if layout.dtype == TEXT:
+                whole, at, back = np.unique(starts[some], return_index=True, return_inverse=True)
+                held = self._column.spans[spans[some][at]]
+                texts = decode(TEXT, self._column.read(spans[some][at], whole, held["size"]))
+                offsets = np.cumsum(held["length"]) - held["length"]
+                values = texts[ranges(offsets[back] + firsts[some], counts[some])]
+            else:
+                size = np.dtype(layout.dtype).itemsize
+                wanted = spans[some], starts[some] + firsts[some] * size, counts[some] * size
+                values = decode(layout.dtype, self._column.read(*wanted))
+            block[
+                slice(None) if len(some) == len(owners) else ranges(targets[some], counts[some])
+            ] = values
+        return block
+
+    def fingerprint(self, chosen: Chosen) -> bytes:
+        if (tags := self._rows.grid.tags) is None:
+            return super().fingerprint(chosen)
+        owners, firsts, counts = self._rows.runs(chosen[0])
+        results = sorted({(one.name, one.role, one.dimensions) for one in self._layouts})
+        return packed([results, tags[owners], firsts, counts])
+
+
+class LabelColumn(Variable):
+    """The labels of series that are shown as a table, beside the column of their values."""
+
+    def __init__(self, rows: Rows, layouts: list[Layout]) -> None:
+        self._rows, self._column = rows, rows.grid.index.column(layouts)
+        samples = {type(label): label for one in layouts for label in one.labels[0] or ()}
+        super().__init__({rows.table: len(rows)}, as_labels(list(samples.values())).dtype)
+
+    def read(self, chosen: Chosen) -> np.ndarray:
+        owners, firsts, counts = self._rows.runs(chosen[0])
+        layouts = self._column.spans["layout"][self._column.locate(owners)[0]]
+        labels = [
+            label
+            for layout, first, count in zip(layouts, firsts, counts, strict=True)
+            for label in (self._column.index.layouts[layout].labels[0] or ())[first : first + count]
+        ]
+        return np.array(list(map(str, labels)) if self.dtype == object else labels, self.dtype)
+
+
+def positions_of(variable: Variable, chunk: Sequence[int]) -> list[Indices]:
+    """The positions that a chunk covers, along as many dimensions as it is given for."""
+    extents = zip(chunk, variable.chunk_shape, variable.shape, strict=False)
+    return [np.arange(at * step, min((at + 1) * step, size)) for at, step, size in extents]
+
+
+def ranges(starts: Indices, counts: Indices) -> Indices:
+    """``counts[i]`` numbers from each ``starts[i]``, end to end."""
+    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
+def as_labels(labels: Sequence[Any]) -> np.ndarray:
+    """Labels as a coordinate. Text is never of fixed width, which would cut longer labels short."""
+    if str in set(map(type, labels)):
+        return np.array(list(map(str, labels)), object)
+    return np.array(labels)
+
+
+def _all_chunks(shape: Sequence[int], chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    return product(*(range(-(-size // step)) for size, step in zip(shape, chunk, strict=True)))
+
+
+def _alike(
+    column: Column, spans: Indices, *, by_length: bool = True
+) -> Iterator[tuple[Layout, int, Indices]]:
+    """The positions in ``spans`` that have a value, grouped by its layout and its length."""
+    rows = np.flatnonzero(spans >= 0)
+    if not len(rows):
+        return
+    layouts = column.spans["layout"][spans[rows]]
+    lengths = column.spans["length"][spans[rows]]
+    groups = lengths * by_length * len(column.index.layouts) + layouts
+    order = np.argsort(groups, kind="stable")
+    for group in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        yield column.index.layouts[layouts[group[0]]], int(lengths[group[0]]), rows[group]
+
+
+def _common_type(layouts: list[Layout], has_gaps: bool) -> np.dtype:
+    """The values' type. With gaps, whole numbers and flags need floats, in which a gap is NaN."""
+    if layouts[0].dtype == TEXT:
+        return np.dtype(object)
+    dtype = np.result_type(*{layout.dtype for layout in layouts}).newbyteorder("=")
+    return np.result_type(dtype, np.float32) if has_gaps and dtype.kind in "biu" else dtype
