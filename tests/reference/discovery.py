@@ -6,7 +6,7 @@ from itertools import combinations, pairwise, product
 import numpy as np
 from scipy.special import gammaln
 
-from somcore.motifs.discovery import background, columns
+from somcore.motifs.discovery.weighing import background, columns
 
 
 def window(letters, code, width):
@@ -49,7 +49,7 @@ def log_marginal(counts, prior):
     total = 0.0
     for path in product(range(columns.KINDS), repeat=len(counts)):
         steps = [columns.TRANSITIONS[a, b] for a, b in pairwise(path)]
-        emitted = [own[kind] for own, kind in zip(kinds, path, strict=True)]
+        emitted = [column[kind] for column, kind in zip(kinds, path, strict=True)]
         total += columns.FIRST[path[0]] * math.prod(steps) * math.prod(emitted)
     return math.log(total)
 
@@ -71,19 +71,19 @@ def background_chances(text, training):
     overall /= overall.sum()
     belief, chances = np.eye(1 + background.PERIODS)[0], []
     for at, letter in enumerate(text):
-        own, row = np.array([other == letter for other in "ACGT"]), overall
+        is_it, row = np.array([other == letter for other in "ACGT"]), overall
         for order in range(1, min(at, background.ORDER) + 1):
-            seen = [count(text[at - order : at] + other) for other in "ACGT"] - own.astype(int)
+            seen = [count(text[at - order : at] + other) for other in "ACGT"] - is_it.astype(int)
             row = (seen + background.SHRINKAGE * row) / (seen.sum() + background.SHRINKAGE)
         near = text[max(at - background.REACH, 0) : at + background.REACH + 1]
-        local = [near.count(other) for other in "ACGT"] - own.astype(int)
+        local = [near.count(other) for other in "ACGT"] - is_it.astype(int)
         row = row * (local + background.LOCAL_SHRINKAGE * overall) / overall
 
         starts = background.REPEAT_START * (np.arange(background.PERIODS) < at)
         repeats = belief[1:] * (1 - background.REPEAT_END) + belief[0] * starts
         copied = [period <= at and text[at - period] == letter for period in range(1, len(belief))]
         emitted = np.where(copied, background.FIDELITY, (1 - background.FIDELITY) / 3)
-        joint = np.r_[(1 - repeats.sum()) * row[own] / row.sum(), repeats * emitted]
+        joint = np.r_[(1 - repeats.sum()) * row[is_it] / row.sum(), repeats * emitted]
         chances.append(joint.sum())
         belief = joint / joint.sum()
     return np.array(chances)

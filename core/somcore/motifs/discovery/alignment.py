@@ -70,6 +70,10 @@ class Alignment:
         before = other.likely.searchsorted(self.likely - reach)
         return int(np.count_nonzero(other.likely.searchsorted(self.likely + reach) > before))
 
+    def finds(self, motif: "Alignment") -> bool:
+        """Whether most of its sites are the motif's. It may have seen only a sample of them."""
+        return self.shared(motif) >= max(len(self.likely) / 2, min(len(motif.likely) / 3, 10))
+
     def agreement(self, other: "Alignment") -> float:
         """The shared sites, as a share of the larger set."""
         return self.shared(other) / max(len(self.likely), len(other.likely), 1)

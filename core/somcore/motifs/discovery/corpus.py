@@ -9,21 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.motifs.candidates import Sites, make_sites
-from somcore.motifs.discovery.background import Letters, log_probabilities
 from somcore.motifs.discovery.duplicates import find_copies
+from somcore.motifs.enrichment.contrast import Contrast, Stretches
+from somcore.motifs.enrichment.scorer import Letters
 from somcore.motifs.kmers import GAP
 from somcore.sequences import encode
 
 FLANK = 12  # How far past its ends a motif looks for more columns, and so the gap between records.
-SEGMENT = 4000  # A longer record counts as several.
-HIDDEN = 1000.0  # As a letter's log probability, this rules out every site that covers it.
 # Stretches are copies if they agree on this much more than the widest site could, and than chance.
 COPY_MARGIN, SHORTEST_COPY = 6, 30
+SHUFFLED_BASES, MOST_SHUFFLES = 200_000, 20  # A small input is shuffled often, for steady shares.
+CONSTANT, FEWEST_CONSTANT = (
+    0.9,
+    10,
+)  # A letter is constant in this share of at least so many records.
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """The letters that a search may use, and how well the background predicts them.
+    """The letters that a search may use.
 
     A window is known by its code: twice its start in ``letters``, plus one on the reverse strand.
 
@@ -31,10 +35,6 @@ class Corpus:
     ----------
     letters
         All records end to end, as 0 to 3, with `GAP` between them and for unknown letters.
-    quads
-        The four letters from each position on, as one byte.
-    background
-        Each letter's log probability without a motif.
     hidden
         Where no site may lie: gaps, copies, and the sites of motifs already reported.
     bounds
@@ -44,20 +44,11 @@ class Corpus:
     """
 
     letters: Letters
-    quads: Letters
-    background: NDArray[np.float32]
     hidden: NDArray[np.bool_]
     bounds: NDArray[np.int64]
     order: NDArray[np.int64]
     offsets: NDArray[np.int64]
     both_strands: bool
-
-    @cached_property
-    def cumulative(self) -> NDArray[np.float64]:
-        """The background's log probability of a window is the difference of two of these."""
-        sums = np.zeros(len(self.letters) + 1)
-        np.cumsum(np.where(self.hidden, HIDDEN, self.background), dtype=float, out=sums[1:])
-        return sums
 
     @cached_property
     def segments(self) -> NDArray[np.int64]:
@@ -66,15 +57,25 @@ class Corpus:
         return np.column_stack([self.bounds, usable])
 
     @cached_property
+    def visible(self) -> Letters:
+        """``letters``, with a gap for each hidden one."""
+        return np.where(self.hidden, np.uint8(GAP), self.letters)
+
+    @cached_property
     def bases(self) -> int:
         return int(self.segments[:, 2].sum())
 
     @cached_property
     def composition(self) -> NDArray[np.float64]:
-        counts = np.bincount(self.letters[~self.hidden], minlength=4) + 1.0
+        counts = np.array([np.count_nonzero(self.visible == letter) + 1.0 for letter in range(GAP)])
         if self.both_strands:
             counts = counts + counts[::-1]
         return counts / counts.sum()
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """Of the records, in the input's order."""
+        return (np.diff(self.offsets) - FLANK)[np.argsort(self.order)]
 
     def sample(self, bases: int, rng: np.random.Generator) -> Self:
         """Randomly chosen segments that hold about this many bases, or all if there are fewer."""
@@ -83,11 +84,26 @@ class Corpus:
         shuffled = rng.permutation(len(self.bounds))
         enough = self.segments[shuffled, 2].cumsum().searchsorted(bases) + 1
         chosen = np.sort(shuffled[:enough])
-        sample = replace(self, bounds=self.bounds[chosen])
-        # These take a pass over all the letters, and need not be worked out again.
-        shared = {"cumulative": self.cumulative, "composition": self.composition}
-        vars(sample).update(shared, segments=self.segments[chosen])
-        return sample
+        return self.part(chosen)
+
+    def part(self, chosen: NDArray[np.int64] | NDArray[np.bool_]) -> Self:
+        """Only these segments."""
+        part = replace(self, bounds=self.bounds[chosen])
+        # What is cached took a pass over all the letters, and all but the counts still holds.
+        vars(part).update(vars(self) | vars(part), segments=self.segments[chosen])
+        for name in ("bases", "scorer"):
+            vars(part).pop(name, None)
+        return part
+
+    def stretches(self) -> Stretches:
+        """The segments that have a usable letter, with gaps for the hidden ones."""
+        return Stretches(self.visible, self.bounds[self.segments[:, 2] > 0])
+
+    def records(self) -> Stretches:
+        """Every record whole, with nothing hidden."""
+        return Stretches(
+            self.letters, np.column_stack([self.offsets[:-1], self.offsets[1:] - FLANK])
+        )
 
     def hiding(self, codes: NDArray[np.int64], width: int) -> Self:
         hidden = self.hidden.copy()
@@ -102,11 +118,6 @@ class Corpus:
         """Those of the segments in use, each with the one after its end."""
         begins, lengths = self.bounds[:, 0], np.diff(self.bounds).ravel() + 1
         return np.arange(lengths.sum()) + np.repeat(begins - lengths.cumsum() + lengths, lengths)
-
-    def is_clear(self, starts: NDArray[np.int64], width: int) -> NDArray[np.bool_]:
-        """Whether each window is free of hidden letters."""
-        ends = self.cumulative.take(starts + width, mode="clip")
-        return ends - self.cumulative[starts] < HIDDEN / 2
 
     def sites(self, codes: NDArray[np.int64], width: int) -> Sites:
         """Windows in the input's own terms."""
@@ -123,30 +134,55 @@ class Corpus:
 
 
 def lay_out(
-    sequences: Sequence[str], control: Sequence[str] | None, *, max_width: int, both_strands: bool
+    sequences: Sequence[str],
+    control: Sequence[str] | None,
+    *,
+    max_width: int,
+    both_strands: bool,
+    segment: int,
 ) -> tuple[Corpus, Corpus | None]:
-    """The sequences, with their copies hidden, and the control; one background serves both."""
+    """The sequences and the control, with copies hidden, in parts of up to ``segment`` letters."""
     texts = [_join(group) for group in (sequences, control) if group]
-    min_score = max(max_width + COPY_MARGIN, SHORTEST_COPY)
-    copies = [find_copies(text[0], min_score, both_strands) for text in texts]
-    training = np.concatenate(
-        [np.where(copied, GAP, text[0]) for text, copied in zip(texts, copies, strict=True)]
-    )
-    corpora = [
-        Corpus(
-            letters=letters,
-            quads=_quads(letters),
-            background=log_probabilities(letters, training, both_strands),
-            hidden=letters == GAP,
-            bounds=_bounds(offsets),
-            order=order,
-            offsets=offsets,
-            both_strands=both_strands,
-        )
-        for letters, order, offsets in texts
-    ]
-    searched = replace(corpora[0], hidden=corpora[0].hidden | copies[0])
-    return searched, corpora[1] if control else None
+    if len(texts) == 2:
+        _blank_constant_ends([(letters, offsets) for letters, _, offsets in texts])
+    corpora = []
+    for letters, order, offsets in texts:
+        copied = find_copies(letters, max(max_width + COPY_MARGIN, SHORTEST_COPY), both_strands)
+        hidden, bounds = copied | (letters == GAP), _bounds(offsets, segment)
+        corpora.append(Corpus(letters, hidden, bounds, order, offsets, both_strands))
+    return corpora[0], corpora[1] if control else None
+
+
+def whole_contrast(corpus: Corpus, control: Corpus | None) -> Contrast:
+    """All the records, whole, beside all of the control's or else beside their shuffles."""
+    if control:
+        return Contrast.of(corpus.records(), control.records(), corpus.both_strands)
+    copies = min(max(SHUFFLED_BASES // len(corpus.letters), 1), MOST_SHUFFLES)
+    return Contrast.of_shuffles(corpus.records(), copies, corpus.both_strands)
+
+
+def _blank_constant_ends(groups: list[tuple[Letters, NDArray[np.int64]]]) -> None:
+    """Make gaps of the letters that the records of input and control all begin or end with.
+
+    Such are the adapters of untrimmed SELEX reads. A motif would take them in wherever its sites
+    favour one place in the read.
+    """
+    if min(len(offsets) for _, offsets in groups) <= FEWEST_CONSTANT:
+        return
+    shortest = min(np.diff(offsets).min() for _, offsets in groups) - FLANK
+    for from_start in (True, False):
+        for depth in range(shortest):
+            columns = [
+                (letters, offsets[:-1] + depth if from_start else offsets[1:] - FLANK - 1 - depth)
+                for letters, offsets in groups
+            ]
+            shares = [
+                np.bincount(letters[at], minlength=GAP + 1) / len(at) for letters, at in columns
+            ]
+            if np.minimum(*shares).max() < CONSTANT:
+                break
+            for letters, at in columns:
+                letters[at] = GAP
 
 
 def _join(sequences: Sequence[str]) -> tuple[Letters, NDArray[np.int64], NDArray[np.int64]]:
@@ -158,15 +194,10 @@ def _join(sequences: Sequence[str]) -> tuple[Letters, NDArray[np.int64], NDArray
     return letters, np.array(order), offsets
 
 
-def _quads(letters: Letters) -> Letters:
-    codes = np.append(letters & 3, np.zeros(3, np.uint8))
-    return codes[:-3] << 6 | codes[1:-2] << 4 | codes[2:-1] << 2 | codes[3:]
-
-
-def _bounds(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+def _bounds(offsets: NDArray[np.int64], segment: int) -> NDArray[np.int64]:
     bounds: list[tuple[int, int]] = []
     for begin, end in zip(offsets[:-1].tolist(), (offsets[1:] - FLANK).tolist(), strict=True):
-        parts = -((begin - end) // SEGMENT)
+        parts = -((begin - end) // segment)
         cuts = [begin + (end - begin) * part // parts for part in range(parts)]
         bounds += zip(cuts, [*cuts[1:], end], strict=False)
     return np.array(bounds, np.int64).reshape(-1, 2)

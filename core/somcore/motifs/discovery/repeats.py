@@ -1,50 +1,23 @@
 """Telling a repeat from a motif, where hiding the copies and the background did not suffice."""
 
-import math
-
 import numpy as np
 
-from somcore.motifs.discovery.alignment import LIKELY, Alignment, Floats
-from somcore.motifs.discovery.corpus import FLANK, Corpus
+from somcore.motifs.discovery.alignment import LIKELY, Alignment
+from somcore.motifs.discovery.corpus import Corpus
 from somcore.motifs.discovery.duplicates import MISMATCH
-from somcore.motifs.discovery.polish import Polisher
+from somcore.motifs.enrichment.contrast import letters_at
+from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
 from somcore.motifs.kmers import GAP
 
 # By period: how like itself a matrix may be that far on, and the shortest tract of its consensus
 # that makes it a simple repeat, if that holds most of its information.
 PERIODIC = {1: (0.8, 8), 2: (0.9, 9), 3: (0.9, 12)}
 IN_TRACT = 0.65
-DUPLICATE = 0.3  # A record with no more than this share of its own.
-IN_COPIES = 0.2  # A repeat has this share of its sites in copied stretches, beyond chance;
-RELATED, RELATED_SCORE = 0.25, 7  # or this share have flanks that align so well with another's.
-WIDESPREAD = 0.6  # In this share of the records, it is rather a motif wider than it seems.
-COMPARED = 60
-
-
-class Repeats:
-    def __init__(self, polisher: Polisher) -> None:
-        self._searched, self._whole = polisher, polisher.on(polisher.corpus.with_copies())
-
-    def __contains__(self, motif: Alignment) -> bool:
-        return (
-            is_periodic(self._searched.excess(motif))
-            or (motif.occupancy < WIDESPREAD and _has_related_flanks(motif, self._whole.corpus))
-            or self._lies_in_copies(motif)
-        )
-
-    def _lies_in_copies(self, motif: Alignment) -> bool:
-        corpus, whole = self._searched.corpus, self._whole
-        if corpus.bases == whole.corpus.bases:
-            return False
-        codes, ratios = whole.ratios(motif, self._searched.predict(motif))
-        segment = corpus.bounds[:, 0].searchsorted(codes >> 1, side="right") - 1
-        usable, known = corpus.segments[:, 2], whole.corpus.segments[:, 2]
-        original = usable > DUPLICATE * known  # A duplicate says nothing either way.
-        weights = whole.posterior(motif, codes, ratios)[0] * original[segment]
-        chance, sites = 1 - usable[original].sum() / max(known[original].sum(), 1), weights.sum()
-        beyond = weights[corpus.hidden[(codes >> 1) + motif.width // 2]].sum() - chance * sites
-        noise = math.sqrt(sites * chance * (1 - chance))
-        return bool(beyond > max(IN_COPIES * (1 - chance) * sites, 3 * noise, 2.5))
+COMPARED = 60  # So many sites' flanks are aligned with each other.
+# In few sequences, a repeat is a motif with this share of sites whose next letters align so well.
+NEAR, NEAR_SCORE, NEAR_SHARE = range(12), 7, 0.25
+# Among many, it must stay alike further out than the longest true motifs, such as ZNF143's, reach.
+FAR, FAR_SCORE, FAR_SHARE = range(12, 36), 11, 0.5
 
 
 def is_periodic(excess: Floats) -> bool:
@@ -62,19 +35,32 @@ def is_periodic(excess: Floats) -> bool:
     return False
 
 
-def _has_related_flanks(motif: Alignment, corpus: Corpus) -> bool:
+def has_related_flanks(motif: Alignment, corpus: Corpus) -> bool:
     """The sites of a factor are alike as far as it binds; those of a repeat stay alike beyond."""
+    return _are_related(motif, corpus, NEAR, NEAR_SCORE, NEAR_SHARE)
+
+
+def lies_in_long_repeats(motif: Alignment, corpus: Corpus) -> bool:
+    """Whether the sites are still alike far beyond the motif's ends, as a transposon's are."""
+    return _are_related(motif, corpus, FAR, FAR_SCORE, FAR_SHARE)
+
+
+def _are_related(
+    motif: Alignment, corpus: Corpus, distances: range, score: int, share: float
+) -> bool:
+    """Whether ``share`` of the sites align with another, by ``score``, at these ``distances``."""
     codes = motif.codes[motif.weights >= LIKELY]
     codes = codes[:: 1 + len(codes) // COMPARED]
-    outwards = np.arange(FLANK)
-    flanks = corpus.letters[(codes >> 1)[:, None, None] + [-1 - outwards, motif.width + outwards]]
-    flanks = flanks.astype(int)  # (sites, sides, letters). Flipping makes a gap -1.
-    flipped = 3 - flanks[:, ::-1]
-    ours = np.where((codes & 1)[:, None, None], flipped, flanks)
-    related = np.zeros(len(codes), bool)
-    for theirs in [ours, flipped] if motif.palindrome else [ours]:
-        same = (ours[:, None] == theirs) & (theirs >= 0) & (theirs < GAP)
+
+    def flanks(codes: Integers) -> Letters:
+        """(sites, sides, letters), leading away from the site."""
+        letters = letters_at(corpus.letters, codes, motif.width, distances.stop)
+        return np.stack([letters, letters[:, ::-1]], axis=1)[:, :, -len(distances) :]
+
+    ours, related = flanks(codes), np.zeros(len(codes), bool)
+    for theirs in [ours, flanks(codes ^ 1)] if motif.palindrome else [ours]:
+        same = (ours[:, None] == theirs) & (theirs < GAP)
         scores = np.where(same, 1, -MISMATCH).cumsum(axis=3).max(axis=3, initial=0).sum(axis=2)
         np.fill_diagonal(scores, 0)
-        related |= (scores >= RELATED_SCORE).any(axis=1)
-    return bool(related.sum() >= max(RELATED * len(codes), 3))
+        related |= (scores >= score).any(axis=1)
+    return bool(related.sum() >= max(share * len(codes), 3))

@@ -13,6 +13,8 @@ from somcore.settings import Estimator, MapSize, Seed
 SIGNIFICANT = 0.05
 MAX_BASES = 100_000_000
 SMALL, LARGE = 2_000, 50_000  # Bases. Beyond the second, each cell works on a sample.
+# From either of these on, some sequences are held out and motifs are tested by counting in them.
+MANY_SEQUENCES, MANY_BASES = 200, 100_000
 SEEDS = {"quick": 1, "normal": 2, "thorough": 8}
 
 Width = Annotated[int, Field(ge=4, le=64)]
@@ -26,11 +28,11 @@ class SearchSettings(Estimator):
 
     Parameters
     ----------
-    min_width, max_width
+    min_width, max_width : int
         The range of a motif's width.
-    both_strands
+    both_strands : bool
         False for RNA.
-    priors
+    priors : sequence of arrays of shape (width, 4)
         Matrices, as rows of ACGT, that the search also starts from. They gain no other favour.
     """
 
@@ -60,7 +62,17 @@ class CellSettings(SearchSettings):
 
 @dataclass(kw_only=True)
 class DiscoverSettings(SearchSettings):
-    """A sweep of cells, whose size follows from ``effort``, combined into at most ``motifs``."""
+    """A sweep of cells, combined into a few motifs.
+
+    Parameters
+    ----------
+    motifs : int
+        The most to report.
+    effort : {"quick", "normal", "thorough"}
+        A sweep of 12, 24 or 96 maps.
+    seed : int
+        Decides the maps' starts and samples.
+    """
 
     motifs: Annotated[int, Field(ge=1, le=50)] = 5
     effort: Literal["quick", "normal", "thorough"] = "normal"
@@ -79,6 +91,11 @@ class DiscoverSettings(SearchSettings):
     def cell_params(self) -> dict[str, Any]:
         """What all the cells are given."""
         return self.search_params() | {"top": max(self.motifs + 1, CellSettings.top)}
+
+
+def has_many(sequences: Sequence[str]) -> bool:
+    """Whether there are enough to hold some out."""
+    return len(sequences) >= MANY_SEQUENCES or sum(map(len, sequences)) >= MANY_BASES
 
 
 def check_size(sequences: Sequence[str], control: Sequence[str] | None) -> None:

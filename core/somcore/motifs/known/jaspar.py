@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from typing import Any
@@ -54,7 +55,10 @@ def jaspar_motifs(taxon: str = "") -> list[Motif]:
     if taxon and taxon not in (taxa := {row[2] for row in rows}):
         raise InputError(f"JASPAR has no group {taxon!r}; {suggest(taxon, taxa)}")
     return [
-        Motif.from_counts(name, np.reshape([row[3] for row in counts], (-1, 4)), alias)
+        replace(
+            Motif.from_counts(name, np.reshape([row[3] for row in counts], (-1, 4)), alias),
+            taxon=group,
+        )
         for (name, alias, group), counts in groupby(rows, lambda row: row[:3])
         if taxon in ("", group)
     ]

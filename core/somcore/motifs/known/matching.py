@@ -2,7 +2,8 @@
 
 Two columns score minus their Euclidean distance, less the query column's median score, so that a
 position left unaligned counts as an ordinary one. Under the null hypothesis a known motif is made
-of columns drawn at random from all the known ones.
+of columns drawn at random from all the known ones. Unlike in Tomtom, a faint column of the query
+counts less: otherwise a motif that is mostly N matches any known one that has a long spacer.
 """
 
 from collections.abc import Sequence
@@ -19,13 +20,18 @@ FEW_COLUMNS = 500
 # A name is remembered without its E-value, so none is given that chance would often give.
 MAX_E_VALUE = 0.1
 MAX_P_VALUE = 0.01
+FULL_WEIGHT = 0.4  # Bits. A column of the query with less counts in proportion.
+# A match must pair up this many bits, the worth of three certain letters, or most of the query's.
+SHARED_BITS, SHARED_PART = 6.0, 0.5
+FEWEST_BITS = 3.0  # Nothing is named by fewer.
 
 
 @dataclass(frozen=True)
 class Match:
     """``known``, read on ``strand``, begins ``offset`` positions after the query does.
 
-    The p-value allows for every offset on both strands, and the E-value for every known motif.
+    The p-value allows for every offset and strand, and the E-value for every known motif. An RNA
+    motif has only the strand that it is written on.
     """
 
     known: Motif
@@ -41,8 +47,9 @@ class Match:
 
     @property
     def label(self) -> str:
-        """Such as ``CTCF (MA0139.2)``."""
-        return f"{self.known.alias} ({self.known.name})" if self.known.alias else self.known.name
+        """Such as ``pho (MA1460.1, insects)``."""
+        name, *details = filter(None, [self.known.alias, self.known.name, self.known.taxon])
+        return f"{name} ({', '.join(details)})" if details else name
 
 
 class KnownMotifs:
@@ -53,21 +60,26 @@ class KnownMotifs:
         matrices = [motif.matrix[::step, ::step] for motif in motifs for step in (1, -1)]
         self._columns = np.concatenate(matrices)
         self._widths = np.array([len(matrix) for matrix in matrices])
+        self._strands = np.array([1 if motif.alphabet == "rna" else 2 for motif in motifs])
         # A handful of motifs says too little about chance, so their letters are relabelled too.
         orders = list(permutations(range(4))) if len(self._columns) < FEW_COLUMNS else [range(4)]
         self._null = self._columns[:, np.array(orders)].reshape(-1, 4)
 
     def matches(self, matrix: ArrayLike, *, top: int = 3) -> list[Match]:
-        """The significant matches to a (width, 4) matrix of counts or frequencies, best first."""
+        """The significant matches to a (width, 4) matrix of counts or frequencies.
+
+        The best comes first. Then come the best of each other taxon, if nearly as good, since a
+        fly's or a yeast's factor may bind just what the user's does; and then the rest.
+        """
         query = Motif.from_counts("to match", matrix).matrix
         null = _similarities(query, self._null)
         medians = np.median(null, axis=1).astype(int)
         scores, offsets = self._align(_similarities(query, self._columns) - medians[:, None])
-        reverse = scores.reshape(-1, 2).argmax(1)
+        reverse = scores.reshape(-1, 2).argmax(1) * (self._strands - 1)
         best = 2 * np.arange(len(self.motifs)) + reverse
-        p_values = _p_values(null, medians, scores[best], self._widths[best])
+        p_values = _p_values(null, medians, scores[best], self._widths[best], self._strands)
         e_values = p_values * len(self.motifs)
-        return [
+        candidates = (
             Match(
                 self.motifs[index],
                 int(offsets[best[index]]),
@@ -75,9 +87,15 @@ class KnownMotifs:
                 float(p_values[index]),
                 float(e_values[index]),
             )
-            for index in np.lexsort((-scores[best], p_values))[:top]
+            for index in np.lexsort((-scores[best], p_values))
             if p_values[index] <= MAX_P_VALUE and e_values[index] <= MAX_E_VALUE
-        ]
+        )
+        found = [match for match in candidates if _shares_enough(query, match)]
+        leaders: dict[str, Match] = {}
+        for match in found:
+            if match.p_value <= found[0].p_value ** 0.5:
+                leaders.setdefault(match.known.taxon, match)
+        return list(dict.fromkeys([*leaders.values(), *found]))[:top]
 
     def _align(self, scores: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each known matrix's best summed score against the query, and its offset."""
@@ -95,10 +113,24 @@ class KnownMotifs:
         return best, starts - place
 
 
+def _bits(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.maximum((matrix * np.log2(4 * matrix + 1e-12)).sum(axis=1), 0)
+
+
+def _shares_enough(query: NDArray[np.float64], match: Match) -> bool:
+    ours, theirs = (
+        _bits(query)[max(match.offset, 0) :],
+        _bits(match.matrix)[max(-match.offset, 0) :],
+    )
+    shared = sum(map(min, ours, theirs))
+    return bool(shared >= np.clip(SHARED_PART * _bits(query).sum(), FEWEST_BITS, SHARED_BITS))
+
+
 def _similarities(query: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Every pair of columns, from 0 (as far apart as can be) to `LEVELS` (equal)."""
+    """Every pair of columns, from 0 (as far apart as can be) to at most `LEVELS` (equal)."""
+    levels = LEVELS * np.minimum(_bits(query) / FULL_WEIGHT, 1)[:, None]
     squared = (query**2).sum(1)[:, None] + (columns**2).sum(1) - 2 * query @ columns.T
-    return np.rint(LEVELS * (1 - np.sqrt(np.clip(squared / 2, 0, 1)))).astype(np.int64)
+    return np.rint(levels * (1 - np.sqrt(np.clip(squared / 2, 0, 1)))).astype(np.int64)
 
 
 def _p_values(
@@ -106,6 +138,7 @@ def _p_values(
     medians: NDArray[np.int64],
     scores: NDArray[np.int64],
     widths: NDArray[np.int64],
+    strands: NDArray[np.int64],
 ) -> NDArray[np.float64]:
     """The chance that a random motif of each width scores as much in one of its alignments."""
     chances = [np.bincount(row, minlength=LEVELS + 1) / len(row) for row in null]
@@ -121,5 +154,5 @@ def _p_values(
             # only where they reach the query's end.
             spare, open_ends = widths - (end - first), (first == 0) + (end == width)
             alignments = (spare == 0, spare >= 0, np.maximum(spare + 1, 0))[open_ends]
-            log_all_lower += 2 * alignments * np.log1p(-tails)
+            log_all_lower += strands * alignments * np.log1p(-tails)
     return -np.expm1(log_all_lower)

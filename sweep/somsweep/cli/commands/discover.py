@@ -11,7 +11,7 @@ from somsweep.cli import options
 @click.command("discover")
 @click.argument("sequences", metavar="FASTA")
 @options.out
-@click.option("--control", metavar="FASTA", help="Sequences that lack the motif you seek.")
+@click.option("--control", metavar="FILE", help="Sequences or peaks that lack the motif.")
 @click.option("--motifs", metavar="N", default=5, show_default=True, help="The most to report.")
 @click.option("--min-width", metavar="N", type=int, help="The narrowest motif.  [default: 6]")
 @click.option("--max-width", metavar="N", type=int, help="The widest, up to 64.  [default: 24]")
@@ -29,7 +29,7 @@ from somsweep.cli import options
 @click.option(
     "--known",
     metavar="MOTIFS",
-    help="Name the results by these: a file, 'jaspar' or such as 'jaspar:vertebrates'.",
+    help="Name the results by these, and test each: a file, 'jaspar' or such as 'jaspar:vertebrates'.",
 )
 @click.option("--genome", metavar="FASTA", help="The argument is BED or narrowPeak in this genome.")
 @click.option("--window", metavar="N", type=int, help="Bases around a summit.  [default: 200]")
@@ -46,13 +46,15 @@ def command(sequences: str, out: Path, one_strand: bool, **choices: Any) -> None
     """Find the motifs in FASTA, and say how far each can be trusted.
 
     Sweeps map size, width and seed, and combines what the maps found. DIR gets motifs.meme,
-    motifs.tsv, sites.bed and report.html. A short sweep stays in this process by default.
+    motifs.tsv, sites.bed, set_aside.tsv and report.html, and with --known known.tsv. A short sweep
+    stays in this process by default.
 
     \b
     Examples:
       somsweep discover promoters.fa -o motifs
       somsweep discover bound.fa --control unbound.fa --known jaspar -o motifs
       somsweep discover peaks.narrowPeak --genome hg38.fa -o motifs
+      somsweep discover gained.bed --control lost.bed --genome hg38.fa -o motifs
     """
     from somsweep.workflows.discover.workflow import REPORT, discover
 

@@ -9,37 +9,70 @@ import numpy as np
 import pandas as pd
 
 from somcore.formats.bed import STRAND_SIGNS, bed_row
-from somcore.motifs.discovery.settings import SIGNIFICANT
+from somcore.formats.text import some_of
+from somcore.motifs.discovery.settings import SIGNIFICANT, has_many
 from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.peak_windows import Peaks
 from somcore.motifs.sites import site_letters
 from somcore.sequences import Sequences
 from somsweep.render.table_formats import format_table
+from somsweep.workflows.discover import tables
 
 if TYPE_CHECKING:
     from somcore.motifs.discovery.consensus import Discovered
+    from somcore.motifs.enrichment.centrality import Centrality
+    from somcore.motifs.known.enrichment import Enriched
     from somcore.motifs.known.matching import Match
 
-_COLUMNS = "motif consensus width sites support p_value significant sequences evidence".split()  # noqa: SIM905
-_MATCH_COLUMNS = ["match", "match_id", "match_p_value", "match_e_value", "other_matches"]
+CENTRAL = 0.01  # With a p-value below this, a motif is said to gather at the centre.
+ONE_LENGTH = 0.9  # Records are windows if this share of them have the same length.
 _SITE_COLUMNS = ["sequence", "start", "end", "motif", "confidence", "strand", "letters"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Discovery:
-    """The motifs of one input, best first. See `table`, `motifs`, `sites` and `support`.
+    """The motifs of one input, best first, as `discover` returns them.
+
+    Most of it is read through `table`, `motifs`, `sites`, `set_aside` and `known`.
 
     Attributes
     ----------
-    found
-        Each motif's arrays, by its name.
-    cells
+    found : dict
+        Each motif's matrix, sites and evidence, by its name.
+    patterns : list
+        The same for the enriched patterns that were set aside.
+    asked : int
+        How many motifs were asked for.
+    cells : pandas.DataFrame
         The labels of the cells that were combined.
-    matches
+    records : Sequences
+        What was searched.
+    composition : array of shape (4,)
+        Its frequencies of ACGT.
+    both_strands : bool
+        Whether both strands were searched.
+    controlled : bool
+        Whether there was a control.
+    peaks : Peaks or None
+        The peaks that the records were cut from.
+    matches : dict or None
         Each motif's best matches, if known motifs were given.
+    enriched : list or None
+        Each known motif's counts, if any were given.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> from somcore import markov_sequences, plant, random_matrix
+    >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
+    >>> found = somsweep.discover(planted.sequences, effort="quick", motifs=1, progress=False)
+    >>> found.verdict
+    '1 motif is significant (p < 0.05).'
     """
 
     found: "dict[str, Discovered]"
+    patterns: "list[Discovered]"
+    asked: int
     cells: pd.DataFrame
     records: Sequences
     composition: np.ndarray
@@ -47,6 +80,7 @@ class Discovery:
     controlled: bool
     peaks: Peaks | None = None
     matches: "dict[str, list[Match]] | None" = None
+    enriched: "list[Enriched] | None" = None
 
     @cached_property
     def motifs(self) -> list[Any]:
@@ -59,25 +93,17 @@ class Discovery:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each motif, as in motifs.tsv."""
-        rows = [
-            [
-                name,
-                str(counted.degenerate_consensus),
-                len(motif.matrix),
-                len(motif.sites),
-                round(motif.support, 3),
-                float(f"{motif.p_value:.3g}"),
-                motif.significant,
-                motif.sequences,
-                round(motif.evidence, 1),
-            ]
-            for (name, motif), counted in zip(self.found.items(), self.motifs, strict=True)
-        ]
-        table = pd.DataFrame(rows, columns=_COLUMNS)
-        if self.matches is None:
-            return table
-        matches = [_match_row(each) for each in self.matches.values()]
-        return table.join(pd.DataFrame(matches, columns=_MATCH_COLUMNS))
+        return tables.motif_table(self.found, self._centralities(), self.matches)
+
+    @cached_property
+    def set_aside(self) -> pd.DataFrame:
+        """A row for each enriched pattern that is not called a motif, as in set_aside.tsv."""
+        return tables.set_aside_table(self.patterns)
+
+    @cached_property
+    def known(self) -> pd.DataFrame | None:
+        """A row for each known motif, most enriched first, as in known.tsv; None without any."""
+        return None if self.enriched is None else tables.known_table(self.enriched)
 
     @cached_property
     def sites(self) -> pd.DataFrame:
@@ -112,22 +138,73 @@ class Discovery:
         rest = ["", " The last is only a guess.", " The others are only guesses."][min(guesses, 2)]
         return f"{subject} significant (p < {SIGNIFICANT}).{rest}"
 
+    @property
+    def shortfall(self) -> str:
+        """Why there are fewer motifs than were asked for; empty if there are not."""
+        if len(self.found) >= self.asked:
+            return ""
+        if has_many(self.records.sequences):
+            cause = "no further pattern held up in the held-out sequences"
+        else:
+            cause = "every other candidate was a repeat, a part of these, or too unstable to report"
+        return f"{len(self.found)} of the {self.asked} motifs asked for: {cause}."
+
+    @property
+    def compared_with(self) -> str:
+        """What the shares of the control refer to."""
+        return "the control" if self.controlled else "shuffles of the input"
+
+    @property
+    def p_value_note(self) -> str:
+        """How the p-values were got, in a sentence."""
+        if has_many(self.records.sequences):
+            margin = "" if self.controlled else ", which the input must beat by half as many again"
+            return (
+                "The p-value counts sites in a quarter of the sequences, which the search never "
+                f"saw, against {self.compared_with}{margin}."
+            )
+        control = ", less what the control explains" if self.controlled else ""
+        return (
+            "The p-value is the chance that a whole search of sequences without a motif finds as "
+            f"much evidence against a Markov model{control}."
+        )
+
     def summary(self) -> pd.DataFrame:
-        """The main columns of `table`, worded for a reader."""
+        """Word the main columns of `table` for a reader.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each motif, mostly of text.
+        """
         table = self.table
         shown = table[["motif", "consensus", "width", "sites"]].assign(
             sequences=[f"{count:,} of {len(self.records):,}" for count in table["sequences"]],
+            **_worded_shares(table, self.controlled),
             support=[f"{share:.0%}" for share in table["support"]],
             p_value=[f"{p_value:.2g}" for p_value in table["p_value"]],
             verdict=["significant" if each else "guess" for each in table["significant"]],
         )
+        if table["central_p_value"].notna().any():
+            shown["central"] = np.where(table["central_p_value"] < CENTRAL, "yes", "no")
         if self.matches is None:
             return shown
-        matches = zip(table["match"], table["match_e_value"], strict=True)
-        return shown.assign(match=[name and f"{name} (E = {e:.1g})" for name, e in matches])
+        matches = zip(table["match"], table["match_taxon"], table["match_e_value"], strict=True)
+        return shown.assign(
+            match=[
+                name and f"{name} ({taxon and taxon + ', '}E = {e:.1g})"
+                for name, taxon, e in matches
+            ]
+        )
 
     def files(self) -> dict[str, str]:
-        """The text of each output file, by its name."""
+        """Format the output files, but for the report.
+
+        Returns
+        -------
+        dict
+            The text of each file, by its name.
+        """
         motifs = [
             Motif(name, motif.matrix, len(motif.sites), consensus, motif.p_value)
             for (name, motif), consensus in zip(
@@ -143,11 +220,40 @@ class Discovery:
             "motifs.tsv": format_table(self.table, "tsv"),
             "sites.bed": "".join(bed),
             "sites.tsv": format_table(self.sites.round({"confidence": 3}), "tsv"),
-        }
+            "set_aside.tsv": format_table(self.set_aside, "tsv"),
+        } | ({} if self.known is None else {"known.tsv": format_table(self.known, "tsv")})
 
     def __repr__(self) -> str:
-        table = f"\n\n{format_table(self.summary(), 'text').rstrip()}" if self.found else ""
-        return self.verdict + table
+        parts = [self.verdict, format_table(self.summary(), "text") if self.found else ""]
+        parts.append(self.shortfall)
+        if self.patterns:
+            table = self.set_aside
+            shown = table[["consensus"]].assign(
+                input=[f"{share:.1%}" for share in table["input_share"]],
+                **_worded_shares(table, self.controlled),
+                reason=table["reason"],
+            )
+            parts.append(f"Enriched, but set aside:\n{format_table(shown, 'text')}")
+        if (known := self.known) is not None:
+            groups = known[known["q_value"] < SIGNIFICANT].drop_duplicates("group_id")["group"]
+            parts.append(
+                f"Known motifs enriched (q < {SIGNIFICANT}), by group: {some_of(groups) or 'none'}"
+            )
+        return "\n\n".join(part.rstrip() for part in parts if part)
+
+    def _centralities(self) -> "dict[str, Centrality]":
+        """For each motif, if there are summits or the records are windows of one length."""
+        from somcore.motifs.enrichment.centrality import centrality
+
+        lengths, summits = np.array([len(text) for text in self.records.sequences]), None
+        if self.peaks:
+            summits = [
+                [window.from_genome(summit, summit + 1)[0] for summit in window.summits]
+                for window in self.peaks.windows
+            ]
+        elif np.mean(lengths == np.median(lengths)) < ONE_LENGTH:
+            return {}
+        return {name: centrality(each.sites, lengths, summits) for name, each in self.found.items()}
 
     def _site_rows(self) -> Iterator[Any]:
         ids = self.records.ids
@@ -163,10 +269,10 @@ class Discovery:
                 yield sequence, start, end, name, confidence, strand, text
 
 
-def _match_row(matches: "list[Match]") -> list[Any]:
-    if not matches:
-        return ["", "", np.nan, np.nan, ""]
-    best, *others = matches
-    figures = [float(f"{value:.3g}") for value in (best.p_value, best.e_value)]
-    known = best.known
-    return [known.alias or known.name, known.name, *figures, "; ".join(m.label for m in others)]
+def _worded_shares(table: pd.DataFrame, controlled: bool) -> dict[str, list[str]]:
+    return {
+        "control" if controlled else "shuffled": [
+            f"{share:.1%}" for share in table["control_share"]
+        ],
+        "fold": [f"{fold:,.1f}" for fold in table["fold"]],
+    }

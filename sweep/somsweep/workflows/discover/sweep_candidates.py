@@ -49,9 +49,9 @@ def candidates_of(cube: xr.Dataset) -> tuple[pd.DataFrame, list[list[Candidate]]
         scores = cells["score"].values.reshape(len(frame), -1)
         by_cell: dict[int, list[Candidate]] = {cell: [] for cell in done.tolist()}
         table = table_rows(cube, cells, "site")
-        for (cell, rank), own in table.groupby([table.index, "candidate"]):
-            sites = make_sites(own["sequence"], own["start"], own["end"], own["strand"])
-            by_cell[cell].append(Candidate(sites, scores[cell, rank]))
+        for (cell, rank), sites in table.groupby([table.index, "candidate"]):
+            columns = (sites[name] for name in ("sequence", "start", "end", "strand"))
+            by_cell[cell].append(Candidate(make_sites(*columns), scores[cell, rank]))
         candidates += by_cell.values()
     if not candidates:
         raise InputError("none of these cells is finished; see `somsweep status`")

@@ -3,8 +3,7 @@
 import json
 import logging
 import os
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,16 +14,16 @@ from somcore.formats.text import some_of
 from somcore.motifs.discovery.settings import LARGE, DiscoverSettings, check_size
 from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
-from somcore.motifs.peak_windows import Peaks, read_peaks
-from somcore.sequences import Sequences, read_fasta, write_fasta
+from somcore.sequences import Sequences, write_fasta
 from somsweep.analysis.cells import Source, select
 from somsweep.engine.dependencies.digests import file_digest
 from somsweep.engine.driver import is_complete, run
 from somsweep.engine.errors import Stopped
+from somsweep.engine.janitor import scratch_folder
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.folder import Folder
 from somsweep.outputs import check_outputs, write_outputs
-from somsweep.problems.motifs import MIN_WIDTH
+from somsweep.workflows.discover.inputs import File, Input, Inputs, Reader
 from somsweep.workflows.discover.result import Discovery
 from somsweep.workflows.discover.sweep_candidates import candidates_of, datasets_like
 
@@ -33,12 +32,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-File = str | os.PathLike[str]
-Input = File | Mapping[str, Any] | Iterable[Any]
-
 CELL = "discover_cell"
 REPORT = "report.html"
-OUTPUTS = ("motifs.meme", "motifs.tsv", "sites.bed", "sites.tsv")
+OUTPUTS = ("motifs.meme", "motifs.tsv", "sites.bed", "sites.tsv", "set_aside.tsv")
+KNOWN = "known.tsv"
 
 
 def discover(
@@ -65,75 +62,99 @@ def discover(
 
     Parameters
     ----------
-    sequences, control
-        A FASTA file, a mapping of ids to sequences, or a list of strings or ``SeqRecord``.
-    prior, known
-        Motifs that the search also starts from, and motifs to name the results by: a file,
-        ``"jaspar"``, or ``Bio.motifs`` objects.
-    genome, window, strongest
-        With a genome, ``sequences`` is a file of peaks.
-    sweep, sel
-        Combine these cells of a finished motif sweep of the same sequences, and run none.
-    client, workers, cluster, scheduler
+    sequences : path, mapping or list
+        A FASTA file, a mapping of ids to sequences, or a list of strings or ``SeqRecord``. With a
+        ``genome``, a BED or narrowPeak file.
+    out : path, optional
+        The folder for the results and the sweep. Without one, nothing is kept on disk.
+    control : path, mapping or list, optional
+        Sequences that lack the motif, in the same forms; with a ``genome``, FASTA or peaks.
+    mask_lower_case : bool
+        Put no site on lower-case letters.
+    prior, known : path, str or list, optional
+        Motifs that the search also starts from; and motifs to name the results by, whose own
+        enrichment is counted too. A file, ``"jaspar"``, or ``Bio.motifs`` objects.
+    genome : path, optional
+        The FASTA file that the peaks lie in.
+    window, strongest : int, optional
+        The bases to take around each summit, and how many of the input's peaks to use.
+    sweep : path or xarray.Dataset, optional
+        Run no cell, but combine those of this finished motif sweep of the same sequences.
+    sel : dict, optional
+        Combine only these labels of ``sweep``.
+    client, workers, cluster, scheduler : optional
         As for `run`, but by default a short sweep stays in this process.
-    settings
-        ``min_width``, ``max_width``, ``motifs``, ``both_strands``, ``effort`` and ``seed``.
+    progress : bool
+        Whether to show the sweep's progress.
+    **settings
+        ``min_width``, ``max_width``, ``motifs``, ``both_strands``, ``effort`` and ``seed``, as
+        `Discover` takes them.
+
+    Returns
+    -------
+    Discovery
+        The motifs with their sites and evidence.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> from somcore import markov_sequences, plant, random_matrix
+    >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
+    >>> found = somsweep.discover(planted.sequences, effort="quick", progress=False)
+    >>> found.table.loc[0, ["motif", "sequences", "significant"]].tolist()
+    ['motif_1', np.int64(14), np.True_]
     """
     options = DiscoverSettings().set_params(**settings)
     if prior is not None:
         options.priors = tuple(motif.matrix.tolist() for motif in load_motifs(prior))
     options.check()
     placement = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
-    if genome is None and (window or strongest):
-        raise InputError("window and strongest apply to peaks, which need a genome")
+    reader = Reader(
+        genome=genome,
+        window=window,
+        strongest=strongest,
+        stranded=not options.both_strands,
+        mask_lower_case=mask_lower_case,
+    )
     if sweep is None and sel:
         raise InputError("sel chooses among the cells of a finished sweep; name that sweep too")
     if sweep is not None and prior is not None:
         raise InputError("prior motifs seed new maps, so they cannot apply to a finished sweep")
     folder = None if out is None else Folder(out)
     if folder:
-        _check_folder(folder, runs=sweep is None)
+        _check_folder(folder, runs=sweep is None, with_known=known is not None)
     known_motifs = None if known is None else load_motifs(known)
+    if options.both_strands and any(motif.alphabet == "rna" for motif in known_motifs or ()):
+        logger.warning(
+            "RNA motifs match only as written, so search one strand to name yours by them."
+        )
 
-    with tempfile.TemporaryDirectory(prefix="somsweep-") as temporary:
-        scratch = Path(temporary)
-        peaks: Peaks | None = None
-        if genome is None:
-            records = _read(sequences, scratch, mask_lower_case)
-        elif isinstance(sequences, str | os.PathLike):
-            peaks = read_peaks(
-                sequences,
-                genome,
-                window=window,
-                strongest=strongest,
-                stranded=not options.both_strands,
-                mask_lower_case=mask_lower_case,
-            )
-            records = peaks.records
-        else:
-            raise InputError("with a genome, give the path of a BED or narrowPeak file")
-        background = peaks.control if peaks else None
-        if control is not None:
-            background = _read(control, scratch, mask_lower_case).sequences
-        check_size(records.sequences, background)
+    with scratch_folder() as scratch:
+        inputs = reader.read(sequences, control, scratch)
+        records = inputs.records
+        check_size(records.sequences, inputs.control)
         if sweep is None:
-            spec = _spec(records, background, options, scratch)
+            spec = _spec(inputs, options, scratch)
             if all(place is None for place in placement.values()) and _is_short(records, options):
                 placement["workers"] = 0
             cube = _run(spec, out or scratch / "sweep", progress=progress, **placement)
         else:
             cube = _dataset_of(select(sweep, sel), records, sequences)
 
-    discovery = _combine(cube, records, peaks, background, options, known_motifs)
+    discovery = _combine(cube, inputs, options, known_motifs)
     if folder:
         from somsweep.workflows.discover.page import write_report
 
         write_outputs(folder.path, discovery.files())
+        if known is None:
+            with suppress(InputError):  # An earlier run's table would mislead; a user's own stays.
+                check_outputs(folder.path, [KNOWN])
+                (folder.path / KNOWN).unlink(missing_ok=True)
         write_report(discovery, folder.path / REPORT)
     return discovery
 
 
-def _check_folder(folder: Folder, *, runs: bool) -> None:
+def _check_folder(folder: Folder, *, runs: bool, with_known: bool) -> None:
     if runs:
         folder.check_writable()
         if folder.cube.exists() and list(folder.read()[0].methods) != [CELL]:
@@ -141,25 +162,12 @@ def _check_folder(folder: Folder, *, runs: bool) -> None:
                 f"{folder.path} holds another sweep; choose a new folder, or name it as the "
                 "sweep to combine"
             )
-    check_outputs(folder.path, [*OUTPUTS, REPORT])
+    check_outputs(folder.path, [*OUTPUTS, REPORT, *[KNOWN] * with_known])
 
 
-def _read(source: Input, scratch: Path, mask_lower_case: bool) -> Sequences:
-    """Sequences in memory go through a file too, and so get the same checks."""
-    if not isinstance(source, str | os.PathLike):
-        if isinstance(source, Mapping):
-            named = source.items()
-        else:
-            named = ((getattr(each, "id", f"seq{n}"), each) for n, each in enumerate(source, 1))  # type: ignore[assignment]
-        texts = ((name, getattr(each, "seq", each)) for name, each in named)
-        source = write_fasta(scratch / "sequences", texts)
-    return read_fasta(source, min_length=MIN_WIDTH, mask_lower_case=mask_lower_case)
-
-
-def _spec(
-    records: Sequences, control: Sequence[str] | None, options: DiscoverSettings, scratch: Path
-) -> dict[str, Any]:
+def _spec(inputs: Inputs, options: DiscoverSettings, scratch: Path) -> dict[str, Any]:
     """The engine reads copies, because a pipe can be read only once and a genome takes long."""
+    records, _, control = inputs
     named = zip(records.ids, records.sequences, strict=True)
     entry = {"sequences": str(write_fasta(scratch / "searched.fa", named))}
     if control:
@@ -202,35 +210,34 @@ def _dataset_of(cube: xr.Dataset, records: Sequences, source: Input) -> xr.Datas
 
 
 def _combine(
-    cube: xr.Dataset,
-    records: Sequences,
-    peaks: Peaks | None,
-    control: Sequence[str] | None,
-    options: DiscoverSettings,
-    known: list[Motif] | None,
+    cube: xr.Dataset, inputs: Inputs, options: DiscoverSettings, known: list[Motif] | None
 ) -> Discovery:
     # Imported late, so that bad input is refused before any kernel is loaded.
     from somcore.motifs.discovery.consensus import combine
     from somcore.motifs.discovery.search import Search
 
     labels, cells = candidates_of(cube)
-    search = Search(records.sequences, control, options)
-    motifs = combine(search, cells, options.motifs)
+    search = Search(inputs.records.sequences, inputs.control, options)
+    motifs, patterns = combine(search, cells, options.motifs)
     found = {f"motif_{number}": motif for number, motif in enumerate(motifs, 1)}
-    matches = None
+    matches = enriched = None
     if known is not None:
+        from somcore.motifs.known.enrichment import known_enrichment
         from somcore.motifs.known.matching import KnownMotifs
 
         collection = KnownMotifs(known)
         matches = {name: collection.matches(motif.matrix) for name, motif in found.items()}
-    corpus = search.polisher.corpus
+        enriched = known_enrichment(known, search.contrast)
     return Discovery(
-        found,
-        labels,
-        records,
-        corpus.composition,
-        corpus.both_strands,
-        bool(control),
-        peaks,
-        matches,
+        found=found,
+        patterns=patterns,
+        asked=options.motifs,
+        cells=labels,
+        records=inputs.records,
+        composition=search.corpus.composition,
+        both_strands=options.both_strands,
+        controlled=bool(inputs.control),
+        peaks=inputs.peaks,
+        matches=matches,
+        enriched=enriched,
     )

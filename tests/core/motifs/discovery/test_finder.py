@@ -75,8 +75,7 @@ def test_three_motifs_come_out_as_three():
 def test_chance_and_repeats_are_no_findings(repeat):
     sequences = [text[:50] + repeat + text[50:] for text in markov_sequences(16, 100, seed=3)]
     motifs = find(sequences)
-    assert motifs
-    assert not significant(motifs)
+    assert min(motif.p_value for motif in motifs) > 0.01
 
 
 def test_a_motif_that_the_control_has_too_gives_way():

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from reference import discovery as reference
-from somcore.motifs.discovery import columns, windows
 from somcore.motifs.discovery.alignment import Alignment
-from somcore.motifs.discovery.calls import call_sites
 from somcore.motifs.discovery.corpus import lay_out
+from somcore.motifs.discovery.weighing import columns, windows
+from somcore.motifs.discovery.weighing.calls import call_sites
+from somcore.motifs.discovery.weighing.modelled import Modelled
 from somcore.motifs.planted import markov_sequences
 from somcore.sequences import reverse_complement
 
@@ -13,7 +14,8 @@ PRIOR = columns.column_prior(np.array([0.3, 0.2, 0.2, 0.3]))
 
 
 def corpus_of(sequences, both_strands=True):
-    return lay_out(sequences, None, max_width=24, both_strands=both_strands)[0]
+    corpus, _ = lay_out(sequences, None, max_width=24, both_strands=both_strands, segment=4000)
+    return Modelled.of(corpus, corpus.visible)
 
 
 def test_the_background_equals_its_definition():
@@ -47,10 +49,10 @@ def test_the_posterior_equals_a_sum_over_layouts(seed):
         np.concatenate(parts), ratios.ravel(), segments, 6, 2, 0.7, 0.8
     )
     expected = [
-        reference.posterior(*own, 6, 50, 0.7, 0.8) for own in zip(parts, ratios, strict=True)
+        reference.posterior(*part, 6, 50, 0.7, 0.8) for part in zip(parts, ratios, strict=True)
     ]
-    np.testing.assert_allclose(chances, np.concatenate([own for own, _ in expected]), atol=1e-12)
-    assert fit == pytest.approx(sum(own for _, own in expected))
+    np.testing.assert_allclose(chances, np.concatenate([each for each, _ in expected]), atol=1e-12)
+    assert fit == pytest.approx(sum(each for _, each in expected))
     assert eligible == 2
 
 

@@ -33,11 +33,6 @@ def column_prior(composition: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array([levels, np.vectorize(math.lgamma)(levels)])
 
 
-def overlaps(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The inner product of two matrices at each offset at which they overlap."""
-    return np.sum([np.correlate(a, b, "full") for a, b in zip(first.T, second.T, strict=True)], 0)
-
-
 @kernel("Tuple((f8[:, ::1], f8[:, ::1], f8[::1]))(f8[:, ::1], f8[:, :, ::1])")
 def marginals(counts: Any, prior: Any) -> Any:
     """The probability of each column's letters under each component, and under each kind.
@@ -113,9 +108,9 @@ def predict(counts: Any, by_component: Any, prior: Any) -> Any:
                 strength += prior[0, LEVEL[component, letter], letter]
             for letter in range(4):
                 seen = counts[column, letter] + prior[0, LEVEL[component, letter], letter]
-                own = min(counts[column, letter], 1.0)
+                left_out = min(counts[column, letter], 1.0)
                 result[0, column, letter] += weight * seen / strength
-                result[1, column, letter] += weight * (strength - own) / (seen - own)
+                result[1, column, letter] += weight * (strength - left_out) / (seen - left_out)
         for letter in range(4):
             drop = max(result[0, column, letter] - 1 / result[1, column, letter], 0.0)
             result[1, column, letter] = drop / min(max(counts[column, letter], 1e-3), 1.0)

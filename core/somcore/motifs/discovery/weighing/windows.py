@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from somcore.jit import kernel
-from somcore.motifs.discovery.corpus import HIDDEN
+from somcore.motifs.discovery.weighing.modelled import HIDDEN
 
 # A window is ignored below this likelihood ratio, or these odds of being its segment's one site.
 LEAST_RATIO, LEAST_ODDS = 2.0, 0.004
@@ -138,13 +138,13 @@ def tally(letters: Any, cumulative: Any, codes: Any, weights: Any, width: int, f
     by_strand = np.zeros((2, span, 5))  # ACGT and the background, as the forward strand reads.
     for site in range(len(codes)):
         start, weight, strand = (codes[site] >> 1) - flank, weights[site], codes[site] & 1
-        own_letters, sums, totals = letters[start:], cumulative[start:], by_strand[strand]
+        site_letters, sums, totals = letters[start:], cumulative[start:], by_strand[strand]
         for offset in range(span):
             value = sums[offset + 1] - sums[offset]
             if value > HIDDEN / 2:
                 totals[offset, 4] += weight * MISSING
             else:
-                totals[offset, own_letters[offset]] += weight
+                totals[offset, site_letters[offset]] += weight
                 totals[offset, 4] += weight * value
     counts, background = np.empty((span, 4)), np.empty(span)
     for column in range(span):

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from somcore.motifs.discovery import columns, windows
 from somcore.motifs.discovery.alignment import (
     EMPTY,
     FURTHER,
@@ -20,13 +19,15 @@ from somcore.motifs.discovery.alignment import (
     Codes,
     Floats,
 )
-from somcore.motifs.discovery.corpus import FLANK, Corpus
+from somcore.motifs.discovery.corpus import FLANK
+from somcore.motifs.discovery.weighing import columns, windows
+from somcore.motifs.discovery.weighing.modelled import Modelled
+from somcore.motifs.likeness import overlaps
 
 NEGLIGIBLE = 2e-3  # A window is dropped below this probability of being a site.
 # The share of a site's own letters that is left out of the matrix that scores it. With none, chance
 # sites hold themselves in place; with all, weak motifs fade away.
 LEFT_OUT = 0.3
-RARE = 0.1  # The share of sequences that a rare motif is first taken to be in.
 PALINDROMES = 0.25  # Their prior share of motifs.
 MIRRORED = 0.3  # A matrix this much like its reverse complement is tried as a palindrome.
 FRAMES, ROUNDS = 8, 3  # A polish moves the ends at most so often, with so many rounds after each.
@@ -35,28 +36,18 @@ FRAMES, ROUNDS = 8, 3  # A polish moves the ends at most so often, with so many 
 class Polisher:
     """Improves alignments on one corpus, within a range of widths."""
 
-    def __init__(self, corpus: Corpus, min_width: int, max_width: int) -> None:
+    def __init__(self, corpus: Modelled, min_width: int, max_width: int) -> None:
         self.corpus, self.min_width, self.max_width = corpus, min_width, max_width
-        self._prior = columns.column_prior(corpus.composition)
+        self.prior = columns.column_prior(corpus.composition)
         self._width_prior = np.full(max_width + 2 * FLANK + 1, -np.inf)
         self._width_prior[min_width : max_width + 1] = -math.log(max_width - min_width + 1)
 
-    def on(self, corpus: Corpus) -> "Polisher":
+    def on(self, corpus: Modelled) -> "Polisher":
         return Polisher(corpus, self.min_width, self.max_width)
 
-    def screen(self, matrix: Floats, *, rare: bool = False) -> Alignment:
-        """Two quick rounds from a matrix without zeros.
-
-        Each takes the best windows of every sequence, which would swamp a ``rare`` motif.
-        """
-        blank = Alignment(np.empty(0, np.int64), np.empty(0), len(matrix))
-        blank = replace(blank, occupancy=RARE) if rare else blank
-        start, _ = self._locate(blank, np.array([matrix, 0 * matrix]), greedy=not rare)
-        return self.step(start, greedy=not rare)
-
-    def step(self, motif: Alignment, *, greedy: bool = False) -> Alignment:
+    def step(self, motif: Alignment) -> Alignment:
         """One round at a fixed width."""
-        motif, placing = self._locate(motif, self.predict(motif), greedy=greedy)
+        motif, placing = self._locate(motif)
         return replace(motif, evidence=placing + self._evidence_of_letters(motif))
 
     def settle(self, motif: Alignment, frames: int = FRAMES) -> Alignment:
@@ -94,7 +85,7 @@ class Polisher:
 
     def predict(self, motif: Alignment) -> Floats:
         counts, _ = self.counts(motif)
-        return columns.predict(counts, columns.marginals(counts, self._prior)[0], self._prior)
+        return columns.predict(counts, columns.marginals(counts, self.prior)[0], self.prior)
 
     def ratios(
         self, motif: Alignment, prediction: Floats, left_out: float = LEFT_OUT
@@ -105,8 +96,8 @@ class Polisher:
             corpus.quads, corpus.cumulative, corpus.segments, prediction[0], strands
         )
         if left_out:
-            own = left_out * motif.weights
-            windows.leave_out(corpus.letters, codes, ratios, motif.codes, own, prediction)
+            counted = left_out * motif.weights
+            windows.leave_out(corpus.letters, codes, ratios, motif.codes, counted, prediction)
         return codes, ratios
 
     def posterior(
@@ -121,13 +112,9 @@ class Polisher:
     def _strands(self, motif: Alignment) -> int:
         return 2 if self.corpus.both_strands and not motif.palindrome else 1
 
-    def _locate(
-        self, motif: Alignment, prediction: Floats, *, greedy: bool
-    ) -> tuple[Alignment, float]:
+    def _locate(self, motif: Alignment) -> tuple[Alignment, float]:
         """New sites, and the part of their evidence that concerns where they lie."""
-        codes, ratios = self.ratios(motif, prediction)
-        if greedy:
-            motif, ratios = replace(motif, further=1e-6), 2 * ratios
+        codes, ratios = self.ratios(motif, self.predict(motif))
         weights, fit, occupied, eligible = self.posterior(motif, codes, ratios)
         extra, empty = max(weights.sum() - occupied, 0.0), max(eligible - occupied, 0.0)
         kept = weights > NEGLIGIBLE
@@ -154,7 +141,7 @@ class Polisher:
 
     def _evidence_of_letters(self, motif: Alignment) -> float:
         counts, background = self.counts(motif)
-        _, by_kind, scale = columns.marginals(counts, self._prior)
+        _, by_kind, scale = columns.marginals(counts, self.prior)
         evidence = columns.stretches(by_kind, scale - background, 1)[0, -1]
         if motif.palindrome:
             evidence = evidence / 2 + math.log(PALINDROMES)
@@ -164,7 +151,7 @@ class Polisher:
 
     def _best_frame(self, motif: Alignment) -> Alignment:
         counts, background = self.counts(motif, FLANK)
-        _, by_kind, scale = columns.marginals(counts, self._prior)
+        _, by_kind, scale = columns.marginals(counts, self.prior)
         span = len(counts)
         frames = columns.stretches(by_kind, scale - background, span)
         frames += self._width_prior[: span + 1]
@@ -181,7 +168,7 @@ class Polisher:
     def _folded(self, motif: Alignment) -> Alignment | None:
         """The motif as a palindrome about the centre where it best matches its other strand."""
         excess = self.excess(motif)
-        matches = columns.overlaps(excess, excess[::-1, ::-1])
+        matches = overlaps(excess, excess[::-1, ::-1])
         mirror = int(matches.argmax())  # Column c faces column mirror - c.
         width = max(mirror + 1, 2 * motif.width - 1 - mirror)
         width -= max(width - self.max_width + 1, 0) // 2 * 2

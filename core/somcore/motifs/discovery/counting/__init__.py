@@ -1,0 +1,1 @@
+"""Judging motifs in many sequences: sites are counted against a control, and on held-out ones."""

@@ -1,0 +1,104 @@
+"""From rough matrices to those whose sites best tell the input from the control.
+
+Each round takes every sequence's best window, sets the threshold that separates best, and counts a
+new matrix from the input's windows above it. Many matrices share each pass over the letters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from somcore.motifs.enrichment.contrast import Contrast, letter_counts, letters_at
+from somcore.motifs.enrichment.scorer import Floats, Integers
+
+LOOK = 12  # How far past its ends a motif looks for more columns.
+PSEUDO_SITES, PSEUDO_SHARE = 2.0, 0.01  # The composition is added to each column by this much.
+# A column is part of a motif if its letters differ from those around the sites by this many nats:
+# in all, which chance gives one column in twenty, and for each site.
+COLUMN_COST, COLUMN_COST_PER_SITE = 4.0, 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """A matrix, its threshold, and the best window of each sequence that reaches it.
+
+    ``gain`` is the log likelihood ratio of those sequences' shares of the input and the control.
+    """
+
+    matrix: Floats
+    threshold: float
+    gain: float
+    codes: Integers
+
+    @property
+    def width(self) -> int:
+        return len(self.matrix)
+
+
+def count(contrast: Contrast, matrices: Sequence[Floats]) -> list[Counted]:
+    counted = []
+    for matrix, scores, codes in zip(matrices, *contrast.best(matrices), strict=True):
+        threshold, gain = contrast.cut(scores, len(matrix))
+        counted.append(Counted(matrix, threshold, gain, codes[scores >= threshold]))
+    return counted
+
+
+def polish(
+    contrast: Contrast, starts: Sequence[Counted], widths: range, rounds: int
+) -> list[Counted]:
+    """The best round of each. The start itself does not count, as it may be a mere word."""
+    history = [list(starts)]
+    for _ in range(rounds):
+        history.append(count(contrast, [recount(contrast, each, widths) for each in history[-1]]))
+    return [max(tried, key=lambda each: each.gain) for tried in zip(*history[1:], strict=True)]
+
+
+def recount(contrast: Contrast, motif: Counted, widths: range) -> Floats:
+    """The matrix of the motif's sites in the input, over the columns that set them apart."""
+    codes = motif.codes[motif.codes < 2 * contrast.boundary]
+    return framed(
+        letter_counts(letters_at(contrast.letters, codes, motif.width, LOOK)), contrast, widths
+    )
+
+
+def matrix_of(contrast: Contrast, codes: Integers, width: int) -> Floats:
+    return _frequencies(letter_counts(letters_at(contrast.letters, codes, width)), contrast)
+
+
+def framed(counts: Floats, contrast: Contrast, widths: range) -> Floats:
+    """The best stretch of allowed width in the counts of some sites and `LOOK` more columns."""
+    around = counts[: LOOK // 2].sum(axis=0) + counts[-LOOK // 2 :].sum(axis=0)
+    around = around + 50 * contrast.composition
+    around = around + around[::-1] if contrast.both_strands else around
+    sites = counts.sum(axis=1)
+    expected = np.outer(sites, around / around.sum())
+    information = (counts * np.log((counts + 1e-9) / (expected + 1e-9))).sum(axis=1)
+    worth = np.append(0, (information - COLUMN_COST - COLUMN_COST_PER_SITE * sites.max()).cumsum())
+    ends = np.arange(len(counts))[:, None] + np.array(widths)
+    totals = np.where(ends < len(worth), worth.take(ends, mode="clip") - worth[:-1, None], -np.inf)
+    first, choice = divmod(int(totals.argmax()), len(widths))
+    return _frequencies(counts[first : first + widths[choice]], contrast)
+
+
+def _frequencies(counts: Floats, contrast: Contrast) -> Floats:
+    sites = counts.sum(axis=1, keepdims=True)
+    pseudo = PSEUDO_SITES + PSEUDO_SHARE * sites
+    return (counts + pseudo * contrast.composition) / (sites + pseudo)
+
+
+def distinct(contrast: Contrast, motifs: Sequence[Counted], number: int) -> list[Counted]:
+    """The best motif, then the best by the sites that overlap none of the first's, and so on."""
+    owners = np.arange(len(motifs)).repeat([len(motif.codes) for motif in motifs])
+    middles = np.concatenate([(motif.codes >> 1) + motif.width // 2 for motif in motifs])
+    kinds = 2 * owners + (middles >= contrast.boundary)
+    factors = np.array([contrast.null_factor(motif.width) for motif in motifs])
+    taken, chosen = np.zeros(len(contrast.letters), bool), list[int]()
+    for _ in range(min(number, len(motifs))):
+        hits = np.bincount(kinds[~taken[middles]], minlength=2 * len(motifs))
+        gains = contrast.gains(hits[::2], hits[1::2], factors)
+        gains[chosen] = -np.inf
+        chosen.append(int(gains.argmax()))
+        best = motifs[chosen[-1]]
+        taken[(best.codes >> 1)[:, None] + np.arange(-LOOK // 4, best.width + LOOK // 4)] = True
+    return [motifs[index] for index in chosen]

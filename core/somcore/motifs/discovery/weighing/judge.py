@@ -1,0 +1,119 @@
+"""What a polished motif is worth, given the control, and whether it is new."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from somcore.motifs.discovery.alignment import Alignment, Codes, Floats
+from somcore.motifs.discovery.settings import SIGNIFICANT
+from somcore.motifs.discovery.weighing.calibration import calibrated
+from somcore.motifs.discovery.weighing.modelled import Modelled
+from somcore.motifs.discovery.weighing.polish import Polisher
+from somcore.motifs.likeness import overlaps
+
+# No background is exact, and over many thousands of sites even blank columns gain from its errors.
+# So each letter that the sites cover, beyond the first few thousand, pays this many nats.
+MISFIT, FREE_LETTERS = 0.005, 5000
+ALIKE = 0.8  # The cosine from which one matrix is a part of another.
+# Motifs are ranked by a weighted sum, since the bound is harsh on weak motifs and the leave-one-out
+# fit is kind to chance ones; and of two that are close, the one in more of the input is more often
+# the one that is sought. experiments/fit_ranking.py compares these weights with others.
+MERIT_WEIGHTS = np.array([0.75, 0.25, 3.0, 4.0])  # Bound, fit, log of sites, log of occupancy.
+RATES = 9  # So many rates, from the control's to the input's, are tried as the one that both share.
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A polished motif's worth.
+
+    Attributes
+    ----------
+    evidence, without_control
+        Minus the log of its p-value, and what that would be without the control.
+    terms, explained
+        What `MERIT_WEIGHTS` weighs, and the log likelihood ratio that the control accounts for.
+    """
+
+    motif: Alignment
+    evidence: float
+    without_control: float
+    terms: Floats
+    explained: float
+
+    @property
+    def merit(self) -> float:
+        return float(self.terms @ MERIT_WEIGHTS) - self.explained
+
+    @property
+    def significant(self) -> bool:
+        return self.evidence > -math.log(SIGNIFICANT)
+
+
+class Judge:
+    def __init__(self, polisher: Polisher, control: Modelled | None) -> None:
+        self.polisher, self._control_corpus = polisher, control
+        self._control = polisher.on(control) if control and control.bases else None
+
+    def __call__(self, motif: Alignment) -> Verdict:
+        polisher = self.polisher
+        prediction = polisher.predict(motif)
+        scored = polisher.ratios(motif, prediction, left_out=1.0)
+        fit = polisher.posterior(motif, *scored)[1]
+        explained = (
+            self._explained(self._control, motif, prediction, scored) if self._control else 0.0
+        )
+        sites = motif.weights.sum()
+        terms = np.array([motif.evidence, fit, math.log(sites + 1e-9), math.log(motif.occupancy)])
+        bound = motif.evidence - MISFIT * max(sites * motif.width - FREE_LETTERS, 0)
+        evidences = (calibrated(each, polisher.corpus) for each in (bound - explained, bound))
+        return Verdict(motif, *evidences, terms, explained)
+
+    def without(self, motif: Alignment) -> "Judge":
+        """A judge of what is left once this motif's sites are hidden."""
+        corpus = self.polisher.corpus.hiding(motif.codes[motif.weights > 0.2], motif.width)
+        return Judge(self.polisher.on(corpus), self._control_corpus)
+
+    def _explained(
+        self, control: Polisher, motif: Alignment, prediction: Floats, scored: tuple[Codes, Floats]
+    ) -> float:
+        """The log likelihood ratio that the motif gives at a rate that it shares with the control.
+
+        The control's own rate is only an estimate. So higher ones are tried too, and each is
+        charged with how much worse it fits the control.
+        """
+        in_control, usual = control.ratios(motif, prediction, left_out=0.0), motif
+        for _ in range(12):
+            weights, _, occupied, eligible = control.posterior(usual, *in_control)
+            further = (max(weights.sum() - occupied, 0) + motif.further) / (occupied + 1)
+            usual = replace(usual, occupancy=(occupied + 0.5) / (eligible + 1), further=further)
+        longer = _mean_length(self.polisher.corpus) / _mean_length(control.corpus)
+        usual = _scaled(usual, longer)
+        occupancies = np.geomspace(min(usual.occupancy, motif.occupancy), motif.occupancy, RATES)
+        furthers = np.geomspace(min(usual.further, motif.further), motif.further, RATES)
+        fits = []
+        for occupancy, further in zip(occupancies.tolist(), furthers.tolist(), strict=True):
+            shared = replace(motif, occupancy=occupancy, further=further)
+            control_fit = control.posterior(_scaled(shared, 1 / longer), *in_control)[1]
+            fits.append((self.polisher.posterior(shared, *scored)[1], control_fit))
+        ours, theirs = np.transpose(fits)
+        return max(float((ours + theirs).max() - theirs.max()), 0.0)
+
+
+def _scaled(motif: Alignment, longer: float) -> Alignment:
+    """The motif as often as it would be in sequences so many times longer."""
+    occupancy = -math.expm1(longer * math.log1p(-motif.occupancy))
+    return replace(motif, occupancy=min(occupancy, 1 - 1e-6), further=motif.further * longer)
+
+
+def are_alike(first: Floats, second: Floats, both_strands: bool) -> bool:
+    """Whether the fainter of two matrices, each less the composition, is a part of the other."""
+    part, whole = sorted([first, second], key=np.linalg.norm)
+    under = overlaps(whole**2, np.ones_like(part))
+    lengths = np.sqrt(under) * np.linalg.norm(part)
+    strands = [part, part[::-1, ::-1]] if both_strands else [part]
+    return any((overlaps(whole, each) > ALIKE * lengths).any() for each in strands)
+
+
+def _mean_length(corpus: Modelled) -> float:
+    return corpus.bases / np.count_nonzero(corpus.segments[:, 2])

@@ -1,0 +1,1 @@
+"""How much commoner a matrix's sites are in one set of sequences than in another."""

@@ -1,0 +1,233 @@
+"""Scoring every window of some sequences with many matrices at once.
+
+Each lane of a vector holds one strand of one matrix. A matrix is cut into chunks of three columns,
+and each chunk becomes a table of its score for every three letters. A gap is a fifth letter that
+rules a window out, so matrices of different widths can share a vector.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.jit import kernel
+from somcore.motifs.files import MAX_WIDTH
+from somcore.motifs.kmers import GAP
+from somcore.simd import LANES, add_to, load, maximum, splat, store, where
+from somcore.threads import threaded
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Letters = NDArray[np.uint8]
+
+CHUNK = 3
+TABLE = (GAP + 1) ** CHUNK * LANES  # The floats in one chunk's table.
+RULED_OUT = -1e4  # A gap's score in any column.
+THREADED_WORK = 1_000_000  # Letters times chunks, below which starting threads costs more.
+
+
+class Best(NamedTuple):
+    """Each matrix's best window in each sequence, as arrays of (matrices, sequences).
+
+    A code is twice the window's start, plus one on the reverse strand. Where no window fits, the
+    score is `RULED_OUT` or less.
+    """
+
+    scores: NDArray[np.float32]
+    codes: Integers
+
+
+class Scorer:
+    """Sequences, as the ``bounds`` of their stretches of ``letters``, ready to be scored.
+
+    A window may start anywhere in a stretch, and ends at the first `GAP` at the latest. All methods
+    take weights: matrices of (width, 4) scores that add up over a window.
+    """
+
+    def __init__(self, letters: Letters, bounds: Integers, both_strands: bool) -> None:
+        self.letters, self.bounds, self.strands = letters, bounds, 1 + both_strands
+        padded = np.append(letters, np.full(MAX_WIDTH + 2 * CHUNK, GAP, np.uint8))
+        self._triples = (padded[:-2] * (GAP + 1) + padded[1:-1]) * (GAP + 1) + padded[2:]
+
+    def best(self, weights: Sequence[Floats], bonus: NDArray[np.float32] | None = None) -> Best:
+        """The best windows, with ``bonus[start]`` added to every window's score."""
+        bonus = np.zeros(len(self.letters), np.float32) if bonus is None else bonus
+        order = np.argsort([len(matrix) for matrix in weights], kind="stable")
+        tables, chunks = self._tables([weights[index] for index in order])
+        scores, offsets = np.empty((2, len(self.bounds), len(tables) * LANES), np.float32)
+
+        def score(part: slice) -> None:
+            bounds = self.bounds[part]
+            _best(self._triples, bounds, bonus, tables, chunks, scores[part], offsets[part])
+
+        self._in_parts(score, chunks.sum())
+        lanes = self.strands * np.argsort(order)
+        scores, offsets = scores.T, offsets.T
+        if self.strands == 1:
+            return Best(scores[lanes], 2 * (offsets[lanes].astype(np.int64) + self.bounds[:, 0]))
+        forward, backward = scores[lanes], scores[lanes + 1]
+        reverse = backward > forward
+        starts = np.where(reverse, offsets[lanes + 1], offsets[lanes]).astype(np.int64)
+        return Best(np.maximum(forward, backward), 2 * (starts + self.bounds[:, 0]) + reverse)
+
+    def above(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
+        """The codes, in order, and the scores of all windows that reach ``threshold``."""
+        tables, chunks = self._tables([weights])
+        codes, scores = _above(self._triples, self.bounds, tables[0], chunks[0], threshold)
+        kept = codes & 1 < self.strands
+        return codes[kept], scores[kept]
+
+    def sites(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
+        """As `above`, but from the best down, only windows that overlap none taken before."""
+        codes, scores = self.above(weights, threshold)
+        starts, width = codes >> 1, len(weights)
+        firsts, ends = starts.searchsorted([starts - width + 1, starts + width])
+        kept = ends - firsts == 1
+        contested, blocked = np.flatnonzero(~kept), bytearray(len(codes))
+        order = contested[np.argsort(-scores[contested], kind="stable")]
+        for window, first, end in zip(
+            *(each.tolist() for each in (order, firsts[order], ends[order])), strict=True
+        ):
+            if not blocked[window]:
+                kept[window], blocked[first:end] = True, b"\1" * (end - first)
+        return codes[kept], scores[kept]
+
+    def odds(self, weights: Sequence[Floats]) -> Floats:
+        """(matrices, sequences): the sum of the exponentials of all windows' scores."""
+        return self._odds(weights, np.empty((0, 0)))[0]
+
+    def expected_letters(self, weights: Sequence[Floats], factors: Floats) -> list[Floats]:
+        """The gradient of ``(factors * odds).sum()`` by each matrix's weights."""
+        sums = self._odds(weights, factors)[1].reshape(-1, *[GAP + 1] * CHUNK, LANES)
+        by_column = [sums.sum(axis=others) for others in [(2, 3), (1, 3), (1, 2)]]
+        groups = -(-len(weights) * self.strands // LANES)
+        counts = np.stack(by_column, axis=1).reshape(groups, -1, GAP + 1, LANES)[:, :, :GAP]
+        by_lane = counts.transpose(0, 3, 1, 2).reshape(groups * LANES, -1, GAP).astype(float)
+        gradients = []
+        for lane, matrix in zip(range(0, len(by_lane), self.strands), weights, strict=False):
+            forward, backward = by_lane[[lane, lane + self.strands - 1], : len(matrix)]
+            gradients.append(forward + backward[::-1, ::-1] if self.strands == 2 else forward)
+        return gradients
+
+    def _odds(self, weights: Sequence[Floats], factors: Floats) -> tuple[Floats, Any]:
+        tables, chunks = self._tables(weights)
+        np.exp(tables, out=tables)
+        used = len(weights) * self.strands
+        lanes = np.zeros((len(self.bounds), len(tables) * LANES), np.float32)
+        if factors.size:
+            lanes[:, :used] = factors.T.repeat(self.strands, axis=1)
+        sums = _aligned_zeros(tables.shape)
+        _odds(self._triples, self.bounds, tables, chunks, bool(factors.size), lanes, sums)
+        return lanes.T[:used].reshape(len(weights), self.strands, -1).sum(1, dtype=float), sums
+
+    def _tables(self, weights: Sequence[Floats]) -> tuple[NDArray[np.float32], Integers]:
+        """A row of tables for each vector of matrices, and how many of its chunks are in use."""
+        groups = -(-len(weights) * self.strands // LANES)
+        widths = np.zeros(groups * LANES, np.int64)
+        columns = np.zeros(
+            (len(widths), -(-max(map(len, weights)) // CHUNK) * CHUNK, GAP + 1), "f4"
+        )
+        for number, matrix in enumerate(weights):
+            lane, width = number * self.strands, len(matrix)
+            widths[lane], columns[lane, :width, :GAP] = width, matrix
+            columns[lane : lane + self.strands, :width, GAP] = RULED_OUT
+            if self.strands == 2:
+                columns[lane + 1, :width, :GAP] = matrix[::-1, ::-1]
+        by_lane = columns.reshape(groups, LANES, -1, CHUNK, GAP + 1).transpose(3, 0, 2, 4, 1)
+        first, second, third = np.ascontiguousarray(by_lane)
+        pairs = first[:, :, :, None] + second[:, :, None]
+        tables = _aligned_zeros((*pairs.shape[:4], GAP + 1, LANES))
+        np.add(pairs[:, :, :, :, None], third[:, :, None, None], out=tables)
+        return tables.reshape(groups, -1), -(-widths.reshape(groups, LANES).max(axis=1) // CHUNK)
+
+    def _in_parts(self, work: Any, chunks: int) -> None:
+        """Call ``work`` on slices of the sequences, on all cores if there is enough of it."""
+        parts = min(len(self.letters) * chunks // THREADED_WORK, len(self.bounds), 64)
+        if parts < 2:
+            work(slice(None))
+            return
+        cuts = np.linspace(0, len(self.bounds), parts + 1).astype(int).tolist()
+        with threaded(None) as mapper:
+            list(mapper(work, map(slice, cuts, cuts[1:])))
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + LANES, np.float32)
+    first = -memory.ctypes.data // memory.itemsize % LANES
+    return memory[first : first + size].reshape(shape)
+
+
+@kernel("void(u1[::1], i8[:, ::1], f4[::1], f4[:, ::1], i8[::1], f4[:, ::1], f4[:, ::1])")
+def _best(
+    triples: Any, bounds: Any, bonus: Any, tables: Any, chunks: Any, scores: Any, offsets: Any
+) -> None:
+    """Fill ``scores`` and ``offsets``, (sequences, lanes), with each lane's first best window."""
+    for group in range(len(tables)):
+        first = group * tables.shape[1]
+        for sequence in range(len(bounds)):
+            begin, end = bounds[sequence, 0], bounds[sequence, 1]
+            best, place = splat(RULED_OUT), splat(0)
+            # Two windows a turn, so that one's additions run while the other's wait.
+            for start in range(begin, end, 2):
+                here, after = np.uint64(start), np.uint64(min(start + 1, end - 1))
+                score, later = splat(bonus[here]), splat(bonus[after])
+                for chunk in range(chunks[group]):
+                    table, ahead = first + chunk * TABLE, np.uint64(CHUNK * chunk)
+                    score += load(tables, table + LANES * triples[here + ahead])
+                    later += load(tables, table + LANES * triples[after + ahead])
+                place = where(score > best, start - begin, place)
+                best = maximum(score, best)
+                place = where(later > best, start - begin + 1, place)
+                best = maximum(later, best)
+            store(scores, sequence * scores.shape[1] + group * LANES, best)
+            store(offsets, sequence * scores.shape[1] + group * LANES, place)
+
+
+@kernel("Tuple((i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, f4)")
+def _above(triples: Any, bounds: Any, tables: Any, chunks: int, threshold: float) -> Any:
+    """The windows that reach ``threshold`` in the first two lanes. Unused room is never touched."""
+    codes, scores = np.empty(2 * len(triples), np.int64), np.empty(2 * len(triples), np.float32)
+    count = 0
+    for sequence in range(len(bounds)):
+        for start in range(bounds[sequence, 0], bounds[sequence, 1]):
+            forward = backward = np.float32(0)
+            for chunk in range(chunks):
+                triple = triples[np.uint64(start + CHUNK * chunk)]
+                forward += tables[np.uint64(chunk * TABLE + LANES * triple)]
+                backward += tables[np.uint64(chunk * TABLE + LANES * triple + 1)]
+            if forward >= threshold:
+                codes[count], scores[count] = 2 * start, forward
+                count += 1
+            if backward >= threshold:
+                codes[count], scores[count] = 2 * start + 1, backward
+                count += 1
+    return codes[:count], scores[:count]
+
+
+@kernel("void(u1[::1], i8[:, ::1], f4[:, ::1], i8[::1], b1, f4[:, ::1], f4[:, ::1])")
+def _odds(
+    triples: Any, bounds: Any, tables: Any, chunks: Any, scatter: bool, lanes: Any, sums: Any
+) -> None:
+    """Replace ``lanes``, (sequences, lanes), with the sums of the windows' products of chunks.
+
+    With ``scatter``, each product is first multiplied by what ``lanes`` held, and added to ``sums``
+    at the entries of ``tables`` that it came from.
+    """
+    for group in range(len(tables)):
+        first = group * tables.shape[1]
+        for sequence in range(len(bounds)):
+            slot = sequence * lanes.shape[1] + group * LANES
+            factor, total = load(lanes, slot) if scatter else splat(1), splat(0)
+            for start in range(bounds[sequence, 0], bounds[sequence, 1]):
+                odds = factor
+                for chunk in range(chunks[group]):
+                    triple = triples[np.uint64(start + CHUNK * chunk)]
+                    odds *= load(tables, first + chunk * TABLE + LANES * triple)
+                total += odds
+                for chunk in range(chunks[group] if scatter else 0):
+                    triple = triples[np.uint64(start + CHUNK * chunk)]
+                    add_to(sums, first + chunk * TABLE + LANES * triple, odds)
+            store(lanes, slot, total)
