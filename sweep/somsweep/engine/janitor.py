@@ -18,19 +18,16 @@ from pathlib import Path
 class Janitor:
     """Makes a folder that only this user can enter, under ``parent`` or the temporary folder.
 
-    `close`, or the death of this process, deletes it and runs ``cancel_command`` on the jobs that
-    are still watched, in ``environment``.
+    `close`, or the death of this process, deletes it and cancels the jobs that are still watched,
+    by commands that run in ``environment``.
     """
 
     def __init__(
-        self,
-        parent: Path | None = None,
-        cancel_command: Sequence[str] = (),
-        environment: dict[str, str] | None = None,
+        self, parent: Path | None = None, environment: dict[str, str] | None = None
     ) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="somsweep-", dir=parent))
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, self.folder, *cancel_command],
+            [sys.executable, "-I", "-S", __file__, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             env=environment,
@@ -38,19 +35,20 @@ class Janitor:
             start_new_session=True,  # Out of reach of a signal to the owner's process group.
         )
 
-    def watch(self, job: str) -> None:
-        self._tell(f"+{job}")
+    def watch(self, job: str, cancel_command: Sequence[str]) -> None:
+        self._tell(f"+ {job} {' '.join(cancel_command)}")
 
-    def forget(self, job: str) -> None:
-        self._tell(f"-{job}")
+    def forget(self, job: str, cancel_command: Sequence[str]) -> None:
+        self._tell(f"- {job} {' '.join(cancel_command)}")
 
     def close(self) -> None:
         # An empty line, since a process forked from this one may hold the pipe open.
-        self._process.communicate("\n")
+        with suppress(subprocess.TimeoutExpired):  # It will go on cancelling without us.
+            self._process.communicate("\n", timeout=10)
         shutil.rmtree(self.folder, ignore_errors=True)  # In case the janitor was killed.
 
     def _tell(self, line: str) -> None:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             print(line, file=self._process.stdin, flush=True)
 
 
@@ -64,18 +62,22 @@ def scratch_folder() -> Iterator[Path]:
         janitor.close()
 
 
-def _serve(folder: str, *cancel_command: str) -> None:
+def _serve(folder: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A batch scheduler signals all of a job.
-    jobs: set[str] = set()
-    while line := sys.stdin.readline().strip():
-        (jobs.add if line.startswith("+") else jobs.discard)(line[1:])
-    # Keys go first: the cancel command hangs while the batch scheduler is down.
+    jobs_by_command: dict[tuple[str, ...], set[str]] = {}
+    while words := sys.stdin.readline().split():
+        sign, job, *command = words
+        jobs = jobs_by_command.setdefault(tuple(command), set())
+        (jobs.add if sign == "+" else jobs.discard)(job)
+    # Keys go first: a cancel command hangs while the batch scheduler is down.
     shutil.rmtree(folder, ignore_errors=True)
-    if jobs:
-        subprocess.run([*cancel_command, *jobs], capture_output=True, check=False, timeout=120)
-        shutil.rmtree(folder, ignore_errors=True)  # A job may have been opening its log.
+    for cancel, jobs in jobs_by_command.items():
+        if jobs:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                subprocess.run([*cancel, *jobs], capture_output=True, check=False, timeout=120)
+    shutil.rmtree(folder, ignore_errors=True)  # A job may have been opening its log.
     os._exit(0)
 
 
 if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+    _serve(sys.argv[1])

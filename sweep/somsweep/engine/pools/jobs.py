@@ -1,194 +1,140 @@
 """Workers in the jobs of a batch cluster, as many as the waiting cells can use."""
 
-import logging
+import errno
 import math
-import re
-import shlex
 import shutil
 import socket
-import subprocess
 import tempfile
+import threading
 import time
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
 import psutil
-from dask_jobqueue.core import Job
 from distributed import Client, Security
 
 from somcore.errors import InputError, suggest
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
 from somsweep.engine.planning.prepare import Sweep
-from somsweep.engine.pools.clients import DaskPool
+from somsweep.engine.pools.clients import FAREWELL_SECONDS, DaskPool
 from somsweep.engine.pools.dask_internals import busy_by_name
+from somsweep.engine.pools.fleet import Fleet
 from somsweep.engine.pools.private import private_client
-from somsweep.engine.pools.profile import Profile
-
-logger = logging.getLogger(__name__)
+from somsweep.engine.pools.profile import Profile, port_range
 
 _TEND_SECONDS = 0.5
-_LEAST_WORK_SECONDS = 5.0  # For each core, to be worth a job.
-_MOST_FAILED_STARTS = 3
-_SUBMISSIONS_AT_ONCE = 10
-_REFUSAL_PAUSE_SECONDS = 60.0
-_LOG_LINES = 15
-
-
-@dataclass
-class _Submitted:
-    job: Job
-    log: Path
-    connected: bool = False
+_LEAST_WORK_SECONDS = 5.0  # For each slot, to be worth a job.
 
 
 class Jobs(DaskPool):
     def __init__(self, sweep: Sweep, profile: Profile, *, dashboard: bool) -> None:
         super().__init__(sweep)
         self._profile, self._dashboard = profile, dashboard
-        self._jobs: dict[str, _Submitted] = {}
-        self._numbers = count(1)
-        self._failed_starts = 0
-        self._start = time.monotonic()
-        self._tend_due = self._list_due = self._submit_due = 0.0
+        self._slots_a_job = profile.cores // sweep.work.cores
+        if not self._slots_a_job:
+            raise InputError(
+                f"[limits] asks for {sweep.work.cores} cores a cell, but the profile's jobs have "
+                f"{profile.cores}"
+            )
+        self._adjusting: Future[str] | None = None
+        self._tend_due = 0.0
         self._note = ""
 
     @property
     def capacity(self) -> int:
-        return self._profile.max_jobs * self._profile.cores
+        return self._profile.max_jobs * self._slots_a_job
 
     def job_script(self) -> str:
         folder = self._profile.shared_folder.expanduser() / "RUN"
-        job = self._profile.job(
+        return self._profile.job_script(
             "job-1", "tls://DRIVER:PORT", folder / "keys.pem", folder / "job-1.log"
         )
-        return job.job_script()
 
     def check(self) -> None:
-        profile = self._profile
-        if not shutil.which(submit := profile.job_class.submit_command):
+        profile, interfaces = self._profile, psutil.net_if_addrs()
+        if not shutil.which(submit := profile.system.job_class.submit_command):
             raise InputError(f"{submit} is not on the PATH; run this where {profile.scheduler} is")
-        if (
-            profile.interface
-            and not profile.host
-            and profile.interface not in (own := psutil.net_if_addrs())
-        ):
-            hint = suggest(profile.interface, own)
+        if profile.interface and not profile.host and profile.interface not in interfaces:
+            hint = suggest(profile.interface, interfaces)
             raise InputError(f"this machine has no interface {profile.interface!r}; {hint}")
 
     def connect(self) -> Client:
         profile, security = self._profile, Security.temporary()
-        where: dict[str, Any] = {"host": profile.host or socket.gethostname()}
-        if profile.interface and not profile.host:
-            where = {"interface": profile.interface}
         try:
-            client = self.enter_context(
-                private_client(security, dashboard=self._dashboard, **where)
-            )
+            client = self._listen(security)
             shared = profile.shared_folder.expanduser().absolute()
             shared.mkdir(parents=True, exist_ok=True)
-            self._janitor = Janitor(shared, shlex.split(profile.job_class.cancel_command))
-            self.callback(self._janitor.close)
-            folder = self._janitor.folder
-            self._keys, self._logs = folder / "keys.pem", folder
-            self._keys.touch(0o600)
-            self._keys.write_text(security.tls_worker_cert + security.tls_worker_key, "ascii")
+            janitor = Janitor(shared, profile.system.environment)
+            self.callback(janitor.close)
+            keys, logs = janitor.folder / "keys.pem", janitor.folder
+            keys.touch(0o600)
+            keys.write_text(security.tls_worker_cert + security.tls_worker_key, "ascii")
             if profile.logs:
-                (logs := profile.logs.expanduser().absolute()).mkdir(parents=True, exist_ok=True)
-                self._logs = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M-"), dir=logs))
+                (kept := profile.logs.expanduser().absolute()).mkdir(parents=True, exist_ok=True)
+                logs = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M-"), dir=kept))
         except (OSError, RuntimeError) as error:
             raise Stopped(f"cannot start the cluster: {error}") from None
+        self._fleet = Fleet(profile, client.scheduler.address, keys, logs, janitor)
+        self.callback(self._stop_adjusting)
         return client
 
     def tend(self, cells: int, seconds: float | None) -> str:
-        if time.monotonic() < self._tend_due:
-            return self._note
-        self._tend_due = time.monotonic() + _TEND_SECONDS
-        busy: dict[str, bool] = self.client.run_on_scheduler(busy_by_name)
-        self._follow(busy)
-        cores = self._profile.cores
-        worth = math.inf if seconds is None else seconds / (cores * _LEAST_WORK_SECONDS)
-        wanted = max(1, math.ceil(min(self._profile.max_jobs, cells / cores, worth)))
-        # Those that still wait go first. A busy worker is never interrupted.
-        spare = sorted((name for name in self._jobs if not busy.get(name)), key=busy.__contains__)
-        for name in spare[: max(0, len(self._jobs) - wanted)]:
-            self._release(name)
-        for _ in range(min(wanted - len(self._jobs), _SUBMISSIONS_AT_ONCE)):
-            if self._failed_starts < _MOST_FAILED_STARTS and time.monotonic() > self._submit_due:
-                self._request_job()
-        if not self._jobs and self._failed_starts >= _MOST_FAILED_STARTS:
-            raise Stopped(
-                f"{self._failed_starts} jobs in a row ended before their workers connected"
-            )
-        running = sum(own.connected for own in self._jobs.values())
-        self._note = f"jobs: {running} running, {len(self._jobs) - running} waiting in the queue"
+        if self._adjusting and self._adjusting.done():
+            self._note, self._adjusting = self._adjusting.result(), None
+        if not self._adjusting and time.monotonic() > self._tend_due:
+            self._tend_due = time.monotonic() + _TEND_SECONDS
+            slots = self._slots_a_job
+            worth = math.inf if seconds is None else seconds / (slots * _LEAST_WORK_SECONDS)
+            wanted = max(1, math.ceil(min(self._profile.max_jobs, cells / slots, worth)))
+            busy = self.ask(lambda: self.client.run_on_scheduler(busy_by_name))
+            # Aside, so that workers are fed while the batch scheduler takes its time.
+            self._adjusting = _in_daemon_thread(self._fleet.adjust, wanted, busy)
         return self._note
+
+    def _listen(self, security: Security) -> Client:
+        """Start a scheduler, on the first of the profile's ports that is free."""
+        profile = self._profile
+        where: dict[str, Any] = {"host": profile.host or socket.gethostname()}
+        if profile.interface and not profile.host:
+            where = {"interface": profile.interface}
+        for port in port_range(profile.port or "0"):
+            try:
+                return self.enter_context(
+                    private_client(security, dashboard=self._dashboard, port=port, **where)
+                )
+            except (OSError, RuntimeError) as error:
+                if not _is_address_in_use(error):
+                    raise
+        raise Stopped(f"port {profile.port} is in use; give the profile another, or a range")
+
+    def _stop_adjusting(self) -> None:
+        """Let a submission finish, so that the janitor learns of its job."""
+        self._fleet.closing = True
+        if self._adjusting:
+            wait([self._adjusting], FAREWELL_SECONDS)
 
     def _withdraw(self) -> None:
         """The workers end with their jobs."""
 
-    def _follow(self, connected: dict[str, bool]) -> None:
-        for name, own in list(self._jobs.items()):
-            if name in connected and not own.connected:
-                own.connected, self._failed_starts = True, 0
-            elif own.connected and name not in connected:
-                self._release(name)
-        waiting = {name: own for name, own in self._jobs.items() if not own.connected}
-        if not waiting or (now := time.monotonic()) < self._list_due:
-            return
-        # Asked less often as time passes, to spare the batch scheduler.
-        self._list_due = now + min(30.0, 1.0 + (now - self._start) / 10)
-        listing = subprocess.run(
-            self._profile.list_command, capture_output=True, text=True, check=False
-        )
-        if listing.returncode and "No unfinished job" not in listing.stderr:
-            return
-        listed = set(re.findall(r"^\s*(\d+)", listing.stdout, re.MULTILINE))
-        for name, own in waiting.items():
-            if own.job.job_id not in listed:
-                self._failed_starts += 1
-                if self._failed_starts == 1:
-                    logger.warning(
-                        "Job %s ended before its worker connected. %s",
-                        own.job.job_id,
-                        _tail(own.log),
-                    )
-                self._release(name)
 
-    def _request_job(self) -> None:
-        name = f"job-{next(self._numbers)}"
-        log = self._logs / f"{name}.log"
+def _is_address_in_use(error: BaseException | None) -> bool:
+    if error is None or getattr(error, "errno", None) == errno.EADDRINUSE:
+        return error is not None
+    return _is_address_in_use(error.__cause__ or error.__context__)
 
-        async def submit() -> Job:
-            return await self._profile.job(name, self.client.scheduler.address, self._keys, log)
 
+def _in_daemon_thread(function: Callable[..., str], *arguments: Any) -> Future[str]:
+    """Unlike an executor's threads, it does not hold up the program's exit."""
+    future: Future[str] = Future()
+
+    def run() -> None:
         try:
-            job = self.client.sync(submit)
-        except (RuntimeError, ValueError) as error:
-            reason = " ".join(str(error).rpartition("stderr:")[2].split())
-            if not self._jobs:
-                raise Stopped(f"{self._profile.scheduler} refused the job: {reason}") from None
-            logger.warning(
-                "Going on with %d jobs, as one more was refused: %s", len(self._jobs), reason
-            )
-            self._submit_due = time.monotonic() + _REFUSAL_PAUSE_SECONDS
-        else:
-            self._janitor.watch(job.job_id)
-            self._jobs[name] = _Submitted(job, log)
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
 
-    def _release(self, name: str) -> None:
-        job = self._jobs.pop(name).job
-        self.client.sync(job.close)
-        self._janitor.forget(job.job_id)
-
-
-def _tail(log: Path) -> str:
-    if not log.exists():
-        return (
-            f"It left no log, so it was cancelled in the queue, or its node cannot write to "
-            f"{log.parent.parent}; see shared_folder in the profile."
-        )
-    lines = log.read_text("utf-8", errors="replace").splitlines()[-_LOG_LINES:]
-    return "\n    ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
+    threading.Thread(target=run, daemon=True).start()
+    return future

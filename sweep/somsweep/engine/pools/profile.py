@@ -1,34 +1,22 @@
-"""A cluster profile, and the job that it makes of a worker on each kind of batch scheduler."""
+"""A cluster profile, and the script of a job that runs one worker."""
 
-import math
+import os
 import re
 import shlex
 import sys
 from datetime import time
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import platformdirs
-from dask_jobqueue.core import Job
-from dask_jobqueue.lsf import LSFJob
-from dask_jobqueue.pbs import PBSJob
-from dask_jobqueue.sge import SGEJob
-from dask_jobqueue.slurm import SLURMJob
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
 from somcore.errors import InputError, located
 from somsweep.engine.planning.spec import read_toml, validated
+from somsweep.engine.pools.batch_systems import SYSTEMS, BatchSystem
 
-JOB_NAME = "somsweep"
-_JOBS: dict[str, Any] = {"slurm": SLURMJob, "pbs": PBSJob, "sge": SGEJob, "lsf": LSFJob}
-# Each lists the user's unfinished jobs, a line each, with the id first.
-_LIST_COMMANDS = {
-    "slurm": ["squeue", "--noheader", "--format=%i", f"--name={JOB_NAME}"],
-    "pbs": ["qstat"],
-    "sge": ["qstat"],
-    "lsf": ["bjobs", "-w"],
-}
 _LEAST_MEMORY = 200_000_000
 
 
@@ -44,6 +32,7 @@ def _matching(pattern: str, expected: str) -> BeforeValidator:
 # dask-jobqueue quotes nothing, so whatever it puts in a script must be harmless as it stands.
 Word = Annotated[str, _matching(r"[\w@.,:/+-]+", "one word of letters, digits and @ . , : / + - _")]
 Line = Annotated[str, _matching(r"[^\r\n]+", "one line")]
+Ports = Annotated[str, _matching(r"[1-9]\d*(-\d+)?", 'a port, or a range such as "8780-8799"')]
 
 
 class Profile(BaseModel):
@@ -60,10 +49,12 @@ class Profile(BaseModel):
     account: Word | None = None
     interface: Word | None = None
     host: Word | None = None
+    port: Ports | None = None
+    worker_port: Ports | None = None
     parallel_environment: Word = "smp"
     setup: list[str] = []
     directives: list[Line] = []
-    python: Line = sys.executable
+    python: Line = shlex.quote(sys.executable)
     shared_folder: Path = platformdirs.user_cache_path("somsweep") / "jobs"
     logs: Path | None = None
 
@@ -84,6 +75,14 @@ class Profile(BaseModel):
             raise InputError("a job needs at least 15 seconds")
         return total
 
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _binary_units(cls, value: object) -> object:
+        """To a scheduler, 16G and 16GB are both 16 GiB."""
+        if isinstance(value, str):
+            return re.sub(r"(?i)(?<=[\d ])([KMGT])B?\s*$", r"\1iB", value)
+        return value
+
     @field_validator("memory")
     @classmethod
     def _memory(cls, value: ByteSize) -> ByteSize:
@@ -91,31 +90,46 @@ class Profile(BaseModel):
             raise InputError('a job needs more than that; give a unit, as in "16GB"')
         return value
 
-    @property
-    def job_class(self) -> Any:
-        return _JOBS[self.scheduler]
+    @field_validator("port", "worker_port")
+    @classmethod
+    def _ports(cls, value: str) -> str:
+        if not (ports := port_range(value)) or ports[-1] > 65535:
+            raise InputError("ports go up to 65535, and a range from low to high")
+        return value
 
-    @property
-    def list_command(self) -> list[str]:
-        return _LIST_COMMANDS[self.scheduler]
+    @field_validator("python")
+    @classmethod
+    def _python(cls, value: str) -> str:
+        """A file's path, or a command that is split into words as a shell would."""
+        try:
+            words = [value] if os.access(value, os.X_OK) else shlex.split(value)
+        except ValueError as error:
+            raise InputError(f"{value!r} is not a command: {str(error).lower()}") from None
+        return shlex.join(map(os.path.expanduser, words))
+
+    @cached_property
+    def system(self) -> BatchSystem:
+        return SYSTEMS[self.scheduler](self)
 
     @property
     def working_seconds(self) -> float:
         """The walltime, less the time that a worker needs to hand in its results and leave."""
         return self.walltime - min(120, max(5, 0.05 * self.walltime))
 
-    def job(self, name: str, address: str, keys: Path, log: Path) -> Job:
+    def job_script(self, name: str, address: str, keys: Path, log: Path) -> str:
         arguments = ["--keys", keys, "--version", version("somsweep")]
-        return self.job_class(
+        if self.worker_port:
+            arguments += ["--port", self.worker_port.replace("-", ":")]
+        return self.system.job_class(
             scheduler=address,
             name=name,
-            job_name=JOB_NAME,
+            job_name="somsweep",
             queue=self.queue,
             cores=self.cores,
             processes=1,
             memory=str(int(self.memory)),
             interface=self.interface,
-            python=f"{shlex.quote(self.python)} -P",
+            python=f"{self.python} -P",
             worker_command="somsweep.engine.pools.job_worker",
             worker_extra_args=[
                 *(shlex.quote(str(argument)) for argument in arguments),
@@ -127,21 +141,10 @@ class Profile(BaseModel):
                 *self.setup,
             ],
             shebang="#!/bin/bash -l" if self.setup else "#!/bin/bash",
-            **self._dialect(),
-        )
+            **self.system.job_options(),
+        ).job_script()
 
-    def _dialect(self) -> dict[str, Any]:
-        minutes, seconds = divmod(self.walltime, 60)
-        walltime = f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-        directives = ["-o /dev/null", "-e /dev/null"]  # The script keeps its own log.
-        own: dict[str, Any] = {
-            "account" if self.scheduler in ("slurm", "pbs") else "project": self.account
-        }
-        if self.scheduler == "lsf":
-            walltime = str(math.ceil(self.walltime / 60))
-        elif self.scheduler == "sge":
-            directives.append("-S /bin/bash")
-            if self.cores > 1:
-                directives.append(f"-pe {self.parallel_environment} {self.cores}")
-            own["resource_spec"] = f"mem_free={math.ceil(self.memory / self.cores / 2**20)}M"
-        return own | {"walltime": walltime, "job_extra_directives": directives + self.directives}
+
+def port_range(ports: str) -> range:
+    low, _, high = ports.partition("-")
+    return range(int(low), int(high or low) + 1)

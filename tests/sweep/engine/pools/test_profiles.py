@@ -21,10 +21,10 @@ def dry_run(here, cli):
 @pytest.mark.parametrize(
     ("scheduler", "lines"),
     [
-        ("slurm", ["-p short", "-A my-project", "--cpus-per-task=8", "--mem=15G", "-t 02:00:00"]),
+        ("slurm", ["-p short", "-A my-project", "--cpus-per-task=8", "--mem=16G", "-t 02:00:00"]),
         (
             "pbs",
-            ["-q workq", "-A my-project", "-l select=1:ncpus=8:mem=15GB", "-l walltime=02:00:00"],
+            ["-q workq", "-A my-project", "-l select=1:ncpus=8:mem=16GB", "-l walltime=02:00:00"],
         ),
         ("sge", ["-q all.q", "-P my-project", "-pe smp 8", "-l h_rt=02:00:00"]),
         ("lsf", ["-q normal", '-P "my-project"', "-n 8", "-W 120"]),
@@ -53,9 +53,26 @@ def test_paths_stay_text_in_the_script(dry_run, here):
 
 
 @pytest.mark.parametrize(
+    ("change", "present", "absent"),
+    [
+        ('memory = "16G"', "--mem=16G", "15G"),
+        ('memory = "1.5 GiB"', "--mem=1536M", "--mem=2G"),
+        ('memory = "4G"\ndirectives = ["--mem-per-cpu=2G"]', "--mem-per-cpu=2G", "--mem="),
+        ('memory = "4G"\npython = "apptainer exec x.sif python"', "\napptainer exec x.sif", "'app"),
+        ('memory = "4G"\npython = "a $(b)"', "\na '$(b)' -P", "a $(b)"),
+    ],
+)
+def test_the_script_says_what_the_profile_means(dry_run, change, present, absent):
+    script = dry_run(PROFILE.replace('memory = "4GB"\n', "") + change).stdout
+    assert present in script and absent not in script
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (PROFILE + 'queue = "a\\nrm -r x"', "one word"),
+        (PROFILE + "port = 70000", "up to 65535"),
+        (PROFILE + 'python = "it\'s"', "no closing quotation"),
         (PROFILE + "partition = 1", "unknown key 'partition'"),
         (PROFILE.replace("01:00:00", "1:30"), "hours:minutes:seconds"),
         (PROFILE.replace('"4GB"', "4"), "give a unit"),

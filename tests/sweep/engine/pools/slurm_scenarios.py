@@ -1,6 +1,7 @@
-"""Sweeps through a real SLURM. `test_slurm` runs this file inside deploy/with-slurm."""
+"""Sweeps through a real SLURM. `test_real_schedulers` runs them in deploy/with-slurm."""
 
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -33,14 +34,18 @@ PACED = """
 NAP = "import time\ndef nap(*, length):\n    time.sleep(length)\n    return length"
 
 
-def start(walltime="00:10:00", more="", most=2):
+def start(walltime="00:10:00", more="", most=2, **environment):
     write("slurm.toml", f'{PROFILE}    max_jobs = {most}\n    walltime = "{walltime}"\n    {more}')
     command = [*SOMSWEEP, "run", "spec.toml", "-o", "out", "--cluster", "slurm.toml"]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    )
 
 
 def jobs(*options):
-    listing = subprocess.run(["squeue", "-h", "-o", "%i", *options], capture_output=True, text=True)
+    listing = subprocess.run(
+        ["squeue", "-ah", "-o", "%i", *options], capture_output=True, text=True
+    )
     return listing.stdout.split()
 
 
@@ -89,13 +94,32 @@ def test_read_outlives_a_cancelled_job_and_a_walltime(monkeypatch):
 
 def test_only_key_holders_get_in_and_a_killed_driver_leaves_nothing():
     naps(*(2 + n / 1000 for n in range(100)))
-    driver = start(most=1)
-    until(some_done)
+    # None of these may hide the job from the driver while it sets up, or from the janitor.
+    site = {"SQUEUE_STATES": "F", "SQUEUE_PARTITION": "debug", "SCANCEL_NAME": "another"}
+    site |= {"SBATCH_PARTITION": "nowhere", "SBATCH_WAIT": "1", "SBATCH_MEM_PER_NODE": "1T"}
+    more = f"""queue = "hidden"
+    directives = ["--job-name=mine", "--mem-per-cpu=1G"]
+    python = "env A=1 python"
+    setup = ["sleep 2", "PATH={Path(SOMSWEEP[0]).parent}:$PATH"]
+    port = "8786-8787"
+    worker_port = 9000"""
+    with socket.create_server(("127.0.0.1", 8786)):
+        driver = start(more=more, most=1, **site)
+        until(lambda: some_done() or driver.poll() is not None)
+    listening = {c.laddr.port for c in psutil.net_connections() if c.status == psutil.CONN_LISTEN}
+    assert {8787, 9000} <= listening
     # Nothing else in this namespace listens but SLURM.
-    owners = {own.pid for own in psutil.net_connections() if own.pid}
+    owners = {connection.pid for connection in psutil.net_connections() if connection.pid}
     assert_private([pid for pid in owners if "somsweep" in str(psutil.Process(pid).cmdline())])
     driver.kill()
-    driver.communicate()
+    assert "ended before" not in driver.communicate()[1]
+
+
+def test_a_job_over_its_partitions_limit_stops_the_run():
+    naps(0)
+    driver = start("01:00:00", more='queue = "hidden"')
+    assert "will never start job" in (messages := driver.communicate()[1])
+    assert driver.returncode == 1 and "PartitionTimeLimit" in messages
 
 
 def test_a_cell_longer_than_the_walltime_fails_once():
