@@ -142,7 +142,7 @@ def race(groups: Values, until: int | None = None, tolerance: float = 0) -> NDAr
 
     ``groups`` is as for `average`. A look sees only the first repeats of the settings that are
     left, so the outcome does not depend on what else has been computed, or in what order. Looks
-    after ``until`` repeats are left out. With a ``tolerance``, a setting that trails is also dropped
+    after ``until`` repeats are left out. With a ``tolerance``, a trailing setting is also dropped
     once it cannot be better than a leader by that much.
     """
     _, settings, repeats = groups.shape

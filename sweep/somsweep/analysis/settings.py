@@ -154,7 +154,10 @@ def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.Data
             passed = is_passed(cube, name)
             passed = passed.sel(algorithm=algorithm) if "algorithm" in passed.dims else passed
             passed = passed.any([other for other in passed.dims if other not in sizes])
-            labels = xr.Variable(axis, cube[name].values.astype(object)).set_dims(sizes).values
+            values = cube[name].values.tolist()
+            if cube[name].isnull().any():  # Its gaps have made whole numbers floats.
+                values = [int(x) if isinstance(x, float) and x.is_integer() else x for x in values]
+            labels = xr.Variable(axis, np.array(values, object)).set_dims(sizes).values
             columns[free_name(name)] = np.where(
                 passed.variable.set_dims(sizes), labels, None
             ).ravel()

@@ -59,6 +59,8 @@ class MethodPlan:
     # Whether its cells tell 1 from 1.0 and a tuple from a list. In format version 1 none did; a
     # method whose annotations settle every type has no need to.
     typed: bool = False
+    # Of conditional parameters, the value in a cell that is not given one, if there is any.
+    defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
     def identity(self) -> str:
@@ -100,8 +102,13 @@ class Plan:
             for name, value in method.settings.items():
                 fixed = fixed + _hashes(name, [value])
             by_axis = {
-                axis: np.sum([_hashes(name, values) for name, values in columns.items()], axis=0)
+                axis: np.sum(hashes, axis=0)
                 for axis, columns in method.axes.items()
+                if (
+                    hashes := [
+                        _hashes(n, v) for n, v in columns.items() if n not in self.conditions
+                    ]
+                )
             }
             rows = np.flatnonzero(algorithms == number)
             for start in range(0, len(rows), _PLACES_AT_A_TIME):
@@ -110,7 +117,35 @@ class Plan:
                     hashes.take(self.along(axis, places[some]), axis=0)
                     for axis, hashes in by_axis.items()
                 )
+            for axis, columns in method.axes.items():
+                for name in columns.keys() & self.conditions.keys():
+                    given = _hashes(name, columns[name])[self.along(axis, places[rows])]
+                    absent = (
+                        _hashes(name, [method.defaults[name]]) if name in method.defaults else 0
+                    )
+                    sums[rows] += np.where(
+                        self.is_passed(name, places[rows])[:, None], given, absent
+                    )
         return sums.astype("<u8", copy=False).view(KEY)[:, 0]
+
+    def labels_of(self, name: str) -> tuple[str, list[Any]]:
+        """The axis that sets a parameter, and the parameter's label at each of its positions."""
+        axis = next((axis for axis, columns in self.companions.items() if name in columns), None)
+        return (name, self.axes[name]) if axis is None else (axis, self.companions[axis][name])
+
+    def where_passed(self, name: str) -> dict[str, Mask]:
+        """For each axis that a parameter's conditions name, the positions at which they hold."""
+        masks: dict[str, Mask] = {}
+        for other, values in self.conditions.get(name, {}).items():
+            axis, labels = self.labels_of(other)
+            masks[axis] = np.array([label in values for label in labels]) & masks.get(axis, True)
+        return masks
+
+    def is_passed(self, name: str, places: Indices) -> Mask:
+        passed = np.ones(len(places), bool)
+        for axis, mask in self.where_passed(name).items():
+            passed &= mask[self.along(axis, places)]
+        return passed
 
     @cached_property
     def cells(self) -> "Cells":
@@ -221,6 +256,7 @@ class Plan:
         where = zip(self.axes.items(), np.unravel_index(place, self.shape), strict=True)
         labels = {axis: labels[position] for (axis, labels), position in where}
         taken = {"algorithm", *self.methods[labels["algorithm"]].axes}
+        taken -= {name for name in self.conditions if not self.is_passed(name, np.array([place]))}
         return " ".join(f"{axis}={label}" for axis, label in labels.items() if axis in taken)
 
     def to_record(self) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Literal
+
+Direction = Literal["lower", "higher"]
 
 _OF_PROBLEMS = {
     "motifs": {"score": "higher", "correlation": "higher"},

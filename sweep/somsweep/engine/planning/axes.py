@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, located
+from somcore.settings import check_setting
 from somsweep.engine.plan import check_cells
+from somsweep.engine.planning.sampling import OPTIONS, described, sample
 from somsweep.engine.planning.values import in_order, plain
 from somsweep.engine.selection import axis_name
+
+_OPTIONS = ("replicate", "when")
+_RANGES = {"uniform", "log_uniform"}
 
 
 @dataclass
@@ -20,6 +25,9 @@ class Axis:
     columns: dict[str, list[Any]]
     together: bool = False
     rule: dict[str, Any] = field(default_factory=dict)  # Left for a problem to turn into labels.
+    sampled: dict[str, dict[str, Any]] = field(default_factory=dict)  # Parameters' distributions.
+    when: dict[str, dict[str, Any]] = field(default_factory=dict)  # Parameters' conditions.
+    replicate: bool = False
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -52,14 +60,79 @@ def read_axes(written: dict[str, Any]) -> dict[str, Axis]:
                 written[name] = {str(key): _as_list(values) for key, values in labels.items()}
             else:
                 written[name] = _as_list(labels)
-            plain(written[name])  # Refuses what cannot identify a cell.
-            axes[name] = read_axis(name, written[name])
+            if isinstance(labels, Mapping) and not _is_table(written[name].get("sample", [])):
+                axes[name], written[name] = _read_sampled(written[name])
+            else:
+                plain(written[name])  # Refuses what cannot identify a cell.
+                axes[name] = read_axis(name, written[name])
     return axes
+
+
+def repeats_axis(axes: Mapping[str, Axis]) -> str:
+    declared = [name for name, axis in axes.items() if axis.replicate]
+    if len(declared) > 1:
+        raise InputError(f"only one axis can be the repeats, but {' and '.join(declared)} say so")
+    return declared[0] if declared else "seed"
+
+
+def _read_sampled(written: dict[str, Any]) -> tuple[Axis, dict[str, Any]]:
+    """The axis, and how it was written, as plain data."""
+    options = {key: written[key] for key in OPTIONS if not _is_table(written.get(key, []))}
+    distributions, conditions = {}, {}
+    for name in (name for name in written if name not in options):
+        table = written[name]
+        if isinstance(table, str | int | float):
+            raise InputError(
+                f"{name} = {table!r}: a sampled axis has {', '.join(OPTIONS)} and parameters such "
+                "as rate = { uniform = [0, 1] }; a fixed value goes under [settings]"
+            )
+        if not isinstance(table, Mapping):
+            table = {"choice" if isinstance(table, list) else "distribution": table}
+        distributions[name] = {key: _as_list(table[key]) for key in table if key != "when"}
+        if "when" in table:
+            conditions[name] = _condition(table["when"])
+    columns = sample(options, distributions)
+    sampled = {name: described(table) for name, table in distributions.items()}
+    tables = {
+        name: table | ({"when": conditions[name]} if name in conditions else {})
+        for name, table in sampled.items()
+    }
+    return Axis(columns, together=True, sampled=sampled, when=conditions), options | tables
+
+
+def _is_table(written: Any) -> bool:
+    return isinstance(written, Mapping | list)
+
+
+def _condition(written: Any) -> dict[str, Any]:
+    if not isinstance(written, Mapping) or not written:
+        raise InputError('`when` should be a table, such as when = { kernel = "rbf" }')
+    return plain(written)
 
 
 def read_axis(name: str, written: Any) -> Axis:
     if not isinstance(written, dict):
         return Axis({name: _listed(written)})
+    written = dict(written)
+    # A list under one of these names is a parameter, of axes that move together.
+    options = {
+        key: written.pop(key) for key in _OPTIONS if not isinstance(written.get(key, []), list)
+    }
+    axis = _read_labels(name, written)
+    axis.replicate = check_setting("replicate", options.get("replicate", False), bool)
+    if "when" in options:
+        axis.when = dict.fromkeys(axis.columns, _condition(options["when"]))
+    return axis
+
+
+def _read_labels(name: str, written: dict[str, Any]) -> Axis:
+    if list(written) == ["values"]:
+        return Axis({name: _listed(written["values"])})
+    if any(isinstance(table, Mapping) for table in written.values()) or written.keys() & _RANGES:
+        raise InputError(
+            "a distribution belongs in a sampled axis: under [axes.trial], write sample = 64 and "
+            "then each parameter, as in rate = { log_uniform = [1e-4, 1] }"
+        )
     if list(written) == ["count"]:
         count = plain(written["count"])
         if type(count) is not int or count < 1:

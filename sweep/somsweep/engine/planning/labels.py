@@ -44,7 +44,9 @@ def label_axes(
             parameter: as_labels(_spelt(name, parameter, values, methods))
             for parameter, values in axis.columns.items()
         }
-        if axis.together:
+        if axis.sampled:
+            companions[name], labels[name] = columns, list(range(len(axis)))
+        elif axis.together:
             companions[name] = columns
             labels[name] = [
                 " ".join(f"{key}={value}" for key, value in zip(columns, row, strict=True))

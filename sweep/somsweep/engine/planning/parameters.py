@@ -13,7 +13,7 @@ from pydantic import PydanticUserError
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import annotations_of, check_setting
-from somsweep.engine.plan import CELL_VARIABLES, Columns, MethodPlan, Plan, check_combinations
+from somsweep.engine.plan import CELL_VARIABLES, Columns, Mask, MethodPlan, Plan, check_combinations
 from somsweep.engine.planning.axes import Axis, refuse_repeats
 from somsweep.engine.planning.defaults import identifying
 from somsweep.engine.planning.values import typed_identity, untyped_identity
@@ -138,6 +138,10 @@ class BoundMethod:
             typed=typed,
         )
 
+    def conditions(self, plan: Plan) -> dict[str, dict[str, Mask]]:
+        """For each conditional parameter and each axis that it depends on, where it is passed."""
+        return {name: plan.where_passed(name) for name in plan.conditions if name not in self.fixed}
+
     def check_combinations(self, plan: Plan) -> None:
         """Let an estimator refuse settings that are each right but wrong together."""
         if not (estimator := self.method.declaration.settings):
@@ -145,10 +149,14 @@ class BoundMethod:
         known = annotations_of(estimator).keys()
         axes = [axis for axis, columns in self.axes.items() if columns.keys() & known - {"seed"}]
         others = tuple(number for number, axis in enumerate(plan.axes) if axis not in axes)
+        conditions = self.conditions(plan)
         for where in np.argwhere(plan.planned(self.label).any(axis=others)):
             values = dict(self.settings)
             for axis, position in zip(axes, where, strict=True):
                 values |= {name: column[position] for name, column in self.axes[axis].items()}
+            for name, masks in conditions.items():
+                if not all(masks[a][at] for a, at in zip(axes, where, strict=True) if a in masks):
+                    values.pop(name, None)
             with located(self.label):
                 estimator(**{name: values[name] for name in values.keys() & known}).check()
 

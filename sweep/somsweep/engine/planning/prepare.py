@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, located
+from somcore.settings import check_setting
 from somsweep.engine.dependencies.surroundings import as_dependencies
 from somsweep.engine.plan import CELL_VARIABLES, Plan
-from somsweep.engine.planning.axes import read_axes, split_algorithms
+from somsweep.engine.planning.axes import read_axes, repeats_axis, split_algorithms
 from somsweep.engine.planning.calls import call_of, foreseen_names
+from somsweep.engine.planning.conditions import add_conditions
 from somsweep.engine.planning.datasets import Loaded, load_datasets, provenance
 from somsweep.engine.planning.labels import apply_rules, label_axes
 from somsweep.engine.planning.parameters import BoundMethod, bind_methods, swept_names
@@ -23,6 +25,7 @@ from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.engine.worker.cell_calls import Work
 from somsweep.engine.worker.processes import import_ahead
 from somsweep.methods.registry import METHODS
+from somsweep.problems.directions import Direction
 
 
 @dataclass
@@ -50,6 +53,7 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
     with located("[axes]"):
         targets, written = split_algorithms(spec.axes)
         axes = read_axes(written)
+        repeats = repeats_axis(axes)
         built_in = [METHODS[t] for t in targets.values() if isinstance(t, str) and t in METHODS]
         import_ahead(path.partition(":")[0] for path in built_in)
         functions = load_methods(targets, shipped)
@@ -72,7 +76,12 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
             n: text for f in functions.values() for n, text in f.problem.variables.items()
         },
         spec=_resolved(spec, written, methods),
+        repeats=repeats,
+        directions=_directions(spec, methods),
+        sampled={name: axis.sampled for name, axis in axes.items() if axis.sampled},
     )
+    with located("[axes]"):
+        add_conditions(plan, axes, methods)
     _exclude(plan, allowed, spec.exclude)
     with located("[axes]"):
         plan.check_size()
@@ -81,6 +90,7 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
     work = Work(
         axes=dict(zip(labels, plan.shape, strict=True)),
         calls=[call_of(method) for method in methods.values()],
+        conditions=[method.conditions(plan) for method in methods.values()],
         shipped=shipped,
         live_functions={f.reference: f.contents.digest for f in functions.values() if f.contents},
         outputs=[path.absolute() for path in outputs],
@@ -91,6 +101,18 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
     )
     loaded = [dataset for by_problem in datasets.values() for dataset in by_problem.values()]
     return Sweep(plan, work, loaded, methods)
+
+
+def _directions(spec: Spec, methods: Mapping[str, BoundMethod]) -> dict[str, str]:
+    """Which way each metric is better, as the spec declares, or else as its methods do."""
+    directions: dict[str, str] = dict(spec.metrics)
+    for label, bound in methods.items():
+        for metric, direction in bound.method.declaration.metrics.items():
+            with located(label), located("metrics"):
+                check_setting(metric, direction, Direction)
+            if directions.setdefault(metric, direction) != direction and metric not in spec.metrics:
+                raise InputError(f"methods disagree on which way {metric} is better; add [metrics]")
+    return directions
 
 
 def _exclude(

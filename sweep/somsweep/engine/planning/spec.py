@@ -12,6 +12,7 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveFloat, Vali
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import explain
+from somsweep.problems.directions import Direction
 
 Model = TypeVar("Model", bound=BaseModel)
 SpecSource = str | PathLike[str] | Mapping[str, Any]
@@ -42,6 +43,7 @@ class Spec(BaseModel):
     axes: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     exclude: list[dict[str, Any]] = []
+    metrics: dict[str, Direction] = {}
     limits: Limits = Limits()
 
 

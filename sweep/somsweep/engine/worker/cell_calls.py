@@ -20,7 +20,7 @@ from somsweep.engine.dependencies.activity import Node
 from somsweep.engine.dependencies.hooks import reporting_to
 from somsweep.engine.dependencies.observer import Observer, Watched
 from somsweep.engine.dependencies.surroundings import Surroundings
-from somsweep.engine.plan import Indices
+from somsweep.engine.plan import Indices, Mask
 from somsweep.engine.store.packing import Dependencies, Outcome, Status, Values
 from somsweep.engine.store.returns import standardise
 from somsweep.engine.usercode.libraries import is_library_file
@@ -64,6 +64,8 @@ class Call:
 class Work:
     axes: dict[str, int]
     calls: list[Call]
+    # Per method, conditional parameter and axis: the positions at which the parameter is passed.
+    conditions: list[dict[str, dict[str, Mask]]]
     shipped: ShippedModules
     live_functions: dict[str, str]  # The digest of each.
     outputs: list[Path]
@@ -185,7 +187,11 @@ class Computer(ExitStack):
         where = {axis: positions.tolist() for axis, positions in self.work.locate(places).items()}
         for number, algorithm in enumerate(where["algorithm"]):
             method = self._methods[algorithm]
-            yield method, {name: column[where[a][number]] for a, name, column in method.columns}
+            values = {name: column[where[a][number]] for a, name, column in method.columns}
+            for name, passed in self.work.conditions[algorithm].items():
+                if not all(mask[where[axis][number]] for axis, mask in passed.items()):
+                    values.pop(name, None)
+            yield method, values
 
 
 class _Method:

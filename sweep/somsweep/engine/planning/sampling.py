@@ -1,0 +1,125 @@
+"""Sampled axes: points that are drawn from each parameter's distribution, the same every time."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.errors import InputError, located, suggest
+from somsweep.engine.plan import check_cells
+from somsweep.engine.planning.values import plain
+
+DESIGNS = ("sobol", "latin_hypercube", "random")
+OPTIONS = ("sample", "design", "design_seed")
+_KINDS = ("uniform", "log_uniform", "integers", "choice", "distribution")
+_BITS = 30
+# Rounded, a value can be typed, and its cell's identity does not hang on a library's last bit.
+_DIGITS = 6
+
+
+def sample(
+    options: Mapping[str, Any], distributions: Mapping[str, Mapping[str, Any]]
+) -> dict[str, list[Any]]:
+    """Each parameter's value at every point."""
+    size, seed = plain(options["sample"]), plain(options.get("design_seed", 0))
+    if type(size) is not int or size < 1:
+        raise InputError(f"sample = {size!r}: it should be a whole number, 1 or more")
+    check_cells(size)
+    if (design := options.get("design", DESIGNS[0])) not in DESIGNS:
+        raise InputError(f"design = {design!r}: {suggest(str(design), DESIGNS)}")
+    if not distributions:
+        raise InputError("it needs a parameter to sample, such as rate = { uniform = [0, 1] }")
+    units, columns = _unit_points(design, size, sorted(distributions), seed), {}
+    for name, distribution in distributions.items():
+        with located(name):
+            columns[name] = _quantiles(distribution, units[name])
+    return columns
+
+
+def described(distribution: Mapping[str, Any]) -> dict[str, Any]:
+    """A distribution as plain data. One of SciPy's is named."""
+    if (frozen := distribution.get("distribution")) is None:
+        return plain(distribution)
+    if not hasattr(frozen, "dist"):
+        return {"distribution": " ".join(str(frozen).split())}
+    arguments = [*map(str, frozen.args), *(f"{k}={v}" for k, v in frozen.kwds.items())]
+    return {"distribution": f"{frozen.dist.name}({', '.join(arguments)})"}
+
+
+def _unit_points(design: str, size: int, names: list[str], seed: Any) -> dict[str, NDArray]:
+    """Points strictly inside the unit cube. Except in a Latin hypercube, more extend fewer."""
+    digests = (hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest() for name in names)
+    seeds = [int.from_bytes(digest) for digest in digests]
+    if design == "sobol":
+        from scipy.stats import qmc
+
+        # The sequence is randomised by a digital shift. SciPy's own scrambling may change between
+        # its releases, and would then move every point.
+        sequence = qmc.Sobol(len(names), scramble=False, bits=_BITS)
+        points = sequence.random_base2(math.ceil(math.log2(size)))[:size].T
+        steps = (points * 2**_BITS).astype(np.int64) ^ [[each % 2**_BITS] for each in seeds]
+    else:
+        steps = np.array([np.random.PCG64(each).random_raw(size) >> 64 - _BITS for each in seeds])
+    units = (steps + 0.5) / 2**_BITS
+    if design == "latin_hypercube":  # The ranks give the strata, and the low bits a place in each.
+        units = (units.argsort().argsort() + units * 2**10 % 1) / size
+    return dict(zip(names, units, strict=True))
+
+
+def _quantiles(distribution: Mapping[str, Any], units: NDArray) -> list[Any]:
+    for key in distribution.keys() - set(_KINDS):
+        raise InputError(f"unknown key {key!r}; {suggest(key, [*_KINDS[:-1], 'when'])}")
+    if len(distribution) != 1:
+        raise InputError(f"give exactly one of {', '.join(_KINDS[:-1])}")
+    ((kind, given),) = distribution.items()
+    if kind == "distribution":
+        return _from_scipy(given, units)
+    if kind == "choice":
+        if not isinstance(given, list) or not given:
+            raise InputError('choice should be a list, such as ["rbf", "linear"]')
+        return [given[position] for position in (units * len(given)).astype(int)]
+    ends, numbers = plain(given), (int,) if kind == "integers" else (int, float)
+    if not (
+        isinstance(ends, list)
+        and len(ends) == 2
+        and all(type(end) in numbers and math.isfinite(end) for end in ends)
+        and ends[0] < ends[1]
+    ):
+        noun = "whole numbers" if kind == "integers" else "numbers"
+        raise InputError(f"{kind} = {ends!r}: it should be two {noun}, the lower first")
+    low, high = ends
+    if kind == "integers":
+        return [low + int(unit * (high - low + 1)) for unit in units.tolist()]
+    if kind == "uniform":
+        values = low + units * (high - low)
+    elif low > 0:
+        values = np.exp(math.log(low) + units * (math.log(high) - math.log(low)))
+    else:
+        raise InputError(f"log_uniform = {ends!r}: both ends should be more than 0")
+    return np.clip(_rounded(values, low, high), low, high).tolist()
+
+
+def _from_scipy(distribution: Any, units: NDArray) -> list[Any]:
+    quantile = getattr(distribution, "ppf", None) or getattr(distribution, "icdf", None)
+    try:
+        values, quartiles = quantile(units), quantile([0.25, 0.75])  # type: ignore[misc]
+    except TypeError:
+        raise InputError(
+            "write a table such as { uniform = [0, 1] } or, in Python, a SciPy distribution with "
+            "its parameters, such as scipy.stats.beta(2, 5)"
+        ) from None
+    if not np.isfinite(values).all():
+        raise InputError("the distribution gives values that are not finite; check its parameters")
+    if np.all(np.append(values, quartiles) % 1 == 0):
+        return values.astype(int).tolist()
+    return _rounded(values, *quartiles)
+
+
+def _rounded(values: NDArray, low: float, high: float) -> list[float]:
+    """To enough digits that a narrow range, such as 0.9999 to 0.99999, stays finely divided."""
+    narrowness = max(abs(low), abs(high)) / (high - low) if high > low else 1
+    digits = _DIGITS + max(0, round(math.log10(narrowness)))
+    return [float(f"{value:.{digits}g}") for value in values.tolist()]
