@@ -46,7 +46,7 @@ _WHOLE = re.compile(r"-?(\d{1,3}(,\d{3}){1,4}|\d{1,15}(\.00?)?|\d(\.\d+)?e\+[01]
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?", re.ASCII)
 REGION = re.compile(r"(\S+?)[:_-](\d[\d,]*)[_-](\d[\d,]*)", re.ASCII)
 _COMMENT = re.compile(r"#|(track|browser)(\s|$)")
-_SAMPLE_ROWS = 200  # A layout is judged from about this many rows, spread over the file.
+_SAMPLE_ROWS = 1000  # A layout is judged from about this many rows, spread over the file.
 _HIGHEST_CHROMOSOME = 99  # What tells a column of numbered chromosomes from one of starts.
 
 Cells = list[str]
@@ -96,9 +96,13 @@ class Table:
             return [""] * len(self.rows)
         return [row[column] for row in self.rows]
 
+    def sample(self, column: int) -> Cells:
+        """Enough of a column's cells to judge it by, without the empty ones."""
+        return [row[column] for row in _sample(self.rows) if column < len(row) and row[column]]
+
     def holds_strands(self, column: int) -> bool:
         """Whether most of a column's cells are signs such as ``+``."""
-        cells = list(filter(None, self.cells(column)))
+        cells = self.sample(column)
         return 2 * sum(cell in _SIGNS for cell in cells) > len(cells)
 
     def intervals(self) -> Iterator[Interval]:
@@ -157,7 +161,7 @@ def read_table(source: Source, ids: Container[str] = ()) -> Table:
     width = max(3, *map(len, rows))
     for row in rows:
         row += [""] * (width - len(row))
-    sample = rows[:: 1 + len(rows) // _SAMPLE_ROWS]
+    sample = _sample(rows)
 
     if header and (shift := _shift(sample, _position_columns(header), ids)) is not None:
         # R gives its row names no heading, so that the header stands too far to the left.
@@ -196,7 +200,8 @@ def _header_and_rows(source: Source, ids: Container[str]) -> tuple[Cells, list[C
     """The header is the last line above the rows that names the positions, or else the last."""
     name = name_of(source)
     header: Cells = []
-    rows, places = [], []
+    rows: list[Cells] = []
+    places: list[str] = []
     title, broken = None, None
     for number, written in read_rows(source, _is_header_or_row):
         cells = written if written[0] else _trimmed(written)
@@ -222,6 +227,10 @@ def _header_and_rows(source: Source, ids: Container[str]) -> tuple[Cells, list[C
     if header and not rows and "start" not in "".join(header):
         raise InputError(f"{name}: this is not BED: no row has a sequence id, a start and an end")
     return header, rows, places
+
+
+def _sample(rows: list[Cells]) -> list[Cells]:
+    return rows[:: 1 + len(rows) // _SAMPLE_ROWS]
 
 
 def _trimmed(cells: Cells) -> Cells:

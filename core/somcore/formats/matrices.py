@@ -100,7 +100,7 @@ def parse_matrices(lines: Sequence[str], stem: str) -> Iterator[WrittenMotif]:
                 f"motif {name}: its four rows could be letters or positions; begin them with "
                 "A, C, G and T if they are letters, or else put a line 'A C G T' above them"
             )
-        counts = numbers.T if (rows or min(in_use, default="")) == "letters" else numbers
+        counts = numbers.T if rows == "letters" or (not rows and in_use == {"letters"}) else numbers
         if _are_energies(counts):
             raise InputError(f"motif {name}: it needs counts or frequencies, not binding energies")
         yield WrittenMotif(name, alias, _without_logarithms(counts), block.is_rna)

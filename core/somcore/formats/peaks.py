@@ -4,7 +4,9 @@ import logging
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 from somcore.errors import InputError
@@ -36,6 +38,9 @@ _SEACR = ["totalsignal", "maxsignal", "summit"]
 _MACS = ["length", "abssummit", "pileup", "log10pvalue", "foldenrichment", "log10qvalue"]
 _MACS_1 = ["length", "summit", "tags", "log10pvalue", "foldenrichment", "fdr"]
 
+_TELLING_ROWS = 10  # In fewer rows, a pattern in a column may be chance.
+_NEAR_START = 0.02  # Real summits do not mostly lie within this share of a peak from its start.
+
 _MISSING = {"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
@@ -62,7 +67,7 @@ def read_peak_file(source: Source, *, strongest: int | None = None) -> list[Peak
     if not rows:
         raise InputError(f"{name}: it holds no peak")
     table = replace(table, headings=_complete_headings(table, rows))
-    summit = _summit_column(table)
+    summit = _summit_column(table, rows)
     groups = (_SIGNAL, _P_VALUE, _SCORE, _Q_VALUE)
     strengths = {
         column: _strengths(table, column)
@@ -119,7 +124,7 @@ def _implied_headings(
         return all(_is_numeric(table, column(number)) for number in numbers)
 
     def empty(number: int) -> bool:
-        return not any(table.cells(column(number)))
+        return not table.sample(column(number))
 
     def positions(number: int, *others: str) -> bool:
         return all(
@@ -128,16 +133,15 @@ def _implied_headings(
         )
 
     def offsets(number: int) -> bool:
-        cells = list(filter(None, table.cells(column(number))))
-        return 2 * sum(bool(re.fullmatch(r"-?\d+(\.0)?", cell)) for cell in cells) > len(cells)
+        return _could_be_offsets(table, rows, column(number))
 
-    if numeric(4, 5) and REGION.fullmatch(table.cells(column(6))[0]):
+    if numeric(4, 5) and any(map(REGION.fullmatch, table.sample(column(6))[:1])):
         return _SEACR
     if table.origin and not has_header and not count:
         if table.holds_strands(column(4)):  # HOMER.
             return ["strand", "score"]
         if numeric(4, 5, 6, 7, 8):
-            return _MACS if positions(5) else _MACS_1 if offsets(5) and empty(10) else []
+            return _MACS if positions(5) else _MACS_1 if empty(10) and offsets(5) else []
         return ["width", "strand"]  # GRanges, whose further columns vary.
     if table.holds_strands(column(6)) or (numeric(7, 8, 9) and empty(6)):
         # Where ENCODE's formats have a signal and a p-value, BED9 and BED12 have two positions.
@@ -145,14 +149,28 @@ def _implied_headings(
         is_ten_wide = not empty(10) and empty(11)
         if positions(7, "0") and positions(8, "0") and not is_ten_wide:
             return _BED12 + _ENCODE if numeric(13, 14, 15) else _BED12  # gappedPeak, or BED.
-        if numeric(7, 8, 9):
-            return _NARROW_PEAK if offsets(10) else _BED6 + _ENCODE
-        return _BED6
+        if numeric(7, 8, 9) and offsets(10):
+            return _NARROW_PEAK
+        return _BED6 + _ENCODE if numeric(7, 8, 9) and not has_header else _BED6
     is_bed_graph = numeric(4) and empty(5)  # Or BED whose names are numbers.
     return _BED6 if empty(6) and not (has_header or is_bed_graph) else []
 
 
-def _summit_column(table: Table) -> int | None:
+def _could_be_offsets(table: Table, rows: Sequence[Interval], column: int) -> bool:
+    """Tells narrowPeak's summits from the small counts that bedtools appends to broadPeak."""
+    cells = table.sample(column)
+    if 2 * sum(bool(re.fullmatch(r"-?\d+(\.0)?", cell)) for cell in cells) <= len(cells):
+        return False
+    wide = [
+        float(cell) / (row.end - row.start)
+        for cell, row in zip(table.cells(column), rows, strict=True)
+        if cell.isdecimal() and row.end - row.start > 1 / _NEAR_START
+    ]
+    return len(wide) < _TELLING_ROWS or median(wide) > _NEAR_START
+
+
+def _summit_column(table: Table, rows: Sequence[Interval]) -> int | None:
+    """The column with a heading for summits, or else the one with a position inside each peak."""
     for heading in _SUMMIT:
         # Away from narrowPeak's other columns, these may head peaks' numbers or anything else.
         if heading in ("peak", "offset") and table.headed(*_SIGNAL, *_P_VALUE, *_Q_VALUE) is None:
@@ -160,7 +178,16 @@ def _summit_column(table: Table) -> int | None:
         column = table.headed(heading)
         if column and (_is_numeric(table, column) or REGION.fullmatch(table.rows[0][column])):
             return column
-    return None
+    inside = [
+        column
+        for column in range(table.end + 1, len(table.headings))
+        if table.headings[column] not in {*_KNOWN, "drawing"}
+        and all(
+            cells[column].isdecimal() and row.start < float(cells[column]) < row.end
+            for cells, row in zip(table.rows, rows, strict=True)
+        )
+    ]
+    return inside[0] if len(inside) == 1 and len(rows) >= _TELLING_ROWS else None
 
 
 def _summits(table: Table, rows: Sequence[Interval], column: int) -> list[int | None]:
@@ -171,8 +198,9 @@ def _summits(table: Table, rows: Sequence[Interval], column: int) -> list[int | 
     ]
     given = [(value, row) for value, row in zip(written, rows, strict=True) if value is not None]
     are_positions = heading == "abssummit" or (
-        heading not in ("peak", "summitoffset")
+        heading != "summitoffset"
         and 2 * sum(row.start <= value <= row.end for value, row in given) > len(given)
+        and (heading != "peak" or any(value > row.end - row.start for value, row in given))
     )
     # MACS counts from 1 whatever was since done to the starts; and MACS 1, its offsets too.
     is_from_macs = heading == "abssummit" or (heading == "summit" and "tags" in table.headings)
@@ -192,7 +220,7 @@ def _summit(cell: str, place: str) -> int | None:
         return None
     if not cell.isdecimal() and (region := REGION.fullmatch(cell)):  # SEACR's highest stretch.
         return (position(region[2], place) + position(region[3], place)) // 2
-    value = position(re.sub(r"\.5$", "", cell), place)  # A summit may be the middle of two bases.
+    value = position(cell.removesuffix(".5"), place)  # A summit may be the middle of two bases.
     return None if value < 0 else value
 
 
@@ -215,6 +243,8 @@ def _strengths(table: Table, column: int) -> list[float]:
 
 def _numbers(table: Table, column: int) -> list[float]:
     cells = table.cells(column)
+    with suppress(ValueError):
+        return list(map(float, cells))
     # R's write.csv2 and many spreadsheets write 2,5. On its own, 1,500 could be either.
     has_decimal_commas = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
     numbers = []
@@ -231,10 +261,7 @@ def _numbers(table: Table, column: int) -> list[float]:
 
 def _is_numeric(table: Table, column: int) -> bool:
     """Whether most of a column's cells that are not missing are numbers."""
-    if column >= len(table.headings):
-        return False
-    sample = (row[column] for row in table.rows[:: 1 + len(table.rows) // 1000])
-    given = [cell for cell in sample if cell.lower() not in _MISSING]
+    given = [cell for cell in table.sample(column) if cell.lower() not in _MISSING]
     return 2 * sum(map(is_number, given)) > len(given)
 
 

@@ -117,6 +117,20 @@ def test_an_uncertain_layout_is_explained(write, text, cause):
         read_peak_file(write(text), strongest=1)
 
 
+@pytest.mark.parametrize(
+    ("rest", "summit"),
+    [
+        ("p 0 . 2.5 5.5 3.5 2", None),
+        ("p 0 . 2.5 5.5 3.5 200", 1200),
+        ("{} 5", 1100),
+        ("p 5 + 7", None),
+    ],
+)
+def test_a_column_without_a_heading_holds_summits_only_if_it_looks_so(write, rest, summit):
+    rows = [f"chr1 {at} {at + 900} {rest.format(at + 100)}" for at in range(1000, 11_000, 1000)]
+    assert read_peak_file(write(tabs(*rows)))[0].summit == summit
+
+
 def test_without_strengths_the_first_peaks_are_used_aloud(write, caplog):
     peaks = read_peak_file(write("chr1 500 900\nchr1 100 200\n"), strongest=1)
     assert [peak.start for peak in peaks] == [500, 100]
