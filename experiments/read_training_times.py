@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from somcore.jit import prepare_imported
 from somcore.motifs.kmers import Kmers
 from somcore.motifs.maps import KmerMap
 from somcore.motifs.scoring import read_key
@@ -51,4 +52,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    prepare_imported()
     main()

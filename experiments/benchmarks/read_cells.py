@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from somcore.jit import prepare_imported
 from somcore.motifs.kmers import Kmers
 from somcore.motifs.maps import KmerMap
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
@@ -171,5 +172,6 @@ def main():
 
 
 if __name__ == "__main__":
+    prepare_imported()
     with threadpool_limits(1):
         main()

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from read_cells import FUZZINESS, fastest, promoters
 
-from somcore.motifs.kmer_map.chunks import choose_cuts, lay_out, padded, possible_cuts
+from somcore.motifs.kmer_map.chunks import choose_cuts, lay_out, new_tables, padded, possible_cuts
 from somcore.motifs.kmer_map.epoch_kernels import fuzzy_pass
 from somcore.motifs.kmer_map.update import mismatch_costs
 from somcore.motifs.kmers import Kmers
@@ -24,7 +24,8 @@ def nanoseconds(kmers, nodes, cuts):
     costs = mismatch_costs(matrices.reshape(padded(nodes), -1).T.astype(np.float32, "C"), nodes)
     layout = lay_out(kmers.text, kmers.distinct, cuts, padded(nodes))
     ones = np.ones(len(kmers.distinct), np.float32)
-    seconds, _ = fastest(partial(fuzzy_pass, costs, layout, ones, ones, FUZZINESS, False), 0.02)
+    arguments = costs, layout, new_tables(cuts, padded(nodes)), ones, ones, FUZZINESS, False
+    seconds, _ = fastest(partial(fuzzy_pass, *arguments), 0.02)
     return 1e9 * seconds / (len(ones) * nodes)
 
 

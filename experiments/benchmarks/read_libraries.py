@@ -15,6 +15,7 @@ from minisom import MiniSom
 from read_cells import fastest, one_hot, promoters
 from threadpoolctl import threadpool_limits
 
+from somcore.jit import prepare_imported
 from somcore.motifs.kmers import Kmers
 from somcore.motifs.maps import KmerMap
 
@@ -59,5 +60,6 @@ def main():
 
 
 if __name__ == "__main__":
+    prepare_imported()
     with threadpool_limits(1):
         main()

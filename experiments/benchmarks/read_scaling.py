@@ -13,6 +13,7 @@ import tracemalloc
 import numpy as np
 from read_cells import promoters, timing_epochs
 
+from somcore.jit import prepare_imported
 from somcore.motifs.read import READ
 
 
@@ -57,4 +58,5 @@ def main():
 
 
 if __name__ == "__main__":
+    prepare_imported()
     main()

@@ -44,6 +44,17 @@ class Layout(NamedTuple):
     rows: Annotated[Any, "u2[:, ::1]"]  # (k-mers, chunks): each word's row in the tables.
 
 
+class Tables(NamedTuple):
+    """Working space for a pass: the rows of all chunks' words, flat."""
+
+    costs: Annotated[Any, "f4[::1]"]
+    counts: Annotated[Any, "f4[::1]"]
+
+
+def count_words(cuts: Sequence[int]) -> int:
+    return sum(4 ** (end - start) for start, end in pairwise(cuts))
+
+
 def padded(nodes: int) -> int:
     return -(-nodes // LANES) * LANES
 
@@ -63,7 +74,7 @@ def choose_cuts(k: int, kmers: int, shards: int, stride: int) -> tuple[int, ...]
     """The `possible_cuts` that should take the fewest cycles for each k-mer."""
 
     def cycles(cuts: tuple[int, ...]) -> float:
-        words = sum(4 ** (end - start) for start, end in pairwise(cuts))
+        words = count_words(cuts)
         missed = max(1 - _CACHE_BYTES / (2 * 4 * words * stride), 0)  # Two tables of float32.
         per_group = _ROW_CYCLES + _GROUP_CYCLES * LANES / stride
         setting_up = min(4 ** cuts[0], kmers) * per_group + _ROW_CYCLES * words * shards
@@ -116,12 +127,17 @@ def lay_out(text: Any, starts: Any, cuts: Sequence[int], stride: int) -> Layout:
     )
 
 
+def new_tables(cuts: Sequence[int], stride: int) -> Tables:
+    size = stride * count_words(cuts)
+    memory = np.empty(2 * size + LANES, np.float32)
+    first = -memory.ctypes.data // 4 % LANES  # On a cache line, a vector is one access, not two.
+    return Tables(memory[first:][:size], memory[first + size :][:size])
+
+
 @inline
-def table_rows(cuts: Any) -> int:
-    rows = 0
-    for chunk in range(len(cuts) - 1):
-        rows += 1 << 2 * (cuts[chunk + 1] - cuts[chunk])
-    return rows
+def clear(array: Any) -> None:
+    for at in range(0, len(array), LANES):
+        store(array, at, splat(0))
 
 
 @inline

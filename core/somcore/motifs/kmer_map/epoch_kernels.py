@@ -10,10 +10,11 @@ import numpy as np
 from somcore.jit import kernel
 from somcore.motifs.kmer_map.chunks import (
     Layout,
+    Tables,
     add_to_words,
+    clear,
     plus_words,
     sum_head,
-    table_rows,
     tabulate,
     unfold,
     unfold_head,
@@ -85,10 +86,20 @@ def _power(x: Any, exponent: float) -> Any:
 
 
 @inline
-def _to_the_80th(x: Any) -> Any:
-    fifth = (x * x) * (x * x) * x
-    twentieth = (fifth * fifth) * (fifth * fifth)
-    return (twentieth * twentieth) * (twentieth * twentieth)
+def _raise(x: Any, exponent: float) -> Any:
+    """As `_power`, but by squaring for the exponents that the default fuzzinesses give."""
+    if not (exponent == 80 or exponent == 160 or exponent == 320 or exponent == 640):
+        return _power(x, exponent)
+    power = (x * x) * (x * x) * x
+    for _ in range(4):
+        power *= power
+    if exponent >= 160:
+        power *= power
+    if exponent >= 320:
+        power *= power
+    if exponent >= 640:
+        power *= power
+    return power
 
 
 @inline
@@ -128,7 +139,7 @@ def _step(chunks: int, exponent: Any, monitored: bool, buffers: Buffers, step: S
         add_to(head_counts, node, weight)
         add_to_words(weight, chunks, rows, counted, stride, node, word_counts)
 
-        u = _to_the_80th(ratio) if exponent == _PAPERS_EXPONENT else _power(ratio, exponent)
+        u = _raise(ratio, exponent)
         weight = u * (ratio * ratio)
         store(weights, slot + node, weight)
         norm += u
@@ -141,9 +152,15 @@ def _step(chunks: int, exponent: Any, monitored: bool, buffers: Buffers, step: S
 _unrolled_step = unrolled(_step)
 
 
-@kernel("Tuple((f4[::1], f8, f8))(f4[:, ::1], Layout, f4[::1], f4[::1], f8, b1)")
+@kernel("Tuple((f4[::1], f8, f8))(f4[:, ::1], Layout, Tables, f4[::1], f4[::1], f8, b1)")
 def fuzzy_pass(
-    costs: Any, layout: Layout, copies: Any, rarity: Any, fuzziness: float, monitored: bool
+    costs: Any,
+    layout: Layout,
+    tables: Tables,
+    copies: Any,
+    rarity: Any,
+    fuzziness: float,
+    monitored: bool,
 ) -> Any:
     """Letter counts weighted by membership^m (eq. 14, 20), flat, and the sums of eq. 21 and 22.
 
@@ -154,21 +171,22 @@ def fuzzy_pass(
     stride, last, chunks = costs.shape[1], len(layout.rows) - 1, layout.rows.shape[1]
     exponent, papers = np.float32(2 / (fuzziness - 1)), np.float32(_PAPERS_EXPONENT)
     reach = np.float32(min(NEGLIGIBLE ** ((1 - fuzziness) / 2), 1e6))
-    words, prefixes = table_rows(layout.cuts) * stride, (layout.cuts[0] + 1) * stride
+    prefixes = (layout.cuts[0] + 1) * stride
     buffers = Buffers(
         rows=layout.rows,
         stride=stride,
         head_costs=aligned_zeros(prefixes),
-        word_costs=aligned(words),
+        word_costs=tables.costs,
         distances=aligned_zeros(stride),
         weights=aligned_zeros(3 * stride),
         head_counts=aligned_zeros(prefixes),
-        word_counts=aligned_zeros(words),
+        word_counts=tables.counts,
     )
     counts, normalisers = aligned_zeros(costs.size), aligned(_OCTAVES * _POINTS)
     for node in range(0, stride, LANES):
         store(buffers.head_costs, prefixes - stride + node, splat(TOUCHING))
-    tabulate(costs, layout.cuts, buffers.word_costs)
+    tabulate(costs, layout.cuts, tables.costs)
+    clear(tables.counts)
     _tabulate_power(-fuzziness, normalisers)
 
     least = share = next_share = np.float32(0)
@@ -212,7 +230,7 @@ def fuzzy_pass(
             objective += total(spreads)
             coefficient += total(purities)
             spreads = purities = splat(0)
-    unfold(buffers.word_counts, layout.cuts, counts, stride)
+    unfold(tables.counts, layout.cuts, counts, stride)
     return counts, objective, coefficient
 
 
@@ -229,30 +247,29 @@ def _nearest_node(chunks: int, rows: Any, kmer: int, stride: int, head: Any, wor
     return smallest(where(nearest == smallest(nearest), winners, np.inf))
 
 
-@kernel("void(f4[:, ::1], Layout, u2[::1])")
-def find_winners(costs: Any, layout: Layout, winners: Any) -> None:
+@kernel("void(f4[:, ::1], Layout, Tables, u2[::1])")
+def find_winners(costs: Any, layout: Layout, tables: Tables, winners: Any) -> None:
     """Write each k-mer's nearest node (eq. 10) to ``winners``: the first, if several tie."""
     rows, stride = layout.rows, costs.shape[1]
-    head_costs = aligned_zeros((layout.cuts[0] + 1) * stride)
-    word_costs = aligned(table_rows(layout.cuts) * stride)
-    tabulate(costs, layout.cuts, word_costs)
+    head = aligned_zeros((layout.cuts[0] + 1) * stride)
+    tabulate(costs, layout.cuts, tables.costs)
     for group in range(len(layout.heads)):
-        sum_head(costs, layout, group, head_costs)
+        sum_head(costs, layout, group, head)
         for kmer in range(layout.groups[group], layout.groups[group + 1]):
-            winners[kmer] = _nearest_node(rows.shape[1], rows, kmer, stride, head_costs, word_costs)
+            winners[kmer] = _nearest_node(rows.shape[1], rows, kmer, stride, head, tables.costs)
 
 
-@kernel("f4[::1](i8, Layout, u2[::1], f4[::1])")
-def count_letters(stride: int, layout: Layout, winners: Any, copies: Any) -> Any:
+@kernel("f4[::1](i8, Layout, Tables, u2[::1], f4[::1])")
+def count_letters(stride: int, layout: Layout, tables: Tables, winners: Any, copies: Any) -> Any:
     """Letter counts, flat, when each k-mer belongs to its winner alone (eq. 13)."""
     head_counts = aligned_zeros((layout.cuts[0] + 1) * stride)
-    word_counts = aligned_zeros(table_rows(layout.cuts) * stride)
+    clear(tables.counts)
     counts = aligned_zeros(4 * layout.cuts[-1] * stride)
     for group in range(len(layout.heads)):
         for kmer in range(layout.groups[group], layout.groups[group + 1]):
             head_counts[winners[kmer]] += copies[kmer]
             for chunk in range(layout.rows.shape[1]):
-                word_counts[layout.rows[kmer, chunk] * stride + winners[kmer]] += copies[kmer]
+                tables.counts[layout.rows[kmer, chunk] * stride + winners[kmer]] += copies[kmer]
         unfold_head(head_counts, layout, group, counts, stride)
-    unfold(word_counts, layout.cuts, counts, stride)
+    unfold(tables.counts, layout.cuts, counts, stride)
     return counts

@@ -1,5 +1,6 @@
 """Runs the `epoch_kernels` over a set of k-mers, on any number of threads."""
 
+import threading
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.motifs.kmer_map.chunks import Layout, choose_cuts, lay_out, padded
+from somcore.motifs.kmer_map.chunks import Layout, Tables, choose_cuts, lay_out, new_tables, padded
 from somcore.motifs.kmer_map.epoch_kernels import count_letters, find_winners, fuzzy_pass
 from somcore.motifs.kmers import Kmers
 from somcore.threads import Mapper
@@ -40,7 +41,8 @@ class Passes:
         self.copies = kmers.copies.astype(np.float32)
         self.rarity = kmers.rarity.take(kmers.distinct)
         count, shards = len(kmers.distinct), shards_for(kmers)
-        cuts = choose_cuts(kmers.k, count, shards, self._stride)
+        self._cuts = cuts = choose_cuts(kmers.k, count, shards, self._stride)
+        self._of_thread = threading.local()
         bounds = [count * shard // shards for shard in range(shards + 1)]
         self._parts = [slice(*ends) for ends in pairwise(bounds)]
         self._layouts = list(
@@ -50,13 +52,20 @@ class Passes:
             )
         )
 
+    def _tables(self) -> Tables:
+        """This thread's working space. New memory for each pass can take a third of its time."""
+        if not hasattr(self._of_thread, "tables"):
+            self._of_thread.tables = new_tables(self._cuts, self._stride)
+        return self._of_thread.tables
+
     def fuzzy(
         self, costs: Floats, fuzziness: float, weights: Floats, *, monitored: bool = False
     ) -> Attraction:
         """Share each distinct k-mer's weight among the nodes, by its memberships."""
 
         def run(layout: Layout, part: slice) -> Any:
-            return fuzzy_pass(costs, layout, weights[part], self.rarity[part], fuzziness, monitored)
+            copies, rarity = weights[part], self.rarity[part]
+            return fuzzy_pass(costs, layout, self._tables(), copies, rarity, fuzziness, monitored)
 
         shards = self._map(run, self._layouts, self._parts)
         counts, objective, coefficient = reduce(lambda a, b: tuple(map(add, a, b)), shards)
@@ -67,7 +76,7 @@ class Passes:
         winners = np.empty(len(self.copies), np.uint16)
 
         def run(layout: Layout, part: slice) -> None:
-            find_winners(costs, layout, winners[part])
+            find_winners(costs, layout, self._tables(), winners[part])
 
         list(self._map(run, self._layouts, self._parts))
         return winners
@@ -76,6 +85,6 @@ class Passes:
         """Letter counts when each distinct k-mer's weight goes to its winner."""
 
         def run(layout: Layout, part: slice) -> Any:
-            return count_letters(self._stride, layout, winners[part], weights[part])
+            return count_letters(self._stride, layout, self._tables(), winners[part], weights[part])
 
         return reduce(add, self._map(run, self._layouts, self._parts)).reshape(-1, self._stride)

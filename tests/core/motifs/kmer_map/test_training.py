@@ -6,7 +6,7 @@ import pytest
 from reference import read as reference
 from somcore.errors import InputError
 from somcore.motifs.kmer_map import passes
-from somcore.motifs.kmer_map.chunks import lay_out, padded
+from somcore.motifs.kmer_map.chunks import lay_out, new_tables, padded
 from somcore.motifs.kmer_map.epoch_kernels import count_letters, find_winners, fuzzy_pass
 from somcore.motifs.kmer_map.update import mismatch_costs
 from somcore.motifs.kmers import Kmers
@@ -31,6 +31,9 @@ def random_matrices(nodes, k):
         ("fuzzy", 1.025, 8, (10, 10)),
         ("fuzzy", 1.025, 22, (3, 7)),
         ("fuzzy", 1.025, 64, (5, 4)),
+        ("fuzzy", 1.0125, 30, (3, 3)),
+        ("fuzzy", 1.00625, 70, (3, 3)),
+        ("fuzzy", 1.003125, 101, (3, 3)),
         ("fuzzy", 1.013, 128, (1, 17)),
         ("fuzzy", 1.3, 5, (18, 1)),
         ("fuzzy", 5, 2, (2, 2)),
@@ -63,19 +66,22 @@ def test_every_way_of_cutting_gives_the_same_pass(head, chunks):
     kmers, matrices = Kmers(SEQUENCES, k), random_matrices(padded(nodes), k)
     costs = mismatch_costs(matrices.reshape(-1, 4 * k).T.astype(np.float32, "C"), nodes)
     layout = lay_out(kmers.text, kmers.distinct, cuts, padded(nodes))
+    tables = new_tables(cuts, padded(nodes))
     copies, rarity = kmers.copies.astype(np.float32), kmers.rarity[kmers.distinct]
     scores = reference.miscores(encoded(k), matrices[:nodes], MODEL)
 
-    counts, objective, coefficient = fuzzy_pass(costs, layout, copies, rarity, m, True)
-    np.testing.assert_array_equal(fuzzy_pass(costs, layout, copies, rarity, m, False)[0], counts)
+    counts, objective, coefficient = fuzzy_pass(costs, layout, tables, copies, rarity, m, True)
+    np.testing.assert_array_equal(
+        fuzzy_pass(costs, layout, tables, copies, rarity, m, False)[0], counts
+    )
     counts = counts.reshape(costs.shape)
     expected = encoded(k).reshape(-1, 4 * k).T @ reference.memberships(scores, m) ** m
     np.testing.assert_allclose(counts[:, :nodes], expected, rtol=1e-4, atol=1e-6)
     figures = reference.stopping_figures(encoded(k), matrices[:nodes], MODEL, m)
     np.testing.assert_allclose((objective, coefficient / len(kmers)), figures, rtol=1e-5)
 
-    find_winners(costs, layout, winners := np.empty(len(copies), np.uint16))
-    counts = count_letters(padded(nodes), layout, winners, copies).reshape(costs.shape)
+    find_winners(costs, layout, tables, winners := np.empty(len(copies), np.uint16))
+    counts = count_letters(padded(nodes), layout, tables, winners, copies).reshape(costs.shape)
     expected = encoded(k).reshape(-1, 4 * k).T @ reference.memberships(scores, None)
     np.testing.assert_array_equal(counts[:, :nodes], expected)
 
