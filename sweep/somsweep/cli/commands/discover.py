@@ -29,7 +29,7 @@ from somsweep.cli import options
 @click.option(
     "--known",
     metavar="MOTIFS",
-    help="Name the results by these, and test each: a file, 'jaspar' or such as 'jaspar:vertebrates'.",
+    help="Name the results by these, and test each: a file, 'jaspar' or 'jaspar:GROUP'.",
 )
 @click.option("--genome", metavar="FASTA", help="The argument is BED or narrowPeak in this genome.")
 @click.option("--window", metavar="N", type=int, help="Bases around a summit.  [default: 200]")

@@ -45,17 +45,11 @@ class Polisher:
     def on(self, corpus: Modelled) -> "Polisher":
         return Polisher(corpus, self.min_width, self.max_width)
 
-    def step(self, motif: Alignment) -> Alignment:
-        """One round at a fixed width."""
-        motif, placing = self._locate(motif)
-        return replace(motif, evidence=placing + self._evidence_of_letters(motif))
-
     def settle(self, motif: Alignment, frames: int = FRAMES) -> Alignment:
         """Rounds, and moves of the motif's ends, until the evidence no longer changes."""
         for _ in range(frames):
             before, motif = motif.evidence, self._best_frame(motif)
-            for _ in range(ROUNDS):
-                motif = self.step(motif)
+            motif = self._rounds(motif)
             if abs(motif.evidence - before) < 0.05 + 2e-3 * abs(motif.evidence):
                 break
         return motif
@@ -112,23 +106,22 @@ class Polisher:
     def _strands(self, motif: Alignment) -> int:
         return 2 if self.corpus.both_strands and not motif.palindrome else 1
 
+    def _rounds(self, motif: Alignment) -> Alignment:
+        """A few rounds at a fixed width. Only the last one's evidence is worked out."""
+        for _ in range(ROUNDS - 1):
+            codes, ratios = self.ratios(motif, self.predict(motif))
+            motif = _located(motif, codes, *self.posterior(motif, codes, ratios))
+        motif, placing = self._locate(motif)
+        return replace(motif, evidence=placing + self._evidence_of_letters(motif))
+
     def _locate(self, motif: Alignment) -> tuple[Alignment, float]:
         """New sites, and the part of their evidence that concerns where they lie."""
         codes, ratios = self.ratios(motif, self.predict(motif))
         weights, fit, occupied, eligible = self.posterior(motif, codes, ratios)
         extra, empty = max(weights.sum() - occupied, 0.0), max(eligible - occupied, 0.0)
-        kept = weights > NEGLIGIBLE
-        located = Alignment(
-            codes[kept],
-            weights[kept],
-            motif.width,
-            motif.palindrome,
-            occupancy=(OCCUPIED + occupied) / (OCCUPIED + EMPTY + eligible),
-            further=(FURTHER * FURTHER_WEIGHT + extra) / (FURTHER_WEIGHT + occupied),
-            fit=fit,
-        )
+        located = _located(motif, codes, weights, fit, occupied, eligible)
         # The layouts' expected log prior plus their entropy, at the occupancy and rate just used;
-        placing = fit - (located.weights * ratios[kept]).sum()
+        placing = fit - located.weights @ ratios[weights > NEGLIGIBLE]
         # then with the occupancy integrated out exactly,
         placing -= occupied * math.log(motif.occupancy) + empty * math.log1p(-motif.occupancy)
         placing += _log_beta(OCCUPIED + occupied, EMPTY + empty) - _log_beta(OCCUPIED, EMPTY)
@@ -180,6 +173,22 @@ class Polisher:
         """Without sites whose flanks would be read from beyond the ends of the corpus."""
         starts, last = motif.codes >> 1, len(self.corpus.letters) - motif.width - FLANK
         return motif.where((starts >= FLANK) & (starts <= last))
+
+
+def _located(
+    motif: Alignment, codes: Codes, weights: Floats, fit: float, occupied: float, eligible: int
+) -> Alignment:
+    """The motif with the sites, occupancy and rate that a posterior gives."""
+    kept, extra = weights > NEGLIGIBLE, max(weights.sum() - occupied, 0.0)
+    return Alignment(
+        codes[kept],
+        weights[kept],
+        motif.width,
+        motif.palindrome,
+        occupancy=(OCCUPIED + occupied) / (OCCUPIED + EMPTY + eligible),
+        further=(FURTHER * FURTHER_WEIGHT + extra) / (FURTHER_WEIGHT + occupied),
+        fit=fit,
+    )
 
 
 def _log_further(rate: float, occupied: float, extra: float) -> float:

@@ -25,7 +25,7 @@ CELL_CONTROL, CONTROL_BASES = (
     5,
     2_000_000,
 )  # A cell's sample of the control is so many times its own.
-FRAMES = 3  # The consensus finishes the polish.
+FRAMES = 1  # The consensus finishes the polish.
 SPARE_TRIES = 3  # A cell polishes so many more seeds than it gives candidates.
 RESCREENED = 25  # Once a strong motif is hidden, so many seeds try again.
 SAME = 0.5  # Alignments that agree on this share of their sites are one candidate.
