@@ -61,7 +61,7 @@ def unobserved_cells(sweep: Sweep, history: History) -> Iterator[OldCells]:
         cells = np.flatnonzero(is_new & (plan.along("algorithm", plan.cells.places) == number))
         keys = replace(plan, methods=plan.methods | {label: old}).keys(plan.cells.places[cells])
         keys, first = np.unique(keys, return_index=True)
-        if (found := ~history.state(keys).missing).any():
+        if len(keys) and (found := ~history.state(keys).missing).any():
             yield OldCells(label, cells[first][found], keys[found])
 
 

@@ -4,6 +4,7 @@ A name is ``KIND TARGET``:
 
 ============  =====================================================================
 ``import``    a module, by the name that finds it: the user's code, or a library
+``source``    the installed module that a method comes from, by its code
 ``file``      a file, by content
 ``folder``    all the files below a folder, by name and content
 ``listing``   the names that match a pattern
@@ -32,6 +33,7 @@ MISSING = "missing"
 UNSTEADY = "changed while a cell used it"  # Equal to no state that a file can be in.
 _SPEC = "{spec}"
 _CODE = "code "
+_NOUNS = {"import": "module", "source": "module", "exists": "file", "listing": "list of files"}
 
 
 class Surroundings:
@@ -70,6 +72,8 @@ class Surroundings:
             return _CODE + self._functions.get(target, MISSING)
         if kind == "import":
             return self._module_state(target)
+        if kind == "source":
+            return _file_state(Path(file)) if (file := self.finds(target)) else MISSING
         root = Path()
         if target.startswith(_SPEC):
             root, target = self._shipped.folder, target.removeprefix(_SPEC).lstrip("/")
@@ -129,7 +133,7 @@ def describe_change(name: str, before: str, now: str) -> str:
     kind, _, target = name.partition(" ")
     if before.startswith("version ") and now.startswith("version "):
         return f"{target} went from {before} to {now.removeprefix('version ')}"
-    noun = {"import": "module", "exists": "file", "listing": "list of files"}.get(kind, kind)
+    noun = _NOUNS.get(kind, kind)
     what = f"the {noun} {target.removeprefix(_SPEC + '/').replace(_SPEC, '.')}"
     if before == UNSTEADY:
         return f"{what} {UNSTEADY}"

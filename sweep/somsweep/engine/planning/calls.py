@@ -16,9 +16,8 @@ def call_of(bound: BoundMethod) -> Call:
     method, watch = bound.method, None
     if not method.built_in:
         known = foreseen_names(method) - {f"import {name}" for name in method.imports}
-        if bound.watches_code and method.import_path:
-            module = method.import_path.partition(":")[0]
-            known |= {f"import {name}" for name in (module, module.partition(".")[0])}
+        if bound.watches_code and (module := method.installed_module):
+            known |= {f"import {module.partition('.')[0]}", f"source {module}"}
         watch = Watch(method_name(method.reference), sorted(known), bound.watches_code)
     arguments = Arguments(
         settings=bound.settings,

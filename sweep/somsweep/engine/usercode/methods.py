@@ -4,6 +4,7 @@ import inspect
 import pathlib
 import pickle
 import pkgutil
+import sys
 import typing
 from collections import abc
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,7 +17,8 @@ from typing import Any
 
 from somcore.errors import InputError, suggest
 from somcore.settings import annotations_of
-from somsweep.engine.usercode.contents import Contents
+from somsweep.engine.usercode.contents import Contents, module_file
+from somsweep.engine.usercode.libraries import is_library_module
 from somsweep.engine.usercode.live_functions import pickled_by_value
 from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.methods.registry import METHODS
@@ -45,6 +47,12 @@ class Method:
     @property
     def built_in(self) -> bool:
         return self.import_path is not None and self.reference in METHODS
+
+    @property
+    def installed_module(self) -> str | None:
+        """The module that a named function comes from, if that is a library's."""
+        module = (self.import_path or "").partition(":")[0]
+        return module if is_library_module(module, module_file(sys.modules.get(module))) else None
 
     @property
     def declaration(self) -> Declaration:

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import invalidate_caches
 from importlib.abc import MetaPathFinder
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import resolve_name, spec_from_file_location
@@ -28,6 +29,7 @@ class ShippedModules:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
+        invalidate_caches()  # Python's lists of files may be older than a new module.
         self.files: dict[str, str] = {}
         self.sources: dict[str, bytes] = {}
 
@@ -66,7 +68,6 @@ class ShippedModules:
         displaced, search_path = _remove_users_modules(), list(sys.path)
         sys.modules.update(loaded)
         sys.path.append(str(self.folder))
-        sys.path_importer_cache.pop(str(self.folder), None)  # Its list of files may be old.
         sys.meta_path.insert(0, finder := _Finder(self, around))
         try:
             yield

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import somsweep
 from somsweep.engine.dependencies import digests
@@ -130,7 +131,7 @@ def test_a_file_or_module_that_was_looked_for_counts_once_it_is_there():
         import os
         def f():
             try:
-                from extra import X
+                from optional import X
             except ImportError:
                 X = 0
             return X + os.path.exists("flag")
@@ -138,8 +139,8 @@ def test_a_file_or_module_that_was_looked_for_counts_once_it_is_there():
     write("mine.py", text)
     assert run() == [0]
     write("flag", "on")
-    write("extra.py", "X = 2")
-    with pytest.raises(somsweep.InputError, match=r"file flag is new.*module extra is new"):
+    write("optional.py", "X = 2")
+    with pytest.raises(somsweep.InputError, match=r"file flag is new.*module optional is new"):
         run()
 
 
@@ -249,3 +250,31 @@ def test_a_large_file_is_hashed_once_for_all_processes(monkeypatch):
     path.write_bytes(b"b" * 2**21)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert digests.file_digest(path) != first
+
+
+def test_an_installed_method_counts_by_its_own_code_too(monkeypatch):
+    install("lib", "plugin", "1.0", "def f(): return 1")
+    monkeypatch.syspath_prepend("lib")
+    assert run("plugin:f") == [1]
+    install("lib", "plugin", "1.0", "def f(): return 22")
+    with pytest.raises(somsweep.InputError, match="module plugin changed"):
+        run("plugin:f")
+    del sys.modules["plugin"]
+
+
+def test_a_file_that_only_the_worker_sees_is_checked_there(here):
+    write("mine.py", "def f(): return int(open('n').read())")
+    write("node/n", "1")
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with Client(host="127.0.0.1", **options) as client:
+        client.run(os.chdir, here / "node")
+
+        def sweep(**options):
+            return somsweep.run({"axes": {"algorithm": "mine:f"}}, "out", client, **options)
+
+        assert sweep().value.item() == sweep().value.item() == 1
+        write("node/n", "2")
+        write("n", "1")  # The driver's own file of that name has no say.
+        with pytest.raises(somsweep.InputError, match="file n changed"):
+            sweep()
+        assert sweep(edited="recompute").value.item() == 2
