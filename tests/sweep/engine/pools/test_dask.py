@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -8,7 +9,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from distributed import Security
+from distributed import Client, Security
 
 import somsweep
 from somsweep.engine.pools.private import private_client
@@ -26,6 +27,13 @@ MODULE = """
         return {"strong": sum(map(text.count, STRONG)) + seed}
 """
 SPEC = '[datasets.d]\nsequences = "a.fa"\n[axes]\nalgorithm = "mine:gc"\nseed = { count = 12 }\n'
+SHARED_CLUSTER = """
+import distributed, time
+options = dict(protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0")
+cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options)
+print(cluster.scheduler_address, flush=True)
+time.sleep(300)
+"""
 
 
 def inputs(folder=".", pause=0):
@@ -66,6 +74,55 @@ def test_a_cluster_that_shuts_down_stops_the_run(client):
     with pytest.raises(somsweep.Stopped):
         somsweep.run(inputs(pause=1), "out", client)
     assert 0 < (stored("out").status == 1).sum() < 12
+
+
+def test_the_dashboards_cluster_listens_on_loopback_alone():
+    command = [*SOMSWEEP, "run", inputs(pause=1), "-o", "out", "--dashboard"]
+    with subprocess.Popen(command) as driver:
+        until(some_done)
+        sockets = psutil.Process(driver.pid).net_connections()
+        driver.terminate()
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_workers_too_small_for_a_cell_are_refused(client):
+    spec = {"axes": {"algorithm": {"f": lambda: 1}}, "limits": {"cores": 3}}
+    with pytest.raises(somsweep.InputError, match="--nthreads 3 or more"):
+        somsweep.run(spec, "out", client)
+
+
+def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_scheduler():
+    with ExitStack() as stack:
+
+        def background(*command, **options):
+            process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+            stack.callback(stack.enter_context(process).kill)
+            return process
+
+        def drive(out, **environment):
+            command = [*SOMSWEEP, "run", inputs(pause=5), "-o", out, "--scheduler", address]
+            return background(*command, env=os.environ | environment)
+
+        def processes():
+            return psutil.Process(cluster.pid).children(recursive=True)
+
+        cluster = background(sys.executable, "-c", SHARED_CLUSTER, stdout=subprocess.PIPE)
+        address = cluster.stdout.readline().strip()
+        before = len(processes())
+        driver = drive("killed")
+        until(lambda: len(processes()) == before + 2)  # A launcher and its runner.
+        driver.kill()
+        until(lambda: len(processes()) == before)
+        with Client(address, set_as_default=False) as client:
+            kept = client.run_on_scheduler(lambda dask_scheduler: [*dask_scheduler.worker_plugins])
+        assert not any("somsweep" in name for name in kept), "workers that join would get it"
+
+        patient, impatient = drive("a"), drive("b", DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP="2s")
+        until(lambda: len(processes()) > before + 2)
+        cluster.send_signal(signal.SIGSTOP)
+        patient.terminate()
+        assert "has not answered for 4 s" in impatient.communicate(timeout=60)[1]
+        assert (impatient.returncode, patient.wait(timeout=30)) == (1, 143)
 
 
 def test_a_job_with_another_version_refuses_to_work():
