@@ -48,7 +48,7 @@ class _Request:
     """A question to the cluster, which is given twice Dask's time-out for connections to answer."""
 
     def __init__(self, client: Client, call: Callable[[], Awaitable[Any]]) -> None:
-        self._patience = 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+        self._patience = 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         self._waited, self._checked, self._warned = 0.0, time.monotonic(), False
         try:
             self._future = in_background(client, call)

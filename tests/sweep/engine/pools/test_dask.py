@@ -92,6 +92,7 @@ def test_workers_too_small_for_a_cell_are_refused(client):
 
 
 def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_scheduler():
+    spec = inputs(pause=5)
     with ExitStack() as stack:
 
         def background(*command, **options):
@@ -100,7 +101,7 @@ def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_schedul
             return process
 
         def drive(out, **environment):
-            command = [*SOMSWEEP, "run", inputs(pause=5), "-o", out, "--scheduler", address]
+            command = [*SOMSWEEP, "run", spec, "-o", out, "--scheduler", address]
             return background(*command, env=os.environ | environment)
 
         def processes():
@@ -117,11 +118,11 @@ def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_schedul
             kept = client.run_on_scheduler(lambda dask_scheduler: [*dask_scheduler.worker_plugins])
         assert not any("somsweep" in name for name in kept), "workers that join would get it"
 
-        patient, impatient = drive("a"), drive("b", DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP="2s")
-        until(lambda: len(processes()) > before + 2)
+        patient, impatient = drive("a"), drive("b", DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT="3s")
+        until(lambda: len(processes()) > before + 2 or impatient.poll())
         cluster.send_signal(signal.SIGSTOP)
         patient.terminate()
-        assert "has not answered for 4 s" in impatient.communicate(timeout=60)[1]
+        assert "has not answered for 6 s" in impatient.communicate(timeout=60)[1]
         assert (impatient.returncode, patient.wait(timeout=30)) == (1, 143)
 
 
