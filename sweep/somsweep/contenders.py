@@ -137,26 +137,30 @@ def error_per_look(repeats: int) -> float:
     return ERROR_RATE / max(1, _INDEPENDENT_LOOKS * len(looks(repeats)))
 
 
-def race(groups: Values, until: int | None = None, tolerance: float = 0) -> NDArray[np.int64]:
+def judge(groups: Values, total: int, tolerance: float = 0) -> NDArray[np.bool_]:
+    """Which settings a race of ``total`` repeats drops, given their repeats so far.
+
+    ``groups`` is as for `average`. With a ``tolerance``, a setting is also dropped once it cannot
+    be better than the leader by that much. So is one that has given no value, unless none has.
+    """
+    values = average(groups)
+    found = gaps(values, error_per_look(total))
+    out = found.beaten | np.isnan(values).all(axis=1)
+    if tolerance:
+        out |= found.mean[0] + tolerance > found.margin[0]
+        out[found.rivals[0]] = False
+    return out & ~out.all()
+
+
+def race(groups: Values, tolerance: float = 0) -> NDArray[np.int64]:
     """After how many repeats a race drops each setting, or 0 for those that stay in it.
 
-    ``groups`` is as for `average`. A look sees only the first repeats of the settings that are
-    left, so the outcome does not depend on what else has been computed, or in what order. Looks
-    after ``until`` repeats are left out. With a ``tolerance``, a trailing setting is also dropped
-    once it cannot be better than a leader by that much.
+    A look sees only the first repeats of the settings that are left, so the outcome does not
+    depend on what else has been computed.
     """
     _, settings, repeats = groups.shape
     dropped_after = np.zeros(settings, np.int64)
     for look in looks(repeats):
         left = np.flatnonzero(dropped_after == 0)
-        if (until is not None and look > until) or not len(left):
-            break
-        seen = average(groups[:, left, :look])
-        found = gaps(seen, error_per_look(repeats))
-        out = found.beaten | np.isnan(seen).all(axis=1)
-        if tolerance:
-            out |= found.mean[0] + tolerance > found.margin[0]
-            out[found.rivals[0]] = False
-        if not out.all():
-            dropped_after[left[out]] = look
+        dropped_after[left[judge(groups[:, left, :look], repeats, tolerance)]] = look
     return dropped_after

@@ -119,7 +119,11 @@ class Runs:
         counts as missing. A race gives further repeats to the good settings alone, which would
         flatter any mean over settings, so those are left out unless ``every_repeat`` is set.
         """
-        if (unraced := unraced_repeats(cube)) and not every_repeat:
+        if (unraced := unraced_repeats(cube)) is not None and not every_repeat:
+            if not unraced:
+                raise InputError(
+                    "a race dropped settings before these repeats; select earlier ones"
+                )
             cube = cube.isel({repeats_of(cube): slice(unraced)})
         cube = with_variable(cube, metric)
         if metric not in measures(cube):

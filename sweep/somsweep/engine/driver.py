@@ -4,8 +4,9 @@ import logging
 import platform
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from somcore.errors import InputError
 from somcore.settings import check_setting
 from somsweep.engine.dependencies.edits import Edited, settle_edits
 from somsweep.engine.errors import Stopped
@@ -23,8 +25,10 @@ from somsweep.engine.planning.spec import SpecSource
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.pools.choice import choose_pool
 from somsweep.engine.progress import duration
+from somsweep.engine.scheduling.budget import seconds_of
 from somsweep.engine.scheduling.dispatch import Dispatcher
 from somsweep.engine.scheduling.queue import Queue
+from somsweep.engine.scheduling.race import Race, Rounds
 from somsweep.engine.selection import Selection, positions
 from somsweep.engine.store.folder import Append, Folder
 from somsweep.engine.store.history import History
@@ -57,6 +61,11 @@ def run(
     paths: Mapping[str, str | PathLike[str]] | None = None,
     edited: Edited | None = None,
     recompute: bool = False,
+    budget: float | str | timedelta | None = None,
+    race: str | None = None,
+    race_over: str | None = None,
+    race_mean: str | Iterable[str] = (),
+    race_tolerance: float = 0,
     fail_fast: bool = False,
     dashboard: bool = False,
     progress: bool = True,
@@ -80,6 +89,17 @@ def run(
         computed: ``"keep"`` or ``"recompute"``. Without it, such a change stops the run.
     recompute
         Compute the selected cells again, although they are done.
+    budget
+        Start no cell after this much wall time: seconds, or text such as ``"30m"``. Cells run one
+        repeat of everything at a time, so what is done by then is balanced.
+    race
+        A metric. Further repeats go only to the settings that may still be the best by it, on
+        some dataset or on average. The truly best is dropped in at most 5 races of 100.
+    race_over, race_mean
+        The axis that stands for datasets, and axes to average over, as for `best`.
+        ``race_mean="dataset"`` races for the best mean alone, which drops more.
+    race_tolerance
+        Also drop the settings that cannot beat the leader by this much.
     fail_fast
         Stop at the first failed cell. With ``workers=0`` its exception is raised, for a debugger.
     dashboard
@@ -88,6 +108,7 @@ def run(
     A cell that fails raises nothing: see the cube's ``status`` and ``reason``.
     """
     start = time.monotonic()
+    deadline = start + seconds_of(budget)
     edited = check_setting("edited", edited, Edited | None)
     folder = Folder(out)
     folder.check_writable()
@@ -95,7 +116,12 @@ def run(
     with ExitStack() as stack:
         stack.enter_context(starting_early(wanted=local))
         sweep = prepare(spec, paths or {}, folder.outputs)
-        plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
+        plan, selected = sweep.plan, sweep.plan.positions(sel or {})
+        if race is None and (race_over or race_mean or race_tolerance):
+            raise InputError("the options of a race need its metric too, as in --race loss")
+        contest = None
+        if race is not None:
+            contest = Race(sweep, selected, race, race_over, race_mean, race_tolerance)
         pool = choose_pool(
             sweep, client, workers, cluster, scheduler, raises=fail_fast, dashboard=dashboard
         )
@@ -113,9 +139,13 @@ def run(
                 with pool, folder.appending(history) as append:
                     _record_plan(sweep, history, amendments, folder, append)
                     if len(missing):
-                        queue = Queue(plan, state, missing, history.usual_seconds())
+                        usual, will_stop = history.usual_seconds(), budget is not None
+                        queue = Queue(plan, state, missing, usual, will_stop=will_stop)
+                        rounds = Rounds(contest, queue, folder.log, append) if contest else None
+                    if len(missing) and queue:  # A finished race leaves nothing to start.
                         commit = _Committer(plan, folder, append, pool, held, _origin(spec, paths))
-                        Dispatcher(plan, state, queue, pool, commit, fail_fast).run(progress)
+                        dispatcher = Dispatcher(plan, state, queue, pool, commit, fail_fast)
+                        dispatcher.run(progress, deadline, rounds)
             except (KeyboardInterrupt, Stopped):
                 with suppress(Stopped):
                     held.check()
@@ -123,7 +153,12 @@ def run(
                 raise
             held.check()
             view = folder.publish(plan)
-    _summarise(state.status[wanted], state.status[missing], time.monotonic() - start)
+    tried = state.status[missing]
+    if contest:
+        tried[(tried == Status.PENDING) & contest.dropped[missing]] = Status.DROPPED
+    _summarise(state.status[wanted], tried, time.monotonic() - start)
+    if time.monotonic() > deadline and (tried == Status.PENDING).any():
+        logger.info("The budget is spent. Run the same command to go on.")
     from somsweep.engine.store.cube import as_dataset
 
     return as_dataset(view)
@@ -193,6 +228,7 @@ def _summarise(wanted: np.ndarray, tried: np.ndarray, seconds: float) -> None:
         "already done": len(wanted) - len(tried),
         "refused": counts[Status.NOT_APPLICABLE],
         "failed": counts[Status.FAILED],
+        "dropped by the race": counts[Status.DROPPED],
         "left pending": counts[Status.PENDING],
     }
     text = ", ".join(
@@ -202,8 +238,15 @@ def _summarise(wanted: np.ndarray, tried: np.ndarray, seconds: float) -> None:
     logger.log(level, "Cells: %s, in %s.", text, duration(seconds))
 
 
-def is_complete(cube: "xr.Dataset", sel: Selection) -> bool:
-    """Whether none of the selected cells is pending or failed."""
+def is_complete(cube: "xr.Dataset", sel: Selection, *, may_be_pending: bool = False) -> bool:
+    """Whether none of the selected cells has failed, nor is pending unless it may be."""
     status = cube["status"]
-    status = status.isel(positions({str(axis): status[axis].values for axis in status.dims}, sel))
-    return not is_unfinished(status).any()
+    labels = {str(axis): status[axis].values for axis in status.dims}
+    parameters = {
+        axis: {
+            str(name): column.values for name, column in status[axis].coords.items() if column.ndim
+        }
+        for axis in labels
+    }
+    status = status.isel(positions(labels, sel, parameters))
+    return not (status == Status.FAILED if may_be_pending else is_unfinished(status)).any()

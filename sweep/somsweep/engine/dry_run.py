@@ -17,7 +17,7 @@ from somsweep.engine.planning.spec import SpecSource
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.pools.choice import choose_pool
 from somsweep.engine.scheduling.batches import Answer
-from somsweep.engine.selection import Selection, positions
+from somsweep.engine.selection import Selection
 from somsweep.engine.status import Standing
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
@@ -59,7 +59,7 @@ def dry_run(
     folder = Folder(out)
     folder.check_writable()
     sweep = prepare(spec, paths or {}, folder.outputs)
-    plan, selected = sweep.plan, positions(sweep.plan.axes, sel or {})
+    plan, selected = sweep.plan, sweep.plan.positions(sel or {})
     with choose_pool(sweep, None, workers, cluster, scheduler) as pool:
         # No job is submitted to ask for a program's version, and only workers need to have it.
         with suppress(*[InputError] if pool.remote else []):

@@ -42,6 +42,11 @@ class Progress:
         if self._live:
             self._bar.stop()
 
+    def expect(self, cells: int) -> None:
+        """Change how many more cells are to come."""
+        self._cells = self._finished + cells
+        self._bar.update(self._task, total=self._cells)
+
     def update(self, finished: int, failed: int, seconds_left: float | None, note: str) -> None:
         self._finished += finished
         parts = [

@@ -40,6 +40,7 @@ class Standing:
     seconds_left: float | None  # On one core, for the pending and the failed.
     slots: int = 0
     running: dict[str, Any] | None = None
+    dropped: int = 0  # By a race. They are not pending, but a plain run computes them.
 
     @classmethod
     def of(
@@ -48,14 +49,20 @@ class Standing:
         history: History,
         wanted: Mask | None = None,
         trial: Mapping[int, float] | None = None,
+        *,
+        raced: bool = False,
     ) -> Self:
         """Of the ``wanted`` cells, with the seconds that a ``trial`` of some of them took."""
         wanted = np.ones(len(plan.cells), bool) if wanted is None else wanted
         state = history.state(plan.cells.keys, plan.outdated)
+        if raced:
+            history.mark_dropped(plan.cells.keys, state)
         status, places = state.status[wanted], plan.cells.places[wanted]
         counts = np.bincount(status, minlength=len(Status)).tolist()
         reasons, groups = state.reason[wanted], dict[tuple[bool, str], list[int]]()
-        for cell in np.flatnonzero(status > Status.DONE).tolist():
+        for cell in np.flatnonzero(
+            np.isin(status, (Status.FAILED, Status.NOT_APPLICABLE))
+        ).tolist():
             kind = bool(status[cell] == Status.FAILED), kind_of(reasons[cell])
             groups.setdefault(kind, []).append(cell)
         troubles = [
@@ -72,15 +79,21 @@ class Standing:
             failed=counts[Status.FAILED],
             refused=counts[Status.NOT_APPLICABLE],
             pending=counts[Status.PENDING],
+            dropped=counts[Status.DROPPED],
             troubles=sorted(troubles, reverse=True),
             seconds_left=costs.total(estimates[wanted][state.missing[wanted]]),
         )
 
     def __repr__(self) -> str:
-        counts = {name: getattr(self, name) for name in ("done", "failed", "refused", "pending")}
+        names = ("done", "failed", "refused", "dropped", "pending")
+        counts = {name: getattr(self, name) for name in names}
         rows = [(axis, _shown(labels)) for axis, labels in self.axes.items()]
         rows += [("", ""), ("cells", f"{sum(counts.values()):,}")]
-        rows += [(name, f"{n:,}") for name, n in counts.items() if n or name != "refused"]
+        rows += [
+            (name, f"{n:,}")
+            for name, n in counts.items()
+            if n or name not in ("refused", "dropped")
+        ]
         if self.pending or self.failed:
             rows.append(("time left", self._time_left()))
         if self.running:
@@ -109,7 +122,7 @@ class Standing:
 def status(out: str | PathLike[str]) -> Standing:
     """Where the sweep in a results folder stands, during a run or after it."""
     folder = Folder(out)
-    standing = Standing.of(*folder.read())
+    standing = Standing.of(*folder.read(), raced=True)
     standing.running = running(folder.path)
     standing.slots = standing.running["slots"] if standing.running else 0
     return standing

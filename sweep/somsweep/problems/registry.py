@@ -12,6 +12,8 @@ PROBLEMS = {
     "motifs": "somsweep.problems.motifs:Motifs",
     "families": "somsweep.problems.families:Families",
 }
+# The dimension of a problem's results whose first item is the one that a user gets.
+RANKED_DIMENSIONS = {"motifs": "candidate"}
 
 
 @cache

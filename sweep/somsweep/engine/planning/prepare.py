@@ -34,6 +34,7 @@ class Sweep:
     work: Work  # What workers get.
     datasets: list[Loaded]
     methods: dict[str, BoundMethod]
+    labels_by_dataset: dict[str, list[list[Any]]]  # Of the axes that are written as rules.
 
     def foreseen_dependencies(self, label: str) -> Dependencies:
         """What a method plainly needs, for cells that are kept without having been observed."""
@@ -100,7 +101,7 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
         cores=spec.limits.cores,
     )
     loaded = [dataset for by_problem in datasets.values() for dataset in by_problem.values()]
-    return Sweep(plan, work, loaded, methods)
+    return Sweep(plan, work, loaded, methods, allowed)
 
 
 def _directions(spec: Spec, methods: Mapping[str, BoundMethod]) -> dict[str, str]:

@@ -15,20 +15,20 @@ _SHORTEST = 1e-6
 def estimate(plan: Plan, measured: Seconds, usual: Mapping[str, float]) -> Seconds:
     """Seconds for every cell, NaN where nothing is known.
 
-    Each label multiplies a method's cost by a factor of its own, as doubling the input or the map
+    Each label multiplies a method's cost by a fixed factor, as doubling the input or the map
     does. A method with no measured cell takes its ``usual`` seconds, by its identity.
     """
     places = plan.cells.places
     algorithm = plan.along("algorithm", places)
     seconds = np.full(len(places), np.nan)
     for number, method in enumerate(plan.methods.values()):
-        own = np.flatnonzero(algorithm == number)
-        known = own[~np.isnan(measured[own])]
+        cells = np.flatnonzero(algorithm == number)
+        known = cells[~np.isnan(measured[cells])]
         if not len(known):
-            seconds[own] = usual.get(method.identity, np.nan)
+            seconds[cells] = usual.get(method.identity, np.nan)
             continue
         known = known[:: len(known) // _SAMPLE + 1]  # Cells are in the order of their hashes.
-        axes = [axis for axis in method.axes if axis != "seed"]
+        axes = [axis for axis in method.axes if axis not in ("seed", plan.repeats)]
         observed = np.maximum(measured[known], _SHORTEST)
         residual = np.log(observed) - np.log(observed).mean()
         effects = {axis: np.zeros(len(plan.axes[axis])) for axis in axes}
@@ -37,8 +37,8 @@ def estimate(plan: Plan, measured: Seconds, usual: Mapping[str, float]) -> Secon
             step = np.bincount(labels, residual, size) / (np.bincount(labels, minlength=size) + 1)
             effects[axis] += step
             residual -= step[labels]
-        seconds[own] = np.exp(sum(effects[a][plan.along(a, places[own])] for a in axes))
-        seconds[own] *= observed.sum() / seconds[known].sum()
+        seconds[cells] = np.exp(sum(effects[a][plan.along(a, places[cells])] for a in axes))
+        seconds[cells] *= observed.sum() / seconds[known].sum()
     return seconds
 
 

@@ -1,6 +1,7 @@
 """The driver's loop: keep the workers fed, and put each answer in the log before all else."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -23,6 +24,7 @@ _TICK_SECONDS = 0.25
 _HOPELESS_AFTER = 20  # Failures in one way, with no success, before a sweep is given up.
 _FEW_LABELS = 50
 _MOST_MESSAGES = 10
+_SAFETY_FACTOR = 3  # How many times longer than expected a batch may plausibly take.
 
 
 class Dispatcher:
@@ -42,23 +44,37 @@ class Dispatcher:
         self._failed: list[int] = []
         self._any_finished = not state.missing.all()
         self._labels = {
-            axis: set(np.unique(own).tolist())
-            for axis, own in self._locate(queue.cells).items()
-            if len(plan.axes[axis]) <= _FEW_LABELS
+            axis: set(np.unique(positions).tolist())
+            for axis, positions in self._locate(queue.cells).items()
+            if len(plan.axes[axis]) <= _FEW_LABELS and axis != plan.repeats
         }
+        self._other_repeats: Indices | None = None  # Cells that are tried before giving up.
 
-    def run(self, show_progress: bool) -> None:
-        """Return when every cell has an outcome, or when going on is pointless."""
+    def run(
+        self,
+        show_progress: bool,
+        deadline: float = math.inf,
+        next_round: Callable[[], None] | None = None,
+    ) -> None:
+        """Return when every cell has an outcome, or when going on is pointless.
+
+        No cell starts after the ``deadline``. ``next_round`` lets a race release more cells.
+        """
+        self._deadline, self._next_round = deadline, next_round
         with Progress(len(self._queue), shown=show_progress) as progress:
             self._pool.start(len(self._queue))
             self._feed(progress)
 
     def _feed(self, progress: Progress) -> None:
         while (self._queue or self._flying) and not self._should_stop():
+            if self._next_round and not (self._queue.ready or self._flying):
+                self._next_round()
+                progress.expect(len(self._queue))
+                continue
             flying = sum(len(batch.cells) for batch in self._flying.values())
             note = self._pool.tend(len(self._queue) + flying, self._seconds_left())
             slots = max(1, self._pool.slots)
-            while self._queue and len(self._flying) < slots * self._pool.batches_per_slot:
+            while self._queue.ready and len(self._flying) < self._room(slots):
                 batch = self._queue.take(slots)
                 self._flying[self._pool.submit(batch)] = batch
             answered, _ = wait(self._flying, _TICK_SECONDS, FIRST_COMPLETED)
@@ -68,14 +84,25 @@ class Dispatcher:
                 self._commit(records)
             seconds = self._seconds_left()
             finished = sum(len(record["keys"]) for record in records)
-            progress.update(finished, len(self._failed), seconds and seconds / slots, note)
+            seconds = seconds and min(seconds / slots, max(0, self._deadline - time.monotonic()))
+            progress.update(finished, len(self._failed), seconds, note)
+
+    def _room(self, slots: int) -> int:
+        """How many batches may be out. None waits behind another that may outlast the deadline."""
+        if (left := self._deadline - time.monotonic()) <= 0:
+            return 0
+        if left < math.inf:
+            longest = max((batch.seconds for batch in self._flying.values()), default=0)
+            if self._queue.seconds is None or left < _SAFETY_FACTOR * longest:
+                return slots
+        return slots * self._pool.batches_per_slot
 
     def _seconds_left(self) -> float | None:
         if (waiting := self._queue.seconds) is None:
             return None
         # A batch that is overdue may well take as long again.
         now = time.monotonic()
-        return waiting + sum(max(own.seconds, now - own.made) for own in self._flying.values())
+        return waiting + sum(max(sent.seconds, now - sent.made) for sent in self._flying.values())
 
     def _accept(self, batch: Batch, future: Future[Answer]) -> Record:
         answer = self._pool.answer(batch, future)
@@ -114,11 +141,18 @@ class Dispatcher:
         if self._fail_fast and self._failed:
             logger.warning("Stopping at the first failure, as asked.")
             return True
+        if time.monotonic() > self._deadline and not (self._flying and self._pool.slots):
+            return True
         if self._any_finished or len(self._reasons) > 1 or len(self._failed) < _HOPELESS_AFTER:
             return False
         # One dataset or one method that works is reason enough to go on.
-        for axis, own in self._locate(np.array(self._failed)).items():
-            if self._labels.get(axis, set()).difference(own.tolist()):
+        for axis, positions in self._locate(np.array(self._failed)).items():
+            if self._labels.get(axis, set()).difference(positions.tolist()):
                 return False
+        # So is one seed, and the later ones would not have their turn for long.
+        if self._other_repeats is None:
+            self._other_repeats = self._queue.hurry_repeats(_FEW_LABELS)
+        if not np.isin(self._other_repeats, self._failed).all():
+            return False
         logger.warning("Stopping: all %d cells so far failed in the same way.", len(self._failed))
         return True

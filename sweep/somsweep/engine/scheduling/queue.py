@@ -1,11 +1,11 @@
-"""The cells that wait, handed out longest first, in batches sized by their measured cost."""
+"""The cells that wait, handed out repeat by repeat, in batches sized by their measured cost."""
 
 import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from somsweep.engine.plan import Indices, Plan
+from somsweep.engine.plan import Indices, Mask, Plan
 from somsweep.engine.scheduling import costs
 from somsweep.engine.scheduling.batches import GRACE_SECONDS, Batch
 from somsweep.engine.store.history import State
@@ -18,23 +18,51 @@ _BATCHES_A_SECOND = 100  # What one driver takes in with ease; more workers get 
 _MOST_CELLS = 20_000
 _OVERHEAD_SECONDS = 1e-5
 _FAIR_SAMPLE = 8
+_OCTAVES = 256  # More than the costs of cells can span.
 
 
 class Queue:
-    def __init__(self, plan: Plan, state: State, cells: Indices, usual: Mapping[str, float]):
-        self._plan, self._state, self._usual = plan, state, usual
+    """One repeat of every setting goes before the next, so a sweep is balanced whenever it stops.
+
+    Within a repeat the longest cells go first, so that none keeps the last worker alone. A run
+    that ``will_stop`` early has no such end to plan for. It takes sampled points in their order,
+    whose beginning is itself spread evenly, and all else in a random one.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        state: State,
+        cells: Indices,
+        usual: Mapping[str, float],
+        *,
+        will_stop: bool = False,
+    ) -> None:
+        self._plan, self._state, self._usual, self._will_stop = plan, state, usual, will_stop
+        places = plan.cells.places
+        self._repeat = np.zeros(len(places), np.int32)
+        if plan.repeats in plan.axes:
+            self._repeat[:] = plan.along(plan.repeats, places)
+        points = [plan.along(axis, places[cells]) for axis in plan.sampled if will_stop]
+        failed = state.status[cells] == Status.FAILED
         # Cells come in the order of their hashes, so the first few are a fair sample of all.
-        self._waiting = cells[np.argsort(state.status[cells] == Status.FAILED, kind="stable")]
-        self._returned = np.empty(0, np.intp)
+        self._waiting = cells[np.lexsort([sum(points, 0 * cells), failed, self._repeat[cells]])]
+        self._urgent = np.empty(0, np.intp)
+        self._held = 0  # How many of the last waiting cells belong to later rounds of a race.
         self._measured, self._remaining = 0, 0.0
         self._estimate()
 
     def __len__(self) -> int:
-        return len(self._waiting) + len(self._returned)
+        return len(self._waiting) + len(self._urgent)
+
+    @property
+    def ready(self) -> int:
+        """How many cells may be taken now."""
+        return len(self) - self._held
 
     @property
     def cells(self) -> Indices:
-        return np.concatenate([self._returned, self._waiting])
+        return np.concatenate([self._urgent, self._waiting])
 
     @property
     def seconds(self) -> float | None:
@@ -45,19 +73,21 @@ class Queue:
         if self._measured > 2 * self._measured_before:
             self._estimate()
         longest = max(_TARGET_SECONDS, slots / _BATCHES_A_SECOND)
-        # Batches shrink toward the end, so that all workers finish together.
-        target = min(longest, max(_SHORTEST_SECONDS, self._remaining / (4 * slots)))
-        most = min(_MOST_CELLS, 1 + 10 * self._measured if self._known else 1)
-        source = self._returned if len(self._returned) else self._waiting
+        # Batches shrink toward the end of a sweep or a round, so that all workers finish together.
+        ready_seconds = self._remaining * self.ready / len(self)
+        target = min(longest, max(_SHORTEST_SECONDS, ready_seconds / (4 * slots)))
+        most = min(_MOST_CELLS, self.ready, 1 + 10 * self._measured if self._known else 1)
+        source = self._urgent if len(self._urgent) else self._waiting
         size = max(1, int(np.searchsorted(np.cumsum(self._cost[source[:most]]), target)))
+        cells, places = source[:size], self._plan.cells.places
         # In the grid's order, which keeps like results together in the log.
-        cells = source[:size][np.argsort(self._plan.cells.places[source[:size]])]
-        if source is self._returned:
-            self._returned = source[size:]
+        cells = cells[np.lexsort([places[cells], self._repeat[cells]])]
+        if source is self._urgent:
+            self._urgent = source[size:]
         else:
             self._waiting = source[size:]
         self._remaining = max(0.0, self._remaining - self._cost[cells].sum())
-        return Batch(cells, self._plan.cells.places[cells], float(self._cost[cells].sum()))
+        return Batch(cells, places[cells], float(self._cost[cells].sum()))
 
     def put_back(self, cells: Indices, interrupted_after: float) -> None:
         """Take back cells that did not finish, learning from how long they had run."""
@@ -65,12 +95,27 @@ class Queue:
             self._cost[cells] = np.maximum(self._cost[cells], 2 * interrupted_after)
         elif interrupted_after > GRACE_SECONDS:  # One of them is slow; alone, it will show.
             self._cost[cells] = np.maximum(self._cost[cells], _TARGET_SECONDS)
-        self._returned = np.concatenate([self._returned, cells])
+        self._urgent = np.concatenate([self._urgent, cells])
         self._remaining += self._cost[cells].sum()
 
     def learn(self, cells: int) -> None:
         """Note that the state holds the times of this many more cells."""
         self._measured += cells
+
+    def begin_round(self, dropped: Mask, end: int) -> None:
+        """Forget the ``dropped`` cells, and hold back the repeats from position ``end`` on."""
+        self._waiting = self._waiting[~dropped[self._waiting]]
+        self._held = int(np.count_nonzero(self._repeat[self._waiting] >= end))
+        self._remaining = float(self._cost[self.cells].sum())
+
+    def hurry_repeats(self, most: int) -> Indices:
+        """Move one cell of each of the next few repeats to the front, and return those cells."""
+        firsts = np.unique(self._repeat[self._waiting], return_index=True)[1][:most]
+        self._held -= int(np.count_nonzero(firsts >= len(self._waiting) - self._held))
+        hurried = self._waiting[firsts]
+        self._urgent = np.concatenate([self._urgent, hurried])
+        self._waiting = np.delete(self._waiting, firsts)
+        return hurried
 
     def _estimate(self) -> None:
         measured = self._state.measured
@@ -80,7 +125,8 @@ class Queue:
         # A cell of unknown cost goes early and alone, to be measured.
         self._cost = np.nan_to_num(cost, nan=_TARGET_SECONDS) + _OVERHEAD_SECONDS
         self._remaining = float(self._cost[self.cells].sum())
-        if np.count_nonzero(~np.isnan(measured)) >= _FAIR_SAMPLE:
-            # By octave, which keeps the rest of the order random and the estimates honest.
-            octave = np.log2(self._cost[self._waiting]).round().astype(np.int8)
-            self._waiting = self._waiting[np.argsort(-octave, kind="stable")]
+        if not self._will_stop and np.count_nonzero(~np.isnan(measured)) >= _FAIR_SAMPLE:
+            # By octave, which keeps the rest of the order random and the estimates unbiased.
+            octave = np.log2(self._cost[self._waiting]).round().astype(np.int64)
+            turn = self._repeat[self._waiting].astype(np.int64) * _OCTAVES - octave
+            self._waiting = self._waiting[np.argsort(turn, kind="stable")]

@@ -196,6 +196,12 @@ class History:
                     column[to] = getattr(rows, name)[source]
         return state
 
+    def mark_dropped(self, keys: Keys, state: State) -> None:
+        """Mark the pending cells that the latest race has ruled out."""
+        for race in self.races[-1:]:
+            _, cells = find_keys(keys, first_halves(keys), race["keys"])
+            state.status[cells[state.status[cells] == Status.PENDING]] = Status.DROPPED
+
     def index(self, batch: Indices, row: Indices) -> Index:
         """Where the values of these rows lie, as a `State` gives them for some cells."""
         used = np.zeros(len(self.batches) + 1, bool)

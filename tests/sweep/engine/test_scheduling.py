@@ -1,0 +1,138 @@
+"""The order of cells, budgets of time, and races."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+import somsweep
+from somsweep import contenders
+from somsweep.analysis.settings import Settings
+from somsweep.engine.scheduling.budget import seconds_of
+from somsweep.engine.store.packing import Status
+from support import toys
+from support.sweeping import write
+
+BOWL = """
+    import time
+    import numpy as np
+
+    def train(*, a, b=0, seed, task=0, pause=0):
+        time.sleep(pause)
+        noise = np.random.default_rng([a, b, seed, task]).normal()
+        return {"loss": 1.5 * np.hypot(a - 1.4 - task, b - 2) + noise, "started": time.time()}
+"""
+SPEC = """
+    [axes]
+    algorithm = ["bowl:train"]
+    a = { count = 6 }
+    b = { count = 4 }
+    seed = { count = 30 }
+"""
+
+
+@pytest.fixture
+def bowl(here):
+    write("bowl.py", BOWL)
+    return write("spec.toml", SPEC)
+
+
+def run(spec, out="out", workers=0, **options):
+    return somsweep.run(spec, out, workers=workers, progress=False, **options).compute()
+
+
+def repeats_done(cube):
+    return (cube["status"] == Status.DONE).sum("seed").values.ravel()
+
+
+def test_one_repeat_of_everything_runs_before_the_next(bowl):
+    started = run(bowl)["started"].values.reshape(24, 30)
+    assert (started.max(axis=0)[:-1] <= started.min(axis=0)[1:]).all()
+
+
+def test_a_budget_leaves_a_balanced_part_and_is_no_failure(bowl, cli):
+    write(bowl, SPEC + "    [settings]\n    pause = 0.02\n")
+    result = cli("run", bowl, "-o", "out", "--workers", 0, "--budget", "1.5s")
+    assert result.exit_code == 0, result.output
+    done = repeats_done(somsweep.open("out"))
+    assert done.max() - done.min() <= 1
+    assert done.sum() <= 1.5 / 0.02 + 100  # One batch may have begun.
+
+
+def test_budgets_as_people_write_them():
+    written = [90, "90", "90s", "1.5m", "1 min 30 s", "0.025h", timedelta(seconds=90)]
+    assert list(map(seconds_of, written)) == pytest.approx([90] * len(written))
+    for wrong in ("", "soon", "1:30", "5 months", "-1m", 0):
+        with pytest.raises(somsweep.InputError, match="such as 90s"):
+            seconds_of(wrong)
+
+
+def test_a_race_drops_what_its_rule_says_and_a_plain_run_fills_the_grid(bowl, cli):
+    raced = run(bowl, race="loss")
+    assert somsweep.status("out").dropped == (raced["status"] == Status.DROPPED).sum() > 400
+    assert somsweep.status("out").pending == 0
+    assert cli("run", bowl, "-o", "out", "--workers", 0, "--race", "loss").exit_code == 0
+    assert (somsweep.open("out")["status"] == raced["status"]).all()
+
+    full = run(bowl)
+    assert (full["status"] == Status.DONE).all()
+    after = contenders.race(-full["loss"].values.reshape(1, 24, 30))
+    assert repeats_done(raced).tolist() == np.where(after, after, 30).tolist()
+    assert somsweep.best(raced)["best"] == somsweep.best(full)["best"]
+    assert somsweep.best(raced)["tied"].values.tolist() == (after == 0).tolist()
+
+    # The survivors' many repeats must not tilt a mean over settings.
+    fair = full["loss"].isel(seed=slice(3)).mean(["b", "seed"]).values
+    assert somsweep.robustness(raced, over="a")["mean"].values == pytest.approx(fair)
+    assert somsweep.query(raced, "loss", mean=["b", "seed"])["loss"].values == pytest.approx(fair)
+    assert not somsweep.query(raced, "loss", mean="seed")["missing"].any()
+    assert "only the first 3" in " ".join(somsweep.variance_table(raced).notes)
+
+
+def test_a_race_does_not_depend_on_workers_or_interruptions(bowl):
+    alone = run(bowl, "alone", race="loss")
+    run(bowl, sel={"seed": [0, 1], "a": [0, 1]})
+    run(bowl, race="loss", budget=0.05)
+    assert (run(bowl, workers=2, race="loss")["status"] == alone["status"]).all()
+
+
+def test_each_problem_keeps_its_own_best_unless_only_the_mean_is_raced(bowl):
+    write(bowl, SPEC + "    task = [0, 4]\n")
+    each = run(bowl, race="loss", race_over="task")
+    best = somsweep.best(each, over="task")
+    assert best["best"].values[1] == "a=5 b=2"
+    assert (best["repeats"].sel(setting=best["best"]) == 30).all()
+    mean = run(bowl, "mean", race="loss", race_mean="task", race_tolerance=1)
+    assert repeats_done(mean).sum() < repeats_done(each).sum()
+
+
+def test_motif_finders_race_by_their_first_candidate_at_each_datasets_widths(here, datasets):
+    axes = {"algorithm": [toys.mapper, toys.fixed], "k": {"around_known_width": 1}}
+    spec = {"datasets": datasets, "axes": axes | {"seed": {"count": 12}}}
+    raced = run(spec, race="f_measure", race_mean="dataset", race_tolerance=0.3)
+    settings = Settings.of(run(spec), "f_measure", None, "top", "dataset")
+    after = contenders.race(settings.values[0], tolerance=0.3)[:3]
+    assert after.any()
+    counts = Settings.of(raced, "f_measure", None, "top", "dataset").counts["cells"][0, :3]
+    assert counts.tolist() == (3 * np.where(after, after, 12)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"race": "started"}, r"under \[metrics\]"),
+        ({"race": "accuracy"}, "no cell has a number 'accuracy'"),
+        ({"race": "loss", "sel": {"seed": [0, 1]}}, "so it needs more"),
+        ({"race": "loss", "race_mean": "c"}, "cannot average over 'c'"),
+        ({"race_tolerance": 1}, "need its metric"),
+    ],
+)
+def test_a_race_that_cannot_be_judged_is_refused(bowl, options, message):
+    with pytest.raises(somsweep.InputError, match=message):
+        run(bowl, **options)
+
+
+def test_a_sweep_that_fails_for_its_first_seed_alone_goes_on(here):
+    axes = {"algorithm": [lambda *, a, b, seed: a / seed], "a": range(6), "b": range(6)}
+    cube = run({"axes": axes | {"seed": [0, 1]}})
+    assert (cube["status"].sel(seed=1) == Status.DONE).all()
