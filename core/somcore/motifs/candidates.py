@@ -1,6 +1,6 @@
 """What every motif finder returns: candidates, each a set of sites with a score."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,13 @@ def make_sites(sequence: ArrayLike, start: ArrayLike, end: ArrayLike, strand: Ar
     sites = np.empty(np.size(sequence), SITE)
     sites["sequence"], sites["start"], sites["end"], sites["strand"] = sequence, start, end, strand
     return sites
+
+
+def join_sites(parts: Sequence[Sites]) -> Sites:
+    """As `numpy.concatenate`, which is slower since it compares the fields' names for each part."""
+    return np.frombuffer(
+        bytearray().join([np.asarray(part, SITE).tobytes() for part in parts]), SITE
+    )
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from somcore.errors import InputError
-from somcore.motifs.elicitation.map_finder import MapFinder
+from somcore.motifs.elicitation.map_finder import MapFinder, NodeMotif
 from somcore.motifs.elicitation.miscore import Measure
 from somcore.motifs.elicitation.refinement import merge_neighbours, refine
 from somcore.motifs.kmer_map.passes import Floats
-from somcore.motifs.kmers import Starts, Width
+from somcore.motifs.kmers import Width
 from somcore.motifs.maps import KmerMap
 from somcore.threads import Mapper
 
@@ -61,11 +61,11 @@ class READ(MapFinder, KmerMap):
         nodes = self._ranked_nodes(merits)[: self.top]
         self._publish(mapper(partial(self._refine, localized), nodes), merits)
 
-    def _refine(self, localized: Measure, node: int) -> tuple[int, Starts, float]:
+    def _refine(self, localized: Measure, node: int) -> NodeMotif:
         geometry, sites = self._geometry, self.members(node)
         if self.merge and self.trainer != "c_means" and len(self.lattice_) > 1:
             around = np.concatenate([self.members(each) for each in self.lattice_.neighbours(node)])
             sites = merge_neighbours(self._measure(), geometry, sites, around)
         sites = self._limit_scope(localized, sites, self.min_sites, self.max_sites)
         sites, score = refine(localized, geometry, sites, self.min_sites, self.max_sites)
-        return node, sites, -score
+        return NodeMotif(node, sites, -score)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from somcore.errors import InputError, suggest
 from somcore.formats.bed import Interval, read_bed
 from somcore.formats.text import Source, check_names, name_of
-from somcore.motifs.candidates import SITE, Sites
+from somcore.motifs.candidates import SITE, Sites, join_sites
 from somcore.motifs.peak_windows import Peaks
 from somcore.sequences import Sequences
 
@@ -139,9 +139,7 @@ class SiteScorer:
         count, known = len(candidates), len(self._start)
         if not known or not count:
             return Scores(np.zeros(count), *np.full((3, count), np.nan))
-        # Joining as bytes spares NumPy a comparison of field names for each candidate.
-        joined = b"".join([np.asarray(sites, SITE).tobytes() for sites in candidates])
-        start, end = self._on_line(np.frombuffer(joined, SITE))
+        start, end = self._on_line(join_sites(candidates))
         candidate = np.repeat(np.arange(count), [len(sites) for sites in candidates])
         false = np.bincount(candidate, self._cores.within(start, end - self._trim) <= 0, count)
 

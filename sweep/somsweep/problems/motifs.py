@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, StrictBool
 
 from somcore.errors import InputError
-from somcore.motifs.candidates import SITE, Candidate, Sites, TrainedMap
+from somcore.motifs.candidates import SITE, Candidate, Sites, TrainedMap, join_sites
 from somcore.motifs.peak_windows import PeakCount, Peaks, WindowWidth, read_peaks
 from somcore.motifs.scoring import Key, Scores, SiteScorer, read_key
 from somcore.sequences import DNA, Sequences
@@ -200,7 +200,7 @@ def _candidate_results(candidates: Sequence[Candidate]) -> dict[str, Any]:
         "node": [candidate.node for candidate in candidates],
     }
     ranks = np.arange(len(candidates), dtype=np.int16)
-    sites = np.concatenate([candidate.sites for candidate in candidates], dtype=SITE)
+    sites = join_sites([candidate.sites for candidate in candidates])
     frequencies = dict(zip(DNA, np.concatenate(matrices, dtype=np.float32).T, strict=True))
     return {
         **{name: (("candidate",), np.array(each, float)) for name, each in per_candidate.items()},

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from itertools import accumulate, pairwise
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,16 @@ from somcore.motifs.elicitation.scope import Geometry
 from somcore.motifs.kmers import Starts
 from somcore.motifs.maps import MapOfKmers
 from somcore.settings import AddedLater
+
+_NO_STARTS = np.empty(0, np.int32)
+
+
+class NodeMotif(NamedTuple):
+    """The windows that a node's motif consists of. A higher score is better."""
+
+    node: int
+    starts: Starts
+    score: float
 
 
 @dataclass(kw_only=True)
@@ -57,14 +68,16 @@ class MapFinder(MapOfKmers):
         best_first = sites[score_sites(measure, sites).argsort(kind="stable")]
         return limit_scope(measure, self._geometry, best_first, fewest, most)
 
-    def _publish(
-        self, motifs: Iterable[tuple[int, Starts, float]], merits: NDArray[np.float64]
-    ) -> None:
-        """Keep the motifs, each (node, sites, score), and every node's merit; higher is better."""
+    def _publish(self, motifs: Iterable[NodeMotif], merits: NDArray[np.float64]) -> None:
+        """Set the results from the motifs and from every node's merit, where higher is better."""
+        kept = [motif for motif in motifs if len(motif.starts) >= FEWEST_SITES]
+        kept.sort(key=lambda motif: -motif.score)
+        # All at once, since in a short cell NumPy's cost for each call outweighs the work.
+        sites = self.kmers_.sites(np.concatenate([_NO_STARTS, *(motif.starts for motif in kept)]))
+        bounds = pairwise(accumulate((len(motif.starts) for motif in kept), initial=0))
         self.candidates_ = [
-            Candidate(self.kmers_.sites(sites), float(score), self.kmers_.matrix(sites), node)
-            for node, sites, score in sorted(motifs, key=lambda motif: -motif[2])
-            if len(sites) >= FEWEST_SITES
+            Candidate(sites[first:stop], float(score), self.kmers_.matrix(starts), node)
+            for (node, starts, score), (first, stop) in zip(kept, bounds, strict=True)
         ]
         shape = self.lattice_.rows, self.lattice_.columns
         trained = TrainedMap(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from somcore.motifs.elicitation.map_finder import MapFinder
+from somcore.motifs.elicitation.map_finder import MapFinder, NodeMotif
 from somcore.motifs.elicitation.refinement import FEWEST_SITES
 
 
@@ -52,7 +52,7 @@ class Reconstruction(MapFinder):
             if complexity(kmers.matrix(self.members(node))) >= self.min_complexity:
                 apart = self._limit_scope(self._measure(), self.members(node), 0, len(kmers))
                 if len(apart) >= FEWEST_SITES:
-                    motifs.append((node, apart, merits[node]))
+                    motifs.append(NodeMotif(node, apart, merits[node]))
             if len(motifs) == self.top:
                 break
         self._publish(motifs, merits)

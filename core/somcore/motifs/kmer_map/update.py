@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.jit import kernel
-from somcore.simd import LANES, aligned, inline, load, splat, store, where
+from somcore.simd import LANES, aligned, inline, lane_numbers, load, splat, store, where
 
 NO_WEIGHT = 1e-6  # Of one k-mer. A node that attracts less keeps its matrix.
 FAR = 1e12  # What a letter costs at a lane that is only padding, so that no k-mer comes near it.
@@ -76,9 +76,17 @@ def update(counts: Any, rows: int, columns: int, sigma: float, matrices: Any) ->
                 store(matrices, at + letter * stride, where(weight > NO_WEIGHT, new, old))
 
 
+@kernel("f4[::1](f4[:, ::1], i8)")
+def _flat_costs(matrices: Any, nodes: int) -> Any:
+    letters, stride = matrices.shape
+    costs = aligned(matrices.size)
+    for row in range(0, matrices.size, stride):
+        for node in range(0, stride, LANES):
+            cost = (splat(1) - load(matrices, row + node)) * (4 / letters)
+            store(costs, row + node, where(lane_numbers() < nodes - node, cost, FAR))
+    return costs
+
+
 def mismatch_costs(matrices: NDArray[np.float32], nodes: int) -> NDArray[np.float32]:
     """What each letter adds to the distance of eq. 3."""
-    costs = 1 - matrices
-    costs *= 4 / len(matrices)
-    costs[:, nodes:] = FAR
-    return costs
+    return _flat_costs(matrices, nodes)[: matrices.size].reshape(matrices.shape)
