@@ -29,6 +29,7 @@ from .workflows.cluster.workflow import cluster as cluster
 from .workflows.demo import demo as demo
 from .workflows.discover.workflow import discover as discover
 from .workflows.export import export as export
+from .workflows.export_files import export_file as export_file
 from .workflows.init import init as init
 from .workflows.report import report as report
 from .workflows.scan import scan as scan

@@ -59,11 +59,25 @@ def write_outputs(folder: Path, files: Mapping[str, str | bytes]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         # Hashes go first, so that a kill leaves no file that looks like the user's.
         if hashes := {_hash(data) for name, data in contents.items() if not _is_signed(name, data)}:
-            lines = [_HASH_LIST_HEADER, *sorted(hashes | _listed_hashes(folder)), ""]
-            replace_file(folder / _HASH_LIST, "\n".join(lines))
+            _list_hashes(folder, hashes)
         for name in changed:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             replace_file(folder / name, contents[name])
+
+
+@contextmanager
+def writing_output(path: Path) -> Iterator[Path]:
+    """For a file too large for memory: a path to write to, which then takes the place of this."""
+    check_outputs(folder := path.parent, [path.name])
+    partial = path.with_name(f".{path.name}.partial")
+    with _refusing_os_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            _list_hashes(folder, {_file_hash(partial)})
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def replace_file(path: Path, content: str | bytes) -> None:
@@ -81,8 +95,9 @@ def _why_not_replaceable(path: Path, folder: Path, made_from: Path | None) -> st
         if made_from.exists():
             return None
         return f"there is no {made_from.name} beside it from which somsweep can make it again"
-    content = path.read_bytes()
-    if _is_signed(path.name, content) or _hash(content) in _listed_hashes(folder):
+    with path.open("rb") as file:
+        start = file.read(-1 if path.name.lower().endswith(_FIGURE_SUFFIXES) else len(_PAGE_START))
+    if _is_signed(path.name, start) or _file_hash(path) in _listed_hashes(folder):
         return None
     return "somsweep did not write this file, or it was edited"
 
@@ -97,6 +112,16 @@ def _is_signed(name: str, content: bytes) -> bool:
 def _listed_hashes(folder: Path) -> set[str]:
     path = folder / _HASH_LIST
     return set(path.read_text("ascii", "replace").splitlines()[1:] if path.exists() else ())
+
+
+def _list_hashes(folder: Path, hashes: set[str]) -> None:
+    lines = [_HASH_LIST_HEADER, *sorted(hashes | _listed_hashes(folder)), ""]
+    replace_file(folder / _HASH_LIST, "\n".join(lines))
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _holds(path: Path, content: bytes) -> bool:

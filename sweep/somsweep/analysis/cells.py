@@ -1,8 +1,10 @@
 """Getting at a cube's cells: a selection of them, and each computed one exactly once."""
 
 import json
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import product
 from os import PathLike
 
 import numpy as np
@@ -14,10 +16,15 @@ from somsweep.analysis.parameters import parameters_of
 from somsweep.engine.selection import Selection, axis_name, positions
 from somsweep.engine.store import opening as results
 from somsweep.engine.store.cube import cell_axes, methods_of
+from somsweep.engine.store.grids import fitted
 from somsweep.engine.store.packing import Status
 
 # A cube, or the results folder that holds one.
 Source = xr.Dataset | str | PathLike[str]
+
+
+# How many of a variable's values are held at a time, where they are too many to hold at once.
+BLOCK_VALUES = 4_000_000
 
 
 def tables_of(cube: xr.Dataset) -> list[str]:
@@ -27,16 +34,19 @@ def tables_of(cube: xr.Dataset) -> list[str]:
 
 def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
     """The cube, narrowed to ``sel``, with labels on every dimension but those of its tables."""
-    cube = source.compute() if isinstance(source, xr.Dataset) else results.open(source)
+    cube = source if isinstance(source, xr.Dataset) else results.open(source)
     if "status" not in cube or "methods" not in cube.attrs:
         raise InputError("this is not a sweep's cube; pass what somsweep.open returns")
+    # Dask's arrays, as `xarray.open_zarr` gives, lack some of numpy's methods. Large ones are only
+    # ever read through `cells_by_method` and `table_rows`.
+    small = [n for n, v in cube.data_vars.variables.items() if v.chunks and v.size <= BLOCK_VALUES]
+    cube = cube.assign({name: cube.variables[name].compute() for name in small})
     tables = tables_of(cube)
     for axis in ("algorithm", "dataset"):
         if (
             axis in cube.coords and axis not in cube.dims
         ):  # As after ``cube.sel(algorithm="read")``.
-            flat = cube.drop_dims(tables)
-            cube = cube.drop_vars(list(flat.variables)).merge(flat.expand_dims(axis))
+            cube = _with_axis(cube, axis, tables)
     labels = {str(name): cube[name].values for name in cube.dims if name not in tables}
     cube = cube.assign_coords(
         {name: values for name, values in labels.items() if name not in cube.coords}
@@ -45,6 +55,13 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
     for name, axis in parameters_of(cube).items():
         parameters.setdefault(axis, {})[name] = cube[name].values
     return cube.isel(positions(labels, sel or {}, parameters))
+
+
+def _with_axis(cube: xr.Dataset, axis: str, tables: list[str]) -> xr.Dataset:
+    """Restore an axis of which one label was selected, without reading a large variable."""
+    flat = cube.drop_dims(tables)
+    large = {name: flat[name].chunk("auto") for name in flat if flat[name].size > BLOCK_VALUES}
+    return cube.drop_vars(list(flat.variables)).merge(flat.assign(large).expand_dims(axis))
 
 
 def checked_axes(names: str | Iterable[str], known: Iterable[object]) -> list[str]:
@@ -64,7 +81,7 @@ def repeats_of(cube: xr.Dataset) -> str:
 
 def unraced_repeats(cube: xr.Dataset) -> int | None:
     """How many repeats every setting got before a race dropped any, or None if none is dropped."""
-    if (axis := repeats_of(cube)) not in cube.dims:
+    if (axis := repeats_of(cube)) not in cube.dims or "race" not in cube.attrs:
         return None
     dropped = cube["status"] == Status.DROPPED
     dropped = dropped.any([other for other in dropped.dims if other != axis]).values
@@ -82,15 +99,79 @@ def is_planned(cells: xr.Dataset) -> xr.DataArray:
 
 def cells_by_method(cube: xr.Dataset, variables: Iterable[str] = ()) -> dict[str, xr.Dataset]:
     """Each method's cells, over only the axes that it takes, so that none is there twice."""
+    return {name: cells.compute() for name, cells in lazy_cells_by_method(cube, variables).items()}
+
+
+def lazy_cells_by_method(cube: xr.Dataset, variables: Iterable[str] = ()) -> dict[str, xr.Dataset]:
+    """`cells_by_method`, with the ``variables`` still on the disk, to be read a block at a time."""
     wanted = cube[list(dict.fromkeys(["status", "refused", *variables]))].reset_coords(drop=True)
     methods, by_method = methods_of(cube), {}
     for position, algorithm in enumerate(cube["algorithm"].values):
         cells = wanted.isel(algorithm=position, drop=True)
-        for axis in cell_axes(cells):
-            if axis not in methods[algorithm]["axes"]:
-                cells = cells.isel({axis: is_planned(cells).argmax(axis)}).drop_vars(axis)
-        by_method[algorithm] = cells.transpose(*cell_axes(cube), ..., missing_dims="ignore")
+        lacked = [axis for axis in cell_axes(cells) if axis not in methods[algorithm]["axes"]]
+        if cells["status"].size > BLOCK_VALUES:  # Other methods' axes may multiply it past reading.
+            uneven = json.loads(cube.attrs.get("excluded_along", json.dumps(lacked)))
+            cells = cells.isel({axis: 0 for axis in lacked if axis not in uneven}, drop=True)
+        cells = cells.assign(cells[["status", "refused"]].compute().data_vars.variables)
+        for axis in lacked:
+            if axis in cells.dims:
+                cells = _at_first_planned(cells, axis)
+        if tuple(cells.dims)[: cells["status"].ndim] != cell_axes(cells):
+            cells = cells.transpose(*cell_axes(cube), ..., missing_dims="ignore")
+        by_method[algorithm] = cells
     return by_method
+
+
+def _at_first_planned(cells: xr.Dataset, axis: str) -> xr.Dataset:
+    planned = is_planned(cells)
+    first = planned.argmax(axis)
+    used = np.unique(first.values[planned.any(axis).values])
+    if len(used) <= 1:
+        return cells.isel({axis: used.sum()}, drop=True)
+    among = first.copy(data=np.searchsorted(used, first.values))
+    return cells.isel({axis: used}).compute().isel({axis: among}).drop_vars(axis)
+
+
+def inner_dims(cube: xr.Dataset, variable: str) -> list[str]:
+    """The dimensions that a result has within one cell, such as ``epoch``."""
+    return [str(dim) for dim in cube[variable].dims if dim not in cell_axes(cube)]
+
+
+def is_large(cube: xr.Dataset, variable: str) -> bool:
+    """Whether it is an array in each cell, and these together are too large to read at once."""
+    inner = [cube.sizes[dim] for dim in inner_dims(cube, variable) if dim != "candidate"]
+    methods = methods_of(cube)
+    cells = sum(
+        math.prod(cube.sizes.get(axis, 1) for axis in methods[name]["axes"])
+        for name in cube["algorithm"].values
+    )
+    return bool(inner) and cells * math.prod(inner) > BLOCK_VALUES
+
+
+def blocks_of(sizes: Mapping[Hashable, int], room: int) -> Iterator[dict[Hashable, slice]]:
+    """Indexers that cover an array in order, with at most ``room`` of its items in each."""
+    shape = list(sizes.values())
+    along = (
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(shape, fitted(shape, room), strict=True)
+    )
+    return (dict(zip(sizes, block, strict=True)) for block in product(*along))
+
+
+def has_value(cube: xr.Dataset, variable: str) -> bool:
+    """Whether any cell has a number for it. Reading stops at the first that does."""
+    return any(
+        cells[variable].isel(block).notnull().any()
+        for cells in lazy_cells_by_method(cube, [variable]).values()
+        for block in blocks_of(cells[variable].sizes, BLOCK_VALUES)
+    )
+
+
+def any_done(cube: xr.Dataset) -> bool:
+    """Whether any cell of a cube, or of a selection from one, has finished."""
+    if cube["status"].size <= BLOCK_VALUES or "algorithm" not in cube.dims:
+        return bool((cube["status"].values == Status.DONE).any())
+    return any(map(any_done, cells_by_method(cube).values()))
 
 
 def as_frame(data: xr.Dataset, order: Iterable[object]) -> pd.DataFrame:

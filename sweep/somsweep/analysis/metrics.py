@@ -5,7 +5,7 @@ import json
 import xarray as xr
 
 from somcore.errors import InputError, suggest
-from somsweep.analysis.cells import tables_of
+from somsweep.analysis.cells import has_value, tables_of
 from somsweep.analysis.problems import has_results
 from somsweep.engine.store.cube import cell_axes, methods_of
 from somsweep.problems.directions import direction_of
@@ -15,10 +15,13 @@ _PREFERRED = ("f_measure", "accuracy", "log_likelihood", "score", "loss", "error
 
 def measures(cube: xr.Dataset) -> list[str]:
     """The variables that hold numbers for each cell."""
+    axes = cube.variables["status"].ndim
+    # Single numbers are all floats, which tells them from the status and from tables' offsets.
     return sorted(
         str(name)
-        for name, variable in cube.items()
-        if variable.dtype.kind == "f" and "algorithm" in variable.dims
+        for name, variable in cube.data_vars.variables.items()
+        if "algorithm" in variable.dims
+        and variable.dtype.kind in ("biuf" if variable.ndim > axes else "f")
     )
 
 
@@ -28,7 +31,7 @@ def default_metric(cube: xr.Dataset) -> str:
     preferred = [*json.loads(cube.attrs.get("directions", "{}")), *_PREFERRED]
     names.sort(key=lambda name: (name == "seconds", cube[name].ndim, name))
     for name in [*(name for name in preferred if name in names), *names]:
-        if cube[name].notnull().any():
+        if has_value(cube, name):
             return name
     raise InputError("no cell has finished yet, so there is nothing to show")
 

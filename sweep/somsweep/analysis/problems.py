@@ -6,8 +6,8 @@ A variable's name says nothing of this: a plain method is free to return a table
 import numpy as np
 import xarray as xr
 
+from somsweep.analysis.cells import any_done
 from somsweep.engine.store.cube import methods_of
-from somsweep.engine.store.packing import Status
 
 
 def methods_solving(cube: xr.Dataset, problem: str) -> list[str]:
@@ -21,4 +21,5 @@ def has_results(cube: xr.Dataset, problem: str) -> bool:
     """Whether a method of this problem has finished a cell, so that its variables exist."""
     if not (names := methods_solving(cube, problem)):
         return False
-    return bool(((cube["status"] == Status.DONE) & cube["algorithm"].isin(names)).any())
+    cells = cube[["status", "refused"]]
+    return any_done(cells.sel(algorithm=names) if "algorithm" in cube.dims else cells)

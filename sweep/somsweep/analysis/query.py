@@ -1,14 +1,16 @@
 """One variable of a cube: selected, pooled, averaged."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+import numpy as np
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, checked_axes, repeats_of, select
+from somsweep.analysis.cells import Source, checked_axes, inner_dims, is_large, repeats_of, select
 from somsweep.analysis.metrics import measures, with_variable
 from somsweep.analysis.parameters import as_axes, parameters_of
-from somsweep.analysis.runs import COUNTS, Runs
+from somsweep.analysis.runs import COUNTS, Runs, free_name
 from somsweep.engine.selection import Selection
 
 Axes = str | Iterable[str]
@@ -80,11 +82,24 @@ def query_with_runs(
     by, mean, std = (
         checked_axes(axes, [*cube[variable].dims, *axis_of]) for axes in (by, mean, std)
     )
+    whole, given = cube, (by, [*mean], std)
     cube = as_axes(cube, by + mean + std)
     # The points within a group of a sampled parameter have no meaning of their own.
     mean += [axis_of[name] for name in by + mean + std if name in axis_of]
     if variable not in measures(cube) and not (mean or std):
         return cube[[variable]], None
+    averaged_within = {*inner_dims(cube, variable)} & {*mean} - {*std, "candidate"}
+    inner = [dim for dim in inner_dims(cube, variable) if dim not in averaged_within]
+    apart = [dim for dim in inner if dim not in {*std, "candidate"} and cube.sizes[dim] > 1]
+    if apart and is_large(cube, variable):
+        halves = slice(middle := cube.sizes[apart[0]] // 2), slice(middle, None)
+        return _joined(
+            [
+                query_with_runs(whole.isel({apart[0]: half}), variable, pick, candidates, *given)
+                for half in halves
+            ],
+            free_name(apart[0]),
+        )
     # After a race, a mean over settings is fair only on the repeats that they all have.
     every_repeat = {*mean, *std} <= {repeats_of(cube), "fold"}
     runs = Runs.of(
@@ -92,12 +107,14 @@ def query_with_runs(
         variable,
         pick,
         candidates=candidates,
-        keep=by + mean + std,
+        keep={*by, *mean, *std, *(set(inner) - {"candidate"})} - averaged_within,
         finite=False,
         every_repeat=every_repeat,
     )
     if runs.pick != pick and "candidate" in by + mean + std:
         raise InputError(f"{pick} picks one candidate, which leaves no axis named candidate")
+    # Large arrays have been averaged within their cells already.
+    mean = [axis for axis in mean if axis not in averaged_within or free_name(axis) in runs.labels]
     mean, std = runs.axes(mean), runs.axes(std)
     kept = [axis for axis in runs.labels if axis not in mean + std]
     means = runs.mean(kept)
@@ -116,4 +133,20 @@ def query_with_runs(
         for name, coordinate in cube.coords.items()
         if name not in cube.dims and coordinate.dims and set(coordinate.dims) <= set(result.dims)
     }
-    return result.assign_coords(companions), runs
+    averaged = {free_name(dim): cube[dim].values for dim in averaged_within}
+    return result.assign_coords(companions), replace(runs, labels=runs.labels | averaged)
+
+
+def _joined(parts: list[tuple[xr.Dataset, Runs | None]], dim: str) -> tuple[xr.Dataset, Runs]:
+    """The answers for two parts of large arrays as one. A short array lies in the first part."""
+    (first, runs), (second, later) = parts
+    assert runs and later
+    per_cell = {name: first[name].isel({dim: 0}, drop=True) for name in COUNTS[1:]}
+    second = second.assign({n: at.broadcast_like(second[n]) for n, at in per_cell.items()})
+    labels = runs.labels | {dim: np.append(runs.labels[dim], later.labels[dim])}
+    # The runs' values are let go, as they would add up to the whole variable.
+    methods = {
+        name: cells.drop_vars("value", errors="ignore") for name, cells in runs.methods.items()
+    }
+    joined = xr.concat([first, second], dim, coords="minimal", compat="override")
+    return joined, replace(runs, labels=labels, methods=methods)

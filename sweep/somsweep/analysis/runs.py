@@ -13,7 +13,16 @@ import numpy as np
 import xarray as xr
 
 from somcore.errors import InputError, suggest
-from somsweep.analysis.cells import cells_by_method, checked_axes, repeats_of, unraced_repeats
+from somsweep.analysis.cells import (
+    BLOCK_VALUES,
+    blocks_of,
+    checked_axes,
+    inner_dims,
+    is_large,
+    lazy_cells_by_method,
+    repeats_of,
+    unraced_repeats,
+)
 from somsweep.analysis.metrics import measures, with_variable
 from somsweep.analysis.parameters import conditions_of, is_passed
 from somsweep.analysis.problems import has_results
@@ -117,7 +126,8 @@ class Runs:
 
         With ``"k"`` in ``keep``, each k is a run of its own. With ``finite``, an infinite value
         counts as missing. A race gives further repeats to the good settings alone, which would
-        flatter any mean over settings, so those are left out unless ``every_repeat`` is set.
+        flatter any mean over settings, so those are left out unless ``every_repeat`` is set. Arrays
+        too large to hold are averaged within each cell, over the dimensions not in ``keep``.
         """
         if (unraced := unraced_repeats(cube)) is not None and not every_repeat:
             if not unraced:
@@ -141,12 +151,19 @@ class Runs:
         needed = [metric, *_NEEDED_TO_PICK[pick]]
 
         # A NaN is a missing value unless the dataset, or the method, never has this variable.
-        defined = _datasets_with(cube.variables[metric])
+        by_method = lazy_cells_by_method(cube, needed)
+        averaged = []
+        if is_large(cube, metric):
+            averaged = [dim for dim in inner_dims(cube, metric) if dim not in {*keep, "candidate"}]
+        by_method = {
+            name: _in_memory(cells, metric, averaged, finite) for name, cells in by_method.items()
+        }
+        defined = _datasets_with([cells.variables[metric] for cells in by_method.values()])
         methods = {
             name: _runs(cells, metric, defined, finite, pick, limit, pooled_k)
-            for name, cells in cells_by_method(cube, needed).items()
+            for name, cells in by_method.items()
         }
-        gone = {"candidate": bool(pick), "k": pooled_k}
+        gone = {"candidate": bool(pick), "k": pooled_k} | dict.fromkeys(averaged, True)
         dimensions = dict.fromkeys(dim for name in needed for dim in cube.variables[name].dims)
         labels = {free_name(d): cube[d].values for d in dimensions if not gone.get(str(d))}
         conditional = conditions_of(cube).keys() & labels.keys()
@@ -238,12 +255,31 @@ class Runs:
         ]
 
 
-def _datasets_with(metric: xr.Variable) -> xr.Variable:
+def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str], finite: bool) -> xr.Dataset:
+    """One method's cells, with each one's mean over some dimensions, taken a block at a time."""
+    values = cells.variables[metric]
+    if not averaged:
+        return cells.assign({metric: values.astype(float)}).compute()
+    kept = {dim: size for dim, size in values.sizes.items() if dim not in averaged}
+    axes = tuple(map(values.dims.index, averaged))
+    sums, counts = np.zeros((2, *kept.values()))
+    for block in blocks_of(values.sizes, BLOCK_VALUES):
+        part, where = values.isel(block).values, (*(block[dim] for dim in kept), ...)
+        known = np.isfinite(part) if finite else ~np.isnan(part)
+        sums[where] += part.sum(axes, float, where=known)
+        counts[where] += known.sum(axes)
+    means = xr.Variable(list(kept), sums / np.where(counts > 0, counts, np.nan))
+    return cells.drop_dims(averaged).assign({metric: means}).compute()
+
+
+def _datasets_with(by_method: list[xr.Variable]) -> xr.Variable:
     """Whether any cell of each dataset, or of a sweep without datasets, has a value."""
-    others = tuple(number for number, dim in enumerate(metric.dims) if dim != "dataset")
-    return xr.Variable(
-        [dim for dim in metric.dims if dim == "dataset"], ~np.isnan(metric.values).all(others)
-    )
+    found = xr.Variable((), False)
+    for metric in by_method:
+        others = tuple(number for number, dim in enumerate(metric.dims) if dim != "dataset")
+        dims = [dim for dim in metric.dims if dim == "dataset"]
+        found = found | xr.Variable(dims, ~np.isnan(metric.values).all(others))
+    return found
 
 
 def _runs(

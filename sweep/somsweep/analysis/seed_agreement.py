@@ -17,14 +17,18 @@ def seed_agreement(cube: xr.Dataset) -> xr.DataArray:
         raise InputError(
             f"agreement is between seeds, so it needs a `{repeats}` axis with two or more"
         )
-    neurons = cube["item_neuron"].values
+    neurons = cube.variables["item_neuron"]
 
     def across_seeds(offsets: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.float64]:
         sums, pairs = np.zeros((2, len(offsets)))
+        held = [
+            neurons[start : start + count].values
+            for start, count in zip(offsets, counts, strict=True)
+        ]
         for pair in combinations(np.flatnonzero(counts > 0), 2):
             if offsets[pair[0]] == offsets[pair[1]]:  # One cell, repeated: its method has no seed.
                 continue
-            partitions = (neurons[offsets[seed] :][: counts[seed]] for seed in pair)
+            partitions = (held[seed] for seed in pair)
             sums[list(pair)] += adjusted_rand(*partitions)
             pairs[list(pair)] += 1
         return sums / np.where(pairs > 0, pairs, np.nan)

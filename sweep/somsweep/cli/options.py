@@ -70,7 +70,12 @@ out = click.option(
     help="The folder for the results.",
 )
 
-results = click.argument("results", metavar="DIR", type=click.Path(path_type=Path))
+
+def _folder_or_url(context: click.Context, argument: click.Parameter, text: str) -> Path | str:
+    return text if "://" in text else Path(text)
+
+
+results = click.argument("results", metavar="DIR", type=click.Path(), callback=_folder_or_url)
 
 
 def _tls_file(name: str, setting: str) -> Callable[[Command], Command]:

@@ -5,8 +5,6 @@ import click
 
 from somsweep.cli import analysis_options, options
 
-_ROWS_AT_A_TIME = 200_000
-
 
 @click.command()
 @click.argument("what")
@@ -18,9 +16,23 @@ _ROWS_AT_A_TIME = 200_000
     help=f"For pooled and sites, only this pick. {analysis_options.PICK_HELP}",
 )
 @analysis_options.candidates
-@click.option("--format", type=click.Choice(["csv", "tsv"]), default="csv", show_default=True)
-def command(what: str, results: Path, format: str, **how: Any) -> None:
-    """Print a sweep's results as tidy CSV.
+@click.option(
+    "-o",
+    "--out",
+    "path",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Write to this .csv, .tsv, .parquet or .nc file, instead of printing.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["csv", "tsv", "parquet", "netcdf"], case_sensitive=False),
+    help="Default: as the file's suffix says, or csv when printing.",
+)
+def command(
+    what: str, results: Path, path: Path | None, format: str | None, sel: Any, **how: Any
+) -> None:
+    """Export a sweep's results as tidy CSV or Parquet, or as NetCDF.
 
     \b
     WHAT has a row for each:
@@ -28,17 +40,24 @@ def command(what: str, results: Path, format: str, **how: Any) -> None:
       candidates  candidate motif of each cell
       pooled      run, which pools all k, and pick
       sites       predicted site, 0-based and half-open
-    or it names another of the cube's tables, such as matrix, neuron or key.
+    or it names another table or an array of the cube, such as matrix or key.
+    `cube` is all of it, as NetCDF.
 
     \b
     Examples:
       somsweep export pooled demo > pooled.csv
       somsweep export sites demo --pick top --sel dataset=strong
+      somsweep export cells demo -o cells.parquet
+      somsweep export cube demo -o demo.nc
     """
-    from somsweep.render.table_formats import SEPARATORS, format_delimited
-    from somsweep.workflows.export import export
+    from somsweep.analysis.cells import select
+    from somsweep.workflows.export import tidy_frames
+    from somsweep.workflows.export_files import delimited, export_file
 
-    frame = export(results, what, **how)
-    for first in range(0, max(len(frame), 1), _ROWS_AT_A_TIME):
-        rows = frame[first : first + _ROWS_AT_A_TIME]
-        click.echo(format_delimited(rows, SEPARATORS[format], header=first == 0), nl=False)
+    if path is not None:
+        export_file(results, path, what, format=format, sel=sel, **how)
+    elif format in ("parquet", "netcdf") or what == "cube":
+        raise click.UsageError("that cannot be printed; add -o FILE")
+    else:
+        for text in delimited(tidy_frames(select(results, sel), what, **how), format or "csv"):
+            click.echo(text, nl=False)

@@ -57,6 +57,8 @@ class View:
         self._describe()
         self.resolved = {"format_version": FORMAT_VERSION, "repeats": plan.repeats}
         provenance = self._provenance()
+        if np.any(self.state.status == Status.DROPPED):
+            provenance["race"] = self.history.races[-1]["metric"]
         self.attrs = self.resolved | {name: json.dumps(part) for name, part in provenance.items()}
         self.resolved |= provenance
 
@@ -169,6 +171,9 @@ class View:
                 if (cpus := cpu_types[run["id"]])
             ],
             "conditions": plan.conditions,
+            "excluded_along": [
+                a for a, n in zip(plan.axes, plan.applicable.shape, strict=True) if n > 1
+            ],
             "directions": plan.directions,
             "sampled": plan.sampled,
         }

@@ -1,0 +1,163 @@
+"""Writing results as files for other tools: CSV, Parquet and NetCDF, a part at a time."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from somcore.errors import InputError, suggest
+from somsweep.analysis.cells import Source, blocks_of, select
+from somsweep.engine.selection import Selection
+from somsweep.engine.store.grids import fitted
+from somsweep.engine.store.names import portable_names, renaming
+from somsweep.outputs import writing_output
+from somsweep.render.table_formats import SEPARATORS, format_delimited
+from somsweep.workflows.export import tidy_frames
+
+_FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".nc": "netcdf"}
+_PACKAGES = {"parquet": ["pyarrow"], "netcdf": ["h5netcdf", "h5py"]}
+_TEXT_ROWS_AT_A_TIME = 200_000
+_NETCDF_CHUNK_BYTES = 4 << 20
+_MOST_NETCDF_PLACES = 1_000_000_000
+
+
+def export_file(
+    cube: Source,
+    path: str | PathLike[str],
+    what: str | None = None,
+    *,
+    format: str | None = None,
+    sel: Selection | None = None,
+    pick: str | None = None,
+    candidates: int | None = None,
+) -> Path:
+    """Write a sweep's results to a file, without holding them all in memory.
+
+    Parameters
+    ----------
+    cube
+        A results folder, or a cube.
+    path
+        The file. One that somsweep did not write is never replaced.
+    what
+        For the formats that hold one table, as in `somsweep.export`; by default ``"cells"``.
+        NetCDF holds the whole cube, which may be asked for as ``"cube"``.
+    format
+        ``"csv"``, ``"tsv"``, ``"parquet"`` or ``"netcdf"``. By default the file's suffix says:
+        ``.csv``, ``.tsv``, ``.parquet`` or ``.nc``. The last two need ``somsweep[export]``.
+    sel, pick, candidates
+        As in `somsweep.export`.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def double(*, n):
+    ...     return {"twice": 2 * n}
+    >>> cube = somsweep.run({"axes": {"algorithm": [double], "n": [1, 2]}}, "out", workers=0)
+    >>> somsweep.export_file(cube, "cells.csv").read_text().splitlines()[0]
+    'algorithm,n,reason,seconds,status,twice'
+    """
+    path = Path(path).expanduser()
+    format = format or _FORMATS.get(path.suffix.lower())
+    if format is None:
+        raise InputError(f"{path}: give a format, or end the name in {', '.join(_FORMATS)}")
+    if format not in _FORMATS.values():
+        raise InputError(f"format = {format!r}: {suggest(format, _FORMATS.values())}")
+    if not all(map(find_spec, _PACKAGES.get(format, []))):
+        raise InputError(f"writing {format} needs more packages: pip install 'somsweep[export]'")
+    if what not in (None, "cube") if format == "netcdf" else what == "cube":
+        raise InputError("NetCDF holds the whole `cube`, and the other formats one table of it")
+    cube = select(cube, sel)
+    with writing_output(path) as partial:
+        if format == "netcdf":
+            _write_netcdf(cube, partial)
+            return path
+        frames = tidy_frames(cube, what or "cells", pick, candidates)
+        if format == "parquet":
+            _write_parquet(frames, partial)
+        else:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(delimited(frames, format))
+    return path
+
+
+def delimited(frames: Iterator[pd.DataFrame], format: str) -> Iterator[str]:
+    """The parts of a table as CSV or TSV, under one header."""
+    header = True
+    for frame in frames:
+        for first in range(0, max(len(frame), header), _TEXT_ROWS_AT_A_TIME):
+            rows = frame[first : first + _TEXT_ROWS_AT_A_TIME]
+            yield format_delimited(rows, SEPARATORS[format], header=header)
+            header = False
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    def as_table(frame: pd.DataFrame, schema: Any = None) -> Any:
+        if complex_columns := [name for name in frame if frame[name].dtype.kind == "c"]:
+            raise InputError(f"Parquet has no complex numbers, as in {complex_columns[0]}")
+        # Text that is all blank in the first part would be of no type.
+        texts = {name: "string" for name in frame if frame[name].dtype.kind == "O"}
+        return pa.Table.from_pandas(frame.astype(texts), schema, preserve_index=False)
+
+    first = as_table(next(frames))
+    with ParquetWriter(path, first.schema, compression="zstd") as writer:
+        writer.write_table(first)
+        for frame in frames:
+            writer.write_table(as_table(frame, first.schema))
+
+
+def _write_netcdf(cube: xr.Dataset, path: Path) -> None:
+    import h5netcdf
+    import h5py
+
+    if cube["status"].size > _MOST_NETCDF_PLACES:
+        raise InputError(
+            f"the methods' axes together span {cube['status'].size:,} places, and the limit for "
+            f"NetCDF is {_MOST_NETCDF_PLACES:,}; Parquet holds each cell only once"
+        )
+    names = portable_names(map(str, [*cube.coords, *cube.dims, *cube.data_vars]))
+    cube = cube.rename({name: stored for name, stored in names.items() if stored != name})
+    with h5netcdf.File(path, "w") as file:
+        file.attrs.update(cube.attrs | renaming(names))
+        file.dimensions = dict(cube.sizes)
+        for name, variable in cube.variables.items():
+            # NetCDF has no flags and no half floats. xarray restores flags from the attribute.
+            widened = {"bool": "i1", "float16": "f4"}.get(variable.dtype.name, variable.dtype)
+            is_text = variable.dtype.kind in "OTU"
+            room = _NETCDF_CHUNK_BYTES // variable.dtype.itemsize
+            options: dict[str, Any] = {"fillvalue": np.nan} if variable.dtype.kind == "f" else {}
+            if variable.ndim and variable.size and not is_text:
+                options |= {"chunks": fitted(variable.shape, room), "compression": "gzip"}
+                options |= {"compression_opts": 1, "shuffle": True}
+            dtype = h5py.string_dtype() if is_text else np.dtype(widened)
+            stored = file.create_variable(name, variable.dims, dtype, **options)
+            stored.attrs.update(_netcdf_attributes(cube, str(name)))
+            for block in blocks_of(variable.sizes, room):
+                values = variable.isel(block).values.astype(object if is_text else dtype)
+                if "fillvalue" not in options or not np.isnan(values).all():
+                    stored[tuple(block.values())] = values
+
+
+def _netcdf_attributes(cube: xr.Dataset, name: str) -> dict[str, Any]:
+    attributes = dict(cube[name].attrs)
+    if cube[name].dtype == bool:
+        attributes["dtype"] = "bool"
+    if "flag_values" in attributes:
+        attributes["flag_values"] = np.array(attributes["flag_values"], cube[name].dtype)
+    beside = [str(other) for other in cube[name].coords if other not in cube.dims]
+    return attributes | (
+        {"coordinates": " ".join(beside)} if beside and name in cube.data_vars else {}
+    )
