@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from somsweep.engine.dependencies.digests import Stamp, stamp_of
+from somsweep.engine.dependencies.digests import Stamp, stamp_of, unsettled_seconds
 from somsweep.engine.dependencies.surroundings import MISSING, UNSTEADY
 
 Node = tuple[str, str]  # A dependency's name, and its state.
@@ -18,6 +18,7 @@ class Activity:
     """What one cell, or one module as it loads, has done so far. Paths are as it gave them."""
 
     state_of: Callable[[str, str], str]  # Of a kind of dependency and a path.
+    known_files: dict[str, tuple[Stamp, str]]  # Shared by all activities, to spare them the work.
     imports: set[Node] = field(default_factory=set)
     stamps: dict[str, Stamp | None] = field(default_factory=dict)  # Of files, before it read them.
     surveys: dict[tuple[str, str], str] = field(default_factory=dict)  # States, by kind and path.
@@ -69,10 +70,18 @@ class Activity:
             return MISSING if now is None and not self.wrote(path) else None
         if before != now:
             return None if now is None or self.wrote(path) or path in self.handed_on else UNSTEADY
-        if os.path.isdir(path) or self._is_childs_output(path, before):
+        if self._is_childs_output(path, before):
             return None
-        state = self.state_of("file", path)
-        return state if stamp_of(path) == before else UNSTEADY
+        if (known := self.known_files.get(path)) and known[0] == before:
+            return known[1]
+        if os.path.isdir(path):
+            return None
+        settled, state = not unsettled_seconds(before), self.state_of("file", path)
+        if stamp_of(path) != before:
+            return UNSTEADY
+        if settled:
+            self.known_files[path] = before, state
+        return state
 
     def _is_childs_output(self, path: str, stamp: Stamp) -> bool:
         if self.first_child_ns is None or path in self.handed_on:

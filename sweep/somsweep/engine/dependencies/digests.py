@@ -61,8 +61,8 @@ def file_digest(path: Path) -> str:
             if noted_stamp == str(stamp):
                 _remembered[name] = stamp, digest
                 return digest
-        time.sleep(_unsettled_seconds(stamp))
-    settled = not _unsettled_seconds(stamp)
+        time.sleep(unsettled_seconds(stamp))
+    settled = not unsettled_seconds(stamp)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if settled and stamp_of(path) == stamp:
@@ -88,7 +88,7 @@ def is_clutter(path: Path) -> bool:
     return is_tools or path.suffix == ".swp" or stamp_of(path / "cells.somlog") is not None
 
 
-def _unsettled_seconds(stamp: Stamp) -> float:
+def unsettled_seconds(stamp: Stamp) -> float:
     """For how long a further write could still fall in the same tick, and leave the same stamp."""
     changed = max(stamp.modified, stamp.changed)
     tick = _FINE_TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS

@@ -88,8 +88,7 @@ def _listener() -> Listener | None:
 
 
 def _is_users(frame: FrameType) -> bool:
-    with unheard:
-        return _is_users_code(str(frame.f_globals.get("__name__")), frame.f_code.co_filename)
+    return _is_users_code(str(frame.f_globals.get("__name__")), frame.f_code.co_filename)
 
 
 @cache
@@ -98,7 +97,8 @@ def _is_users_code(module: str, file: str) -> bool:
         return False
     if file.startswith("<"):  # Made by `exec`, or typed at a prompt: its module decides.
         file = getattr(sys.modules.get(module), "__file__", None) or file
-    return not is_library_module(module, file)
+    with unheard:
+        return not is_library_module(module, file)
 
 
 def _import_statement(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
@@ -34,7 +35,7 @@ from somsweep.engine.store.packing import Dependencies
 from somsweep.engine.usercode.contents import module_file
 from somsweep.engine.usercode.libraries import is_library_module
 
-Loaded = TypeVar("Loaded")
+Loaded = TypeVar("Loaded", bound=tuple[object, ...])
 
 # What the whole process remembers, in libraries or datasets, any method may use.
 _PROCESS: Node = ("", "")
@@ -65,9 +66,11 @@ class Observer:
         self._memories.add(_PROCESS, lambda: (datasets(), dict(os.environ)))
         self._mentioned = MentionedFiles(surroundings.spec_folder)
         self._recent: set[Node] = set()  # Used since the memories were last compared.
+        self._just_loaded: set[Node] = set()  # These can have kept only what one cell used.
         self._familiar: set[Node] = set()
         self._folders: dict[str, tuple[str, float]] = {}  # A state, and until when it is trusted.
         self._output_folders: set[str] = set()
+        self._new_activity = partial(Activity, self._state, {})
         self._loading = False
 
     # Loading.
@@ -75,13 +78,14 @@ class Observer:
     def load_method(
         self, method: Watched, known: Iterable[str], load: Callable[[], Loaded]
     ) -> Loaded:
-        """``known`` names what the driver has seen that it needs."""
+        """``load`` gives the function first. ``known`` names what the driver saw it need."""
         self._edges[method.root] |= {_PROCESS, *((n, self._surroundings.state(n)) for n in known)}
         self.uses_unheard_reader |= any(n.partition(" ")[2] in UNHEARD_READERS for n in known)
         with self._loading_as(method.root):
             loaded = load()
-        self._memories.add(method.root, lambda: loaded)
-        self._mentioned.add(loaded)
+        self._just_loaded.clear()
+        self._memories.add(method.root, lambda: loaded[0])
+        self._mentioned.add(loaded[0])
         return loaded
 
     @contextmanager
@@ -95,6 +99,7 @@ class Observer:
             yield
         with unheard:
             self._memories.add_module(node, module)
+            self._just_loaded.add(node)
         self._mentioned.add_module(module, source)
 
     # What the hooks report.
@@ -121,7 +126,7 @@ class Observer:
             activity.kept_by_library.add(path)
 
     def wrote(self, path: str) -> None:
-        self.activity = self.activity or Activity(self._state)
+        self.activity = self.activity or self._new_activity()
         self.activity.written.add(path := os.path.abspath(path))
         self._mentioned.discard(path)
 
@@ -136,7 +141,7 @@ class Observer:
 
     def begin_cell(self, paths: Iterable[str]) -> None:
         """Needed only for a cell whose settings name ``paths``, or that may read unheard."""
-        activity = self.activity = self.activity or Activity(self._state)
+        activity = self.activity = self.activity or self._new_activity()
         with unheard:
             for path in paths:
                 activity.named.add(path)
@@ -157,11 +162,12 @@ class Observer:
             # A cache is filled on first use, and may hold something else by the end of the batch.
             if not chosen <= self._familiar:
                 self._familiar |= chosen
-                self._note_what_was_kept()
+                self._note_what_was_kept(chosen)
+            self._just_loaded.clear()
         return frozenset(chosen | by_settings)
 
     def finish_batch(self, methods: Iterable[Watched]) -> None:
-        self._note_what_was_kept()
+        self._note_what_was_kept(self._recent)
         for method in methods:
             if new := self._reached([method.root], set()) - method.shared:
                 method.shared |= new
@@ -175,13 +181,13 @@ class Observer:
     def _current(self) -> Activity:
         if not self._loading:
             self._memories.remember()
-        self.activity = self.activity or Activity(self._state)
+        self.activity = self.activity or self._new_activity()
         return self.activity
 
     @contextmanager
     def _loading_as(self, node: Node) -> Iterator[None]:
         outer = self.activity, self._loading, self.listening
-        self.activity, self._loading, self.listening = (inner := Activity(self._state)), True, True
+        self.activity, self._loading, self.listening = (inner := self._new_activity()), True, True
         try:
             yield
         finally:
@@ -239,9 +245,9 @@ class Observer:
         target = self._module_name(name, file) if file else f"import {name}"
         return target, self._surroundings.state(target)
 
-    def _note_what_was_kept(self) -> None:
+    def _note_what_was_kept(self, last_used: set[Node]) -> None:
         for holder in self._memories.changed():
-            self._edges[holder] |= self._recent
+            self._edges[holder] |= last_used if holder in self._just_loaded else self._recent
         self._recent = set()
 
     def _reached(self, start: Iterable[Node], known: set[Node]) -> set[Node]:

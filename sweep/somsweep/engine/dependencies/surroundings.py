@@ -106,6 +106,10 @@ def code_state(source: bytes) -> str:
     return _CODE + code_digest(source)
 
 
+def is_version(state: str) -> bool:
+    return state.startswith("version ")
+
+
 def method_name(reference: str) -> str:
     return f"method {reference}"
 
@@ -131,7 +135,7 @@ def is_worth_watching(module: str) -> bool:
 
 def describe_change(name: str, before: str, now: str) -> str:
     kind, _, target = name.partition(" ")
-    if before.startswith("version ") and now.startswith("version "):
+    if is_version(before) and is_version(now):
         return f"{target} went from {before} to {now.removeprefix('version ')}"
     noun = _NOUNS.get(kind, kind)
     what = f"the {noun} {target.removeprefix(_SPEC + '/').replace(_SPEC, '.')}"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from somcore.errors import InputError
+from somsweep.engine.dependencies.agreement import Agreement
 from somsweep.engine.plan import Columns, Indices, Mask, Plan, check_combinations, without_repeats
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
@@ -68,12 +69,18 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "
                 "Every cell is kept: run another spec with -o %s to see its cells.",
                 out,
             )
+        agreement = Agreement()
+        if current:
+            agreement.add(current, history)
         known = {identity for identity, _ in _records(history)}
         with target.writer(history) as writer, target.writing():
             target.withdraw()
-            for source in sources:
+            for source, its_plan in zip(sources, plans[-len(sources) :], strict=True):
                 held.check()
-                writer.append(_news(History.read(source.log, check_bodies=True), known))
+                theirs = History.read(source.log, check_bodies=True)
+                agreement.add(its_plan, theirs)
+                writer.append(_news(theirs, known))
+            plan = replace(plan, outdated=agreement.outdated())
             writer.append(framed([plan.to_record()]))
         held.check()
         return as_dataset(target.publish(plan))

@@ -278,3 +278,13 @@ def test_a_file_that_only_the_worker_sees_is_checked_there(here):
         with pytest.raises(somsweep.InputError, match="file n changed"):
             sweep()
         assert sweep(edited="recompute").value.item() == 2
+
+
+def test_a_merge_does_not_mix_results_of_different_code(caplog):
+    for seed, number in enumerate([1, 1, 2]):
+        write("mine.py", f"def f(seed): return {number}")
+        run(out=f"part{seed}", axes={"seed": [seed]})
+    cube = somsweep.merge(["part0", "part1", "part2"], "all")
+    np.testing.assert_equal(cube.value.values.ravel(), [1, 1, np.nan])
+    assert "different code or data (mine)" in caplog.text
+    assert run(out="all", axes={"seed": [0, 1, 2]}, edited="recompute") == [2, 2, 2]
