@@ -2,15 +2,17 @@
 
 import logging
 import platform
+import threading
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from importlib import import_module
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -41,11 +43,21 @@ if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
+    from somsweep.engine.store.view import View
+
 logger = logging.getLogger(__name__)
 
 _PACKAGES = ("somsweep", "numpy", "numba", "scipy", "biopython", "distributed", "xarray", "zarr")
 _FIRST_SNAPSHOT_SECONDS = 20.0
 _SNAPSHOT_SHARE = 0.01  # Of a run's time, what goes to keeping cube.zarr fresh.
+
+
+class Finished(NamedTuple):
+    """A run's cube, and how many of its selected cells have failed or are pending."""
+
+    view: "View"
+    failed: int
+    pending: int
 
 
 @collecting_seldom()
@@ -107,6 +119,38 @@ def run(
 
     A cell that fails raises nothing: see the cube's ``status`` and ``reason``.
     """
+    view = compute(**locals(), meanwhile=lambda: import_module("xarray")).view
+    from somsweep.engine.store.cube import as_dataset
+
+    return as_dataset(view)
+
+
+def compute(
+    spec: SpecSource,
+    out: str | PathLike[str],
+    client: "Client | None",
+    *,
+    workers: int | None,
+    cluster: str | PathLike[str] | None,
+    scheduler: str | None,
+    sel: Selection | None,
+    paths: Mapping[str, str | PathLike[str]] | None,
+    edited: Edited | None,
+    recompute: bool,
+    budget: float | str | timedelta | None,
+    race: str | None,
+    race_over: str | None,
+    race_mean: str | Iterable[str],
+    race_tolerance: float,
+    fail_fast: bool,
+    dashboard: bool,
+    progress: bool,
+    meanwhile: Callable[[], object] | None = None,
+) -> Finished:
+    """`run`, without xarray, whose import takes longer than a small sweep.
+
+    ``meanwhile`` is called in a thread, while other processes compute the cells.
+    """
     start = time.monotonic()
     deadline = start + seconds_of(budget)
     edited = check_setting("edited", edited, Edited | None)
@@ -140,11 +184,20 @@ def run(
                     _record_plan(sweep, history, amendments, folder, append)
                     if len(missing):
                         usual, will_stop = history.usual_seconds(), budget is not None
-                        queue = Queue(plan, state, missing, usual, will_stop=will_stop)
+                        queue = Queue(
+                            plan,
+                            state,
+                            missing,
+                            usual,
+                            will_stop=will_stop,
+                            by_dataset=pool.datasets_are_large(),
+                        )
                         rounds = Rounds(contest, queue, folder.log, append) if contest else None
                     if len(missing) and queue:  # A finished race leaves nothing to start.
                         commit = _Committer(plan, folder, append, pool, held, _origin(spec, paths))
                         dispatcher = Dispatcher(plan, state, queue, pool, commit, fail_fast)
+                        if meanwhile and workers != 0:
+                            threading.Thread(target=meanwhile).start()
                         dispatcher.run(progress, deadline, rounds)
             except (KeyboardInterrupt, Stopped):
                 with suppress(Stopped):
@@ -159,9 +212,8 @@ def run(
     _summarise(state.status[wanted], tried, time.monotonic() - start)
     if time.monotonic() > deadline and (tried == Status.PENDING).any():
         logger.info("The budget is spent. Run the same command to go on.")
-    from somsweep.engine.store.cube import as_dataset
-
-    return as_dataset(view)
+    counts = np.bincount(tried, minlength=len(Status)).tolist()
+    return Finished(view, counts[Status.FAILED], counts[Status.PENDING])
 
 
 def _record_plan(
@@ -238,8 +290,8 @@ def _summarise(wanted: np.ndarray, tried: np.ndarray, seconds: float) -> None:
     logger.log(level, "Cells: %s, in %s.", text, duration(seconds))
 
 
-def is_complete(cube: "xr.Dataset", sel: Selection, *, may_be_pending: bool = False) -> bool:
-    """Whether none of the selected cells has failed, nor is pending unless it may be."""
+def is_complete(cube: "xr.Dataset", sel: Selection) -> bool:
+    """Whether none of the selected cells is pending or failed."""
     status = cube["status"]
     labels = {str(axis): status[axis].values for axis in status.dims}
     parameters = {
@@ -249,4 +301,4 @@ def is_complete(cube: "xr.Dataset", sel: Selection, *, may_be_pending: bool = Fa
         for axis in labels
     }
     status = status.isel(positions(labels, sel, parameters))
-    return not (status == Status.FAILED if may_be_pending else is_unfinished(status)).any()
+    return not is_unfinished(status).any()

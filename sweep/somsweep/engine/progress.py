@@ -1,12 +1,13 @@
 """Progress on standard error: a bar on a terminal, a plain line now and then anywhere else."""
 
 import math
+import sys
 import time
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from rich import progress
-from rich.console import Console
+if TYPE_CHECKING:
+    from rich import progress
 
 _FIRST_LINE_SECONDS = 2.0
 _LONGEST_SILENCE = 60.0
@@ -15,37 +16,26 @@ _LONGEST_SILENCE = 60.0
 class Progress:
     def __init__(self, cells: int, *, shown: bool) -> None:
         self._cells, self._finished, self._note = cells, 0, ""
-        self._console = Console(
-            stderr=True, quiet=not shown, markup=False, highlight=False, force_jupyter=False
-        )
-        self._live = shown and can_draw_bar()
-        self._bar = progress.Progress(
-            progress.BarColumn(bar_width=24),
-            progress.TextColumn("{task.description}", markup=False),
-            console=self._console,
-            disable=not self._live,
-            transient=True,
-            refresh_per_second=4,
-        )
-        self._task = self._bar.add_task("Starting workers", total=cells)
-        self._start = time.monotonic()
+        self._shown, self._start = shown, time.monotonic()
         self._next_line = _FIRST_LINE_SECONDS
+        self._bar = _new_bar() if shown and can_draw_bar() else None
+        if self._bar:
+            self._task = self._bar.add_task("Starting workers", total=cells)
 
     def __enter__(self) -> Self:
-        if self._live:
+        if self._bar:
             self._bar.start()
         return self
 
     def __exit__(
         self, *exception: type[BaseException] | BaseException | TracebackType | None
     ) -> None:
-        if self._live:
+        if self._bar:
             self._bar.stop()
 
     def expect(self, cells: int) -> None:
         """Change how many more cells are to come."""
         self._cells = self._finished + cells
-        self._bar.update(self._task, total=self._cells)
 
     def update(self, finished: int, failed: int, seconds_left: float | None, note: str) -> None:
         self._finished += finished
@@ -56,18 +46,38 @@ class Progress:
             note,
         ]
         text = ", ".join(filter(None, parts))
-        self._bar.update(self._task, completed=self._finished, description=text)
         elapsed = time.monotonic() - self._start
-        if not self._live and (elapsed > self._next_line or note != self._note):
-            self._console.print(f"{time.strftime('%H:%M:%S')} {text}", soft_wrap=True)
+        if self._bar:
+            self._bar.update(
+                self._task, completed=self._finished, total=self._cells, description=text
+            )
+        elif self._shown and (elapsed > self._next_line or note != self._note):
+            print(time.strftime("%H:%M:%S"), text, file=sys.stderr, flush=True)
             self._next_line = elapsed + min(max(elapsed, _FIRST_LINE_SECONDS), _LONGEST_SILENCE)
             self._note = note
 
 
 def can_draw_bar() -> bool:
     """Not in a log file, nor in a notebook, where rich would ask for ipywidgets at every redraw."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        return False
+    from rich.console import Console
+
     console = Console(stderr=True)
     return console.is_terminal and not console.is_jupyter
+
+
+def _new_bar() -> "progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.BarColumn(bar_width=24),
+        progress.TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True, markup=False, highlight=False),
+        transient=True,
+        refresh_per_second=4,
+    )
 
 
 def duration(seconds: float) -> str:

@@ -64,9 +64,14 @@ def command(
         if choices["race"] or choices["budget"]:
             click.echo("\nThat is the whole grid. A race or a budget computes part of it.")
         return
-    from somsweep.engine.driver import is_complete, run
+    from somsweep.engine.worker.processes import starting_early
 
-    cube = run(spec, out, fail_fast=fail_fast, dashboard=dashboard, **choices)
+    elsewhere = dashboard or choices["cluster"] or choices["scheduler"]
+    with starting_early(wanted=choices["workers"] != 0 and not elsewhere):
+        from somsweep.engine.driver import compute
+
+        choices |= {"fail_fast": fail_fast, "dashboard": dashboard, "progress": True}
+        _, failed, pending = compute(spec, out, None, **choices)
     click.echo(f"The cube is {out / 'cube.zarr'}", err=True)
-    if not is_complete(cube, choices["sel"], may_be_pending=choices["budget"] is not None):
+    if failed or (pending and choices["budget"] is None):
         raise click.ClickException(f"not every cell is done; see `somsweep status {out}`")

@@ -78,6 +78,11 @@ class Pool(ExitStack):
         """Answer a worker that lacks these datasets with the first few of them."""
         return first_few(keys, lambda key: self._datasets[key].pickled())
 
+    def datasets_are_large(self) -> bool:
+        """Whether a runner cannot keep them all, so that cells should come dataset by dataset."""
+        keys = list(self._datasets)
+        return len(keys) > 1 and len(self.fetch_datasets(keys)) < len(keys)
+
     @cached_property
     def _datasets(self) -> dict[str, Loaded]:
         return {loaded.key: loaded for loaded in self.sweep.datasets}
@@ -96,6 +101,9 @@ class InProcess(Pool):
     def start(self, cells: int) -> None:
         self._computer = self.enter_context(Computer(self.sweep.work, catch=not self._raises))
         self._computer.datasets = {key: loaded.data for key, loaded in self._datasets.items()}
+
+    def datasets_are_large(self) -> bool:
+        return False
 
     def submit(self, batch: Batch) -> Future[Answer]:
         future: Future[Answer] = Future()

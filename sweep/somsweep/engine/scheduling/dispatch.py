@@ -5,7 +5,9 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -40,6 +42,7 @@ class Dispatcher:
         self._plan, self._state, self._queue, self._pool = plan, state, queue, pool
         self._commit, self._fail_fast = commit, fail_fast
         self._flying: dict[Future[Answer], Batch] = {}
+        self._answered: SimpleQueue[Future[Answer]] = SimpleQueue()
         self._reasons: Counter[str] = Counter()
         self._failed: list[int] = []
         self._any_finished = not state.missing.all()
@@ -66,32 +69,47 @@ class Dispatcher:
             self._feed(progress)
 
     def _feed(self, progress: Progress) -> None:
+        survey_due = 0.0
         while (self._queue or self._flying) and not self._should_stop():
             if self._next_round and not (self._queue.ready or self._flying):
                 self._next_round()
                 progress.expect(len(self._queue))
                 continue
-            flying = sum(len(batch.cells) for batch in self._flying.values())
-            note = self._pool.tend(len(self._queue) + flying, self._seconds_left())
+            # This visits every batch that is out, and a large cluster has thousands.
+            if time.monotonic() > survey_due:
+                survey_due = time.monotonic() + _TICK_SECONDS / 2
+                flying = sum(len(batch.cells) for batch in self._flying.values())
+                work_seconds = self._seconds_left()
+                note = self._pool.tend(len(self._queue) + flying, work_seconds)
             slots = max(1, self._pool.slots)
             while self._queue.ready and len(self._flying) < self._room(slots):
                 batch = self._queue.take(slots)
-                self._flying[self._pool.submit(batch)] = batch
-            answered, _ = wait(self._flying, _TICK_SECONDS, FIRST_COMPLETED)
+                self._flying[future := self._pool.submit(batch)] = batch
+                future.add_done_callback(self._answered.put)
+            answered = self._await_answers()
             records = [self._accept(self._flying.pop(future), future) for future in answered]
             records = [record for record in records if len(record["keys"])]
             if records:
                 self._commit(records)
-            seconds = self._seconds_left()
             finished = sum(len(record["keys"]) for record in records)
-            seconds = seconds and min(seconds / slots, max(0, self._deadline - time.monotonic()))
+            budget_left = max(0, self._deadline - time.monotonic())
+            seconds = work_seconds and min(work_seconds / slots, budget_left)
             progress.update(finished, len(self._failed), seconds, note)
+
+    def _await_answers(self) -> list[Future[Answer]]:
+        """All that have come, waiting at most a tick for the first."""
+        answered = []
+        with suppress(Empty):
+            answered.append(self._answered.get(timeout=_TICK_SECONDS))
+            while True:
+                answered.append(self._answered.get_nowait())
+        return answered
 
     def _room(self, slots: int) -> int:
         """How many batches may be out. None waits behind another that may outlast the deadline."""
         if (left := self._deadline - time.monotonic()) <= 0:
             return 0
-        if left < math.inf:
+        if left < math.inf and len(self._flying) >= slots:
             longest = max((batch.seconds for batch in self._flying.values()), default=0)
             if self._queue.seconds is None or left < _SAFETY_FACTOR * longest:
                 return slots

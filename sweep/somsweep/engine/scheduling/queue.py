@@ -27,6 +27,8 @@ class Queue:
     Within a repeat the longest cells go first, so that none keeps the last worker alone. A run
     that ``will_stop`` early has no such end to plan for. It takes sampled points in their order,
     whose beginning is itself spread evenly, and all else in a random one.
+
+    ``by_dataset`` keeps a dataset's cells of like cost together, so that workers fetch it seldom.
     """
 
     def __init__(
@@ -37,8 +39,10 @@ class Queue:
         usual: Mapping[str, float],
         *,
         will_stop: bool = False,
+        by_dataset: bool = False,
     ) -> None:
         self._plan, self._state, self._usual, self._will_stop = plan, state, usual, will_stop
+        self._by_dataset = by_dataset
         places = plan.cells.places
         self._repeat = np.zeros(len(places), np.int32)
         if plan.repeats in plan.axes:
@@ -129,4 +133,7 @@ class Queue:
             # By octave, which keeps the rest of the order random and the estimates unbiased.
             octave = np.log2(self._cost[self._waiting]).round().astype(np.int64)
             turn = self._repeat[self._waiting].astype(np.int64) * _OCTAVES - octave
+            if self._by_dataset:
+                dataset = self._plan.along("dataset", self._plan.cells.places[self._waiting])
+                turn = turn * len(self._plan.axes["dataset"]) + dataset
             self._waiting = self._waiting[np.argsort(turn, kind="stable")]

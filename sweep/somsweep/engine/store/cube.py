@@ -13,9 +13,12 @@ from xarray.core import indexing
 from somcore.errors import InputError, suggest
 from somsweep.engine.store.variables import Variable, ranges
 from somsweep.engine.store.view import View
+from somsweep.engine.store.xarray_internals import import_dask_only_when_used
 
 # A cube up to this size is read at once, so that printing it shows its values.
 _SMALL_CUBE_BYTES = 1 << 20
+
+import_dask_only_when_used()
 
 
 def as_dataset(view: View) -> xr.Dataset:
