@@ -1,6 +1,6 @@
 """How often `discover`, with default options, is right, falsely alarmed and repeatable.
 
-    python experiments/benchmarks/discover_sets.py final SETS    # or null, or three
+    python experiments/benchmarks/discover_sets.py final SETS    # or three, or null --count 300
     python experiments/benchmarks/discover_accuracy.py SETS > table.tsv
 
 Prints a row for each NAME.fa, and then the means on standard error. NAME.sites.bed is its key and
@@ -33,8 +33,10 @@ def measure(fasta: Path, records: Sequences, repeat: bool) -> dict[str, object]:
     control = read_fasta(control_file).sequences if control_file.exists() else None
     start = time.process_time()
     motifs = Discover().fit(sequences, control).motifs_
-    first = motifs[0]
     row = {"set": fasta.stem, "cpu_seconds": time.process_time() - start}
+    if not motifs:
+        return row | {"p_value": 1.0} | ({"f_measure": 0, "correlation": 0} if key.exists() else {})
+    first = motifs[0]
     row |= {"p_value": first.p_value, "support": first.support}
     if key.exists():
         known = read_key(key, records)
@@ -43,7 +45,7 @@ def measure(fasta: Path, records: Sequences, repeat: bool) -> dict[str, object]:
         if len(factors := known.by_factor().values()) > 1:
             found = [motif.sites for motif in motifs]
             f_measures = np.array(
-                [SiteScorer(own, lengths).score(found).f_measure for own in factors]
+                [SiteScorer(sites, lengths).score(found).f_measure for sites in factors]
             )
             row["factors_found"] = (f_measures[:, : len(factors)].max(axis=1) >= 0.5).sum()
             row["variants"] = np.maximum((f_measures >= 0.25).sum(axis=1) - 1, 0).sum()
@@ -71,6 +73,8 @@ def main() -> None:
             print(*(rows[-1].get(column, "") for column in COLUMNS), sep="\t", flush=True)
     table = pd.DataFrame(rows, columns=COLUMNS)
     table["significant"] = table["p_value"] < 0.05
+    table["under_1e-4"] = table["p_value"] < 1e-4
+    table["right_and_significant"] = table["significant"][table["f_measure"] >= 0.5]
     table["same_motif"] = (table["again"].dropna() >= 0.5).astype(float)
     means = table.drop(columns=["set", "p_value"]).astype(float).agg(["count", "mean", "sem"])
     print(means.round(3).to_string(), file=sys.stderr)

@@ -1,11 +1,12 @@
 """Generate the collections on which `somsweep discover` is tuned and measured.
 
-    python experiments/benchmarks/discover_sets.py final OUT [--data ../shared/data]
+    python experiments/benchmarks/discover_sets.py final OUT --data DATA
 
 `tuning` and `final` plant JASPAR matrices (needs pyjaspar) in real promoters. They differ in their
-seeds and share no matrix. `null` has no motif: half its sets are Markov sequence, and half are real
-promoters with a control drawn from the same pool. `three` plants three matrices of 14 bits or more
-in 20 promoters of 500 bases, a site of each in each.
+seeds and share no matrix. `null` has no motif: a third of its sets are Markov sequence, a third real
+promoters and a third real peaks, the real ones with a control of 50 to 5,000 from the same pool.
+`three` plants three matrices of 14 bits or more in 20 promoters of 500 bases, a site of each in
+each.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from Bio import SeqIO
 
+from somcore import read_fasta
 from somcore.motifs.planted import Planted, markov_sequences, plant
 
 SEEDS = {"tuning": 1, "final": 2, "tuning-null": 3, "null": 4, "three": 8}
@@ -27,6 +29,7 @@ POOLS = [
     "mouse_promoters",
     "human_core_promoters",
 ]
+PEAKS = ["CEBPA", "TFAP2A", "USF1"]
 MOST_BASES = 20_000
 
 
@@ -50,12 +53,23 @@ def jaspar(half: int) -> dict[int, list[tuple[str, np.ndarray]]]:
     return by_width
 
 
-def draw_promoters(data: Path, number: int, rng: np.random.Generator, spare: int = 0):
-    """5 to 100 promoters cut to 100 to 800 bases, and ``spare`` times as many others."""
+@cache
+def peaks(data: Path, name: str) -> tuple[str, ...]:
+    return read_fasta(data / "chipseq" / f"{name}.fa.gz").sequences
+
+
+def log_uniform(low: int, high: int, rng: np.random.Generator) -> int:
+    return round(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def draw_promoters(
+    data: Path, number: int, rng: np.random.Generator, others: int = 0
+) -> tuple[list[str], list[str]]:
+    """5 to 100 promoters cut to 100 to 800 bases, and up to so many ``others``."""
     pool = promoters(data, POOLS[number % len(POOLS)])
-    count = round(np.exp(rng.uniform(np.log(5), np.log(100))))
-    length = min(round(np.exp(rng.uniform(np.log(100), np.log(800)))), MOST_BASES // count)
-    chosen = [pool[index][-length:] for index in rng.permutation(len(pool))[: count * (1 + spare)]]
+    count = log_uniform(5, 100, rng)
+    length = min(log_uniform(100, 800, rng), MOST_BASES // count)
+    chosen = [pool[index][-length:] for index in rng.permutation(len(pool))[: count + others]]
     return chosen[:count], chosen[count:]
 
 
@@ -92,8 +106,13 @@ def three_factor_set(data: Path, number: int) -> Planted:
 def null_set(data: Path, collection: str, number: int) -> tuple[list[str], list[str]]:
     """Sequences without a motif, and their control (empty for generated ones)."""
     rng = np.random.default_rng([SEEDS[collection], number])
-    sequences, control = draw_promoters(data, number, rng, spare=5)
-    if number % 2:
+    others = log_uniform(50, 5000, rng)
+    if number % 3 == 2:
+        pool, count = peaks(data, PEAKS[number // 3 % len(PEAKS)]), log_uniform(50, 2000, rng)
+        chosen = [pool[index] for index in rng.permutation(len(pool))[: count + others]]
+        return chosen[:count], chosen[count:]
+    sequences, control = draw_promoters(data, number, rng, others)
+    if number % 3 == 1:
         return sequences, control
     length = max(map(len, sequences))
     return list(markov_sequences(len(sequences), length, like=control, seed=rng)), []
@@ -107,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("collection", choices=SEEDS)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--count", type=int, default=200)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -1,9 +1,10 @@
 """CPU time and memory of `somsweep discover` and a peer, as commands, with start-up and report.
 
-    python experiments/benchmarks/discover_speed.py --peer streme ../shared/data/chipseq/*.fa.gz
+    python experiments/benchmarks/discover_speed.py --peer streme DATA/chipseq/*.fa.gz
     python experiments/benchmarks/discover_speed.py --peer meme FASTA...
 
-STREME seeks three motifs, and MEME and we five. If NAME.*.meme lies beside an input, `known` is
+Every program seeks five motifs. If NAME.control.fa.gz lies beside an input, one strand is searched
+against it. If NAME.*.meme does, `known` is
 the best correlation of our first motif with that matrix, over overlaps of 7 columns or more.
 """
 
@@ -18,10 +19,10 @@ import numpy as np
 import pandas as pd
 
 from somcore.motifs.files import read_motifs
-from somcore.sequences import read_fasta
+from somcore.sequences import read_fasta, write_fasta
 
 PEERS = {
-    "streme": "streme --dna --nmotifs 3 --text --p",
+    "streme": "streme --dna --nmotifs 5 --text --p",
     "meme": "meme -dna -revcomp -mod zoops -minw 6 -maxw 24 -nmotifs 5 -nostatus -text",
 }
 
@@ -46,17 +47,24 @@ def correlation(ours: np.ndarray, known: np.ndarray) -> float:
 
 
 def measure(path: Path, peer: str | None, scratch: Path) -> dict[str, object]:
-    records, fasta, out = read_fasta(path), scratch / "input.fa", scratch / "out"
-    fasta.write_text("".join(f">{n}\n{text}\n" for n, text in enumerate(records.sequences)))
-    seconds, memory = cost([sys.executable, "-m", "somsweep", "discover", fasta, "-o", out])
-    first, name = pd.read_csv(out / "motifs.tsv", sep="\t").iloc[0], path.name.partition(".")[0]
+    name, out = path.name.partition(".")[0], scratch / "out"
+    records, fasta = read_fasta(path), scratch / "input.fa"
+    write_fasta(fasta, enumerate(records.sequences))
+    ours = [sys.executable, "-m", "somsweep", "discover", fasta, "-o", out]
+    peers = [*PEERS.get(peer, "").split(), fasta]
+    if (control := path.with_name(f"{name}.control.fa.gz")).exists():
+        control = write_fasta(scratch / "control.fa", enumerate(read_fasta(control).sequences))
+        ours += ["--one-strand", "--control", control]
+        peers = [word for word in peers if word != "--dna"] + ["--rna", "--n", control]
+    seconds, memory = cost(ours)
+    first = pd.read_csv(out / "motifs.tsv", sep="\t").iloc[0]
     row = {"set": name, "bases": sum(map(len, records.sequences)), "seconds": seconds, "MB": memory}
     row |= first[["consensus", "support", "p_value"]].to_dict()
     for known in path.parent.glob(f"{name}.*.meme"):
         matrices = (read_motifs(file)[0].matrix for file in (out / "motifs.meme", known))
         row["known"] = round(correlation(*matrices), 2)
     if peer:
-        theirs, their_memory = cost([*PEERS[peer].split(), fasta])
+        theirs, their_memory = cost(peers)
         row |= {
             "peer_seconds": theirs,
             "peer_MB": their_memory,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from somcore.motifs.enrichment import statistics
 from somcore.motifs.enrichment.scorer import RULED_OUT, Best, Floats, Integers, Letters, Scorer
 from somcore.motifs.enrichment.shuffles import shuffled
+from somcore.motifs.files import MAX_WIDTH
 from somcore.motifs.kmers import GAP
 
 # Shuffles lack the genome's taste for some longer words, and over thousands of sequences any such
@@ -19,6 +20,8 @@ from somcore.motifs.kmers import GAP
 WORD_BIAS = 1.5
 MARGIN = 16  # Gaps at either end of the letters, so that any site's flanks can be read.
 THRESHOLDS = 64  # How many are tried for a matrix.
+# Nats. Without it, a matrix that is not enriched would do best by letting every sequence through.
+BREADTH_COST = 5.0
 LADDER = 0.5 ** np.arange(1, 9)  # For a given matrix, these shares of all sequences are tried.
 ROUNDING = 1e-3  # Scores are float32, so a threshold lies this far under the score it stands for.
 LIKE_LENGTHS = 0.1  # Shares are not adjusted for a smaller difference in length than this.
@@ -31,11 +34,11 @@ class Stretches(NamedTuple):
     bounds: Integers
 
 
-class Cut(NamedTuple):
-    """The score that best tells input from control, and the log likelihood ratio that it gives."""
+class Cuts(NamedTuple):
+    """For each matrix, the score that best tells input from control, and its `Contrast.gains`."""
 
-    threshold: float
-    gain: float
+    thresholds: NDArray[np.float32]
+    gains: Floats
 
 
 class Enrichment(NamedTuple):
@@ -127,21 +130,19 @@ class Contrast:
 
     def length_ratio(self, width: int) -> float:
         """How many times as many windows an input sequence has as a control sequence."""
-        windows, control_windows = (
-            counts @ np.maximum(lengths - width + 1, 0) for lengths, counts in self._runs
-        )
-        return float(
-            (windows + 1) / self.size / ((control_windows + 1) / max(self.control_size, 1))
-        )
+        return float(self._length_ratios[width])
 
-    def cut(self, scores: NDArray[np.float32], width: int) -> Cut:
-        """The best threshold for the sequences' best ``scores``."""
-        ours, theirs = np.sort(scores[: self.size]), np.sort(scores[self.size :])
-        thresholds = np.maximum(ours[-self._ranks] - ROUNDING, RULED_OUT / 2)
-        hits = self.size - ours.searchsorted(thresholds)
-        control_hits = len(theirs) - theirs.searchsorted(thresholds)
-        gains = self.gains(hits, control_hits, self.null_factor(width))
-        return Cut(float(thresholds[gains.argmax()]), float(gains.max()))
+    def cuts(self, scores: NDArray[np.float32], widths: Sequence[int]) -> Cuts:
+        """The best threshold for each matrix, from its row of the sequences' best ``scores``."""
+        ours, theirs = np.sort(scores[:, : self.size]), np.sort(scores[:, self.size :])
+        tried = np.maximum(ours[:, -self._ranks] - ROUNDING, RULED_OUT / 2)
+        hits, control_hits = (
+            rows.shape[1] - np.array(list(map(np.ndarray.searchsorted, rows, tried)))
+            for rows in (ours, theirs)
+        )
+        gains = self.gains(hits, control_hits, [[self.null_factor(width)] for width in widths])
+        chosen = np.arange(len(tried)), (gains - BREADTH_COST * hits / self.size).argmax(axis=1)
+        return Cuts(tried[chosen], gains[chosen])
 
     def gains(self, hits: Integers, control_hits: Integers, factor: ArrayLike) -> Floats:
         """The log likelihood ratio of the input's having more than ``factor`` times the sites."""
@@ -189,7 +190,7 @@ class Contrast:
             letters[starts + column] = GAP
         rest = replace(self, letters=letters)
         # Thresholds keep their meaning, and an input with more hidden gets no credit for that.
-        vars(rest).update(composition=self.composition, _runs=self._runs)
+        vars(rest).update(composition=self.composition, _length_ratios=self._length_ratios)
         return rest
 
     def sequence_of(self, codes: Integers) -> Integers:
@@ -218,11 +219,16 @@ class Contrast:
         return ranks.round().astype(np.int64)
 
     @cached_property
-    def _runs(self) -> list[tuple[Integers, Integers]]:
-        """For input and control, the lengths of the runs between gaps, and how many have each."""
+    def _length_ratios(self) -> Floats:
+        """`length_ratio` for every width, from the lengths of the runs of letters between gaps."""
         edges = np.flatnonzero(np.diff(self.letters == GAP))
         lengths, in_input = np.diff(edges)[::2], edges[::2] < self.boundary - 1
-        return [np.unique(lengths[part], return_counts=True) for part in (in_input, ~in_input)]
+        per_sequence = []
+        for part, size in (in_input, self.size), (~in_input, self.control_size):
+            runs, counts = np.unique(lengths[part], return_counts=True)
+            windows = np.maximum(runs + 1 - np.arange(MAX_WIDTH + 1)[:, None], 0) @ counts
+            per_sequence.append((windows + 1) / max(size, 1))
+        return per_sequence[0] / per_sequence[1]
 
 
 def letters_at(letters: Letters, codes: Integers, width: int, flank: int = 0) -> Letters:

@@ -24,18 +24,30 @@ Letters = NDArray[np.uint8]
 CHUNK = 3
 TABLE = (GAP + 1) ** CHUNK * LANES  # The floats in one chunk's table.
 RULED_OUT = -1e4  # A gap's score in any column.
-THREADED_WORK = 1_000_000  # Letters times chunks, below which starting threads costs more.
+THREADED_WORK = 4_000_000  # Letters times chunks, below which starting threads costs more.
 
 
 class Best(NamedTuple):
     """Each matrix's best window in each sequence, as arrays of (matrices, sequences).
 
-    A code is twice the window's start, plus one on the reverse strand. Where no window fits, the
-    score is `RULED_OUT` or less.
+    Attributes
+    ----------
+    scores
+        `RULED_OUT` or less where no window fits.
+    places
+        The window's code, less that of the sequence's first window.
+    firsts
+        (sequences,): the codes of those. A code is twice a start, plus one on the reverse strand.
     """
 
     scores: NDArray[np.float32]
-    codes: Integers
+    places: NDArray[np.float32]
+    firsts: Integers
+
+    def codes(self, chosen: NDArray[np.bool_]) -> Integers:
+        """Those of the chosen windows, matrix by matrix."""
+        flat = np.flatnonzero(chosen)
+        return self.places.take(flat).astype(np.int64) + self.firsts[flat % len(self.firsts)]
 
 
 class Scorer:
@@ -55,21 +67,24 @@ class Scorer:
         bonus = np.zeros(len(self.letters), np.float32) if bonus is None else bonus
         order = np.argsort([len(matrix) for matrix in weights], kind="stable")
         tables, chunks = self._tables([weights[index] for index in order])
-        scores, offsets = np.empty((2, len(self.bounds), len(tables) * LANES), np.float32)
+        results = np.empty((2, len(weights), len(self.bounds)), np.float32)
 
         def score(part: slice) -> None:
-            bounds = self.bounds[part]
-            _best(self._triples, bounds, bonus, tables, chunks, scores[part], offsets[part])
+            _best(
+                self._triples,
+                self.bounds,
+                part.start,
+                part.stop,
+                bonus,
+                tables,
+                chunks,
+                order,
+                self.strands,
+                results,
+            )
 
         self._in_parts(score, chunks.sum())
-        lanes = self.strands * np.argsort(order)
-        scores, offsets = scores.T, offsets.T
-        if self.strands == 1:
-            return Best(scores[lanes], 2 * (offsets[lanes].astype(np.int64) + self.bounds[:, 0]))
-        forward, backward = scores[lanes], scores[lanes + 1]
-        reverse = backward > forward
-        starts = np.where(reverse, offsets[lanes + 1], offsets[lanes]).astype(np.int64)
-        return Best(np.maximum(forward, backward), 2 * (starts + self.bounds[:, 0]) + reverse)
+        return Best(results[0], results[1], 2 * self.bounds[:, 0])
 
     def above(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
         """The codes, in order, and the scores of all windows that reach ``threshold``."""
@@ -145,7 +160,7 @@ class Scorer:
         """Call ``work`` on slices of the sequences, on all cores if there is enough of it."""
         parts = min(len(self.letters) * chunks // THREADED_WORK, len(self.bounds), 64)
         if parts < 2:
-            work(slice(None))
+            work(slice(0, len(self.bounds)))
             return
         cuts = np.linspace(0, len(self.bounds), parts + 1).astype(int).tolist()
         with threaded(None) as mapper:
@@ -160,14 +175,26 @@ def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
     return memory[first : first + size].reshape(shape)
 
 
-@kernel("void(u1[::1], i8[:, ::1], f4[::1], f4[:, ::1], i8[::1], f4[:, ::1], f4[:, ::1])")
+@kernel(
+    "void(u1[::1], i8[:, ::1], i8, i8, f4[::1], f4[:, ::1], i8[::1], i8[::1], i8, f4[:, :, ::1])"
+)
 def _best(
-    triples: Any, bounds: Any, bonus: Any, tables: Any, chunks: Any, scores: Any, offsets: Any
+    triples: Any,
+    bounds: Any,
+    lowest: int,
+    beyond: int,
+    bonus: Any,
+    tables: Any,
+    chunks: Any,
+    rows: Any,
+    strands: int,
+    results: Any,
 ) -> None:
-    """Fill ``scores`` and ``offsets``, (sequences, lanes), with each lane's first best window."""
+    """Fill in the scores and places of `Best` for some sequences, each matrix in its row."""
+    lanes = np.empty(2 * LANES, np.float32)
     for group in range(len(tables)):
-        first = group * tables.shape[1]
-        for sequence in range(len(bounds)):
+        first, matrices = group * tables.shape[1], LANES // strands
+        for sequence in range(lowest, beyond):
             begin, end = bounds[sequence, 0], bounds[sequence, 1]
             best, place = splat(RULED_OUT), splat(0)
             # Two windows a turn, so that one's additions run while the other's wait.
@@ -182,8 +209,13 @@ def _best(
                 best = maximum(score, best)
                 place = where(later > best, start - begin + 1, place)
                 best = maximum(later, best)
-            store(scores, sequence * scores.shape[1] + group * LANES, best)
-            store(offsets, sequence * scores.shape[1] + group * LANES, place)
+            store(lanes, 0, best)
+            store(lanes, LANES, place)
+            for matrix in range(min(matrices, len(rows) - group * matrices)):
+                lane, row = matrix * strands, rows[group * matrices + matrix]
+                reverse = lanes[lane + strands - 1] > lanes[lane]
+                results[0, row, sequence] = lanes[lane + reverse]
+                results[1, row, sequence] = 2 * lanes[LANES + lane + reverse] + reverse
 
 
 @kernel("Tuple((i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, f4)")

@@ -16,7 +16,7 @@ def call_sites(weights: Floats, sequences: Scorer, contrast: Contrast) -> Alignm
     A site's confidence is one less the ratio of the control's rate of such scores to the input's.
     """
     width = len(weights)
-    threshold = contrast.cut(contrast.scorer.best([weights]).scores[0], width).threshold
+    threshold = contrast.cuts(contrast.scorer.best([weights]).scores, [width]).thresholds[0]
     codes, scores = sequences.sites(weights, threshold)
     if not len(codes):
         return Alignment(codes, np.empty(0), width)

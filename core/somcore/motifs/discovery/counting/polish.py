@@ -17,13 +17,15 @@ PSEUDO_SITES, PSEUDO_SHARE = 2.0, 0.01  # The composition is added to each colum
 # A column is part of a motif if its letters differ from those around the sites by this many nats:
 # in all, which chance gives one column in twenty, and for each site.
 COLUMN_COST, COLUMN_COST_PER_SITE = 4.0, 0.03
+OVERFIT = 1.5  # Nats. What a column's three free numbers gain by chance, as in Akaike's criterion.
 
 
 @dataclass(frozen=True, eq=False)
 class Counted:
     """A matrix, its threshold, and the best window of each sequence that reaches it.
 
-    ``gain`` is the log likelihood ratio of those sequences' shares of the input and the control.
+    ``gain`` is the log likelihood ratio of those sequences' shares of the input and the control,
+    less `OVERFIT` for each column.
     """
 
     matrix: Floats
@@ -37,11 +39,13 @@ class Counted:
 
 
 def count(contrast: Contrast, matrices: Sequence[Floats]) -> list[Counted]:
-    counted = []
-    for matrix, scores, codes in zip(matrices, *contrast.best(matrices), strict=True):
-        threshold, gain = contrast.cut(scores, len(matrix))
-        counted.append(Counted(matrix, threshold, gain, codes[scores >= threshold]))
-    return counted
+    best = contrast.best(matrices)
+    widths = [len(matrix) for matrix in matrices]
+    thresholds, gains = contrast.cuts(best.scores, widths)
+    gains -= OVERFIT * np.array(widths)
+    passing = best.scores >= thresholds[:, None]
+    codes = np.split(best.codes(passing), passing.sum(axis=1).cumsum()[:-1])
+    return list(map(Counted, matrices, thresholds.tolist(), gains.tolist(), codes))
 
 
 def polish(
@@ -70,7 +74,6 @@ def framed(counts: Floats, contrast: Contrast, widths: range) -> Floats:
     """The best stretch of allowed width in the counts of some sites and `LOOK` more columns."""
     around = counts[: LOOK // 2].sum(axis=0) + counts[-LOOK // 2 :].sum(axis=0)
     around = around + 50 * contrast.composition
-    around = around + around[::-1] if contrast.both_strands else around
     sites = counts.sum(axis=1)
     expected = np.outer(sites, around / around.sum())
     information = (counts * np.log((counts + 1e-9) / (expected + 1e-9))).sum(axis=1)
@@ -92,11 +95,12 @@ def distinct(contrast: Contrast, motifs: Sequence[Counted], number: int) -> list
     owners = np.arange(len(motifs)).repeat([len(motif.codes) for motif in motifs])
     middles = np.concatenate([(motif.codes >> 1) + motif.width // 2 for motif in motifs])
     kinds = 2 * owners + (middles >= contrast.boundary)
-    factors = np.array([contrast.null_factor(motif.width) for motif in motifs])
+    widths = np.array([motif.width for motif in motifs])
+    factors = [contrast.null_factor(width) for width in widths]
     taken, chosen = np.zeros(len(contrast.letters), bool), list[int]()
     for _ in range(min(number, len(motifs))):
         hits = np.bincount(kinds[~taken[middles]], minlength=2 * len(motifs))
-        gains = contrast.gains(hits[::2], hits[1::2], factors)
+        gains = contrast.gains(hits[::2], hits[1::2], factors) - OVERFIT * widths
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
         best = motifs[chosen[-1]]

@@ -30,7 +30,7 @@ MAP_WINDOWS = 1000
 POOL = 32  # So many of the cells' candidates are kept from one pick to the next.
 POLISHED, ROUNDS = 8, 4  # Before each pick, so many of them are polished for so many rounds.
 FRESH_WORDS = 3  # Of each length, counted anew once the last pick's sites are hidden.
-FAILURES = 2  # The picking ends after so many picks that fail the test,
+FAILURES = 3  # The picking ends after so many picks that fail the test,
 SPARE_PICKS = 6  # or once it has made so many more picks than there are motifs to report.
 CENTRAL = 1e-4  # Sites that gather at the centre with this p-value vouch for a run or a repeat.
 
@@ -75,15 +75,15 @@ class Counting:
 
     def consensus(self, starts: Sequence[Alignment], count: int) -> list[Outcome]:
         motifs: list[Outcome] = []
-        set_aside, tests, failures = [], 1, 0
+        set_aside, failures = [], 0
         for number, (matrix, evidence) in enumerate(self._picks(starts), 1):
-            # The n-th test gets 1 / (n (n + 1)) of the error rate, so that all stay within it.
-            pick = self._outcome(matrix, evidence - math.log(tests * (tests + 1)))
+            # Tests in a fixed order that end at the n-th failure can wrongly pass only if one of
+            # the first n true nulls does, so that is the number to correct for.
+            pick = self._outcome(matrix, evidence - math.log(FAILURES))
             if reason := self._objection(pick, motifs):
                 set_aside += [replace(pick, reason=reason)] * pick.significant
             else:
                 motifs.append(pick)
-                tests += 1
             failures += not pick.significant
             found = sum(motif.significant for motif in motifs)
             if found == count or failures == FAILURES or number == count + SPARE_PICKS:

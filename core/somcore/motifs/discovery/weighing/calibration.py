@@ -12,6 +12,11 @@ from somcore.motifs.discovery.corpus import Corpus
 LOCATION, SCALE = -11.5, 1.9
 
 
+def terms(count: float, length: float) -> tuple[float, ...]:
+    """What the location is a weighted sum of, for ``count`` sequences of a mean ``length``."""
+    return 1.0, math.log(count), math.log(length)
+
+
 def calibrated(bound: float, corpus: Corpus) -> float:
     """Minus the log of the p-value: the Gumbel's, or far out in its tail the bound's own."""
     excess = (bound - LOCATION) / SCALE

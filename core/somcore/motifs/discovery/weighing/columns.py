@@ -2,7 +2,8 @@
 
 A column's frequencies come from a mixture of Dirichlet distributions. Their kinds (conserved,
 partly conserved, flat) follow a Markov chain along the motif, because like columns come in runs.
-The numbers were fitted by maximum likelihood to half of JASPAR CORE, and rounded.
+The numbers are a rounded compromise between fits to half of JASPAR CORE as published and as
+weakened by noise. experiments/fit_column_prior.py makes both.
 """
 
 import math
@@ -18,8 +19,8 @@ TRANSITIONS = np.array([[0.62, 0.30, 0.08], [0.36, 0.37, 0.27], [0.10, 0.26, 0.6
 FIRST = np.array([0.38, 0.34, 0.28])
 
 # Each component gives each letter one of these Dirichlet parameters; the last is for flat columns.
-_PARAMETERS = [30.0, 0.7, 12.0, 1.5, 5.0, 0.75]
-_FLAT_STRENGTH = 24.0
+PARAMETERS = [30.0, 0.7, 12.0, 1.5, 5.0, 0.75]
+FLAT_STRENGTH = 24.0
 _ONE = np.eye(4, dtype=np.int64)
 _TWO = _ONE[[0, 1, 0, 1, 0, 2]] + _ONE[[2, 3, 3, 2, 1, 3]]  # AG and CT, then the transversions.
 LEVEL = np.vstack([1 - _ONE, 3 - _ONE, 5 - _TWO, np.full((1, 4), 6)])
@@ -29,7 +30,7 @@ SHARE = np.repeat([0.25, 0.15, 0.12, 0.04, 1.0], [4, 4, 2, 4, 1])  # Within its 
 
 def column_prior(composition: NDArray[np.float64]) -> NDArray[np.float64]:
     """(2, levels, 4): the Dirichlet parameters for sequences like these, and their log gammas."""
-    levels = np.vstack([np.outer(_PARAMETERS, np.ones(4)), _FLAT_STRENGTH * composition])
+    levels = np.vstack([np.outer(PARAMETERS, np.ones(4)), FLAT_STRENGTH * composition])
     return np.array([levels, np.vectorize(math.lgamma)(levels)])
 
 

@@ -21,10 +21,8 @@ from somcore.motifs.discovery.weighing.screen import Screened, screen, word_seed
 from somcore.motifs.enrichment.scorer import Floats
 
 MAP_BASES = 15_000  # Each cell draws its own samples: this for its map, and `LARGE` for the rest.
-CELL_CONTROL, CONTROL_BASES = (
-    5,
-    2_000_000,
-)  # A cell's sample of the control is so many times its own.
+CELL_CONTROL = 5  # A cell's sample of the control is so many times its sample of the input.
+CONTROL_BASES = 500_000  # The consensus's.
 FRAMES = 1  # The consensus finishes the polish.
 SPARE_TRIES = 3  # A cell polishes so many more seeds than it gives candidates.
 RESCREENED = 25  # Once a strong motif is hidden, so many seeds try again.

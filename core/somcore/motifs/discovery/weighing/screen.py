@@ -45,8 +45,9 @@ def _screen(seeds: Floats, polisher: Polisher) -> list[Screened]:
     log_windows = np.log(scorer.strands * np.maximum(usable - width + 1, 1))
     matrices = seeds
     for _ in range(2):
-        scores, codes = scorer.best(list(np.log(matrices)), surprises)
-        log_odds = GREED * scores - log_windows + np.log(OCCUPIED / EMPTY)
+        best = scorer.best(list(np.log(matrices)), surprises)
+        codes = best.codes(np.ones(best.scores.shape, bool)).reshape(count, -1)
+        log_odds = GREED * best.scores - log_windows + np.log(OCCUPIED / EMPTY)
         weights = (1 + np.tanh(log_odds / 2)) / 2
         letters = letters_at(corpus.letters, codes.ravel(), width).reshape(count, -1, width)
         counts = np.stack([weights[:, None] @ (letters == letter) for letter in range(GAP)], -1)[
