@@ -41,6 +41,7 @@ class Contents:
         self.modules: set[str] = set()
         self.libraries: set[str] = set()
         self.file_names: set[str] = set()
+        self._inside_library = False
         self._seen: dict[int, tuple[int, object]] = {}
         self._hash = hashlib.sha256()
         self._visit(thing)
@@ -64,7 +65,19 @@ class Contents:
             self._visit(self._seen[id(thing)][0])
         else:
             self._seen[id(thing)] = len(self._seen), thing  # Kept alive, so that ids stay unique.
-            self._visit(tuple(self._parts(thing)))
+            parts, outer = tuple(self._parts(thing)), self._inside_library
+            self._inside_library = self._leads_into_library(thing)
+            self._visit(parts)
+            self._inside_library = outer
+
+    def _leads_into_library(self, thing: object) -> bool:
+        """What a library's object is made of is not what the user's code imports."""
+        if isinstance(thing, FunctionType | type):
+            return not self._is_users(thing.__module__)
+        module = type(thing).__module__
+        if module.partition(".")[0] in sys.stdlib_module_names:
+            return self._inside_library
+        return not self._is_users(module)
 
     def _add(self, content: bytes) -> None:
         self._spend(len(content))
@@ -129,7 +142,8 @@ class Contents:
         name = name or ""
         module = module or sys.modules.get(name)
         if is_library_module(name, module_file(module)):
-            self.libraries.add(name.partition(".")[0])
+            if not self._inside_library:
+                self.libraries.add(name.partition(".")[0])
             return False
         self.modules.add(name)
         return True
