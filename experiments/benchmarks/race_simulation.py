@@ -43,6 +43,10 @@ def normal(means: Array, scale: Array | float = 1) -> tuple[Array, Array]:
     return means, means.reshape(-1, 1) + scale * rng.normal(size=(means.size, REPEATS))
 
 
+def noisy_best(means: Array) -> tuple[Array, Array]:
+    return normal(means, np.where(means == means.max(), 3, 1).reshape(-1, 1))
+
+
 def hit_or_miss(chances: Array) -> tuple[Array, Array]:
     return chances, 1.0 * (rng.random((chances.size, REPEATS)) < chances.reshape(-1, 1))
 
@@ -59,6 +63,7 @@ def scenarios() -> Iterator[tuple[str, Draw]]:
     yield "hit or miss", lambda: hit_or_miss(np.exp(bowl(0.7)))
     yield "many close", lambda: normal(bowl(0.4))
     yield "all equal", lambda: normal(bowl(1e-9))
+    yield "all equal, best 3 times as noisy", lambda: noisy_best(bowl(1e-9))
     for folder in sys.argv[1:]:
         values = Settings.of(somsweep.open(folder), "f_measure", None, "top").values[:, 0]
         yield "READ, mean of 4 sets", resampled(values.mean(axis=0))
@@ -132,7 +137,7 @@ def races(name: str, draw: Draw, allowed: float = 0) -> tuple[dict[str, object],
             }
         )
         picks = {"race": winner, "sequential halving": halving(runs, cells)}
-        if name != "all equal" and not allowed and number < SWEEPS_FOR_PRUNER:
+        if "all equal" not in name and not allowed and number < SWEEPS_FOR_PRUNER:
             picks["Optuna's halving"] = pruner(runs, cells)
         if (
             name in ("few close", "hit or miss", "many close", "READ, mean of 4 sets")

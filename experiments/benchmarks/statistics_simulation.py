@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from scipy import stats
 
+from somsweep.analysis.robustness import unseen_reach
 from somsweep.analysis.spread import spread
 from somsweep.analysis.variance import TIMES, decompose
 from somsweep.render.table_formats import format_table
@@ -58,6 +60,22 @@ def coverage() -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def mean_coverage() -> pd.DataFrame:
+    """Of each label's mean, for three labels whose runs score 0.6 or 0."""
+    rows = []
+    for seeds in SEEDS[1:]:
+        chances = np.array([0.14, 0.5, 0.86])
+        runs = 0.6 * (rng.random((TRIALS, 3, seeds)) < chances[:, None])
+        runs += rng.normal(0, 0.05, runs.shape)
+        student = stats.t.ppf(0.975, seeds - 1) * stats.sem(runs, axis=-1)
+        unseen, off = np.array(list(map(unseen_reach, runs))), 0.6 * chances - runs.mean(axis=-1)
+        ours = (-np.maximum(student, -unseen) <= off) & (off <= np.maximum(student, unseen))
+        rows.append(
+            {"seeds": seeds, "somsweep": ours.mean(), "Student": (abs(off) <= student).mean()}
+        )
+    return pd.DataFrame(rows)
+
+
 def recovery() -> pd.DataFrame:
     """A 4 x 2 x 3 grid in which a, its interaction with b, and the seed share the variance."""
     true = {"a": 0.4, "b": 0.0, "c": 0.0, f"a{TIMES}b": 0.2, "seed": 0.4}
@@ -76,4 +94,5 @@ def recovery() -> pd.DataFrame:
 
 if __name__ == "__main__":
     print(format_table(coverage(), "markdown", title="Coverage of the 95% interval"))
+    print(format_table(mean_coverage(), "markdown", title="Coverage of a hit-or-miss mean"))
     print(format_table(recovery(), "markdown", title="Mean (standard deviation) of each share"))

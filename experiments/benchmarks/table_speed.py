@@ -26,6 +26,7 @@ COMMANDS = [
     "table robustness DIR",
     "table robustness DIR --over b --by a",
     "table variance DIR",
+    "table best DIR",
     "query DIR loss --mean seed,c",
     "report DIR",
     "export cells DIR",

@@ -20,8 +20,8 @@ def held_out_estimate(values: Values) -> float:
     """The value of picking the best row, judged on repeats that had no part in picking it.
 
     The winner's own mean is too good, because luck helped it win. So a winner is picked on four
-    fifths of the repeats and scored on the rest, for many such splits. It errs a little low, since
-    fewer repeats pick a worse winner. Extrapolating that away adds more noise than it removes bias.
+    fifths of the repeats and scored on the rest, for many such splits. The gap between its two
+    scores is the luck, which is then scaled from those fewer repeats to all of them.
     """
     values = values[:, np.isfinite(values).any(axis=0)]
     settings, repeats = values.shape
@@ -38,9 +38,27 @@ def held_out_estimate(values: Values) -> float:
     with np.errstate(invalid="ignore"):
         means = (np.nan_to_num(values) @ used.T) / (np.isfinite(values) @ used.T.astype(float))
     winners = np.nan_to_num(means, nan=-np.inf).argmax(axis=0)
-    scores = row_means(np.where(used, np.nan, values[winners]))
-    scored = np.isfinite(scores)
-    return float(np.average(scores[scored], weights=weights[scored])) if scored.any() else np.nan
+    luck = means[winners, np.arange(len(used))] - row_means(np.where(used, np.nan, values[winners]))
+    if not (scored := np.isfinite(luck)).any():
+        return np.nan
+    mean_luck = np.average(luck[scored], weights=weights[scored])
+    return float(row_means(values).max() - mean_luck * _luck_ratio(values, picking))
+
+
+def _luck_ratio(values: Values, fewer: int) -> float:
+    """A winner's luck with all repeats, as a share of that with ``fewer``.
+
+    If the true means are normal, luck goes as a mean's noise variance divided by the standard
+    deviation of the observed means.
+    """
+    repeats, means = values.shape[1], row_means(values)
+    residuals = values - means[:, None]
+    residuals = residuals - np.nan_to_num(row_means(residuals.T))  # What a seed adds to all.
+    noise = np.nansum(residuals**2) / ((len(values) - 1) * (repeats - 1))
+    signal = max(means.var(ddof=1) - noise / repeats, 0)
+    if not noise:
+        return 1
+    return fewer / repeats * ((signal + noise / fewer) / (signal + noise / repeats)) ** 0.5
 
 
 def verdict(groups: Values, raced: bool = False) -> tuple[np.ndarray, np.ndarray, float, float]:
@@ -71,6 +89,8 @@ def verdict(groups: Values, raced: bool = False) -> tuple[np.ndarray, np.ndarray
     compared = order[: tied.sum()] if raced else order
     lead = contenders.gaps(values[compared], error, rivals=np.array([0]))
     tolerance = (lead.margin - lead.mean)[0, 1 : tied.sum()].max(initial=0)
+    if tolerance < 1e-9 * abs(np.nanmean(values[order[0]])):  # Only rounding.
+        tolerance = 0
     return rank, tied, estimate, float(tolerance) if np.isfinite(tolerance) else np.nan
 
 

@@ -127,7 +127,8 @@ def _fit(design: Array, target: Array) -> tuple[list[int], Array, float]:
     basis, path = np.empty((points, 0)), list[int]()
     criteria, floor = [0.0], 1e-12 * (target @ target)
     while (
-        len(path) < min(points // 2, _MOST_CHOSEN) and len(path) < np.argmin(criteria) + _PATIENCE
+        len(path) < min((points - 1) // 2, _MOST_CHOSEN)
+        and len(path) < np.argmin(criteria) + _PATIENCE
     ):
         usable = norms > np.maximum(0.01 * full_norms, 1e-9)  # The others are as good as chosen.
         if (squares := residual @ residual) <= floor or not usable.any():

@@ -18,7 +18,7 @@ from somsweep.analysis.parameters import is_passed, parameters_of
 from somsweep.analysis.runs import COUNTS, Runs, free_name
 from somsweep.contenders import Values
 from somsweep.engine.plan import NEVER_SETTINGS
-from somsweep.engine.store.cube import cell_axes
+from somsweep.engine.store.cube import cell_axes, methods_of
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,10 @@ def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.Data
     axes = {free_name(axis): axis for axis in cell_axes(cube) if free_name(axis) in choices}
     sizes = {axis: cube.sizes[axis] for axis in axes.values()}
     axis_of = parameters_of(cube)
+    taken = methods_of(cube)[algorithm].get("parameters", axis_of)
     columns = {"algorithm": np.full(math.prod(sizes.values()), algorithm, object)}
     for axis in sizes:
-        for name in [name for name in axis_of if axis_of[name] == axis] or [axis]:
+        for name in [name for name in taken if axis_of.get(name) == axis] or [axis]:
             passed = is_passed(cube, name)
             passed = passed.sel(algorithm=algorithm) if "algorithm" in passed.dims else passed
             passed = passed.any([other for other in passed.dims if other not in sizes])

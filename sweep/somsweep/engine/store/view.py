@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from somsweep.engine.plan import CELL_VARIABLES, Plan, first_halves
+from somsweep.engine.plan import CELL_VARIABLES, Plan
 from somsweep.engine.store.grids import CellGrid, Grid
-from somsweep.engine.store.history import History, find_keys
+from somsweep.engine.store.history import History
 from somsweep.engine.store.log import FORMAT_VERSION
 from somsweep.engine.store.packing import TEXT, Layout, Role, Status
 from somsweep.engine.store.values import Index
@@ -39,7 +39,7 @@ class View:
     def __init__(self, plan: Plan, history: History) -> None:
         self.plan, self.history = plan, history
         self.state = state = history.state(plan.cells.keys, plan.outdated)
-        self._show_race()
+        history.mark_dropped(plan.cells.keys, state)
         self.cells = cells = CellGrid(plan, history, state)
         self.coordinates: dict[str, Labels] = {
             name: Labels(axis, labels)
@@ -61,13 +61,6 @@ class View:
             provenance["race"] = self.history.races[-1]["metric"]
         self.attrs = self.resolved | {name: json.dumps(part) for name, part in provenance.items()}
         self.resolved |= provenance
-
-    def _show_race(self) -> None:
-        """Mark the pending cells that the latest race has ruled out."""
-        for race in self.history.races[-1:]:
-            keys = self.plan.cells.keys
-            _, cells = find_keys(keys, first_halves(keys), race["keys"])
-            self.state.status[cells[self.state.status[cells] == Status.PENDING]] = Status.DROPPED
 
     def _datasets(self) -> Grid:
         records = [
@@ -160,6 +153,7 @@ class View:
                     "problem": method.problem,
                     "version": method.version,
                     "axes": [axis for axis in plan.axes if axis in method.axes],
+                    "parameters": [name for columns in method.axes.values() for name in columns],
                     "settings": method.settings,
                 }
                 for name, method in plan.methods.items()

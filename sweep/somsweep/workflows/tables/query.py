@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from somsweep.analysis.cells import Source, as_frame, select
+from somsweep.analysis.cells import Source, as_frame, checked_axes, select
+from somsweep.analysis.parameters import parameters_of
 from somsweep.analysis.query import query_with_runs
 from somsweep.analysis.runs import COUNTS, free_name
 from somsweep.engine.selection import Selection
@@ -41,6 +42,9 @@ def query_table(
         shown["runs"] = frame["runs"]
     if frame["missing"].any() or frame["refused"].any() or runs.pooled_k:
         shown["cells"] = cell_counts(frame)
+    axis_of = parameters_of(cube)
+    by = checked_axes(how.get("by", ()), [*cube.dims, *axis_of])
+    mean = [*runs.axes(mean), *(axis_of[name] for name in by if name in axis_of)]
     steps = {"mean over": mean, "standard deviation (ddof 1) over": std}
     title = [runs.description()] + [
         f"{step} {', '.join(runs.axes(axes))}" for step, axes in steps.items() if axes
