@@ -1,6 +1,7 @@
 """Dissimilarities from the local alignment of every pair of sequences (Smith, Waterman, Gotoh)."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,21 +25,26 @@ class Scoring(NamedTuple):
     further_gap: int
 
 
+@cache
+def blosum62() -> NDArray[np.float64]:
+    """(20, 20), in half bits and in the order of `PROTEIN`."""
+    from Bio.Align import substitution_matrices
+
+    return np.array(substitution_matrices.load("BLOSUM62").select(PROTEIN))
+
+
 def scoring_for(letters: str) -> Scoring:
     """BLOSUM62 with gaps 11 + n for protein; otherwise 2, -3 and gaps 5 + 2n."""
     if letters == PROTEIN:
-        from Bio.Align import substitution_matrices
-
-        blosum = substitution_matrices.load("BLOSUM62").select(PROTEIN)
-        return Scoring(np.array(blosum, np.float32), 12, 1)
+        return Scoring(blosum62().astype(np.float32), 12, 1)
     return Scoring(5 * np.eye(len(letters), dtype=np.float32) - 3, 7, 2)
 
 
 def squared_dissimilarities(sequences: Sequence[str], letters: str) -> NDArray[np.float64]:
     """s_ii + s_jj - 2 s_ij, where s is `alignment_scores`."""
     scores = alignment_scores(sequences, letters)
-    own = scores.diagonal()
-    return np.add.outer(own, own, dtype=np.float64) - 2 * scores
+    self_scores = scores.diagonal()
+    return np.add.outer(self_scores, self_scores, dtype=np.float64) - 2 * scores
 
 
 def alignment_scores(sequences: Sequence[str], letters: str) -> NDArray[np.float32]:

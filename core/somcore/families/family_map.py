@@ -1,21 +1,21 @@
-"""A trained map put to use: its neurons grouped and labelled, and sequences placed on it."""
+"""A trained map put to use: sequences are placed on it, and get a cluster and a label."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from somcore.families import measures
+from somcore.families.clusters.labelling import Labeller
 from somcore.families.encoded import Encoded
-from somcore.families.maps import MapOfHMMs
 from somcore.families.neurons import Floats, Indices, Neurons, significant_score
 from somcore.lattice import Lattice
-from somcore.threads import threaded
+from somcore.threads import Mapper, threaded
 
-_BATCH = 4096  # Sequences whose scores on every neuron are held at once.
+BATCH = 4096  # Sequences whose scores on every neuron are held at once.
 
 
 class Belongs(IntEnum):
@@ -25,25 +25,62 @@ class Belongs(IntEnum):
 
 
 class Places(NamedTuple):
-    """Each sequence's two best neurons, and how well the first fits it.
+    """Where sequences lie on a map. Each field has an entry for each sequence.
 
-    ``log_likelihoods`` are in nats. ``bits`` is the evidence of kinship: the log-odds against
-    background, less the neurons' `Neurons.bias`.
+    Attributes
+    ----------
+    neurons, runners_up
+        The two best neurons.
+    log_likelihoods
+        In nats, under the best.
+    bits
+        The evidence of kinship: the log-odds against background, less the neurons' `Neurons.bias`.
+    on_other_strand
+        Whether it is the reverse complement that reads as the family does.
+    classes, confidences
+        The number of the label in `FamilyMap.names`, and the chance that it is right. That is NaN
+        if the map has no examples, or the sequence was not judged.
     """
 
     neurons: Indices
     runners_up: Indices
     log_likelihoods: Floats
     bits: Floats
+    on_other_strand: NDArray[np.bool_]
+    classes: Indices
+    confidences: Floats
+
+    @classmethod
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 @dataclass(frozen=True)
 class FamilyMap:
-    """Neurons with a cluster each, and perhaps a label.
+    """Neurons with a cluster each, and what it takes to label a sequence.
 
-    ``faintest`` is the score, in nats, under which a sequence belongs to nothing. ``distances`` is
-    (neurons, neurons), from 0 for two that like the same sequences to 2. ``settings`` only records
-    how the map was trained.
+    Attributes
+    ----------
+    lattice, neurons
+        Where the neurons lie, and their models.
+    faintest
+        The score, in nats, under which a sequence belongs to nothing.
+    distances
+        (neurons, neurons): from 0 for two that like the same sequences, to 2.
+    clusters
+        (neurons,): each one's cluster.
+    both_strands
+        Whether a sequence is also read as its reverse complement.
+    reversed_neurons
+        (neurons,): which model their family's other strand.
+    labels
+        Each neuron's commonest label, or None if there were none.
+    labeller
+        The labelled examples; without labels, their classes are the clusters.
+    names
+        Of the classes: the labels, or else ``cluster_0`` and so on.
+    settings
+        How the map was trained, for the record.
     """
 
     lattice: Lattice
@@ -51,48 +88,40 @@ class FamilyMap:
     faintest: float
     distances: Floats
     clusters: Indices
+    both_strands: bool
+    reversed_neurons: NDArray[np.bool_]
     labels: tuple[str, ...] | None
+    labeller: Labeller | None
+    names: tuple[str, ...]
     settings: Mapping[str, Any]
 
-    @classmethod
-    def of(cls, fitted: MapOfHMMs, n_clusters: int | None = None) -> Self:
-        """Group the neurons into ``n_clusters``: by default, as many as stand out."""
-        from somcore.families import grouping  # It imports SciPy, which placing does not need.
+    def place(
+        self, sequences: Sequence[str], threads: int | None = None, least_bits: float | None = None
+    ) -> Places:
+        """Place and label sequences.
 
-        neurons, sample = fitted.neurons_, fitted.sample_.sequences
-        with threaded(fitted.threads) as mapper:
-            scores = neurons.log_odds(sample, mapper)
-            members = np.flatnonzero(scores.max(axis=1) >= min(fitted.faintest_, scores.max()))
-            sample, scores = sample.take(members), scores[members]
-            winners = scores.argmax(axis=1)
-            alone = neurons.without_neighbours(sample, winners, mapper).log_odds(sample, mapper)
-        distances = grouping.neuron_distances(scores)
-        nearest = fitted.lattice_.squared_distances + distances / 4  # Likeness breaks the ties.
-        points = fitted.sample_.points[members]
-        clusters = grouping.group_neurons(alone, winners, points, nearest, n_clusters)
-        settings = {name: value for name, value in fitted.get_params().items() if name != "threads"}
-        return cls(fitted.lattice_, neurons, fitted.faintest_, distances, clusters, None, settings)
+        Parameters
+        ----------
+        sequences
+            In the map's alphabet.
+        threads
+            By default, one a core.
+        least_bits
+            The score under which a sequence is not judged. By default, the map's own threshold.
 
-    def labelled(self, places: Places, labels: Sequence[str | None]) -> Self:
-        """This map, with each neuron named after the commonest label among its sequences."""
-        names, classes = measures.number_labels(labels)
-        if (members := (self.belongs(places) > Belongs.NO) & (classes >= 0)).any():
-            classes = np.where(members, classes, -1)
-        numbers = measures.label_neurons(places.neurons, classes, self.lattice.squared_distances)
-        return replace(self, labels=tuple(names[number] for number in numbers))
-
-    def place(self, sequences: Sequence[str], threads: int | None = None) -> Places:
+        Returns
+        -------
+        Places
+        """
         batches = []
         with threaded(threads) as mapper:
-            for start in range(0, len(sequences) or 1, _BATCH):
-                batch = Encoded.of(sequences[start : start + _BATCH], self.neurons.letters)
-                scores = self.neurons.log_odds(batch, mapper)
-                winners, best = scores.argmax(axis=1), scores.max(axis=1)
-                scores[np.arange(len(batch)), winners] = -np.inf
-                log_likelihoods = best + batch.sums(np.log(self.neurons.background))
-                bits = (best - self.neurons.bias(batch, winners)) / math.log(2)
-                batches.append((winners, scores.argmax(axis=1), log_likelihoods, bits))
-        return Places(*map(np.concatenate, zip(*batches, strict=True)))
+            for start in range(0, len(sequences) or 1, BATCH):
+                texts = sequences[start : start + BATCH]
+                places, prepared, scores = self._locate(texts, mapper)
+                least = self.thresholds[0] if least_bits is None else least_bits
+                self._judge(places, prepared, scores, np.flatnonzero(places.bits >= least))
+                batches.append(places)
+        return Places.joined(batches)
 
     @property
     def thresholds(self) -> tuple[float, float]:
@@ -100,9 +129,72 @@ class FamilyMap:
         return self.faintest / math.log(2), significant_score(len(self.neurons)) / math.log(2)
 
     def belongs(self, places: Places) -> Indices:
-        """A `Belongs` for each sequence."""
+        """Say whether placed sequences belong to the map.
+
+        Parameters
+        ----------
+        places
+            From `place`.
+
+        Returns
+        -------
+        numpy.ndarray
+            (sequences,): 0 for no, 1 for maybe and 2 for yes.
+        """
         return np.digitize(places.bits, self.thresholds)
 
-    def clusters_of(self, places: Places) -> Indices:
-        """Each sequence's cluster, or -1 if it belongs to nothing."""
-        return np.where(self.belongs(places) > Belongs.NO, self.clusters[places.neurons], -1)
+    def emissions(self, neuron: int) -> Floats:
+        """What a neuron's columns or states emit, on the strand that its family is read on.
+
+        Parameters
+        ----------
+        neuron
+            Counted row by row from 0.
+
+        Returns
+        -------
+        numpy.ndarray
+            (columns or states, letters): chances.
+        """
+        emissions = self.neurons.emissions(neuron)
+        return emissions[::-1, ::-1] if self.reversed_neurons[neuron] else emissions
+
+    def _locate(
+        self, sequences: Sequence[str], mapper: Mapper, allowed: NDArray[np.bool_] | None = None
+    ) -> tuple[Places, Encoded, Floats]:
+        """Places with their neurons' labels, the prepared sequences, and their scores.
+
+        ``allowed`` (sequences, neurons) limits the choice of the best neuron.
+        """
+        models = self.neurons
+        encoded = Encoded.of(sequences, models.letters, self.both_strands)
+        prepared, flips = models.prepare(encoded, mapper)
+        scores = models.scores(prepared, mapper).ranked
+        left = scores.copy() if allowed is None else np.where(allowed, scores, -np.inf)
+        winners, best = left.argmax(axis=1), left.max(axis=1)
+        left[np.arange(len(left)), winners] = -np.inf
+        if self.both_strands:
+            flips ^= models.on_other_strand(prepared, winners) ^ self.reversed_neurons[winners]
+        numbers = {name: number for number, name in enumerate(self.names)}
+        classes = np.array([numbers[one] for one in self.labels]) if self.labels else self.clusters
+        places = Places(
+            winners,
+            left.argmax(axis=1),
+            best + prepared.sums(np.log(models.background)),
+            (best - models.bias(prepared, winners)) / math.log(2),
+            flips,
+            classes[winners],
+            np.full(len(winners), np.nan),
+        )
+        return places, prepared, scores
+
+    def _judge(self, places: Places, prepared: Encoded, scores: Floats, which: Indices) -> None:
+        """Fill in the classes and confidences of the places ``which``."""
+        if self.labeller is not None and len(which):
+            proposed = None if self.labels else places.classes[which]
+            verdicts = self.labeller.judge(prepared.take(which), scores[which], proposed)
+            places.classes[which], places.confidences[which] = verdicts
+
+
+def cluster_names(count: int) -> tuple[str, ...]:
+    return tuple(f"cluster_{number}" for number in range(count))

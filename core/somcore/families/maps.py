@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from somcore.errors import InputError, Refused
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import MAX_NEURONS, Floats, Indices, Neurons
+from somcore.families.patterns import Patterns
 from somcore.lattice import Lattice
 from somcore.sequences import Sequences, settle_alphabet
 from somcore.settings import Estimator, MapSize, Seed, map_shape
 from somcore.threads import Mapper, Threads, threaded
+
+MOST_GROUPED = 5000  # Grouping compares every pair of sequences.
 
 
 class Step(NamedTuple):
@@ -24,16 +26,24 @@ class Step(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Some or all of the training sequences, by index, and what training found out about them.
+    """Some or all of the training sequences, and what training found out about them.
 
-    Like sequences have ``points`` close together. ``significant`` says which match a neuron better
-    than chance would, without the benefit of having trained it.
+    Attributes
+    ----------
+    indices
+        Which they are, in ascending order.
+    sequences
+        As `Neurons.prepare` gives them.
+    patterns
+        What clusters are read from.
+    scores
+        (sequences, neurons): log-odds; for profiles, by those estimated without the sequence.
     """
 
     indices: Indices
     sequences: Encoded
-    points: Floats
-    significant: NDArray[np.bool_]
+    patterns: Patterns
+    scores: Floats
 
 
 @dataclass(kw_only=True)
@@ -50,6 +60,8 @@ class MapOfHMMs(Estimator):
         Decides every random choice.
     threads
         By default, as many as numba would use. Results do not depend on it.
+    strand
+        Whether DNA is read on ``"both"`` strands, or only on the ``"given"`` one.
 
     Attributes
     ----------
@@ -65,6 +77,7 @@ class MapOfHMMs(Estimator):
     lattice: Literal["hexagonal", "rectangular"] = "hexagonal"
     seed: Seed = 0
     threads: Threads = None
+    strand: Literal["both", "given"] = "both"
 
     def check(self) -> None:
         super().check()
@@ -80,29 +93,77 @@ class MapOfHMMs(Estimator):
     ) -> Self:
         """Train on unaligned sequences, calling ``watch`` along the way.
 
-        ``letters`` is the alphabet, needed only if that is neither DNA, RNA nor protein.
+        Parameters
+        ----------
+        sequences
+            Two or more.
+        letters
+            The alphabet, needed only if that is neither DNA, RNA nor protein.
+        watch
+            Gets a `Step` now and then.
+
+        Returns
+        -------
+        Self
         """
-        self.check()
-        if len(sequences) < 2:
-            raise Refused("a map needs two sequences or more to train on")
-        encoded = Encoded.of(sequences, _alphabet_of(sequences, letters))
-        if not (encoded.codes < len(encoded.letters)).any():
-            raise InputError(f"the sequences have none of {encoded.letters}; give their `letters`")
-        self.lattice_ = Lattice(*map_shape(self.map_size), hexagonal=self.lattice == "hexagonal")
+        encoded = self._begin(sequences, letters)
         with threaded(self.threads) as mapper:
             for step in self._train(encoded, np.random.default_rng(self.seed), mapper):
                 watch(step)
         return self
 
+    def _fit_to_clusters(
+        self, sequences: Encoded, runs: Sequence[Patterns], clusters: Indices, points: Floats,
+        mapper: Mapper,
+    ) -> Indices:  # fmt: skip
+        """Train on all of ``sequences``, whose clusters are known. Returns each one's neuron."""
+        for _ in self._train(sequences, np.random.default_rng(self.seed), mapper):
+            pass
+        return self.sample_.scores.argmax(axis=1)
+
+    def _begin(self, sequences: Sequence[str], letters: str | None) -> Encoded:
+        """Check the settings and the sequences, and lay out the lattice."""
+        self.check()
+        if len(sequences) < 2:
+            raise Refused("a map needs two sequences or more to train on")
+        encoded = Encoded.of(sequences, _alphabet_of(sequences, letters), self.strand == "both")
+        if not (encoded.codes < len(encoded.letters)).any():
+            raise InputError(f"the sequences have none of {encoded.letters}; give their `letters`")
+        self.lattice_ = Lattice(*map_shape(self.map_size), hexagonal=self.lattice == "hexagonal")
+        return encoded
+
     def score_samples(self, sequences: Sequence[str]) -> Floats:
-        """(sequences, neurons): natural log-likelihoods."""
-        encoded = Encoded.of(sequences, self.neurons_.letters)
+        """Score sequences with every neuron.
+
+        Parameters
+        ----------
+        sequences
+            In the alphabet that the map was trained on.
+
+        Returns
+        -------
+        numpy.ndarray
+            (sequences, neurons): natural log-likelihoods.
+        """
+        encoded = Encoded.of(sequences, self.neurons_.letters, self.strand == "both")
         with threaded(self.threads) as mapper:
+            encoded, _ = self.neurons_.prepare(encoded, mapper)
             log_odds = self.neurons_.log_odds(encoded, mapper)
         return log_odds + encoded.sums(np.log(self.neurons_.background))[:, None]
 
     def predict(self, sequences: Sequence[str]) -> Indices:
-        """Each sequence's neuron."""
+        """Find each sequence's likeliest neuron.
+
+        Parameters
+        ----------
+        sequences
+            In the alphabet that the map was trained on.
+
+        Returns
+        -------
+        numpy.ndarray
+            (sequences,): neurons, counted row by row from 0.
+        """
         return self.score_samples(sequences).argmax(axis=1)
 
     def _train(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,24 @@ Indices = NDArray[np.int64]
 
 MAX_NEURONS = 1024
 _CHANCE = 0.001
+# Strangers are told by a gap if this share of the sequences is significant, and under this share of
+# those lies within twice the threshold.
+_CLEAR_SHARE, _MARGINAL_SHARE = 0.2, 0.1
+_LENIENT_QUANTILE = 0.002
+
+
+class Scores(NamedTuple):
+    """Log-odds as (sequences, neurons). ``exact`` is -inf where ``rough`` rules a neuron out."""
+
+    rough: Floats
+    exact: Floats
+
+    @property
+    def ranked(self) -> Floats:
+        """The exact scores, and below them the rough ones of the other neurons."""
+        listed = np.isfinite(self.exact)
+        last = self.exact.min(axis=1, keepdims=True, where=listed, initial=np.inf)
+        return np.where(listed, self.exact, np.minimum(self.rough, last - 1e-6))
 
 
 @dataclass(frozen=True)
@@ -29,6 +47,17 @@ class Neurons:
     def __len__(self) -> int:
         raise NotImplementedError
 
+    def prepare(
+        self, sequences: Encoded, mapper: Mapper = map
+    ) -> tuple[Encoded, NDArray[np.bool_]]:
+        """The sequences as the other methods take them, and which are now on their other strand."""
+        return sequences.canonical()
+
+    def scores(self, sequences: Encoded, mapper: Mapper = map) -> Scores:
+        """Enough of `log_odds` to tell each sequence's best neurons."""
+        scores = self.log_odds(sequences, mapper)
+        return Scores(scores, scores)
+
     def log_odds(self, sequences: Encoded, mapper: Mapper = map) -> Floats:
         """(sequences, neurons), all finite."""
         scores = self._log_odds(sequences, mapper)
@@ -40,9 +69,9 @@ class Neurons:
         """How much of each winning score is no evidence of kinship."""
         return np.zeros(len(sequences))
 
-    def without_neighbours(self, sequences: Encoded, winners: Indices, mapper: Mapper) -> Self:
-        """The neurons as their own sequences alone would make them, where one step can tell."""
-        return self
+    def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
+        """Which sequences match their winner better as their reverse complements."""
+        raise NotImplementedError
 
     def emissions(self, neuron: int) -> Floats:
         """(states, letters): what one neuron's states emit."""
@@ -75,11 +104,13 @@ def faintest_score(training_scores: Floats, neurons: int) -> float:
     """
     significant = significant_score(neurons)
     clear = training_scores[training_scores >= significant]
-    if len(clear) >= 0.2 * len(training_scores) and np.mean(clear < 2 * significant) < 0.1:
+    has_families = len(clear) >= _CLEAR_SHARE * len(training_scores)
+    if has_families and np.mean(clear < 2 * significant) < _MARGINAL_SHARE:
         return significant
     return lenient_score(training_scores, neurons)
 
 
 def lenient_score(training_scores: Floats, neurons: int) -> float:
     """A score that nearly all the training sequences reach."""
-    return min(significant_score(neurons), np.quantile(training_scores, 0.002, method="lower"))
+    lowest = np.quantile(training_scores, _LENIENT_QUANTILE, method="lower")
+    return min(significant_score(neurons), lowest)

@@ -1,10 +1,38 @@
 """Sequences as points: two lie close if the same models score them high and low."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from somcore.families.neurons import Floats
 
 _DIMENSIONS = 32
+_LINEAR_WITHIN = 3.0  # Nats, beyond which a score counts by its logarithm.
+# A median score above these, in nats, comes of a dominant family and not of noise.
+_HIGHEST_MODEL_NOISE, _HIGHEST_SEQUENCE_NOISE = -4.0, 1.0
+_SHRINKAGE = 0.3  # Of the mean squared length, added to each point's before it is made a unit.
+
+
+class Patterns(NamedTuple):
+    """What one trained map has to say about which sequences go together.
+
+    Attributes
+    ----------
+    landmarks, neurons
+        (sequences, models): log-odds under the profiles of single sequences, and under the neurons
+        after each start.
+    belongs, significant
+        (sequences,): which are no strangers, and which match a neuron better than chance would.
+    shows_homology
+        Whether high scores mean common descent, rather than like composition or a shared signal.
+    """
+
+    landmarks: Floats
+    neurons: Floats
+    belongs: NDArray[np.bool_]
+    significant: NDArray[np.bool_]
+    shows_homology: bool
 
 
 def unit_rows(vectors: Floats) -> Floats:
@@ -17,13 +45,40 @@ def centred_patterns(scores: Floats) -> Floats:
     return patterns - patterns.mean(axis=0)
 
 
+def neuron_distances(scores: Floats) -> Floats:
+    """One minus the correlation of each two neurons' scores, given as (sequences, neurons)."""
+    preferences = unit_rows(centred_patterns(scores).T)
+    return (1 - preferences @ preferences.T).clip(0, 2)
+
+
+def above_noise(scores: Floats) -> Floats:
+    """Log-odds less those that each model gives, and each sequence gets, without any kinship."""
+    scores = scores - np.median(scores, axis=0).clip(max=_HIGHEST_MODEL_NOISE)
+    return scores - np.median(scores, axis=1, keepdims=True).clip(max=_HIGHEST_SEQUENCE_NOISE)
+
+
+def principal_components(patterns: Floats, count: int) -> tuple[Floats, Floats]:
+    """The rows' coordinates along their ``count`` main axes, and each axis's sum of squares."""
+    if len(patterns) < patterns.shape[1]:  # The smaller of the two products has the same spectrum.
+        squares, coordinates = np.linalg.eigh(patterns @ patterns.T)
+        squares = squares[-count:].clip(min=0)
+        return coordinates[:, -count:] * np.sqrt(squares), squares
+    squares, axes = np.linalg.eigh(patterns.T @ patterns)
+    return patterns @ axes[:, -count:], squares[-count:].clip(min=0)
+
+
 def embed(scores: Floats, neurons: int) -> Floats:
-    """The patterns' principal components, enough to fill so many neurons, of length about 1."""
-    patterns = centred_patterns(scores)
-    _, components = np.linalg.eigh(patterns.T @ patterns)
-    points = patterns @ components[:, -max(_DIMENSIONS, neurons * 2 // 3) :]
-    # A family that dominates the input lies near the mean. Stretched to full length, its noise
-    # would look like structure, and take the neurons that smaller families need.
-    squares = (points**2).sum(axis=1, keepdims=True)
-    points /= np.sqrt(squares + 0.3 * squares.mean() + 1e-24)
-    return points / np.sqrt((points**2).sum(axis=1).mean() + 1e-24)
+    """Points of length about 1, with enough dimensions to fill so many neurons.
+
+    Half are from the plain scores, which tell close relatives apart. Half are from their
+    logarithms, in which one close relative does not drown many remote ones.
+    """
+    halves = []
+    for version in (scores, np.arcsinh(above_noise(scores) / _LINEAR_WITHIN)):
+        points, _ = principal_components(centred_patterns(version), max(_DIMENSIONS, neurons // 2))
+        # A family that dominates the input lies near the mean. Stretched to full length, its noise
+        # would look like structure, and take the neurons that smaller families need.
+        squares = (points**2).sum(axis=1, keepdims=True)
+        points /= np.sqrt(squares + _SHRINKAGE * squares.mean() + 1e-24)
+        halves.append(points / np.sqrt(2 * (points**2).sum(axis=1).mean() + 1e-24))
+    return np.hstack(halves)

@@ -1,6 +1,6 @@
 """Maps whose neurons are profile HMMs, trained by Baum-Welch on unaligned sequences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,14 +9,16 @@ from pydantic import Field
 
 from somcore.families.encoded import Encoded
 from somcore.families.maps import MapOfHMMs, Sample, Step
-from somcore.families.neurons import significant_score
-from somcore.families.patterns import embed
+from somcore.families.neurons import Floats, Indices, significant_score
+from somcore.families.patterns import Patterns, embed
 from somcore.families.profile import seeding
 from somcore.families.profile.baum_welch import BaumWelch
-from somcore.families.profile.profiles import LONGEST, MAX_COLUMNS, Prior
+from somcore.families.profile.corpus import Corpus, affordable_sample
 from somcore.threads import Mapper
 
-_SAMPLE_CELLS = 500_000_000
+# A neighbour pulls with a fifth of the winner's weight, or with three fifths for a faint signal.
+_RADIUS, _FAINT_RADIUS = 0.55, 1.0
+_LANDMARK_EPOCHS = 3  # How long scoring the landmarks takes, in epochs.
 
 
 @dataclass(kw_only=True)
@@ -31,9 +33,17 @@ class CompositeHMM(MapOfHMMs):
         How often the map starts afresh from what an epoch has learned. Profiles see remoter
         relatives than single sequences do, so each start is better than the one before.
     landmarks
-        How many sequences all the others are compared with for the first start.
+        How many sequences all the others are compared with for the first start; more if they keep
+        turning up new families.
     sample
         The most sequences to train on. By default 5,000, or as few as 500 if they are long.
+
+    Examples
+    --------
+    >>> from somcore import CompositeHMM
+    >>> proteins = ["MKVLAAGIVGLCAHEW", "MKVLSAGIVGLCAHEW", "PDNRYQTSFDNPRYQ", "PDNRYETSFDNPRYQ"]
+    >>> CompositeHMM(map_size="1x2").fit(proteins).score_samples(proteins).shape
+    (4, 2)
     """
 
     epochs: Annotated[int, Field(ge=1, le=1000)] = 3
@@ -47,30 +57,67 @@ class CompositeHMM(MapOfHMMs):
     def _train(
         self, sequences: Encoded, random: np.random.Generator, mapper: Mapper
     ) -> Iterator[Step]:
-        indices = random.permutation(len(sequences))[: self.sample or _affordable(sequences)]
-        sequences = sequences.take(indices, LONGEST)
-        prior, neurons = Prior.of(sequences, sequences.composition()), len(self.lattice_)
-        scores = seeding.landmark_scores(sequences, prior, self.landmarks, random, mapper)
-        has_kin = scores.max(axis=1) >= significant_score(scores.shape[1])
-        training = BaumWelch(sequences, prior, has_kin, self.lattice_, mapper)
-        points = embed(scores, neurons)
-        # The landmarks take about as long as three epochs.
-        progress = iter(np.linspace(0, 1, self.restarts + self.epochs + 5)[3:])
+        size = self.sample or affordable_sample(sequences.lengths)
+        indices = np.sort(random.permutation(len(sequences))[:size])
+        sequences, prior, guides, in_register = Corpus.of(sequences.take(indices), mapper)
+        # Maps of one seed but different sizes should not see through the same landmarks.
+        random = np.random.default_rng([self.seed, len(self.lattice_)])
+        landmarks = seeding.landmark_scores(sequences, prior, self.landmarks, random, mapper)
+        has_kin = landmarks.max(axis=1) >= significant_score(landmarks.shape[1])
+        is_faint, lattice = in_register and has_kin.mean() < 0.5, self.lattice_
+        training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
+        points, after_starts = embed(landmarks, len(lattice)), list[Floats]()
+        steps = _LANDMARK_EPOCHS + self.restarts + self.epochs
+        progress = iter(np.linspace(0, 1, steps + 1)[_LANDMARK_EPOCHS:])
         yield Step(next(progress))
+
+        def start() -> None:
+            members = np.where(training.belongs, 0, -1)
+            winners = seeding.spread_over(lattice, points, members, random)
+            training.start(winners, points, self._radius(is_faint))
+
         for restart in range(1, self.restarts + 1):
-            training.start(points, self._radius(training.is_faint), random)
+            start()
             scores = training.epoch()
-            training.assess(scores)
             if restart == self.restarts:  # No sooner, so that remote families have their chance.
                 training.set_strangers_aside(scores)
-            points = np.hstack([points, embed(scores, neurons)]) / np.sqrt(2)
+            after_starts.append(scores.rough)
+            points = np.hstack([points, embed(scores.rough, len(lattice))]) / np.sqrt(2)
             yield Step(next(progress))
-        training.start(points, self._radius(training.is_faint), random)
+        start()
         for epoch in range(1, self.epochs + 1):
-            training.set_strangers_aside(training.epoch())
-            yield Step(next(progress), training.neurons() if epoch < self.epochs else None)
-        sample = Sample(indices, sequences, points, training.significant)
-        yield self._keep(training.finish(), training.faintest, sample)
+            training.set_strangers_aside(scores := training.epoch())
+            if epoch < self.epochs:
+                yield Step(next(progress), training.neurons())
+        neurons = np.hstack([*after_starts, scores.rough])
+        patterns = Patterns(
+            landmarks, neurons, training.belongs, training.significant, not is_faint
+        )
+        sample = Sample(indices, sequences, patterns, scores.ranked)
+        yield self._keep(training.neurons(), training.faintest, sample)
+
+    def _fit_to_clusters(
+        self, sequences: Encoded, runs: Sequence[Patterns], clusters: Indices, points: Floats,
+        mapper: Mapper,
+    ) -> Indices:  # fmt: skip
+        """Each neuron is given sequences of one cluster, and keeps them."""
+        sequences, prior, guides, _ = Corpus.of(sequences, mapper)
+        has_kin = np.mean([run.significant for run in runs], axis=0) >= 0.5
+        is_faint, lattice = not runs[0].shows_homology, self.lattice_
+        random = np.random.default_rng(self.seed)
+        training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
+        training.belongs = clusters >= 0
+        winners = seeding.spread_over(lattice, points, clusters, random)
+        training.start(winners, points, self._radius(is_faint))
+        for _ in range(self.epochs):
+            scores = training.epoch(reassign=False)
+        training.set_strangers_aside(scores)
+        patterns = Patterns(
+            scores.rough[:, :0], scores.rough, clusters >= 0, training.significant, not is_faint
+        )
+        sample = Sample(np.arange(len(sequences)), sequences, patterns, scores.ranked)
+        self._keep(training.neurons(), training.faintest, sample)
+        return winners
 
 
 @dataclass(kw_only=True)
@@ -80,17 +127,19 @@ class ProfileSOHMMM(CompositeHMM):
     Parameters
     ----------
     sigma
-        The neighbourhood's radius. By default 0.55, or 1 where most sequences match too faintly
-        for a neuron to learn from its own alone.
+        The neighbourhood's radius. By default 0.55, or 1 for windows whose signal is too faint for
+        a neuron to learn from its own sequences alone.
+
+    Examples
+    --------
+    >>> from somcore import ProfileSOHMMM
+    >>> proteins = ["MKVLAAGIVGLCAHEW", "MKVLSAGIVGLCAHEW", "PDNRYQTSFDNPRYQ", "PDNRYETSFDNPRYQ"]
+    >>> neurons = ProfileSOHMMM(map_size="1x2").fit(proteins).predict(proteins)
+    >>> (neurons == neurons[0]).tolist()
+    [True, True, False, False]
     """
 
     sigma: Annotated[float, Field(ge=0, le=1000)] | None = None
 
     def _radius(self, is_faint: bool) -> float:
-        return (1.0 if is_faint else 0.55) if self.sigma is None else self.sigma
-
-
-def _affordable(sequences: Encoded) -> int:
-    lengths = sequences.lengths
-    cells = lengths.clip(max=LONGEST).mean() * lengths.clip(max=MAX_COLUMNS).mean()
-    return int(np.clip(_SAMPLE_CELLS / cells, 500, 5000))
+        return (_FAINT_RADIUS if is_faint else _RADIUS) if self.sigma is None else self.sigma

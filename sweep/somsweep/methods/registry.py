@@ -6,6 +6,7 @@ _METHODS_BY_MODULE = {
     "motifs.discover": ["discover", "discover_cell"],
     "programs": ["meme", "streme", "alignace", "weeder", "command"],
     "families.sohmmm": ["sohmmm", "sohmmm_profile", "composite_hmm"],
+    "families.consensus": ["cluster_consensus"],
     "families.relational": [
         "relational_ng",
         "relational_kmeans",

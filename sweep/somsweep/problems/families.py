@@ -29,8 +29,28 @@ from somsweep.protocol import InputFile, Problem, Results, Table, declaration_of
 class FamilyDataset(Dataset):
     """Every item, and which of them to learn from.
 
-    ``labels`` is None unless the method is supervised. Then it has a class number for each item of
-    ``training``, or -1 for an unlabelled one.
+    Attributes
+    ----------
+    ids, sequences
+        Of every item, held out or not. There are no sequences if the dataset has only a matrix.
+    background
+        Always None.
+    alphabet, letters
+        Such as ``"dna"`` and ``"ACGT"``.
+    dissimilarities
+        (items, items), or None if the dataset has no matrix.
+    training
+        The indices of the items to learn from.
+    labels
+        None unless the method is supervised. Then a class number for each item of ``training``, or
+        -1 for an unlabelled one.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> @somsweep.method("families", version=1)
+    ... def by_first_letter(dataset):
+    ...     return [dataset.letters.find(sequence[0]) for sequence in dataset.sequences]
     """
 
     alphabet: str
@@ -72,6 +92,14 @@ class Placement:
         A coarser partition than ``neurons``, with -1 for an item that belongs to nothing.
     history
         ``neurons`` as it was after each epoch.
+    extras
+        Further results, stored under their names as a plain method's are.
+
+    Examples
+    --------
+    >>> from somsweep.methods.families import Placement
+    >>> Placement([0, 0, 1, 2], clusters=[0, 0, 0, 1]).clusters
+    [0, 0, 0, 1]
     """
 
     neurons: ArrayLike
@@ -81,6 +109,7 @@ class Placement:
     log_likelihoods: ArrayLike | None = None
     clusters: ArrayLike | None = None
     history: Sequence[ArrayLike] | None = None
+    extras: Results = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -238,7 +267,7 @@ def _score(placement: Placement, data: Collection, training: NDArray[np.intp]) -
     if placement.log_likelihoods is not None and held_out.any():
         letters = sum(len(data.items.sequences[item]) for item in np.flatnonzero(held_out))
         results["log_likelihood"] = np.asarray(placement.log_likelihoods)[held_out].sum() / letters
-    return results
+    return {**placement.extras, **results}
 
 
 def _checked_neurons(values: ArrayLike, items: int) -> NDArray[np.int32]:

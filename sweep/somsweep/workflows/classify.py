@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
@@ -16,11 +17,11 @@ from somcore.formats.text import Source
 from somcore.sequences import DNA, PROTEIN, stream_records
 from somcore.settings import check_setting
 from somcore.threads import Threads
+from somsweep.workflows.cluster.result import MAP_FILE
 from somsweep.workflows.cluster.tables import placed_table
 
 logger = logging.getLogger(__name__)
 
-MAP_FILE = "map.npz"
 _BATCH_LETTERS = 500_000
 
 
@@ -33,16 +34,37 @@ def classify(
     min_score: float | None = None,
     threads: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each sequence: ``id``, ``neuron``, ``label``, ``score``, ``belongs``, ``cluster``.
+    r"""Place sequences on a map that `cluster` saved, and label them.
 
     Parameters
     ----------
     results
         A folder that `cluster` wrote, or its ``map.npz``.
+    fasta
+        The sequences. DNA is read on both strands, unless the map was made on the given one.
     rank, top
         Best score first; and only so many, for which the rest are never held in memory.
     min_score
         The bits under which a sequence belongs to nothing, in place of the map's own threshold.
+    threads
+        By default, one a core.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each sequence: ``id``, ``neuron``, ``label``, ``score``, ``belongs``, ``cluster``,
+        ``confidence`` and, for DNA, ``strand``.
+
+    Examples
+    --------
+    >>> import pathlib, somsweep
+    >>> proteins = ["MKVLAAGIVGLCAHEW", "PDNRYQTSFDNPRYQW"] * 3
+    >>> text = "".join(f">p{n}\n{protein}\n" for n, protein in enumerate(proteins))
+    >>> _ = pathlib.Path("in.fa").write_text(text)
+    >>> _ = somsweep.cluster("in.fa", "out", seeds=1)
+    >>> _ = pathlib.Path("new.fa").write_text(">new\nPDNRYETSFDNPRYQW\n")
+    >>> somsweep.classify("out", "new.fa")["label"].tolist()
+    ['cluster_1']
     """
     tables = classify_in_batches(results, fasta, rank, top, min_score, threads)
     return pd.concat(tables, ignore_index=True)
@@ -58,10 +80,14 @@ def classify_in_batches(
     threads = check_setting("threads", threads, Threads)
     family_map = _open_map(Path(results).expanduser())
     alphabet = {DNA: "dna", PROTEIN: "protein"}.get(family_map.neurons.letters, "any")
+    least, sure = family_map.thresholds
+    if min_score is not None:
+        least, sure = min_score, max(min_score, sure)
     kept: list[pd.DataFrame] = []
     count = strangers = 0
     for ids, sequences in _batches(stream_records(fasta, alphabet=alphabet)):
-        table = placed_table(family_map, ids, family_map.place(sequences, threads), min_score)
+        places = family_map.place(sequences, threads, least)
+        table = placed_table(family_map, ids, places, np.digitize(places.bits, [least, sure]))
         count, strangers = count + len(table), strangers + (table["neuron"] < 0).sum()
         if top:
             kept = [_ranked([*kept, table]).head(top)]

@@ -16,6 +16,7 @@ from somsweep.cli.main import main
 from somsweep.workflows import classify as classify_module
 
 NAMES = ["<script>", "=1+1", "a_b"]
+SAME_MAP = ["id", "neuron", "score", "belongs", "cluster"]
 
 
 def fasta_of(sequences, prefix="s"):
@@ -35,7 +36,7 @@ def folder(tmp_path_factory, three_families):
     """Inputs, and in ``map`` what the command made of them."""
     folder, (_, members, classes) = tmp_path_factory.mktemp("families"), three_families
     (folder / "in.fa").write_text(fasta_of(members) + ">blank\nXXXX\n")
-    labels = "".join(f"s{n},{NAMES[own]}\n" for n, own in enumerate(classes) if n % 3)
+    labels = "".join(f"s{n},{NAMES[kind]}\n" for n, kind in enumerate(classes) if n % 3)
     (folder / "labels.csv").write_text(labels)
     made = invoke(
         "cluster", folder / "in.fa", "-o", folder / "map", "--labels", folder / "labels.csv"
@@ -50,7 +51,9 @@ def test_cluster_finds_the_families_and_spreads_their_labels(folder, three_famil
     classes = three_families[2]
     assert list(assignments["id"]) == [f"s{n}" for n in range(60)]
     assert list(assignments["cluster"]) == list(classes)
-    assert list(assignments["label"]) == [["<script>", "'=1+1", "a_b"][own] for own in classes]
+    assert list(assignments["label"]) == [
+        ["<script>", "'=1+1", "a_b"][number] for number in classes
+    ]
     assert pd.read_csv(folder / "map/neurons.tsv", sep="\t")["sequences"].sum() == 60
     page = (folder / "map/report.html").read_text("utf-8")
     assert page.count("<script>") == 1, "only the page's own"
@@ -59,9 +62,11 @@ def test_cluster_finds_the_families_and_spreads_their_labels(folder, three_famil
 
 
 def test_labels_do_not_change_the_map(folder, tmp_path):
-    unlabelled = somsweep.cluster(folder / "in.fa", tmp_path, n_clusters=2)
+    unlabelled = somsweep.cluster(folder / "in.fa", tmp_path)
     labelled = pd.read_csv(folder / "map/assignments.tsv", sep="\t")
-    pd.testing.assert_frame_equal(unlabelled[["neuron", "score"]], labelled[["neuron", "score"]])
+    pd.testing.assert_frame_equal(unlabelled[SAME_MAP], labelled[SAME_MAP])
+    unlabelled = somsweep.cluster(folder / "in.fa", tmp_path, n_clusters=2)
+    assert not (tmp_path / "clusters/cluster_2.fa").exists()
     assert set(unlabelled["label"]) == {f"cluster_{n}" for n in range(2)}
     assert (unlabelled["cluster"].groupby(labelled["cluster"]).nunique() == 1).all()
 
@@ -71,7 +76,7 @@ def test_classify_repeats_the_assignments_from_a_compressed_file_in_batches(fold
     (folder / "in.fa.gz").write_bytes(gzip.compress((folder / "in.fa").read_bytes()))
     placed = read_table(invoke("classify", folder / "map", folder / "in.fa.gz").stdout)
     assignments = pd.read_csv(folder / "map/assignments.tsv", sep="\t")
-    pd.testing.assert_frame_equal(placed, assignments.drop(columns="given_label"))
+    pd.testing.assert_frame_equal(placed[[*SAME_MAP, "label"]], assignments[[*SAME_MAP, "label"]])
 
 
 def test_a_database_search_ranks_relatives_first(folder, evolver, three_families, monkeypatch):
@@ -96,21 +101,19 @@ def test_several_sizes_are_swept_and_one_is_saved(folder, tmp_path):
     assignments = somsweep.cluster(folder / "in.fa", tmp_path, map_size=sizes, seeds=2, workers=0)
     assert len(read_map(tmp_path / "map.npz").lattice) == 4
     assert somsweep.open(tmp_path / "sweep")["status"].size == 4
-    # A family is found in both runs at 2x2, and is at best a share of everything in both at 1x1.
-    assert assignments["stability"].between(0.5, 1).all()
-    assert assignments["stability"].mean() < 1
-    assert "The saved map is 2x2" in (tmp_path / "report.html").read_text("utf-8")
+    assert (assignments["stability"] == 1).all(), "a map with no room for the families has no say"
 
 
 def test_the_papers_method_on_any_alphabet_survives_saving(tmp_path, evolver):
-    texts = [evolver(own, n).unrelated(80) for n in range(10) for own in ("0001", "2223")]
+    texts = [evolver(mix, n).unrelated(80) for n in range(10) for mix in ("0001", "2223")]
     (tmp_path / "in.fa").write_text(fasta_of(texts))
     assignments = somsweep.cluster(
         tmp_path / "in.fa", tmp_path, method="sohmmm", alphabet="any", map_size="2x4",
         settings={"states": "1", "lattice": "rectangular"},
     )  # fmt: skip
     assert not set(assignments["neuron"][::2]) & set(assignments["neuron"][1::2]) - {-1}
-    pd.testing.assert_frame_equal(somsweep.classify(tmp_path, tmp_path / "in.fa"), assignments)
+    placed = somsweep.classify(tmp_path, tmp_path / "in.fa")
+    pd.testing.assert_frame_equal(placed[SAME_MAP], assignments[SAME_MAP])
 
 
 @pytest.mark.parametrize(
@@ -148,9 +151,9 @@ def test_a_map_that_cannot_be_trusted_is_refused(folder, tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             read_map(path)
-    newer = json.dumps(json.loads(arrays["header"].item()) | {"format_version": 2})
+    newer = json.dumps(json.loads(arrays["header"].item()) | {"format_version": 3})
     for change, message in [
-        ({"header": newer}, "format version 2"),
+        ({"header": newer}, "format version 3"),
         ({"odds": arrays["odds"][:-1]}, "damaged"),
         ({"odds": arrays["odds"].astype(object)}, "damaged"),
     ]:
@@ -161,7 +164,7 @@ def test_a_map_that_cannot_be_trusted_is_refused(folder, tmp_path):
 
 @pytest.mark.parametrize(("size", "shape"), [((1, 3), (1, 3)), ("1X1", (1, 1)), (2, (2, 2))])
 def test_a_size_may_be_written_in_several_ways(folder, tmp_path, size, shape):
-    somsweep.cluster(folder / "in.fa", tmp_path, map_size=size)
+    somsweep.cluster(folder / "in.fa", tmp_path, map_size=size, seeds=1)
     lattice = read_map(tmp_path / "map.npz").lattice
     assert (lattice.rows, lattice.columns) == shape
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,16 @@ from pydantic import Field
 
 from somcore.families.dense import kernels as dense_kernels
 from somcore.families.encoded import Encoded
-from somcore.families.maps import MapOfHMMs, Sample, Step
+from somcore.families.maps import MOST_GROUPED, MapOfHMMs, Sample, Step
 from somcore.families.neurons import Floats, Indices, Neurons, lenient_score, significant_score
-from somcore.families.patterns import embed
-from somcore.settings import map_shape
+from somcore.families.patterns import Patterns
+from somcore.settings import AddedLater, map_shape
 from somcore.simd import LANES
 from somcore.threads import Mapper
 
 _NEAREST = 2.5  # A squared distance between a lattice's first ring of neighbours and its second.
 _FULL_STEP_LETTERS = 100
-_SAMPLE = 1000
+_START_SPREAD = 0.5  # Of the first logits: enough to tell the neurons apart.
 _LETTERS_PER_TASK = 200_000
 Positive = Annotated[float, Field(gt=0, le=1000)]
 
@@ -73,6 +73,14 @@ class DenseNeurons(Neurons):
         return cls(letters, background, w, r, u)
 
     def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
+        return np.max([self._on_one_strand(one, mapper) for one in sequences.strands], axis=0)
+
+    def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
+        rows = np.arange(len(winners))
+        scores = [self._on_one_strand(one, map)[rows, winners] for one in sequences.strands]
+        return np.argmax(scores, axis=0) == 1
+
+    def _on_one_strand(self, sequences: Encoded, mapper: Mapper) -> Floats:
         packed, tasks = self.packed(), 1 + len(sequences.codes) // _LETTERS_PER_TASK
 
         def score(share: Indices) -> Floats:
@@ -107,6 +115,16 @@ class SOHMMM(MapOfHMMs):
         The share of each step that the next repeats.
     batch
         Move once an epoch, by each neuron's mean step. It needs many more epochs.
+    strand
+        With ``"both"``, DNA is learned on both strands and scored on the better one.
+
+    Examples
+    --------
+    >>> from somcore import SOHMMM
+    >>> texts = ["ACACACACACAC", "CACACACACA", "GGTTGGTTGGTT", "TTGGTTGGTTGG"] * 5
+    >>> neurons = SOHMMM(map_size="1x4", states=2).fit(texts).predict(texts[:4])
+    >>> bool(neurons[0] != neurons[2])
+    True
     """
 
     states: Annotated[int, Field(ge=1, le=128)] = 10
@@ -119,6 +137,7 @@ class SOHMMM(MapOfHMMs):
     limit_steps: bool = True
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     batch: bool = False
+    strand: Annotated[Literal["both", "given"], AddedLater()] = "given"
 
     def schedule(self, done: Floats) -> tuple[Floats, Floats, Floats]:
         """The rate, sigma and squared reach on the lattice, at these shares of the training."""
@@ -132,6 +151,10 @@ class SOHMMM(MapOfHMMs):
     def _train(
         self, sequences: Encoded, random: np.random.Generator, mapper: Mapper
     ) -> Iterator[Step]:
+        given = sequences = sequences.canonical()[0]
+        if sequences.both_strands:
+            twice = sequences.take(np.tile(np.arange(len(sequences)), 2))
+            sequences = twice.flipped(np.arange(len(twice)) >= len(sequences))
         neurons, count = self._random_neurons(sequences, random), len(sequences)
         logits = neurons.packed()
         moves = np.zeros_like(logits)
@@ -157,17 +180,18 @@ class SOHMMM(MapOfHMMs):
             neurons = neurons.unpacked(logits)
             if epoch + 1 < self.epochs:
                 yield Step((epoch + 1) / self.epochs, neurons)
-        indices = random.permutation(count)[:_SAMPLE]
-        scores = neurons.log_odds(sampled := sequences.take(indices), mapper)
-        best, points = scores.max(axis=1), embed(scores, len(neurons))
-        sample = Sample(indices, sampled, points, best >= significant_score(len(neurons)))
+        indices = np.sort(random.permutation(len(given))[:MOST_GROUPED])
+        scores = neurons.log_odds(sampled := given.take(indices), mapper)
+        best = scores.max(axis=1)
         # A family of the usual composition scores like background here, so no gap marks strangers.
-        yield self._keep(neurons, lenient_score(best, len(neurons)), sample)
+        faintest, significant = lenient_score(best, len(neurons)), significant_score(len(neurons))
+        patterns = Patterns(scores[:, :0], scores, best >= faintest, best >= significant, False)
+        yield self._keep(neurons, faintest, Sample(indices, sampled, patterns, scores))
 
     def _random_neurons(self, sequences: Encoded, random: np.random.Generator) -> DenseNeurons:
         background, shape = sequences.composition(), (len(self.lattice_), self.states)
         w, r, u = (
-            random.normal(0, 0.5, (*shape, *last))
+            random.normal(0, _START_SPREAD, (*shape, *last))
             for last in ([self.states], [len(background)], [])
         )
         return DenseNeurons(sequences.letters, background, w, r + np.log(background), u)

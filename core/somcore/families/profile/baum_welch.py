@@ -4,16 +4,16 @@ A profile has so many parameters that it would otherwise keep whatever it was fi
 sequences are dealt into parts, and each neuron holds its expected counts part by part.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, Indices, faintest_score, significant_score
+from somcore.families.neurons import Floats, Indices, Scores, faintest_score, significant_score
 from somcore.families.profile import seeding
-from somcore.families.profile.profiles import Prior, Profile, ProfileNeurons
+from somcore.families.profile.neurons import ProfileNeurons
+from somcore.families.profile.profiles import Prior, Profile
 from somcore.lattice import Lattice
 from somcore.threads import Mapper
 
@@ -27,10 +27,13 @@ class BaumWelch:
 
     Attributes
     ----------
+    is_faint
+        Whether the signal is so weak that a neuron must learn from neighbours that it cannot tell
+        from background.
     has_kin
         Which sequences are known to have a relative among the others, and so are no strangers.
-    is_faint
-        Whether most sequences matched no neuron significantly when this was last assessed.
+    winners
+        Each sequence's neuron.
     faintest, significant
         Once strangers are set aside: the score that it takes to belong, and which sequences match
         a neuron significantly.
@@ -38,93 +41,100 @@ class BaumWelch:
 
     sequences: Encoded
     prior: Prior
+    guides: tuple[Profile, ...]
+    is_faint: bool
     has_kin: NDArray[np.bool_]
     lattice: Lattice
+    random: np.random.Generator
     mapper: Mapper
-    is_faint: bool = field(default=False, init=False)
+    winners: Indices = field(init=False)
+    belongs: NDArray[np.bool_] = field(init=False)
 
     def __post_init__(self) -> None:
         self._neurons = range(len(self.lattice))
-        self._belongs = np.ones(len(self.sequences), bool)
+        self.belongs = np.ones(len(self.sequences), bool)
 
-    def start(self, points: Floats, sigma: float, random: np.random.Generator) -> None:
-        """Begin afresh, with the sequences that lie together in ``points`` on one neuron."""
-        self._winners = seeding.spread_over(self.lattice, points, self._belongs, random)
+    def start(self, winners: Indices, points: Floats, sigma: float) -> None:
+        """Begin afresh, with each sequence on the given neuron."""
+        self.winners = winners.copy()
         self._pulls = self.lattice.neighbourhood(sigma) if sigma else np.eye(len(self.lattice))
-        dealt = np.argsort(self._winners, kind="stable")
+        dealt = np.lexsort((self.random.random(len(winners)), winners))
         self._parts = [dealt[part::_PARTS].copy() for part in range(min(_PARTS, len(dealt)))]
-        self._counts = list(self.mapper(lambda n: self._first_counts(n, points), self._neurons))
+        firsts = list(self.mapper(lambda n: self._first_profile(n, points), self._neurons))
+        self._guide_of = [profile.guide for profile in firsts]
+        # No scores say yet which neighbours are relatives.
+        self._recognised = np.full((len(self.sequences), len(self.lattice)), self.is_faint)
+        by_part = [self._recount(firsts, part) for part in self._parts]
+        self._counts = [np.array(counts) for counts in zip(*by_part, strict=True)]
 
-    def epoch(self) -> Floats:
-        """Reassign and recount every part. Returns (sequences, neurons) cross-validated scores."""
-        scores = np.empty((len(self.sequences), len(self.lattice)))
+    def epoch(self, *, reassign: bool = True) -> Scores:
+        """Score, reassign and recount each part in turn. Returns the cross-validated scores."""
+        scores = Scores(*np.empty((2, len(self.sequences), len(self.lattice))))
         for number, part in enumerate(self._parts):
             neurons = self._estimate([np.delete(counts, number, 0) for counts in self._counts])
-            scores[part] = neurons.log_odds(self.sequences.take(part), self.mapper)
-            self._winners[part] = scores[part].argmax(axis=1)
-            for counts, new in zip(self._counts, self._recount(neurons, part), strict=True):
+            rough, exact = neurons.scores(self.sequences.take(part), self.mapper)
+            scores.rough[part], scores.exact[part] = rough, exact
+            if reassign:
+                self.winners[part] = exact.argmax(axis=1)
+            # Forced into line, an unrelated neighbour would only echo the profile.
+            self._recognised[part] = (rough > 0) | self.is_faint
+            recounted = self._recount(neurons.profiles, part)
+            for counts, new in zip(self._counts, recounted, strict=True):
                 counts[number] = new
         return scores
 
-    def assess(self, scores: Floats) -> None:
-        self.is_faint = bool(np.median(scores.max(axis=1)) < significant_score(len(self.lattice)))
-
-    def set_strangers_aside(self, scores: Floats) -> None:
+    def set_strangers_aside(self, scores: Scores) -> None:
         """From now on learn only from what belongs.
 
         Strangers would otherwise take up neurons, which would learn them by heart.
         """
-        evidence = self._evidence(scores)
+        evidence = self._evidence(scores.exact)
         self.faintest = faintest_score(evidence, len(self.lattice))
         self.significant = self.has_kin | (evidence >= significant_score(len(self.lattice)))
-        self._belongs = self.has_kin | (evidence >= self.faintest)
+        self.belongs = self.has_kin | (evidence >= self.faintest)
 
     def neurons(self) -> ProfileNeurons:
         return self._estimate(self._counts)
 
-    def finish(self) -> ProfileNeurons:
-        """The neurons after one last step, on all parts at once."""
-        everything = np.arange(len(self.sequences))
-        return self._estimate([new[None] for new in self._recount(self.neurons(), everything)])
-
     def _evidence(self, scores: Floats) -> Floats:
-        evidence = scores.max(axis=1) - self.neurons().bias(self.sequences, self._winners)
+        winners = scores.argmax(axis=1)
+        evidence = scores.max(axis=1) - self.neurons().bias(self.sequences, winners)
         # Aligned to each other for long enough, even strangers come to echo each other. A real
         # family also shows in a plain comparison of its best member with the rest.
-        for neuron in np.unique(self._winners):
-            won = np.flatnonzero(self._winners == neuron)
-            best = won[evidence[won].argmax()]
-            others = won if len(won) > 1 else np.flatnonzero(self._belongs)
-            pairs = self.prior.around(self.sequences[best]).log_odds(self.sequences, others)
-            if (plain := pairs[others != best].max(initial=0)) < significant_score(1):
+        for neuron in np.unique(winners):
+            won = np.flatnonzero(winners == neuron)
+            if self.sequences.guide[leader := won[evidence[won].argmax()]] >= 0:
+                continue
+            others = won if len(won) > 1 else np.flatnonzero(self.belongs)
+            pairs = self.prior.around(self.sequences, leader).log_odds(self.sequences, others)
+            if (plain := pairs[others != leader].max(initial=0)) < significant_score(1):
                 evidence[won] = evidence[won].clip(max=plain)
         return evidence
 
-    def _first_counts(self, neuron: int, points: Floats) -> Floats:
-        gaps = self.lattice.squared_distances[neuron, self._winners]
+    def _first_profile(self, neuron: int, points: Floats) -> Profile:
+        gaps = self.lattice.squared_distances[neuron, self.winners]
         # A neuron that has no sequences borrows the nearest ones.
-        members = np.flatnonzero(self._belongs & (gaps == gaps[self._belongs].min()))
+        members = np.flatnonzero(self.belongs & (gaps == gaps[self.belongs].min()))
         founder = seeding.founder(self.sequences, members, points, self.prior)
-        profile = self.prior.around(self.sequences[founder])
-        profile = self.prior.estimate(
-            profile.counts(self.sequences, members, np.ones(len(members)))
-        )
-        return np.array([self._count(neuron, profile, part) for part in self._parts])
+        profile = self.prior.around(self.sequences, founder)
+        return self.prior.refined(profile, self.sequences, members)
 
     def _estimate(self, counts_by_part: list[Floats]) -> ProfileNeurons:
-        profiles = tuple(self.prior.estimate(counts.sum(axis=0)) for counts in counts_by_part)
-        return ProfileNeurons(self.sequences.letters, self.prior.background, profiles)
+        pairs = zip(counts_by_part, self._guide_of, strict=True)
+        profiles = tuple(self.prior.estimate(counts.sum(axis=0), guide) for counts, guide in pairs)
+        return ProfileNeurons(self.sequences.letters, self.prior.background, profiles, self.guides)
 
-    def _recount(self, neurons: ProfileNeurons, chosen: Indices) -> Iterator[Floats]:
-        return self.mapper(lambda n: self._count(n, neurons.profiles[n], chosen), self._neurons)
+    def _recount(
+        self, profiles: list[Profile] | tuple[Profile, ...], part: Indices
+    ) -> list[Floats]:
+        part, hits = part[self.belongs[part]], np.bincount(self.winners, minlength=len(profiles))
+        winners = self.winners[part]
 
-    def _count(self, neuron: int, profile: Profile, chosen: Indices) -> Floats:
-        chosen = chosen[self._belongs[chosen]]
-        chosen = chosen[self._pulls[neuron, self._winners[chosen]] > _NEGLIGIBLE_PULL]
-        if not self.is_faint:  # Forced into line, unrelated neighbours only echo the profile.
-            guests = np.flatnonzero(self._winners[chosen] != neuron)
-            chosen = np.delete(chosen, guests[profile.log_odds(self.sequences, chosen[guests]) < 0])
-        # A neighbour counts as if it were no larger, so a small family keeps its neuron.
-        hits = np.bincount(self._winners, minlength=len(self.lattice)).clip(min=1)
-        pulls = self._pulls[neuron] * np.minimum(hits[neuron] / hits, 1)
-        return profile.counts(self.sequences, chosen, pulls[self._winners[chosen]])
+        def count(neuron: int) -> Floats:
+            # A neighbour counts as if it were no larger, so a small family keeps its neuron.
+            pulls = self._pulls[neuron] * np.minimum(max(hits[neuron], 1) / hits.clip(min=1), 1)
+            heard = self._recognised[part, neuron] & (pulls[winners] > _NEGLIGIBLE_PULL)
+            chosen = heard | (winners == neuron)
+            return profiles[neuron].counts(self.sequences, part[chosen], pulls[winners[chosen]])
+
+        return list(self.mapper(count, self._neurons))

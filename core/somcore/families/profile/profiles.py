@@ -1,103 +1,106 @@
 """Profile HMMs: estimating one from expected counts, and scoring sequences with it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from somcore.families.alignment import blosum62
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, Indices, Neurons
+from somcore.families.neurons import Floats, Indices
 from somcore.families.profile import kernels as profile_kernels
+from somcore.families.profile.screen import GAP_EXTEND, GAP_OPEN
+from somcore.families.profile.viterbi import Aligner
 from somcore.sequences import PROTEIN
-from somcore.threads import Mapper
 
 MAX_COLUMNS = 2000
 LONGEST = 4000  # Counting keeps a cell for each letter and column, so training reads no further.
 # The transitions that leave a match, an insert and a delete state, in the kernels' order.
 _SAME_SOURCE = np.equal.outer(*[[0, 0, 0, 1, 1, 2, 2]] * 2).astype(np.float64)
 TRANSITIONS = len(_SAME_SOURCE)
-_MOST_PSEUDOCOUNTS_PER_LETTER = 1.5
+
+# The prior's constants were chosen by hand for held-out accuracy on simulated families and SCOP.
+_MOST_PSEUDOCOUNTS_PER_LETTER = 1.5  # For the most diverse families, and those of one sequence.
+_DIVERSITY_PSEUDOCOUNTS = 3.5  # How fast pseudocounts rise as a family gets more diverse.
+_TIGHT_PSEUDOCOUNT_SHARE = 0.6  # Of the counts, in a family of identical sequences.
+_BACKGROUND_COUNTS = 0.1  # Makes the pseudocounts of an unvisited column those of background.
 _TRANSITION_PSEUDOCOUNTS = 10.0
 
 
 @dataclass(frozen=True)
 class Profile:
-    """``odds`` (columns, letters) are emissions over background; the kernels explain the rest."""
+    """``odds`` (columns, letters) are emissions over background; the kernels explain the rest.
+
+    If the columns are those of a ``guide``, sequences aligned to that guide keep their alignment.
+    """
 
     odds: Floats
     transitions: Floats
     flank: float
     partial: float
+    guide: int | None = None
 
     def __len__(self) -> int:
         return len(self.odds)
 
+    @cached_property
+    def log_parameters(self) -> NDArray[np.float32]:
+        """Flat, in the order of `Alignments.counts`."""
+        return np.log(np.hstack([self.odds, self.transitions], dtype=np.float32)).ravel()
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        return Aligner(self.odds, self.transitions, self.partial)
+
+    def local_cost(self, lengths: Indices) -> Floats:
+        """The log chance of one pass that starts and stops anywhere, in sequences this long."""
+        return self.unmatched(lengths) + 2 * np.log(self.partial / len(self))
+
+    def unmatched(self, lengths: Indices) -> Floats:
+        """The log-odds of no pass at all, under which no score falls."""
+        return np.log(np.minimum(self.flank, 1 / lengths))
+
     def log_odds(self, sequences: Encoded, which: Indices | None = None) -> Floats:
         which = np.arange(len(sequences)) if which is None else which
-        return profile_kernels.log_odds(*self._arguments(sequences), which)
+        scores, fixed = np.empty(len(which)), sequences.guide[which] == self.guide
+        scores[~fixed] = self.by_strand(sequences, which[~fixed]).max(axis=0)
+        if sequences.alignments and fixed.any():
+            counts = sequences.alignments.counts[which[fixed]]
+            counts.resize(counts.shape[0], len(self.log_parameters))
+            lengths = sequences.lengths[which[fixed]]
+            passes = counts @ self.log_parameters + self.local_cost(lengths)
+            scores[fixed] = np.maximum(passes, self.unmatched(lengths))
+        return scores
+
+    def by_strand(self, sequences: Encoded, which: Indices) -> Floats:
+        """(strands, sequences): log-odds summed over all alignments."""
+        strands = sequences.strands
+        return np.array([profile_kernels.log_odds(*self._on(one), which) for one in strands])
+
+    def prefers_other_strand(self, sequences: Encoded, which: Indices) -> NDArray[np.bool_]:
+        if not sequences.both_strands:
+            return np.zeros(len(which), bool)
+        return self.by_strand(sequences, which).argmax(axis=0) == 1
 
     def counts(self, sequences: Encoded, which: Indices, weights: Floats) -> Floats:
         """(columns, letters + `TRANSITIONS`): Baum-Welch's expected counts."""
-        return profile_kernels.expected_counts(*self._arguments(sequences), which, weights)
+        counts = np.zeros((len(self), self.odds.shape[1] + TRANSITIONS))
+        if sequences.alignments and (fixed := sequences.guide[which] == self.guide).any():
+            summed = weights[fixed].astype(np.float32) @ sequences.alignments.counts[which[fixed]]
+            counts += summed[: counts.size].reshape(counts.shape)
+            which, weights = which[~fixed], weights[~fixed]
+        sides = self.prefers_other_strand(sequences, which)
+        for side, strand in enumerate(sequences.strands):
+            if (here := sides == side).any():
+                model = self._on(strand)
+                counts += profile_kernels.expected_counts(*model, which[here], weights[here])
+        return counts
 
-    def _arguments(self, sequences: Encoded) -> tuple[object, ...]:
+    def _on(self, sequences: Encoded) -> tuple[object, ...]:
         model = self.odds, self.transitions, self.flank, self.partial
         return *model, sequences.codes, sequences.starts
-
-
-@dataclass(frozen=True)
-class ProfileNeurons(Neurons):
-    """Each neuron has columns of its own, so one map can hold unrelated families."""
-
-    kind: ClassVar[str] = "profile"
-    profiles: tuple[Profile, ...]
-
-    def __len__(self) -> int:
-        return len(self.profiles)
-
-    def bias(self, sequences: Encoded, winners: Indices) -> Floats:
-        """What the sequence scores backwards: the same length and composition, but no homology."""
-        backwards, bias = sequences.reversed(), np.zeros(len(sequences))
-        for neuron in np.unique(winners):
-            won = np.flatnonzero(winners == neuron)
-            bias[won] = self.profiles[neuron].log_odds(backwards, len(sequences) - 1 - won)
-        return np.maximum(bias, 0)
-
-    def without_neighbours(self, sequences: Encoded, winners: Indices, mapper: Mapper) -> Self:
-        prior = Prior.of(sequences, self.background)
-
-        def alone(neuron: int) -> Profile:
-            won = np.flatnonzero(winners == neuron)
-            return prior.estimate(self.profiles[neuron].counts(sequences, won, np.ones(len(won))))
-
-        return replace(self, profiles=tuple(mapper(alone, range(len(self)))))
-
-    def emissions(self, neuron: int) -> Floats:
-        return self.profiles[neuron].odds * self.background
-
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {
-            "columns": np.array([len(profile) for profile in self.profiles]),
-            "odds": np.vstack([profile.odds for profile in self.profiles]),
-            "transitions": np.vstack([profile.transitions for profile in self.profiles]),
-            "ends": np.array([(profile.flank, profile.partial) for profile in self.profiles]),
-        }
-
-    @classmethod
-    def from_arrays(cls, letters: str, background: Floats, arrays: Mapping[str, Floats]) -> Self:
-        columns = arrays["columns"].astype(int)
-        tables = [np.ascontiguousarray(arrays[name]) for name in ("odds", "transitions")]
-        shapes = [(columns.sum(), len(letters)), (columns.sum(), TRANSITIONS)]
-        if [table.shape for table in tables] != shapes or columns.min() < 1:
-            raise ValueError("columns, odds and transitions do not fit together")
-        split = [np.split(table, columns.cumsum()[:-1]) for table in tables]
-        profiles = (Profile(*parts) for parts in zip(*split, *arrays["ends"].T, strict=True))
-        return cls(letters, background, tuple(profiles))
-
-    def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
-        return np.column_stack(list(mapper(lambda one: one.log_odds(sequences), self.profiles)))
 
 
 @dataclass(frozen=True)
@@ -114,34 +117,39 @@ class Prior:
     partial: float
 
     @classmethod
-    def of(cls, sequences: Encoded, background: Floats) -> Self:
-        # Sequences of one length were cut around something. Faint signals at fixed places, such as
-        # splice sites, show only if shifts are dear; real homology still pays for its gaps.
-        in_register = np.bincount(sequences.lengths).max() >= 0.9 * len(sequences)
-        gap, flank, partial = (1e-4, 1e-4, 1e-3) if in_register else (0.015, 3e-3, 0.5)
-        if sequences.letters == PROTEIN:
-            substitutions = background * 2 ** (_blosum62() / 2)
+    def of(cls, letters: str, background: Floats, in_register: bool = False) -> Self:
+        """``in_register`` is for windows around a site, whose signal needs gaps to be dear."""
+        gap, flank, partial = (1e-4, 1e-4, 1e-3) if in_register else (GAP_OPEN, 3e-3, 0.5)
+        if letters == PROTEIN:
+            substitutions = background * 2 ** (blosum62() / 2)
             substitutions /= substitutions.sum(axis=1, keepdims=True)
         else:
-            kept = 0.15 if in_register else 0.4
-            substitutions = kept * np.eye(len(background)) + (1 - kept) * background
-        transitions = np.array([1 - 2 * gap, gap, gap, 0.35, 0.65, 0.35, 0.65])
+            conserved = 0.15 if in_register else 0.4
+            substitutions = conserved * np.eye(len(background)) + (1 - conserved) * background
+        transitions = np.array([1 - 2 * gap, gap, gap, *[1 - GAP_EXTEND, GAP_EXTEND] * 2])
         return cls(background, substitutions, transitions, flank, partial)
 
-    def around(self, sequence: NDArray[np.uint8]) -> Profile:
-        """The profile of one sequence's relatives, with a column for each of its letters."""
-        emissions = np.vstack([self.substitutions, self.background])[sequence[:MAX_COLUMNS]]
-        return self._profile(emissions, np.tile(self.transitions, (len(emissions), 1)))
+    def around(self, sequences: Encoded, index: int) -> Profile:
+        """The profile of one sequence's relatives: with its guide's columns, else one a letter."""
+        codes, guide = aligned_row(sequences, index), sequences.guide[index]
+        emissions = np.vstack([self.substitutions, self.background])[codes]
+        transitions = np.tile(self.transitions, (len(codes), 1))
+        return self._profile(emissions, transitions, guide if guide >= 0 else None)
 
-    def estimate(self, counts: Floats) -> Profile:
+    def estimate(self, counts: Floats, guide: int | None = None) -> Profile:
         """Counts plus pseudocounts, which favour letters like those seen (Altschul et al. 1997)."""
         emitted, moved = counts[:, :-TRANSITIONS], counts[:, -TRANSITIONS:]
-        alike = emitted @ self.substitutions + 0.1 * self.background
+        alike = emitted @ self.substitutions + _BACKGROUND_COUNTS * self.background
         pseudocounts = self._pseudocounts(emitted)
         emissions = emitted + pseudocounts * alike / alike.sum(axis=1, keepdims=True)
         emissions /= emissions.sum(axis=1, keepdims=True)
         transitions = moved + _TRANSITION_PSEUDOCOUNTS * self.transitions
-        return self._profile(emissions, transitions / (transitions @ _SAME_SOURCE))
+        return self._profile(emissions, transitions / (transitions @ _SAME_SOURCE), guide)
+
+    def refined(self, profile: Profile, sequences: Encoded, members: Indices) -> Profile:
+        """The profile after one step of Baum-Welch on ``members``."""
+        counts = profile.counts(sequences, members, np.ones(len(members)))
+        return self.estimate(counts, profile.guide)
 
     def _pseudocounts(self, emitted: Floats) -> float:
         """A fixed number for a diverse family, and a fixed share of the counts for a tight one.
@@ -155,16 +163,21 @@ class Prior:
             return most
         # How often two members agree in a column, from 0 (by chance) to 1 (always).
         agreeing, chance = (emitted**2).sum() - depths.sum(), self.background @ self.background
-        tightness = np.clip((agreeing / pairs - chance) / max(1 - chance, 1e-6), 1e-6, 1)
-        fixed = min(0.01 + 3.5 * (1 - tightness) ** 3 / tightness, most)
-        return fixed + 0.6 * tightness * depths.max()
+        tightness = min(max((agreeing / pairs - chance) / max(1 - chance, 1e-6), 1e-6), 1)
+        fixed = min(0.01 + _DIVERSITY_PSEUDOCOUNTS * (1 - tightness) ** 3 / tightness, most)
+        return fixed + _TIGHT_PSEUDOCOUNT_SHARE * tightness * depths.max()
 
-    def _profile(self, emissions: Floats, transitions: Floats) -> Profile:
-        return Profile(emissions / self.background, transitions, self.flank, self.partial)
+    def _profile(self, emissions: Floats, transitions: Floats, guide: int | None) -> Profile:
+        return Profile(emissions / self.background, transitions, self.flank, self.partial, guide)
 
 
-def _blosum62() -> Floats:
-    """In half bits."""
-    from Bio.Align import substitution_matrices
-
-    return np.array(substitution_matrices.load("BLOSUM62").select(PROTEIN))
+def aligned_row(sequences: Encoded, index: int) -> NDArray[np.uint8]:
+    """A sequence's letter in each column of its guide, unknown for a gap; or, unguided, itself."""
+    if sequences.alignments is None or (guide := sequences.guide[index]) < 0:
+        return sequences[index][:MAX_COLUMNS]
+    counts, unknown = sequences.alignments.counts, len(sequences.letters)
+    used = counts.indices[counts.indptr[index] : counts.indptr[index + 1]]
+    columns, parameters = np.divmod(used, unknown + TRANSITIONS)
+    row = np.full(sequences.alignments.consensus.lengths[guide], unknown, np.uint8)
+    row[columns[parameters < unknown]] = parameters[parameters < unknown]
+    return row

@@ -5,7 +5,6 @@ components, this one starts from those of each sequence's scores against a few h
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import pdist
@@ -13,30 +12,45 @@ from scipy.spatial.distance import pdist
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, significant_score
 from somcore.families.patterns import unit_rows
-from somcore.families.profile.profiles import Prior, ProfileNeurons
+from somcore.families.profile.profiles import Prior
+from somcore.families.profile.scoring import rough_scores
 from somcore.lattice import Lattice
 from somcore.threads import Mapper
 
-_DRAWS = 4
+_DRAWS = 2
+_MOST_LANDMARKS = 1024
+# Drawing goes on if this share of the landmarks from new ground matches another with so many nats.
+_FRUITFUL_SHARE, _CLEAR_SCORE = 0.5, 30.0
+_COVERED_CHANCE = 0.1  # Of being drawn, against 1, for a sequence that a landmark already matches.
+_ORDERING_STEPS, _FINAL_RADIUS = 30, 0.6
+_SWAP_RADIUS = 0.8  # Little beyond the nearest neighbours.
+_STEEPNESS = 6  # So that close relatives decide the places.
+_CLUSTERS_APART = 1000.0  # Far more than any distance between points.
 _CANDIDATES = 8
-_JUDGES = 32
+_JUDGES = 24
 
 
 def landmark_scores(
     sequences: Encoded, prior: Prior, landmarks: int, random: np.random.Generator, mapper: Mapper
 ) -> Floats:
-    """(sequences, landmarks). Later landmarks come mostly from families that have none yet."""
-    count, draws = len(sequences), []
-    chances, landmarks = np.ones(count), min(landmarks, count)
-    for draw in np.array_split(np.arange(landmarks), min(_DRAWS, landmarks)):
-        chosen = random.choice(count, len(draw), replace=False, p=chances / chances.sum())
-        profiles = tuple(prior.around(sequences[one]) for one in chosen)
-        neurons = ProfileNeurons(sequences.letters, prior.background, profiles)
-        scores = neurons.log_odds(sequences, mapper)
-        covered = (scores > significant_score(1)).any(axis=1)
-        chances[covered] = chances[covered].clip(max=0.1)
-        chances[chosen] = 0
+    """(sequences, landmarks). Later landmarks come mostly from families that have none yet.
+
+    More than ``landmarks`` are drawn for as long as they keep turning up clear families.
+    """
+    count, draws = len(sequences), list[Floats]()
+    chances, covered = np.ones(count), np.zeros(count, bool)
+    size, drawn, is_fruitful = -(-min(landmarks, count) // _DRAWS), 0, False
+    while drawn < min(count, _MOST_LANDMARKS if is_fruitful else landmarks):
+        chosen = random.choice(count, min(size, count - drawn), False, chances / chances.sum())
+        scores = rough_scores([prior.around(sequences, one) for one in chosen], sequences, mapper)
         scores[chosen, np.arange(len(chosen))] = np.nan
+        is_new = (scores[~covered] > _CLEAR_SCORE).any(axis=0) & ~covered[chosen]
+        is_fruitful = is_new.sum() > _FRUITFUL_SHARE * np.sum(~covered[chosen]) > 0
+        covered |= (scores > significant_score(1)).any(axis=1)
+        covered[chosen], drawn = True, drawn + len(chosen)
+        least_chance = _COVERED_CHANCE if drawn < landmarks else 1e-9
+        chances[covered] = chances[covered].clip(max=least_chance)
+        chances[chosen] = 0
         draws.append(scores)
     # A landmark's score against itself would dwarf all others, so its next best stands in.
     scores = np.hstack(draws)
@@ -44,22 +58,31 @@ def landmark_scores(
 
 
 def spread_over(
-    lattice: Lattice, points: Floats, members: NDArray[np.bool_], random: np.random.Generator
+    lattice: Lattice, points: Floats, clusters: Indices, random: np.random.Generator
 ) -> Indices:
-    """Each point's neuron: Ward's clusters of the ``members``, with like ones side by side."""
-    groups = np.zeros(len(points), np.int64)
+    """Each point's neuron: Ward's groups of the points, with like ones side by side.
+
+    Points of different ``clusters`` share no neuron, if there are neurons enough. Those of cluster
+    -1 have no say, and go to the nearest group.
+    """
+    groups, members = np.zeros(len(points), np.int64), clusters >= 0
     if members.sum() > 1:
-        groups[members] = fcluster(ward(pdist(points[members])), len(lattice), "maxclust") - 1
+        distances = pdist(points[members])
+        if clusters.max() > 0:
+            distances += _CLUSTERS_APART * pdist(clusters[members, None], "hamming")
+        groups[members] = fcluster(ward(distances), len(lattice), "maxclust") - 1
     centres = np.zeros((len(lattice), points.shape[1]))
     np.add.at(centres, groups[members], points[members])
     centres, places = unit_rows(centres), random.permutation(len(lattice))
     groups[~members] = (points[~members] @ centres.T).argmax(axis=1)
     # A batch map in which every node must take exactly one centre.
-    for sigma in np.geomspace(max(lattice.rows, lattice.columns) / 2, 0.6, 30):
+    for sigma in np.geomspace(
+        max(lattice.rows, lattice.columns) / 2, _FINAL_RADIUS, _ORDERING_STEPS
+    ):
         smoothed = unit_rows(lattice.neighbourhood(sigma)[:, places] @ centres)
         _, places = linear_sum_assignment(centres @ smoothed.T, maximize=True)
-    likeness = np.exp(6 * centres @ centres.T)  # Steep, so that close kin count most.
-    return _swapped(places, likeness, lattice.neighbourhood(0.8))[groups]
+    likeness = np.exp(_STEEPNESS * centres @ centres.T)
+    return _swapped(places, likeness, lattice.neighbourhood(_SWAP_RADIUS))[groups]
 
 
 def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:
@@ -83,8 +106,10 @@ def founder(sequences: Encoded, members: Indices, points: Floats, prior: Prior) 
     central = members[np.argsort(-points[members] @ points[members].mean(axis=0), kind="stable")]
     judges = central[:: 1 + len(central) // _JUDGES]
 
-    def merit(candidate: int) -> float:
-        scores = prior.around(sequences[candidate]).log_odds(sequences, judges[judges != candidate])
-        return scores.sum() / max(len(scores), 1)
-
-    return max(central[:_CANDIDATES], key=merit)
+    candidates = central[:_CANDIDATES]
+    if len(candidates) == 1 or (sequences.guide[candidates] >= 0).all():
+        return candidates[0]
+    profiles = [prior.around(sequences, candidate) for candidate in candidates]
+    others = judges[:, None] != candidates
+    merits = (rough_scores(profiles, sequences.take(judges)) * others).sum(axis=0)
+    return candidates[np.argmax(merits / others.sum(axis=0).clip(min=1))]

@@ -9,13 +9,13 @@ from somsweep.cli import options
 @click.command()
 @click.argument("fasta")
 @options.out
-@click.option("--labels", metavar="TSV", help="Ids and their classes, to name the neurons after.")
+@click.option("--labels", metavar="TSV", help="Ids and their classes, as examples for classify.")
 @click.option(
     "--map-size",
     multiple=True,
     metavar="ROWSxCOLUMNS",
     help="Several, as in 4x6,6x8,8x10, are swept and one is recommended. "
-    "By default it follows from the number of sequences.",
+    "By default two sizes, which grow if the families need more.",
 )
 @click.option(
     "--method",
@@ -23,16 +23,23 @@ from somsweep.cli import options
     help="sohmmm_profile, composite_hmm or sohmmm. "
     "By default the first, or the last if the sequences are mostly over 4,000 letters long.",
 )
-@click.option("--n-clusters", type=int, metavar="N", help="By default, as many as stand out.")
-@click.option("--seed", default=0, show_default=True, help="Decides every random choice.")
+@click.option("--n-clusters", type=int, metavar="N", help="By default, as many as the data have.")
+@click.option("--seed", default=0, show_default=True, help="The first seed.")
 @click.option(
     "--seeds",
     type=int,
     metavar="N",
-    help="Runs at each size, to measure stability: by default 3 if there are several sizes.",
+    help="Runs at each size: by default 2, or 3 with --map-size.",
 )
 @click.option(
     "--alphabet", default="auto", metavar="NAME", help="dna, rna, protein or any, if not evident."
+)
+@click.option(
+    "--strand",
+    type=click.Choice(["both", "given"]),
+    default="both",
+    show_default=True,
+    help="Which strands of DNA to read.",
 )
 @options.pairs(
     "--set",
@@ -45,8 +52,9 @@ from somsweep.cli import options
 def command(fasta: str, out: Path, map_size: tuple[str, ...], **settings: Any) -> None:
     """Sort unaligned sequences into families on a map of HMMs.
 
-    Writes assignments.tsv, neurons.tsv, report.html, and map.npz for `classify`. Prints the
-    clusters. Labels only name the neurons afterwards: training never sees them.
+    Trains maps of several sizes and seeds, and prints the clusters that they agree on. Writes
+    assignments.tsv, report.html, a FASTA file and an alignment for each cluster, their profiles for
+    HMMER, their tree, and map.npz for `classify`. Labels change no cluster.
 
     \b
     Examples:

@@ -8,12 +8,11 @@ import pandas as pd
 from somcore.families.family_map import FamilyMap
 from somcore.families.neurons import Neurons
 from somcore.formats.text import some_of
-from somcore.sequences import Sequences
 from somsweep.render.drawing import Figure
 from somsweep.render.page import Page
 from somsweep.render.sequence_figures import letter_heights, small_logo
 from somsweep.workflows.cluster import figures
-from somsweep.workflows.cluster.map_sizes import SizeSweep
+from somsweep.workflows.cluster.result import Clustering
 from somsweep.workflows.cluster.tables import cluster_table, commonest
 
 _LOGO_COLUMNS = 32
@@ -22,14 +21,9 @@ _MOST_LISTED = 50
 _STABLE = 0.75
 
 
-def family_page(
-    records: Sequences,
-    method: str,
-    family_map: FamilyMap,
-    assignments: pd.DataFrame,
-    neurons: pd.DataFrame,
-    sweep: SizeSweep | None,
-) -> Page:
+def family_page(result: Clustering) -> Page:
+    records, method, family_map = result.records, result.method, result.family_map
+    assignments, neurons = result.assignments, result.neurons
     lattice, clusters = family_map.lattice, assignments["cluster"].to_numpy()
     page = Page("Sequence families", Path(records.source).name)
     page.facts(
@@ -41,7 +35,7 @@ def family_page(
             "method": method,
         }
     )
-    finding, *others = _findings(assignments, sweep)
+    finding, *others = _findings(assignments, result.runs["counted"].sum())
     page.answer(finding, " ".join(others))
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
@@ -58,8 +52,8 @@ def family_page(
     page.section("Clusters")
     page.table(cluster_table(assignments), "Clusters")
     page.table(assignments, "Sequences", rest="assignments.tsv has them all.")
-    if sweep:
-        _sizes(page, sweep, assignments)
+    page.table(result.levels, "Levels", rest="levels.tsv has them all.")
+    page.table(result.runs, "Runs", notes=[result.size_reason] * bool(result.size_reason))
     _doubts(page, family_map, assignments)
     _neurons(page, family_map.neurons, neurons, assignments)
     with page.folded("Settings"):
@@ -68,7 +62,7 @@ def family_page(
     return page
 
 
-def _findings(assignments: pd.DataFrame, sweep: SizeSweep | None) -> list[str]:
+def _findings(assignments: pd.DataFrame, runs: int) -> list[str]:
     sizes = assignments["cluster"][assignments["cluster"] >= 0].value_counts()
     largest = ", ".join(f"{size:,}" for size in sizes.head(5))
     findings = [f"Sequences in the largest clusters: {largest or 'none'}."]
@@ -79,32 +73,14 @@ def _findings(assignments: pd.DataFrame, sweep: SizeSweep | None) -> list[str]:
     if "given_label" in assignments:
         known = assignments.dropna(subset="given_label")
         findings.append(
-            f"{(known['label'] == known['given_label']).mean():.1%} of the labelled sequences lie "
-            "on a neuron of their own label. They named the neurons, so new ones may do worse."
+            f"{(known['label'] == known['given_label']).mean():.1%} of the labelled sequences get "
+            "their own label from the others."
         )
-    if sweep:
-        findings.append(
-            f"{(assignments['stability'] >= _STABLE).mean():.0%} of the sequences keep their "
-            f"cluster (stability {_STABLE} or more) over {len(sweep.runs)} other runs."
-        )
-    return findings
-
-
-def _sizes(page: Page, sweep: SizeSweep, assignments: pd.DataFrame) -> None:
-    page.section("Map size and stability")
-    page.text(f"The saved map is {sweep.recommended}. {sweep.reason}")
-    table = sweep.table(assignments["cluster"].to_numpy())
-    page.table(
-        table.rename(columns=lambda name: name.replace("_", " ")),
-        "Map sizes",
-        notes=[
-            "Means over seeds, each trained on four fifths of the sequences. The log likelihood is "
-            "of the other fifth, in nats per letter. Agreement is the adjusted Rand index with the "
-            "saved map's clusters.",
-            "A sequence's stability is the mean Jaccard index of its cluster on the saved map with "
-            "its cluster in each of these runs: 1 if it always has the same company.",
-        ],
+    findings.append(
+        f"{(assignments['stability'] >= _STABLE).mean():.0%} of the sequences keep their "
+        f"cluster (stability {_STABLE} or more) over {runs} runs."
     )
+    return findings
 
 
 def _doubts(page: Page, family_map: FamilyMap, assignments: pd.DataFrame) -> None:

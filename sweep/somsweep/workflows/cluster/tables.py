@@ -5,34 +5,53 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from somcore.families.clusters.consensus import Levels
 from somcore.families.family_map import Belongs, FamilyMap, Places
+from somcore.families.neurons import Indices
+from somcore.sequences import DNA
 
 UNCLASSIFIED = "unclassified"
 _BELONGS = np.array([verdict.name.lower() for verdict in Belongs], object)
+_LEAST_CONFIDENCE = 0.5  # To label a sequence that matches no better than chance.
 
 
 def placed_table(
-    family_map: FamilyMap, ids: Sequence[str], places: Places, min_score: float | None = None
+    family_map: FamilyMap, ids: Sequence[str], places: Places, belongs: Indices
 ) -> pd.DataFrame:
     """A sequence that belongs to nothing has neuron and cluster -1."""
-    thresholds = family_map.thresholds
-    if min_score is not None:
-        thresholds = min_score, max(min_score, thresholds[1])
-    belongs = np.digitize(places.bits, thresholds)
-    neurons = np.where(belongs > Belongs.NO, places.neurons, -1)
+    placed = belongs > Belongs.NO
+    doubted = (belongs == Belongs.MAYBE) & (places.confidences < _LEAST_CONFIDENCE)
+    labelled, neurons = placed & ~doubted, np.where(placed, places.neurons, -1)
+    names = np.array([*family_map.names, UNCLASSIFIED], object)
     columns = {
         "id": list(ids),
         "neuron": neurons,
-        "label": np.array([*_neuron_names(family_map), UNCLASSIFIED], object)[neurons],
+        "label": names[np.where(labelled, places.classes, -1)],
         "score": places.bits.round(2),
         "belongs": _BELONGS[belongs],
         "cluster": np.append(family_map.clusters, -1)[neurons],
+        "confidence": np.where(labelled, places.confidences.round(3), np.nan),
     }
+    if family_map.neurons.letters == DNA:
+        columns["strand"] = np.where(placed, np.where(places.on_other_strand, "-", "+"), ".")
     return pd.DataFrame(columns)
 
 
-def _neuron_names(family_map: FamilyMap) -> Sequence[str]:
-    return family_map.labels or [f"cluster_{number}" for number in family_map.clusters]
+def level_table(levels: Levels) -> pd.DataFrame:
+    """A row for each family, then for each subfamily, with its members' mean stability."""
+    parts = []
+    for level, numbers, stability in [
+        ("family", levels.families, levels.family_stability),
+        ("subfamily", levels.subfamilies, levels.subfamily_stability),
+    ]:
+        members = pd.DataFrame({"number": numbers, "family": levels.families, "each": stability})
+        groups = members[numbers >= 0].groupby("number", as_index=False)
+        rows = groups.agg(
+            family=("family", "first"), sequences=("each", "size"), stability=("each", "mean")
+        )
+        rows.insert(0, "level", level)
+        parts.append(rows.round(3))
+    return pd.concat(parts, ignore_index=True)
 
 
 def neuron_table(family_map: FamilyMap, assignments: pd.DataFrame) -> pd.DataFrame:
@@ -46,10 +65,12 @@ def neuron_table(family_map: FamilyMap, assignments: pd.DataFrame) -> pd.DataFra
             "row": rows,
             "column": columns,
             "cluster": family_map.clusters,
-            "label": _neuron_names(family_map),
+            "label": family_map.labels or [family_map.names[n] for n in family_map.clusters],
             "sequences": members.size().reindex(numbers, fill_value=0).to_numpy(),
             "median_score": members["score"].median().round(2).reindex(numbers).to_numpy(),
-            "consensus": ["".join(letters[neurons.emissions(n).argmax(axis=1)]) for n in numbers],
+            "consensus": [
+                "".join(letters[family_map.emissions(n).argmax(axis=1)]) for n in numbers
+            ],
         }
     )
 
@@ -63,9 +84,8 @@ def cluster_table(assignments: pd.DataFrame) -> pd.DataFrame:
             "sequences": len(members),
             "neurons": members["neuron"].nunique() if number >= 0 else 0,
             "median score": members["score"].median(),
+            "stability": members["stability"].mean(),
         }
-        if "stability" in members:
-            row["stability"] = members["stability"].mean()
         if "given_label" in members:
             row["given labels"] = commonest(members["given_label"])
         row["best fit"] = members["id"][members["score"].idxmax()]

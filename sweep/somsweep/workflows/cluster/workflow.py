@@ -1,49 +1,51 @@
-"""``somsweep cluster``: train a map on a FASTA file, and save it with its tables and report."""
+"""``somsweep cluster``: sweep maps over a FASTA file, and save the clusters that they agree on."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
-from rich import progress as progress_bars
-from rich.console import Console
 
 from somcore.errors import InputError, suggest
-from somcore.families import measures
-from somcore.families.family_map import FamilyMap
-from somcore.families.map_file import format_map
-from somcore.families.maps import MapOfHMMs, Sample, Step
+from somcore.families.maps import MOST_GROUPED, MapOfHMMs
+from somcore.families.profile.corpus import affordable_sample
 from somcore.families.profile.profiles import LONGEST
 from somcore.formats.labels import read_labels
 from somcore.formats.text import Source
 from somcore.sequences import Sequences, read_fasta, write_fasta
-from somcore.settings import MapSize, check_setting, map_shape
-from somsweep.engine.errors import Stopped
-from somsweep.engine.progress import can_draw_bar
+from somcore.settings import MapSize, check_setting
+from somsweep.engine.janitor import scratch_folder
+from somsweep.engine.store.cell_record import show
+from somsweep.methods.families.exchange import pack
 from somsweep.methods.families.sohmmm import ESTIMATORS
 from somsweep.outputs import check_outputs, write_outputs
-from somsweep.render.table_formats import format_delimited
-from somsweep.workflows.classify import MAP_FILE
-from somsweep.workflows.cluster import page as family_report
-from somsweep.workflows.cluster import tables as family_tables
-from somsweep.workflows.cluster.map_sizes import SizeSweep
+from somsweep.workflows.cluster.page import family_page
+from somsweep.workflows.cluster.result import CLUSTERS_FOLDER, FILES, Clustering
+from somsweep.workflows.cluster.runs import Runs, neurons_of, run_whole
 
 if TYPE_CHECKING:
     from distributed import Client
 
 logger = logging.getLogger(__name__)
 
-_SIZE_FROM = {5000: "8x12", 150: "6x8", 50: "4x6", 16: "3x4", 6: "2x3", 0: "1x2"}
-_FOLDS = 5
-_FILES = (MAP_FILE, "assignments.tsv", "neurons.tsv")
-_SECONDS_BETWEEN_LINES = 3
+# From so many sequences on. The larger maps fill whole vectors of sixteen profiles.
+_SIZES_FROM = {
+    5000: ["6x8", "8x12"],
+    150: ["4x8", "6x8"],
+    50: ["3x4", "4x6"],
+    16: ["2x4", "3x4"],
+    6: ["2x2", "2x3"],
+    0: ["1x2"],
+}
+# Several brief maps find more together than one long one does in the same time.
+_BRIEF_TRAINING = {"landmarks": 128, "restarts": 1, "epochs": 1}
+_LETTERS_FOR_WORKERS = 50_000  # With fewer, the sweep is over before workers would have paid off.
 
 
 def cluster(
@@ -57,6 +59,7 @@ def cluster(
     seed: int = 0,
     seeds: int | None = None,
     alphabet: str = "auto",
+    strand: Literal["both", "given"] = "both",
     settings: Mapping[str, Any] | None = None,
     client: "Client | None" = None,
     workers: int | None = None,
@@ -64,107 +67,155 @@ def cluster(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Train a map, write it to the folder ``out``, and return the rows of ``assignments.tsv``.
+    r"""Sort unaligned sequences into families, and save a map on which to `classify` others.
 
     Parameters
     ----------
+    fasta
+        DNA, RNA or protein sequences.
+    out
+        The folder to write to. Run again with the same one, it computes only what is missing.
     labels
-        A table of ids and classes. They name the neurons, and training never sees them.
+        A table of ids and classes. They are examples for `classify`, and change no cluster.
     map_size
-        Several are swept, and the recommended one is saved. By default, by the number of sequences.
+        One or several, such as ``"6x8"``. By default two, which grow if the families need more.
     method
         ``sohmmm_profile``, ``composite_hmm`` or ``sohmmm``. By default, by the sequences' lengths.
     n_clusters
-        How many groups of neurons to make. By default, as many as stand out.
+        How many clusters to make. By default, the families or subfamilies that the data have.
+    seed
+        The first seed.
     seeds
-        Runs at each size, which give each sequence's ``stability``: by default 3 for several sizes.
+        Runs at each size: by default 2, or 3 if ``map_size`` is given.
+    alphabet
+        ``dna``, ``rna``, ``protein`` or ``any``, if it is not evident.
+    strand
+        Whether DNA is read on ``"both"`` strands, or only on the ``"given"`` one.
     settings
         Of the method, such as ``{"epochs": 5}``.
     client, workers, cluster, scheduler
-        Where those runs go, as in `run`. ``workers`` also limits the threads of the final training.
+        Where all training runs, as in `run`.
+    progress
+        Whether to show it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows of ``assignments.tsv``, one for each sequence.
+
+    Examples
+    --------
+    >>> import pathlib, somsweep
+    >>> proteins = ["MKVLAAGIVGLCAHEW", "PDNRYQTSFDNPRYQW"] * 3
+    >>> text = "".join(f">p{n}\n{protein}\n" for n, protein in enumerate(proteins))
+    >>> _ = pathlib.Path("in.fa").write_text(text)
+    >>> somsweep.cluster("in.fa", "out")["cluster"].tolist()
+    [0, 1, 0, 1, 0, 1]
     """
     start, out = time.monotonic(), Path(out).expanduser()
     n_clusters = check_setting("n_clusters", n_clusters, PositiveInt | None)
     seeds = check_setting("seeds", seeds, Annotated[int, Field(ge=1, le=1000)] | None)
-    check_outputs(out, [*_FILES, "report.html"])
+    check_outputs(out, [*FILES, "report.html", *_cluster_files(out)])
     records = read_fasta(fasta, alphabet=alphabet)
     if len(records) < 2:
         raise InputError(f"{records.source}: a map needs two sequences or more")
     given = None
     if labels is not None:
-        given = read_labels(
-            labels,
-            records.ids,
-            skipped=records.skipped,
-            repeated=records.repeated,
-            copies=records.copies,
-        )
+        quirks = {"skipped": records.skipped, "repeated": records.repeated}
+        given = read_labels(labels, records.ids, copies=records.copies, **quirks)
     method, sizes = _method(method, records), _sizes(map_size, len(records))
-    threads = None if workers is None else max(workers, 1)
-    estimator = _estimator(method, settings or {}, sizes, seed, threads)
+    estimator = _estimator(method, settings or {}, sizes[-1], seed, strand)
+    sampled = _sample(records, estimator)
+    fixed = {
+        name: value
+        for name, value in estimator.get_params().items()
+        if name not in ("map_size", "seed", "threads") and value is not None
+    }
+    where = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
+    is_placed = any(value is not None for value in where.values())
+    is_small = sum(map(len, records.sequences)) < _LETTERS_FOR_WORKERS
+    where["progress"], here = progress, {"workers": 0, "progress": progress}
 
-    sweep = None
-    if len(sizes) > 1 or seeds:
-        axes = {"algorithm": method, "map_size": sizes, "seed": [*range(seed, seed + (seeds or 3))]}
-        fixed = {name: getattr(estimator, name) for name in settings or {}}
-        fixed |= {"n_clusters": n_clusters} if n_clusters else {}
-        where = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
-        sweep = _sweep(records, axes, fixed, out / "sweep", progress=progress, **where)
-        estimator.map_size = sweep.recommended
-        logger.info("Recommended map size: %s. %s", sweep.recommended, sweep.reason)
+    with scratch_folder() as scratch:  # Copies, as the input may have been a pipe.
+        named = ((records.ids[item], records.sequences[item]) for item in sampled)
+        entry = {
+            "sequences": str(write_fasta(scratch / "in.fa", named)),
+            "alphabet": records.alphabet,
+        }
+        repeats = list(range(seed, seed + (seeds or (2 if map_size is None else 3))))
+        spec: dict[str, Any] = {
+            "datasets": {"input": entry},
+            "axes": {"algorithm": method, "map_size": sizes, "seed": repeats},
+            "settings": fixed | {"folds": 1, "track_epochs": False, "keep_patterns": True},
+        }
+        spec["settings"] |= {"n_clusters": n_clusters} if n_clusters else {}
+        logger.info(
+            "Training %d maps (%s) on %s sequences.",
+            *(len(sizes) * len(repeats), method, f"{len(sampled):,}"),
+        )
+        placement = here if is_small and not is_placed else where
+        runs = Runs.sweep(spec, out / "sweep", map_size is None, placement)
 
-    logger.info(
-        "Training a %s map (%s) on %s sequences.", estimator.map_size, method, f"{len(records):,}"
+        size, reason = (sizes[-1], "") if map_size is None else runs.recommended()
+        logger.info("Training the map of the clusters that they agree on.")
+        patterns = {f"run_{n}": np.frombuffer(one, np.uint8) for n, one in enumerate(runs.patterns)}
+        bundle = pack(
+            patterns | {"sampled": sampled},
+            sequences=records.sequences,
+            letters=records.letters,
+            labels=given or [None] * len(records),
+            method=method,
+            settings=fixed | {"map_size": size, "seed": seed},
+            n_clusters=n_clusters,
+            may_grow=map_size is None,
+        )
+        (scratch / "bundle.npz").write_bytes(bundle)
+        spec = {
+            "datasets": {"input": {"bundle": str(scratch / "bundle.npz")}},
+            "axes": {"algorithm": "cluster_consensus"},
+            **({"limits": {"cores": workers}} if workers else {}),
+        }
+        run_whole(spec, out / "consensus", where if is_placed else here)
+
+    made = show(out / "consensus").files
+    result = Clustering.of(
+        records, given, method, runs.table, reason, made["map"].read(), made["results"].read()
     )
-    _fit(estimator, records, progress)
-    family_map = FamilyMap.of(estimator, n_clusters)
-    if n_clusters and (made := family_map.clusters.max() + 1) < n_clusters:
-        logger.warning("There are only %d clusters, one for each neuron that is in use.", made)
-    places = family_map.place(records.sequences, threads)
-    if given:
-        family_map = family_map.labelled(places, given)
-    assignments = family_tables.placed_table(family_map, records.ids, places)
-    _admit_doubts(assignments, estimator.sample_)
-    if given:
-        assignments["given_label"] = given
-    if sweep:
-        stability = measures.stability(assignments["cluster"].to_numpy(), sweep.clusters)
-        assignments["stability"] = stability.round(3)
-    neurons = family_tables.neuron_table(family_map, assignments)
-    page = family_report.family_page(records, method, family_map, assignments, neurons, sweep)
-
-    tables = (format_delimited(table, "\t").encode() for table in (assignments, neurons))
-    write_outputs(out, dict(zip(_FILES, (format_map(family_map), *tables), strict=True)))
-    report = page.write(out / "report.html")
+    _warn_of_doubts(result, n_clusters)
+    files = result.files()
+    write_outputs(out, files)
+    for stale in {*FILES, *_cluster_files(out)} - set(files):
+        check_outputs(out, [stale])
+        (out / stale).unlink(missing_ok=True)
+    report = family_page(result).write(out / "report.html")
     logger.info("Done in %.0f s; see %s", time.monotonic() - start, report)
-    return assignments
+    return result.assignments
 
 
-def _fit(estimator: MapOfHMMs, records: Sequences, shown: bool) -> None:
-    columns = progress_bars.BarColumn(24), progress_bars.TaskProgressColumn()
-    console = Console(stderr=True)
-    live = shown and can_draw_bar()
-    with progress_bars.Progress(*columns, console=console, transient=True, disable=not live) as bar:
-        task, last_line = bar.add_task("", total=1), time.monotonic()
-
-        def watch(step: Step) -> None:
-            nonlocal last_line
-            bar.update(task, completed=step.done)
-            if shown and not live and time.monotonic() > last_line + _SECONDS_BETWEEN_LINES:
-                logger.info("%.0f%% trained", 100 * step.done)
-                last_line = time.monotonic()
-
-        estimator.fit(records.sequences, letters=records.letters, watch=watch)
+def _cluster_files(out: Path) -> list[str]:
+    """Those of an earlier run, or of the user's, with names that this run may need."""
+    patterns = ("cluster_*.fa", "cluster_*.afa", "unclassified.fa")
+    found = chain.from_iterable(map((out / CLUSTERS_FOLDER).glob, patterns))
+    ours = (
+        one for one in found if one.stem.removeprefix("cluster_").isdigit() or one.stem[0] == "u"
+    )
+    return [f"{CLUSTERS_FOLDER}/{path.name}" for path in ours]
 
 
-def _admit_doubts(assignments: pd.DataFrame, sample: Sample) -> None:
-    """A sequence may score well only because its neuron has learned it by heart."""
-    doubted = assignments.index.isin(sample.indices[~sample.significant])
-    assignments.loc[doubted & (assignments["belongs"] == "yes"), "belongs"] = "maybe"
+def _warn_of_doubts(result: Clustering, n_clusters: int | None) -> None:
+    assignments, lattice = result.assignments, result.family_map.lattice
+    made = assignments["cluster"].max() + 1
+    if made == len(lattice) and made != n_clusters:
+        logger.warning(
+            "Each neuron of the %dx%d map is a cluster, so a larger map may find more.",
+            *(lattice.rows, lattice.columns),
+        )
+    elif n_clusters and made < n_clusters:
+        logger.warning("Only %d clusters could be made.", made)
     if (share := (assignments["belongs"] == "yes").mean()) < 0.5:
         logger.warning(
             "Only %.0f%% of the sequences match their neuron better than chance would, so the "
-            "clusters may not be families. See whether they are stable, with --seeds 3.",
+            "clusters may not be families. See their stability.",
             100 * share,
         )
 
@@ -181,43 +232,32 @@ def _method(asked: str | None, records: Sequences) -> str:
 def _sizes(asked: str | Sequence[str] | None, sequences: int) -> list[str]:
     """Each size once, the smallest first."""
     if asked is None:
-        return [next(size for least, size in _SIZE_FROM.items() if sequences >= least)]
+        return next(list(sizes) for least, sizes in _SIZES_FROM.items() if sequences >= least)
     is_pair = isinstance(asked, tuple) and all(isinstance(side, int) for side in asked)
     listed = [asked] if is_pair or not isinstance(asked, list | tuple) else asked
-    written = [own.split(",") if isinstance(own, str) else [own] for own in listed]
+    written = [item.split(",") if isinstance(item, str) else [item] for item in listed]
     sizes = {check_setting("map_size", size, MapSize) for size in chain(*written)}
     if not sizes:
         raise InputError("map_size lists no size")
-    return sorted(sizes, key=lambda size: (np.prod(map_shape(size)), size))
+    return sorted(sizes, key=lambda size: (neurons_of(size), size))
 
 
 def _estimator(
-    method: str, settings: Mapping[str, Any], sizes: list[str], seed: int, threads: int | None
+    method: str, settings: Mapping[str, Any], size: str, seed: int, strand: Any
 ) -> MapOfHMMs:
-    if own := sorted({"map_size", "seed", "threads"} & set(settings)):
-        raise InputError(f"{own[0]} is no setting of the method; it has an option of its own")
-    estimator = ESTIMATORS[method](map_size=sizes[-1], seed=seed, threads=threads)
-    estimator.set_params(**settings).check()
+    """With its settings checked."""
+    if options := sorted({"map_size", "seed", "strand", "threads"} & set(settings)):
+        raise InputError(f"{options[0]} is no setting of the method; it has an option of its own")
+    estimator = ESTIMATORS[method](map_size=size, seed=seed, strand=strand)
+    brief = _BRIEF_TRAINING if hasattr(estimator, "landmarks") else {}
+    estimator.set_params(**{**brief, **settings}).check()
     return estimator
 
 
-def _sweep(
-    records: Sequences, axes: dict[str, Any], fixed: dict[str, Any], out: Path, **where: Any
-) -> SizeSweep:
-    """Train at each size and seed on four fifths of the sequences. Labels play no part."""
-    from somsweep.engine.driver import is_complete, run
-
-    if len(records) < _FOLDS:
-        raise InputError(f"{records.source}: a sweep needs {_FOLDS} sequences or more")
-    with tempfile.TemporaryDirectory() as scratch:  # A copy, as the input may have been a pipe.
-        named = zip(records.ids, records.sequences, strict=True)
-        copy = write_fasta(Path(scratch, "sequences.fa"), named)
-        spec = {
-            "datasets": {"input": {"sequences": str(copy), "alphabet": records.alphabet}},
-            "axes": axes,
-            "settings": fixed | {"folds": _FOLDS, "track_epochs": False},
-        }
-        cube = run(spec, out, fail_fast=True, **where)
-    if not is_complete(cube, {}):
-        raise Stopped(f"the sweep did not finish; see `somsweep status {out}`")
-    return SizeSweep.of(cube)
+def _sample(records: Sequences, estimator: MapOfHMMs) -> np.ndarray:
+    """The sequences that every map of the sweep trains on."""
+    size = MOST_GROUPED
+    if hasattr(estimator, "sample"):
+        lengths = np.array([len(sequence) for sequence in records.sequences])
+        size = estimator.sample = min(estimator.sample or affordable_sample(lengths), len(records))
+    return np.sort(np.random.default_rng(estimator.seed).permutation(len(records))[:size])

@@ -4,8 +4,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reference import profile_hmm as reference
+from somcore.families.clusters.consensus import unlabelled_map
+from somcore.families.clusters.grouping import group
 from somcore.families.encoded import Encoded
-from somcore.families.family_map import Belongs, FamilyMap
+from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
 from somcore.families.profile.profiles import Profile
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
@@ -47,6 +49,11 @@ def test_expected_counts_are_derivatives_by_the_log_parameters(columns, seed):
     assert (counts * direction).sum() == pytest.approx((ahead - behind) / 2e-5, abs=1e-3)
 
 
+def map_of(model):
+    grouping = group([model.sample_.patterns])
+    return unlabelled_map(model, grouping, model.sample_.scores.argmax(axis=1))[0]
+
+
 def held_out_accuracy(model, sequences, classes):
     winners = model.fit(sequences[::2]).predict(sequences)
     labels = label_neurons(winners[::2], classes[::2], model.lattice_.squared_distances)
@@ -86,18 +93,19 @@ def test_strangers_belong_to_nothing_even_if_trained_on(evolver, three_families)
     evolve = evolver(PROTEIN, seed=1)
     strangers = [evolve.unrelated(60 + 5 * n) for n in range(30)]
     training = members + strangers[:15]
-    family_map = FamilyMap.of(ProfileSOHMMM(map_size="3x4").fit(training))
-    assert adjusted_rand(family_map.clusters_of(family_map.place(members)), classes) == 1
+    family_map = map_of(ProfileSOHMMM(map_size="3x4").fit(training))
+    assert adjusted_rand(family_map.clusters[family_map.place(members).neurons], classes) == 1
     plain = [*strangers, "Q" * 300, "PG" * 100, evolve.unrelated(100_000)]
     assert set(family_map.belongs(family_map.place(plain))) == {Belongs.NO}
     buried = evolve.unrelated(50_000) + roots[1][20:60] + evolve.unrelated(50_000)
-    assert family_map.clusters_of(family_map.place([buried])) == [1]
+    places = family_map.place([buried])
+    assert (family_map.belongs(places), family_map.clusters[places.neurons]) == (Belongs.YES, 1)
 
 
 def test_unrelated_sequences_are_not_significant(evolver):
     evolve = evolver(DNA)
     model = ProfileSOHMMM(map_size="3x4").fit([evolve.unrelated(100 + n) for n in range(30)])
-    assert not model.sample_.significant.any()
+    assert not model.sample_.patterns.significant.any()
 
 
 def test_neighbours_on_the_map_are_alike(evolver):
@@ -105,7 +113,7 @@ def test_neighbours_on_the_map_are_alike(evolver):
     lineage = [evolve.unrelated(80)]
     for _ in range(150):
         lineage.append(evolve.relative(lineage[-1], 0.02))
-    family_map = FamilyMap.of(ProfileSOHMMM(map_size="4x5").fit(lineage))
+    family_map = map_of(ProfileSOHMMM(map_size="4x5").fit(lineage))
     places = family_map.place(lineage)
     assert topographic_error(family_map.lattice, places.neurons, places.runners_up) < 0.1
 
@@ -129,7 +137,7 @@ def test_threads_change_nothing(three_families):
     ],
 )
 def test_degenerate_inputs_give_a_map(sequences, map_size):
-    family_map = FamilyMap.of(ProfileSOHMMM(map_size=map_size).fit(sequences))
+    family_map = map_of(ProfileSOHMMM(map_size=map_size).fit(sequences))
     places = family_map.place(sequences)
     assert np.isfinite(places.bits).all()
     assert len(set(zip(sequences, places.neurons, strict=True))) == len(set(sequences))

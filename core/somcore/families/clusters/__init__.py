@@ -1,0 +1,1 @@
+"""From trained maps to families and subfamilies, their tree, and their labels."""

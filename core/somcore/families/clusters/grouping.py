@@ -1,0 +1,213 @@
+"""Families, and subfamilies inside them, from the patterns of one or more maps. No labels are used.
+
+Both levels cut an average-linkage tree at a fixed similarity, which gives like numbers of clusters
+on like samples. A sequence's patterns from all the maps are laid side by side, so that sequences
+stay together only if the maps mostly agree. The constants were chosen on simulated families and on
+subsets of SCOP, kinases and 16S genes; experiments/cluster_constants.py shows what each is worth.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import cut_tree, fcluster, linkage
+from scipy.spatial.distance import pdist, squareform
+
+from somcore.families.neurons import Floats, Indices
+from somcore.families.patterns import (
+    Patterns,
+    above_noise,
+    centred_patterns,
+    principal_components,
+    unit_rows,
+)
+
+# A score counts as kinship from about _NOISE nats on, and by its logarithm beyond _LINEAR_WITHIN.
+_NOISE, _LINEAR_WITHIN = 2.0, 5.0
+# What a model gives strangers is its mean kinship up to the first of these, and at most the second.
+_FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
+_SAME_FAMILY = 0.05  # The mean cosine between the kinship patterns of a family's two halves.
+_SAME_SUBFAMILY = 0.17  # Likewise, between patterns that are centred on their family.
+_DIMENSIONS = 32
+_WHITENING = 0.25  # The power of its variance that an axis is divided by; 0.5 would level all.
+_NEURON_WEIGHT = (
+    0.3  # Against landmarks, for subfamilies: neurons' scores exaggerate what they split.
+)
+_SMALL_FAMILY, _SMALL_SUBFAMILY = 5, 3  # Smaller groups join a larger one, if any is like them.
+_LEAST_SILHOUETTE = 0.2  # Simulated families that have no subfamilies stay under this.
+_DOMINANT = 0.6  # If one family has this share of the sequences, subfamilies say more.
+
+
+class Grouping(NamedTuple):
+    """Each sequence's group at each level, the largest numbered 0; -1 if it belongs to nothing.
+
+    ``clusters`` is the level to lead with, and ``lead`` says which that is. ``points`` lie close
+    for like sequences.
+    """
+
+    families: Indices
+    subfamilies: Indices
+    clusters: Indices
+    lead: Literal["families", "subfamilies", "clusters"]
+    points: Floats
+
+
+def group(runs: Sequence[Patterns], n_clusters: int | None = None) -> Grouping:
+    """``n_clusters`` cuts the same trees elsewhere, and parts families before it splits one."""
+    members = np.flatnonzero(np.mean([run.belongs for run in runs], axis=0) >= 0.5)
+    kinship = _kinship_points(runs)
+    families = np.full(len(kinship), -1)
+    families[members] = 0
+    if all(run.shows_homology for run in runs) and len(members):
+        tree = _tree(kinship[members])
+        families[members] = _cut(tree, kinship[members], _SAME_FAMILY, _SMALL_FAMILY)
+    families = by_size(families)
+
+    subfamilies, trees = families.copy(), []
+    details = np.zeros((len(kinship), _DIMENSIONS))
+    for family in range(families.max() + 1):
+        inside = np.flatnonzero(families == family)
+        points, plain = _subfamily_points(runs, families, family)
+        details[inside, : points.shape[1]] = points
+        trees.append(_tree(points))
+        parts = _cut(trees[-1], points, _SAME_SUBFAMILY, _SMALL_SUBFAMILY)
+        # Windows have no families to fall back on.
+        if _silhouette(plain, parts) >= _LEAST_SILHOUETTE or not runs[0].shows_homology:
+            subfamilies[inside] = subfamilies.max() + 1 + parts
+    subfamilies = by_size(subfamilies)
+
+    outline, _ = principal_components(kinship, 2 * _DIMENSIONS)
+    points = np.hstack([outline, details / 2])
+    if n_clusters is not None:
+        clusters = _so_many(n_clusters, families, kinship, trees)
+        return Grouping(families, subfamilies, clusters, "clusters", points)
+    is_dominated = np.sum(families == 0) >= _DOMINANT * len(members)
+    if is_dominated and len(np.unique(subfamilies[families == 0])) > 1:
+        return Grouping(families, subfamilies, subfamilies, "subfamilies", points)
+    return Grouping(families, subfamilies, families, "families", points)
+
+
+def newick(grouping: Grouping, names: Sequence[str]) -> str:
+    """The clusters' average-linkage tree.
+
+    A node's height is one minus a cosine, plus 1 if it joins families: no evolutionary distance.
+    """
+    members = grouping.clusters >= 0
+    clusters, nodes, heights = grouping.clusters[members], list(names), [0.0] * len(names)
+    if len(names) > 1:
+        families = np.zeros((len(names), 1))
+        families[clusters, 0] = grouping.families[members]
+        centres = unit_rows(_sums(grouping.points[members], clusters))
+        distances = pdist(centres, "sqeuclidean") / 2 + pdist(families, "hamming")
+        for *children, height, _ in linkage(distances, "average"):
+            branches = (f"{nodes[n]}:{height - heights[n]:.4f}" for n in map(int, children))
+            nodes.append(f"({','.join(branches)})")
+            heights.append(height)
+    return f"{nodes[-1] if len(names) > 1 else '(' + ''.join(names) + ')'};\n"
+
+
+def by_size(groups: Indices) -> Indices:
+    """The same groups, numbered from the largest on. -1 stays."""
+    members, numbered = groups >= 0, np.full(len(groups), -1)
+    _, firsts, inverse, sizes = np.unique(groups[members], True, True, True)
+    numbered[members] = np.lexsort((firsts, -sizes)).argsort()[inverse]
+    return numbered
+
+
+def _kinship_points(runs: Sequence[Patterns]) -> Floats:
+    """Unit vectors that are at right angles for unrelated sequences."""
+    blocks = []
+    for scores in (one for run in runs for one in (run.landmarks, run.neurons) if one.size):
+        excess = np.logaddexp(above_noise(scores), _NOISE) - _NOISE
+        kinship = np.arcsinh(excess / _LINEAR_WITHIN, dtype=np.float32)
+        baseline = kinship.clip(max=_FAINT_KINSHIP).mean(axis=0).clip(max=_HIGHEST_BASELINE)
+        blocks.append(unit_rows(kinship - baseline))
+    return unit_rows(np.hstack(blocks))
+
+
+def _subfamily_points(
+    runs: Sequence[Patterns], families: Indices, family: int
+) -> tuple[Floats, Floats]:
+    """Unit vectors of a family's members, from its own models: partly whitened, and plain."""
+    inside = families == family
+    blocks = [np.zeros((inside.sum(), 1))]
+    for run in runs:
+        landmark_weight = 1.0 if run.shows_homology else _NEURON_WEIGHT
+        neuron_weight = _NEURON_WEIGHT if run.shows_homology else 1.0
+        for scores, weight in ((run.landmarks, landmark_weight), (run.neurons, neuron_weight)):
+            if (models := inside[scores.argmax(axis=0)]).sum() > 1:
+                patterns = centred_patterns(scores[np.ix_(inside, models)])
+                blocks.append(weight * patterns / np.sqrt(np.sum(patterns**2) + 1e-12))
+    patterns = np.hstack(blocks)
+    points, squares = principal_components(patterns, _DIMENSIONS)
+    return unit_rows(points / (squares + 1e-9) ** _WHITENING), unit_rows(patterns)
+
+
+def _tree(points: Floats) -> Floats:
+    """SciPy's average linkage on one minus the cosine."""
+    if len(points) < 2:
+        return np.empty((0, 4))
+    cosines = points @ points.T if points.any() else np.ones((len(points),) * 2)
+    return linkage((1 - squareform(cosines, checks=False)).clip(min=0), "average")
+
+
+def _cut(tree: Floats, points: Floats, similarity: float, small: int) -> Indices:
+    if not len(tree):
+        return np.zeros(1, np.int64)
+    groups = fcluster(tree, 1 - similarity, "distance").astype(np.int64) - 1
+    sizes = np.bincount(groups)
+    if not (large := np.flatnonzero(sizes >= small)).size:
+        return groups
+    means = _sums(points, groups) / sizes[:, None]
+    likeness = means @ means[large].T
+    joins = (sizes < small) & (likeness.max(axis=1) > similarity / 4)
+    targets = np.where(joins, large[likeness.argmax(axis=1)], np.arange(len(sizes)))
+    return by_size(targets[groups])
+
+
+def _so_many(count: int, families: Indices, kinship: Floats, trees: list[Floats]) -> Indices:
+    members, clusters = families >= 0, families.copy()
+    if count < len(trees):
+        tree = _tree(unit_rows(_sums(kinship[members], families[members])))
+        clusters[members] = cut_tree(tree, count)[families[members], 0]
+        return by_size(clusters)
+    # Undo the joins that hold most together: the widest, between the largest groups.
+    joins = [
+        (-height * min(_size(tree, left), _size(tree, right)), family, node)
+        for family, tree in enumerate(trees)
+        for node, (left, right, height, _) in enumerate(tree)
+    ]
+    undone = {(family, node) for _, family, node in sorted(joins)[: count - len(trees)]}
+    for family, tree in enumerate(trees):
+        leaves = len(tree) + 1
+        parts = np.arange(2 * leaves - 1)
+        for node in range(len(tree))[::-1]:
+            lesser, greater = sorted(tree[node, :2].astype(int), key=lambda n: _size(tree, n))
+            parts[greater] = parts[leaves + node]
+            if (family, node) not in undone:
+                parts[lesser] = parts[leaves + node]
+        clusters[families == family] = clusters.max() + 1 + parts[:leaves]
+    return by_size(clusters)
+
+
+def _size(tree: Floats, node: float) -> float:
+    return tree[int(node) - len(tree) - 1, 3] if node > len(tree) else 1
+
+
+def _sums(points: Floats, groups: Indices) -> Floats:
+    sums = np.zeros((groups.max() + 1, points.shape[1]))
+    np.add.at(sums, groups, points)
+    return sums
+
+
+def _silhouette(points: Floats, groups: Indices) -> float:
+    """Rousseeuw's mean width, on one minus the cosine; 0 for a single group."""
+    sizes, rows = np.bincount(groups), np.arange(len(groups))
+    if len(sizes) < 2:
+        return 0.0
+    means = 1 - points @ _sums(points, groups).T / sizes
+    within = means[rows, groups] * sizes[groups] / np.maximum(sizes[groups] - 1, 1)
+    means[rows, groups] = np.inf
+    between = means.min(axis=1)
+    widths = (between - within) / np.maximum(np.maximum(between, within), 1e-12)
+    return float(np.mean(widths * (sizes[groups] > 1)))

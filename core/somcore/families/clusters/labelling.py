@@ -1,0 +1,268 @@
+"""Labelling new sequences from labelled ones, with the chance that each label is right.
+
+A label's evidence is the score of its closest example, which decides among close relatives, plus
+the log of its share of the best neurons' votes, which decides among remote ones. The confidence is
+a logistic regression, fitted for each map on three kinds of case: examples judged without
+themselves, examples judged without their whole class, and shuffled sequences.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.families.encoded import Encoded
+from somcore.families.neurons import Floats, Indices, Neurons, significant_score
+from somcore.families.profile.profiles import Prior, aligned_row
+
+_COMPARED, _COMPARED_ALIGNED = 48, 256  # Examples from the best neurons; aligned ones cost little.
+_RIVALS, _COMPARED_PER_RIVAL = 3, 8  # So that the next best labels are heard too.
+_CLEAR = 60.0  # Nats. Beside such a match, neurons that are not significant need no second look.
+_UNRELATED = -6.0  # About what an unrelated example scores.
+_SPARE_VOTES = 0.2  # Of each neuron, shared by all labels.
+_LOW_QUANTILE = 0.1
+_FEWEST_FOR_TYPICAL = 5
+_MOST_WITHHELD = 250
+# The shares of new sequences that are assumed to be of an unseen class, and of no family at all.
+_UNSEEN_SHARE, _STRANGER_SHARE = 0.1, 0.1
+# The regression's weights before any data, in the order of `_features`, and how firmly they hold.
+_PRIOR_WEIGHTS = np.array([-2.0, 1.0, 5.0, 1.0, -8.0, 0.5])
+_PRIOR_PRECISIONS = np.array([0.1, 1.0, 0.01, 0.05, 0.05, 1.0])
+_NEWTON_STEPS = 25
+
+
+class Verdicts(NamedTuple):
+    """Each sequence's class number, and the chance that it is right."""
+
+    classes: Indices
+    confidences: Floats
+
+
+class _Calls(NamedTuple):
+    """For each sequence, a class and what speaks for it.
+
+    ``margins`` are nats over the next best class. ``closeness`` is the closest example's score as a
+    share of ``self_scores``, and ``best_scores`` are those of the best neuron.
+    """
+
+    classes: Indices
+    margins: Floats
+    closeness: Floats
+    self_scores: Floats
+    best_scores: Floats
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """The labelled examples, and the fitted confidence.
+
+    Attributes
+    ----------
+    examples, guides, neurons, classes
+        Each example as `aligned_row` gives it, and its guide, neuron and class. Maps of fully
+        connected HMMs compare no letters, and have ``examples`` of None.
+    typical
+        (classes,): a closeness that nine in ten of each class's members reach.
+    """
+
+    background: Floats
+    examples: Encoded | None
+    guides: Indices
+    neurons: Indices
+    classes: Indices
+    typical: Floats
+    weights: Floats
+
+    @classmethod
+    def fit(
+        cls, models: Neurons, examples: Encoded, scores: Floats, neurons: Indices, classes: Indices,
+        decoys: tuple[Encoded, Floats], proposed: Indices | None = None,
+    ) -> tuple[Self, Verdicts]:  # fmt: skip
+        """Also judges each example without itself. ``scores`` should be cross-validated.
+
+        ``decoys`` are sequences of no class, with their scores. ``proposed`` is as for `judge`.
+        """
+        kept = None
+        if models.kind == "profile":
+            rows = [aligned_row(examples, index) for index in range(len(examples))]
+            kept = Encoded.joined(rows, examples.letters, examples.both_strands)
+        typical, everyone = np.zeros(classes.max() + 1), np.arange(len(examples))
+        self = cls(
+            models.background, kept, examples.guide, neurons, classes, typical, _PRIOR_WEIGHTS
+        )
+        calls = self._call(examples, scores, proposed, selves=everyone)
+        right = calls.classes == classes
+        typical[:] = np.quantile(calls.closeness, _LOW_QUANTILE)
+        for number in np.flatnonzero(np.bincount(classes[right]) >= _FEWEST_FOR_TYPICAL):
+            members = right & (classes == number)
+            typical[number] = np.quantile(calls.closeness[members], _LOW_QUANTILE)
+
+        cases = [(calls, 1.0), (self._call(*decoys), _STRANGER_SHARE)]
+        if len(np.unique(classes)) > 1:
+            # Each class is withheld about as often, since unseen ones are seldom the largest.
+            order = np.random.default_rng(0).random(len(classes)) * np.bincount(classes)[classes]
+            some = np.sort(order.argsort()[:_MOST_WITHHELD])
+            unseen = self._call(examples.take(some), scores[some], selves=some, withhold=True)
+            cases.append((unseen, _UNSEEN_SHARE))
+        features = np.vstack([self._features(one) for one, _ in cases])
+        counts = [len(one.classes) for one, _ in cases]
+        shares = np.repeat([share * counts[0] for _, share in cases] / np.array(counts), counts)
+        outcomes = np.pad(right, (0, len(features) - len(right)))
+        self = replace(self, weights=_logistic_fit(features, outcomes, shares))
+        return self, self._verdicts(calls)
+
+    def judge(
+        self, sequences: Encoded, scores: Floats, proposed: Indices | None = None
+    ) -> Verdicts:
+        """The best class of each prepared sequence; or, if given, the ``proposed`` one."""
+        return self._verdicts(self._call(sequences, scores, proposed))
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {"examples": np.column_stack([self.guides, self.neurons, self.classes])}
+        if self.examples is not None:
+            arrays |= {"example_codes": self.examples.codes, "example_starts": self.examples.starts}
+        return arrays | {"typical": self.typical, "confidence_weights": self.weights}
+
+    @classmethod
+    def from_arrays(cls, models: Neurons, both_strands: bool, arrays: Mapping[str, Any]) -> Self:
+        """Undo `arrays`. Kernels check no bounds, so what does not fit raises `ValueError` here."""
+        guides, neurons, classes = arrays["examples"].astype(np.int64).T
+        typical, weights, examples = arrays["typical"], arrays["confidence_weights"], None
+        fits = weights.shape == _PRIOR_WEIGHTS.shape and min(neurons.min(), classes.min()) >= 0
+        fits &= neurons.max() < len(models) and typical.shape == (classes.max() + 1,)
+        if models.kind == "profile":
+            codes = arrays["example_codes"].astype(np.uint8).ravel()
+            starts = arrays["example_starts"].astype(np.int64).ravel()
+            examples = Encoded(models.letters, codes, starts, both_strands)
+            fits &= len(examples) == len(classes) and (starts[0], starts[-1]) == (0, len(codes))
+            fits &= examples.lengths.min() > 0 and codes.max() <= len(models.letters)
+        if not fits:
+            raise ValueError("the examples do not fit the map")
+        return cls(models.background, examples, guides, neurons, classes, typical, weights)
+
+    def _verdicts(self, calls: _Calls) -> Verdicts:
+        return Verdicts(calls.classes, _logistic(self._features(calls) @ self.weights))
+
+    def _features(self, calls: _Calls) -> Floats:
+        typical = self.typical[calls.classes]
+        shortfalls = ((typical - calls.closeness) / typical.clip(min=0.1)).clip(0, 1)
+        relative_margins = (calls.margins / calls.self_scores).clip(-0.3, 0.3)
+        return np.column_stack(
+            [
+                np.ones(len(typical)),
+                np.arcsinh(calls.margins / 2),
+                relative_margins * (self.examples is not None),
+                calls.closeness,
+                shortfalls,
+                np.arcsinh(calls.best_scores.clip(max=_CLEAR) / 3),
+            ]
+        )
+
+    def _call(
+        self, sequences: Encoded, scores: Floats, proposed: Indices | None = None, *,
+        selves: Indices | None = None, withhold: bool = False,
+    ) -> _Calls:  # fmt: skip
+        """``selves`` are the examples that the sequences are. ``withhold`` hides their classes."""
+        count, rows = len(self.typical), []
+        votes = np.zeros((scores.shape[1], count))
+        np.add.at(votes, (self.neurons, self.classes), 1)
+        leading, sizes = votes.argmax(axis=1), votes.sum(axis=1)
+        for index, neuron_scores in enumerate(scores):
+            itself = -1 if selves is None else selves[index]
+            hidden = self.classes[itself] if withhold else -1
+            neuron_scores = np.where((leading == hidden) | (sizes == 0), -1e9, neuron_scores)
+            posterior = np.exp(neuron_scores - neuron_scores.max())
+            shares = posterior @ votes + _SPARE_VOTES / count
+            if itself >= 0:
+                shares[self.classes[itself]] -= posterior[self.neurons[itself]]
+            pairs, self_score = np.full(count, _UNRELATED), 1.0
+            if self.examples is not None:
+                is_aligned = sequences.guide[index] >= 0
+                compared = self._candidates(neuron_scores, leading, is_aligned)
+                compared = compared[(compared != itself) & (self.classes[compared] != hidden)]
+                pair_scores, self_score = self._compare(sequences, index, self.examples, compared)
+                np.maximum.at(pairs, self.classes[compared], pair_scores)
+            evidence = pairs + np.log(shares)
+            if withhold:
+                evidence[hidden] = -np.inf
+            chosen = evidence.argmax() if proposed is None else proposed[index]
+            support, evidence[chosen] = evidence[chosen], -np.inf
+            # With no rival left, an unseen class is as near the withheld one as the chosen one.
+            if np.isinf(rival := evidence.max()):
+                rival = support if withhold else _UNRELATED + np.log(_SPARE_VOTES)
+            closeness = max(pairs[chosen], 0) / self_score
+            rows.append((chosen, support - rival, closeness, self_score, neuron_scores.max()))
+        classes, *measures = np.array(rows).reshape(-1, len(_Calls._fields)).T
+        return _Calls(classes.astype(np.int64), *measures)
+
+    def _candidates(self, neuron_scores: Floats, leading: Indices, is_aligned: bool) -> Indices:
+        order = np.argsort(-neuron_scores, kind="stable")
+        least = significant_score(1) if neuron_scores[order[0]] > _CLEAR else -1e6
+        wanted, chosen, heard = _COMPARED_ALIGNED if is_aligned else _COMPARED, [], set[int]()
+        for neuron in order[neuron_scores[order] > least].tolist():
+            members = self._members.get(neuron, self.neurons[:0])
+            if wanted > 0:
+                chosen.append(members[: 4 * _COMPARED_ALIGNED if is_aligned else 4 * _COMPARED])
+                wanted -= len(members)
+            elif len(heard) >= _RIVALS:
+                break
+            elif leading[neuron] not in heard:
+                chosen.append(members[:_COMPARED_PER_RIVAL])
+            heard.add(leading[neuron])
+        return np.concatenate([self.neurons[:0], *chosen])
+
+    def _compare(
+        self, sequences: Encoded, index: int, examples: Encoded, compared: Indices
+    ) -> tuple[Floats, float]:
+        """One sequence's scores against some examples, and against itself."""
+        row, guide = aligned_row(sequences, index), sequences.guide[index]
+        log_odds, scores = self._log_odds[row], np.empty(len(compared))
+        aligned = (self.guides[compared] == guide) & (examples.lengths[compared] == len(row))
+        aligned &= guide >= 0
+        if aligned.any():
+            windows = np.lib.stride_tricks.sliding_window_view(examples.codes, len(row))
+            places = windows[examples.starts[compared[aligned]]] + self._offsets[: len(row)]
+            scores[aligned] = log_odds.take(places).sum(axis=1)
+        if not aligned.all():
+            profile = self._prior.around(sequences, index)
+            scores[~aligned] = profile.by_strand(examples, compared[~aligned]).max(axis=0)
+        return scores, max(self._log_odds[row, row].sum(), 1.0)
+
+    @cached_property
+    def _prior(self) -> Prior:
+        assert self.examples is not None
+        return Prior.of(self.examples.letters, self.background)
+
+    @cached_property
+    def _log_odds(self) -> NDArray[np.float32]:
+        """Of each pair of letters; 0 if either is unknown."""
+        return np.pad(np.log(self._prior.substitutions / self.background, dtype=np.float32), (0, 1))
+
+    @cached_property
+    def _offsets(self) -> Indices:
+        assert self.examples is not None
+        return np.arange(self.examples.lengths.max()) * len(self._log_odds)
+
+    @cached_property
+    def _members(self) -> dict[int, Indices]:
+        return {n: np.flatnonzero(self.neurons == n) for n in np.unique(self.neurons).tolist()}
+
+
+def _logistic(logits: Floats) -> Floats:
+    return 0.5 + np.tanh(logits / 2) / 2
+
+
+def _logistic_fit(features: Floats, outcomes: NDArray[np.bool_], shares: Floats) -> Floats:
+    """The most probable weights. Each step is damped, as the cases are often separable."""
+    weights = _PRIOR_WEIGHTS.copy()
+    for _ in range(_NEWTON_STEPS):
+        chances = _logistic(features @ weights)
+        slope = features.T @ (shares * (outcomes - chances))
+        slope -= _PRIOR_PRECISIONS * (weights - _PRIOR_WEIGHTS)
+        curvature = features.T @ (features * (shares * chances * (1 - chances))[:, None])
+        step = np.linalg.solve(curvature + np.diag(_PRIOR_PRECISIONS), slope)
+        weights += step / max(np.abs(features @ step).max() / 3, 1)
+    return weights

@@ -1,0 +1,56 @@
+"""The sequences that a profile map trains on, with what holds for them whatever the seed."""
+
+import hashlib
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from somcore.families.encoded import Encoded
+from somcore.families.maps import MOST_GROUPED
+from somcore.families.profile.guides import align_to_guides, find_guides
+from somcore.families.profile.profiles import LONGEST, MAX_COLUMNS, Prior, Profile
+from somcore.threads import Mapper
+
+_SAMPLE_CELLS = 4e9  # Letters times columns, summed over a sample: 1,800 genes of 1,500 bases.
+_SMALLEST_SAMPLE = 500
+_IN_REGISTER_SHARE = 0.9  # Of the sequences, with one length.
+_LAST: dict[object, "Corpus"] = {}
+
+
+class Corpus(NamedTuple):
+    """``in_register`` sequences have one length and no clear family: windows around some site."""
+
+    sequences: Encoded
+    prior: Prior
+    guides: tuple[Profile, ...]
+    in_register: bool
+
+    @classmethod
+    def of(cls, sequences: Encoded, mapper: Mapper = map) -> "Corpus":
+        """The last corpus is remembered, as a sweep asks for the same one for each of its maps."""
+        sequences = sequences.canonical()[0].pieces(np.arange(len(sequences)), 0, LONGEST)
+        key = (
+            sequences.letters,
+            sequences.both_strands,
+            *(hashlib.sha256(array).digest() for array in (sequences.codes, sequences.starts)),
+        )
+        if (corpus := _LAST.get(key)) is None:
+            _LAST.clear()
+            corpus = _LAST[key] = cls._made(sequences, mapper)
+        return corpus
+
+    @classmethod
+    def _made(cls, sequences: Encoded, mapper: Mapper) -> Self:
+        prior = Prior.of(sequences.letters, sequences.composition())
+        guides = find_guides(sequences, prior, mapper)
+        sequences, _ = align_to_guides(sequences, guides, mapper)
+        one_length = np.bincount(sequences.lengths).max() >= _IN_REGISTER_SHARE * len(sequences)
+        in_register = bool(one_length and np.mean(sequences.guide >= 0) < 0.5)
+        prior = Prior.of(sequences.letters, prior.background, in_register)
+        return cls(sequences, prior, guides, in_register)
+
+
+def affordable_sample(lengths: np.ndarray) -> int:
+    """How many sequences of these lengths to train on by default."""
+    cells = lengths.clip(max=LONGEST).mean() * lengths.clip(max=MAX_COLUMNS).mean()
+    return int(np.clip(_SAMPLE_CELLS / cells, _SMALLEST_SAMPLE, MOST_GROUPED))
