@@ -29,6 +29,8 @@ class Plain(Problem[Dataset]):
 
     def run(self, train: Callable[[Any], Any], data: Dataset | None, /) -> Results:
         output = train(data)
+        if type(output) is float:  # Checking for the abstract types below is slow.
+            return {"value": output}
         if type(output) is dict or isinstance(output, Mapping):
             return output
         if isinstance(output, Number) or hasattr(output, "ndim"):

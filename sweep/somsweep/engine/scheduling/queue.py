@@ -17,6 +17,7 @@ _SHORTEST_SECONDS = 0.03
 _BATCHES_A_SECOND = 100  # What one driver takes in with ease; more workers get longer batches.
 _MOST_CELLS = 20_000
 _OVERHEAD_SECONDS = 1e-5
+_TRIVIAL_SECONDS = 1e-4
 _FAIR_SAMPLE = 8
 _OCTAVES = 256  # More than the costs of cells can span.
 
@@ -74,7 +75,9 @@ class Queue:
         return self._remaining if self._known else None
 
     def take(self, slots: int) -> Batch:
-        if self._measured > 2 * self._measured_before:
+        # Cells of microseconds take less time than it would to estimate them again and again.
+        trivial = self._known and self._remaining < _TRIVIAL_SECONDS * len(self)
+        if self._measured > (32 if trivial else 2) * self._measured_before:
             self._estimate()
         longest = max(_TARGET_SECONDS, slots / _BATCHES_A_SECOND)
         # Batches shrink toward the end of a sweep or a round, so that all workers finish together.

@@ -184,14 +184,16 @@ class Computer(ExitStack):
         }
 
     def _cells(self, places: Indices) -> Iterator[tuple["_Method", dict[str, Any]]]:
-        where = {axis: positions.tolist() for axis, positions in self.work.locate(places).items()}
-        for number, algorithm in enumerate(where["algorithm"]):
-            method = self._methods[algorithm]
-            values = {name: column[where[a][number]] for a, name, column in method.columns}
-            for name, passed in self.work.conditions[algorithm].items():
-                if not all(mask[where[axis][number]] for axis, mask in passed.items()):
-                    values.pop(name, None)
-            yield method, values
+        where = self.work.locate(places)
+        algorithms = where["algorithm"]
+        rows = {
+            algorithm: self._methods[algorithm].rows(
+                {axis: positions[algorithms == algorithm] for axis, positions in where.items()},
+                self.work.conditions[algorithm],
+            )
+            for algorithm in set(algorithms.tolist())
+        }
+        return ((self._methods[number], next(rows[number])) for number in algorithms.tolist())
 
 
 class _Method:
@@ -222,6 +224,23 @@ class _Method:
         self.names_files = bool(watch) and any(named_by(values, self._folder) for values in columns)
         if call.datasets:
             self.columns.append(("dataset", "dataset", call.datasets))
+        swept = {name for _, name, _ in self.columns} - {"dataset"}
+        self._only_function = not (self._mutable or call.for_problem or swept - call.for_function)
+        self._passed = {n: value for n, value in self._settings.items() if n in call.for_function}
+
+    def rows(
+        self, where: dict[str, Indices], conditions: dict[str, dict[str, Mask]]
+    ) -> Iterator[dict[str, Any]]:
+        """The swept values of each of the cells at these positions."""
+        rows: list[dict[str, Any]] = [{} for _ in range(len(where["algorithm"]))]
+        for axis, name, column in self.columns:
+            for row, position in zip(rows, where[axis].tolist(), strict=True):
+                row[name] = column[position]
+        for name, masks in conditions.items():
+            for axis, passed in masks.items():
+                for cell in np.flatnonzero(~np.asarray(passed)[where[axis]]).tolist():
+                    rows[cell].pop(name, None)
+        return iter(rows)
 
     def begin_observing(self, observer: Observer, values: dict[str, Any]) -> None:
         if self.watched:
@@ -229,6 +248,9 @@ class _Method:
             observer.begin_cell(named if self.names_files else ())
 
     def run(self, data: Any, values: dict[str, Any]) -> Any:
+        if self._only_function:  # The usual case: nothing to copy, or to keep for the problem.
+            self._keywords = self._passed | values
+            return self._problem.run(self, data)
         values = self._settings | values
         if self._mutable:  # A function that changes its list must not change the next cell's.
             values = copy.deepcopy(values)
