@@ -68,7 +68,7 @@ def command(
 
     elsewhere = dashboard or choices["cluster"] or choices["scheduler"]
     with starting_early(wanted=choices["workers"] != 0 and not elsewhere):
-        from somsweep.engine.driver import compute
+        from somsweep.engine.execution import compute
 
         choices |= {"fail_fast": fail_fast, "dashboard": dashboard, "progress": True}
         _, failed, pending = compute(spec, out, None, **choices)
