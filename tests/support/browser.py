@@ -62,3 +62,10 @@ def check_layout(tab):
     tab.emulate_media(media="print")
     assert tab.evaluate(_LAYOUT)["cutOff"] == 0
     tab.emulate_media(media="screen")
+
+
+def saved(tab, label):
+    """The file that a click on the first link with this label saves."""
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name=label).first.click()
+    return download.value.path()

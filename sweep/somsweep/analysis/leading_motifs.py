@@ -1,7 +1,8 @@
 """The motifs that most often come first in a sweep's cells, found without an answer key."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import xarray as xr
 
 from somcore.sequences import DNA
 from somsweep.analysis.site_agreement import FirstMotifs, first_motifs
-from somsweep.engine.store.cube import cell_axes, rows
+from somsweep.engine.store.cube import table_rows
 from somsweep.engine.store.packing import Status
 
 _MOST_GROUPS = 30
@@ -19,23 +20,38 @@ _LEAST_SHARE = 0.1  # Of the cells, for any motif but the commonest.
 
 @dataclass(frozen=True)
 class Leader:
-    """A motif that comes first in ``count`` of ``done`` cells, and its best-scoring cell."""
+    """A motif that comes first in ``count`` of ``done`` cells, as the best-scoring one has it.
 
-    cell: xr.Dataset
+    ``labels`` are that cell's, on the axes that the method takes.
+    """
+
+    dataset: str
+    method: str
+    labels: dict[str, Any]
     sites: pd.DataFrame
     matrix: np.ndarray
+    f_measure: float | None  # Against the factor that it matches best, where there are several.
     count: int
     done: int
 
     @classmethod
-    def of(cls, cell: xr.Dataset, count: int, done: int) -> Self:
-        sites, matrix = (rows(cell, table).query("candidate == 0") for table in ("site", "matrix"))
-        shares = matrix[list(DNA)].to_numpy()
+    def of(cls, cube: xr.Dataset, motifs: FirstMotifs, best: int, count: int) -> Self:
+        status = motifs.cells.variables["status"]
+        place = dict(zip(map(str, status.dims), np.unravel_index(best, status.shape), strict=True))
+        cell = motifs.cells.isel(place)
+        sites, matrix = (table_rows(cube, cell, table) for table in ("site", "matrix"))
+        sites = sites[sites["candidate"].to_numpy() == 0]
+        shares = np.column_stack([matrix[base] for base in DNA])[matrix["candidate"] == 0]
         # A motif on both strands is read from its purine-rich one, so that its logos look alike.
         a, c, g, t = np.square(shares).sum(axis=0)
         if c + t > a + g and (sites["strand"] < 0).any():
             sites, shares = sites.assign(strand=-sites["strand"]), shares[::-1, ::-1]
-        return cls(cell, sites, shares, count, done)
+        f_measure = None
+        if "f_measure" in cell:
+            f_measure = np.fmax.reduce(cell.variables["f_measure"].isel(candidate=0).values, None)
+        labels = {axis: cell.variables[axis].values.item() for axis in place}
+        done = int((status.values == Status.DONE).sum())
+        return cls(motifs.dataset, motifs.method, labels, sites, shares, f_measure, count, done)
 
     @property
     def consensus(self) -> str:
@@ -48,7 +64,7 @@ class Leader:
 
 def _groups(motifs: FirstMotifs) -> list[tuple[int, int]]:
     """First motifs grouped around the best-scoring ones, as (that one's cell, size), by size."""
-    scores = motifs.cells["score"].isel(candidate=0).values.ravel()
+    scores = motifs.cells.variables["score"].isel(candidate=0).values.ravel()
     free = (motifs.cells["status"].values.ravel() == Status.DONE) & ~np.isnan(scores)
     scattered = motifs.scattered()
     groups: list[tuple[int, int]] = []
@@ -63,19 +79,9 @@ def _groups(motifs: FirstMotifs) -> list[tuple[int, int]]:
     return sorted(groups, key=lambda group: -group[1])
 
 
-def leaders(cube: xr.Dataset, dataset: str, method: str, most: int = _MOST_LEADERS) -> list[Leader]:
-    """One method's leading motifs on one dataset, commonest first."""
-    pair = cube.sel(dataset=[dataset], algorithm=[method])
-    (motifs,) = first_motifs(pair)
-    status = motifs.cells["status"]
-    done = int((status == Status.DONE).sum())
-    found: list[Leader] = []
-    for best, count in _groups(motifs)[:most]:
-        if found and count < _LEAST_SHARE * done:
-            break
-        alike = pair.isel(dict(zip(status.dims, np.unravel_index(best, status.shape), strict=True)))
-        # Along an axis that the method lacks, any place where the cell is done will do.
-        place = np.argwhere(alike["status"].values == Status.DONE)[0]
-        cell = alike.isel(dict(zip(cell_axes(alike), place, strict=True)))
-        found.append(Leader.of(cell, count, done))
-    return found
+def leaders(cube: xr.Dataset, most: int = _MOST_LEADERS) -> Iterator[list[Leader]]:
+    """For each dataset and method, which must be a motif finder: its motifs, commonest first."""
+    variables = ["matrix_offset", "matrix_count", *({"f_measure"} & set(map(str, cube)))]
+    for motifs in first_motifs(cube, variables):
+        found = [Leader.of(cube, motifs, *group) for group in _groups(motifs)[:most]]
+        yield found[:1] + [other for other in found[1:] if other.count >= _LEAST_SHARE * other.done]

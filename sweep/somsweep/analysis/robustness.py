@@ -97,13 +97,14 @@ class Robustness:
         by: str | Iterable[str] = (),
         candidates: int | None = None,
         lower_is_better: bool | None = None,
+        pool_k: bool = True,
     ) -> Self:
         metric = metric or default_metric(cube)
         axis_of = parameters_of(cube)
         known = [*cube.dims, *axis_of]
         named = checked_axes(over or default_axis(cube), known) + checked_axes(by, known)
         cube = where_passed(as_axes(cube, named), named)
-        runs = Runs.of(cube, metric, pick, candidates=candidates, keep=named)
+        runs = Runs.of(cube, metric, pick, candidates=candidates, keep=named + ["k"] * (not pool_k))
         if axis_of.get(named[0]) in sampled_axes(cube):
             # Points differ in their other parameters too, so they are the repeats, not the seeds.
             runs = replace(runs, repeats=free_name(axis_of[named[0]]))

@@ -238,7 +238,7 @@ class Runs:
         return with_picks(self.metric, [self.pick])
 
     def pick_note(self) -> list[str]:
-        pool = "the candidates of all k" if self.pooled_k else "a cell's candidates"
+        pool = "the candidates of all k" if self.pooled_k else "the candidates at one k"
         notes = {
             "top": f"top: the highest-scoring of {pool}, chosen without the known sites.",
             "best": f"best: the closest to the known sites, by F, among the {self.candidates} "

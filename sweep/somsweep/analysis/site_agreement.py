@@ -1,6 +1,6 @@
 """Robustness without an answer key: do two cells put their first motif in the same places?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,10 +19,11 @@ from somsweep.analysis.cells import (
 )
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import rows, table_rows
+from somsweep.engine.store.cube import table_rows
 from somsweep.engine.store.packing import Status, is_unfinished
 
 MIN_OVERLAP = 4
+_PLACE = ("sequence", "start", "end")
 _MOST_PARTNERS = 20  # Labels that a cell is compared with, which keeps long axes linear in time.
 
 
@@ -30,20 +31,14 @@ _MOST_PARTNERS = 20  # Labels that a cell is compared with, which keeps long axe
 class FirstMotifs:
     """The sites of each cell's first motif, for one method on one dataset."""
 
+    dataset: str
+    method: str
     cells: xr.Dataset
     lengths: NDArray[np.int64]
     cell: NDArray[np.intp]  # For each site, its cell's flat position.
     sequence: NDArray[np.intp]
     start: NDArray[np.intp]
     end: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, cube: xr.Dataset, cells: xr.Dataset, lengths: NDArray[np.int64]) -> Self:
-        columns = ["sequence", "start", "end"]
-        flat = cube[[f"site_{column}" for column in ["candidate", *columns]]]
-        sites = table_rows(flat, cells, "site")
-        sites = sites[sites["candidate"] == 0]
-        return cls(cells, lengths, sites.index.to_numpy(), *sites[columns].to_numpy(np.int64).T)
 
     def scattered(self) -> Self:
         """The same sites, each at a random place in its own sequence."""
@@ -86,15 +81,24 @@ class FirstMotifs:
         return total / pairs if pairs else np.nan
 
 
-def first_motifs(cube: xr.Dataset) -> Iterator[FirstMotifs]:
-    """Those of each dataset, and within it of each method, which must be a motif finder."""
-    methods = cells_by_method(cube, ["site_offset", "site_count", "score"])
-    inputs = cube[["input_offset", "input_count", "input_length"]]
-    for position in range(cube.sizes["dataset"]):
-        lengths = rows(inputs.isel(dataset=position), "input")["length"].to_numpy(np.int64)
-        for cells in methods.values():
+def first_motifs(cube: xr.Dataset, variables: Iterable[str] = ()) -> Iterator[FirstMotifs]:
+    """Those of each dataset, and within it of each method, which must be a motif finder.
+
+    Their ``cells`` have the score, and these ``variables`` too.
+    """
+    methods = cells_by_method(cube, ["site_offset", "site_count", "score", *variables])
+    inputs = cube[["input_offset", "input_count"]]
+    for position, dataset in enumerate(cube["dataset"].values):
+        sequences = table_rows(cube, inputs.isel(dataset=position), "input", ["length"])
+        lengths = sequences["length"].to_numpy(np.int64)
+        for method, cells in methods.items():
             of_dataset = cells.isel(dataset=position, drop=True, missing_dims="ignore")
-            yield FirstMotifs.of(cube, of_dataset, lengths)
+            sites = table_rows(cube, of_dataset, "site", ["candidate", *_PLACE])
+            first = sites["candidate"].to_numpy() == 0
+            places = (sites[column].to_numpy(np.int64)[first] for column in _PLACE)
+            yield FirstMotifs(
+                dataset, method, of_dataset, lengths, sites.index.to_numpy()[first], *places
+            )
 
 
 def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:

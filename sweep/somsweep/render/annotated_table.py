@@ -92,7 +92,7 @@ def annotated(texts: Iterable[str], counts: pd.DataFrame) -> list[str]:
 
 def mark_notes(counts: pd.DataFrame, refused_runs: str = "are left out") -> list[str]:
     notes = {
-        "missing": f"{INCOMPLETE} Incomplete, with cells used/planned. The others failed, are "
+        "missing": f"{INCOMPLETE} Incomplete: used/planned. The others failed, are "
         "pending or gave no finite value.",
         "refused": f"{REFUSED} The method refused the input. Such runs {refused_runs}.",
     }
@@ -107,9 +107,9 @@ def runs_note(counts: pd.DataFrame, what: str) -> list[str]:
         for name, runs in complete.groupby("algorithm", sort=False)["runs"]
     }
     if len(set(sizes.values())) == 1 and len(sizes) == counts["algorithm"].nunique():
-        return [f"Runs behind {what}: {next(iter(sizes.values()))}."]
+        return [f"Values behind {what}: {next(iter(sizes.values()))}."]
     listed = ", ".join(f"{name} {size}" for name, size in sizes.items())
-    return [f"Runs behind {what}: {listed}."] if sizes else []
+    return [f"Values behind {what}: {listed}."] if sizes else []
 
 
 def side_by_side(texts: Sequence[Sequence[str]]) -> list[str]:

@@ -54,6 +54,15 @@ class Axis:
         return cls(title, start, end, [(n * step, format(n * step, form)) for n in multiples])
 
     @classmethod
+    def of_powers(cls, title: str, start: float, end: float) -> Self:
+        """A logarithmic axis. Its ends, and the values placed on it, are logarithms to base 10."""
+        if end - start < 2:
+            ticks = cls.of_numbers(title, 10**start, 10**end).ticks
+            return cls(title, start, end, [(math.log10(x), label) for x, label in ticks if x > 0])
+        powers = range(math.ceil(start), math.floor(end) + 1)
+        return cls(title, start, end, [(power, f"{10.0**power:g}") for power in powers])
+
+    @classmethod
     def of_labels(cls, title: str, labels: Iterable[object], *, downwards: bool = False) -> Self:
         """With the labels at 0, 1, 2, ..."""
         names = [shorten(f"{x:.4g}" if isinstance(x, float) else x, 20) for x in labels]

@@ -9,6 +9,7 @@ from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -35,6 +36,14 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _Block = str | Callable[[int], str]
 
 
+class Answer(NamedTuple):
+    """What a page opens with: the finding, how sure it is, and what to do next."""
+
+    finding: str
+    certainty: str = ""
+    next_step: str = ""
+
+
 class Page:
     """Add blocks in reading order, then `write`. All text is escaped."""
 
@@ -45,10 +54,9 @@ class Page:
         self._sections: list[str] = []
         self._longest = 0  # In rows.
 
-    def answer(self, finding: str, certainty: str = "", next_step: str = "") -> None:
-        """What the page opens with: the finding, how sure it is, and what to do next."""
-        paragraphs = f'<p class="finding">{text_html(finding)}</p>'
-        for label, text in {"How sure": certainty, "Next": next_step}.items():
+    def answer(self, answer: Answer) -> None:
+        paragraphs = f'<p class="finding">{text_html(answer.finding)}</p>'
+        for label, text in {"How sure": answer.certainty, "Next": answer.next_step}.items():
             paragraphs += f"<p><strong>{label}:</strong> {text_html(text)}</p>" if text else ""
         self._blocks.append(f'<div class="answer">{paragraphs}</div>')
 

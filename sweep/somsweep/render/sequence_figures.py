@@ -92,17 +92,17 @@ def aligned_logos(rows: Sequence[tuple[str, ArrayLike, int]], letters: str = "AC
     """Logos one under another, from (caption, matrix, offset), with aligned positions in line."""
     first = min(offset for *_, offset in rows)
     positions = max(offset + np.shape(matrix)[0] for _, matrix, offset in rows) - first
-    column, height = _column_width(positions, PANEL_WIDTH), 48
+    column, height = _column_width(positions, PANEL_WIDTH), 40
     drawing = Drawing(max(PANEL_WIDTH, column * positions), 0)
     for caption, matrix, offset in rows:
         letters_drawn = small_logo(matrix, letters, column=column, height=height)
-        left, top = (offset - first) * column, drawing.height + LINE_HEIGHT + 2
+        left, top = (offset - first) * column, drawing.height + LINE_HEIGHT
         drawing.add(
             Text(2, drawing.height + LINE_HEIGHT / 2, shorten(caption, 54)),
             Inset(left, top, letters_drawn),
             line((left, top + height), (left + letters_drawn.width, top + height)),
         )
-        drawing.height = top + height + 8
+        drawing.height = top + height + 12
     return drawing
 
 

@@ -21,7 +21,7 @@ def test_a_plain_method_may_return_a_table_named_site(sweep, printed):
     assert "no finished cell has sites" in printed("table", "agreement", out, status=2)
     assert somsweep.export(out, "site")["latitude"].sum() == 24
     page = somsweep.report(out).read_text("utf-8")
-    assert "Robustness of score to depth" in page
+    assert "How far depth moves score" in page
     assert "Trained map" not in page
 
 
@@ -31,4 +31,4 @@ def test_a_plain_method_beside_a_motif_finder_has_no_sites(sweep, datasets):
 
     out = sweep({"algorithm": [counter, toys.mapper], "seed": [0, 1]}, {"d": datasets["=1+1"]})
     assert somsweep.site_agreement(out)["algorithm"].values.tolist() == ["mapper"]
-    assert "The motif that mapper most often" in somsweep.report(out).read_text("utf-8")
+    assert "Sites that mapper finds in d" in somsweep.report(out).read_text("utf-8")

@@ -10,9 +10,9 @@ import pytest
 
 from somsweep.render.charts import Axis, histogram
 from somsweep.render.drawing import Figure
-from somsweep.render.page import MOST_BYTES, Page
+from somsweep.render.page import MOST_BYTES, Answer, Page
 from somsweep.render.sequence_figures import logo, small_logo
-from support.browser import PHONE, check_layout, chromium
+from support.browser import PHONE, check_layout, chromium, saved
 from support.toys import AWKWARD
 
 NAMES = [*AWKWARD, *(f"seq{number}" for number in (10, 9, 1, 2, 11))]
@@ -28,7 +28,7 @@ def browser():
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     page = Page(AWKWARD[0], AWKWARD[2])
-    page.answer(AWKWARD[0], "Quite.", "Run `somsweep scan`.")
+    page.answer(Answer(AWKWARD[0], "Quite.", "Run `somsweep scan`."))
     page.section("Evidence")
     table = pd.DataFrame({"name": NAMES, "p": P_VALUES, "cluster": [1] * 3 + [11] * 7})
     table["logo"] = [page.logo(small_logo(np.eye(4)), "logo", "ACGT") for _ in NAMES]
@@ -59,12 +59,6 @@ def column(tab, number):
     return [text.strip() for text in cells.all_text_contents()]
 
 
-def saved(tab, label):
-    with tab.expect_download() as download:
-        tab.get_by_role("link", name=label).first.click()
-    return download.value.path().read_text("utf-8")
-
-
 def test_tables_sort_by_value_and_search_by_word_or_column(tab):
     assert column(tab, 1) == NAMES
     tab.get_by_role("button", name="p").first.click()
@@ -84,10 +78,10 @@ def test_files_are_saved_even_without_scripts(browser, sample):
     tab.goto(sample.as_uri())
     assert column(tab, 1) == NAMES
     assert not tab.locator("input").is_visible()
-    assert saved(tab, "CSV").splitlines()[2] == "'=1+1,-,1,ACGT"
-    assert r"a\_b\&c & 3e-12 & 1 & ACGT \\" in saved(tab, "LaTeX")
-    assert AWKWARD[0] in ElementTree.fromstring(saved(tab, "SVG")).itertext()
-    assert saved(tab, "BED") == "chr1\t3\t9\n"
+    assert saved(tab, "CSV").read_text("utf-8").splitlines()[2] == "'=1+1,-,1,ACGT"
+    assert r"a\_b\&c & 3e-12 & 1 & ACGT \\" in saved(tab, "LaTeX").read_text("utf-8")
+    assert AWKWARD[0] in ElementTree.fromstring(saved(tab, "SVG").read_text("utf-8")).itertext()
+    assert saved(tab, "BED").read_text("utf-8") == "chr1\t3\t9\n"
 
 
 def test_a_phone_is_told_what_scrolls(tab):

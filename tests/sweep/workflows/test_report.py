@@ -1,5 +1,6 @@
 """Reports of sweeps of every shape, and what a real browser makes of them."""
 
+import html
 import re
 
 import numpy as np
@@ -25,11 +26,70 @@ def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plai
             check_layout(tab)
             assert tab.locator("script, b").count() == 1
             texts.append(tab.locator("main").text_content())
-    assert not re.search(r"\bnan\b", " ".join(texts))
-    full, half, _, users = texts
+    assert not re.search(r"\b(nan|ddof|pooled|neurons?|won)\b", " ".join(texts))
+    full, half, no_key, users = texts
     assert all(text in full for text in [*toys.AWKWARD[:3], "<b>lost</b> the thread"])
-    assert "108 of its 146 cells have no result" in half
-    assert "The mean is lowest at 0.01" in users
+    assert "108 of its 146 runs have no result" in half
+    assert half.strip().startswith("So far, the best setting is")
+    assert "Too many runs are missing to judge the effect of k" in half
+    assert "Traceback (most recent call last)" in full
+    assert "mapper ranks it first in" in no_key
+    assert users.strip().startswith(
+        "Use rate = 0.01 and depth = 4: expect a mean loss of about 0.2"
+    )
+    assert "try depth above 4" in users
+
+
+def text_of(page):
+    return html.unescape(
+        re.sub(r"(?s)<(style|script)>.*?</\1>|<[^>]+>", "", page.read_text("utf-8"))
+    )
+
+
+def steady(*, size, seed):
+    return {"accuracy": 0.7 + (seed * size % 5) / 1000}
+
+
+def touchy(*, size, seed):
+    return {"accuracy": 0.5 + size / 10 + (seed * size % 5) / 1000}
+
+
+def test_the_answer_names_the_best_setting_and_the_most_robust_method(sweep):
+    text = text_of(
+        report(sweep({"algorithm": [steady, touchy], "size": [1, 4], "seed": {"count": 5}}))
+    )
+    assert "Use touchy with size = 4: expect a mean accuracy of about 0." in text
+    assert "The method most robust to size is steady." in text
+    assert "Every other setting is worse" in text
+    assert "more than chance (p < 0.05) for touchy: 1 of 2 cases" in text
+
+
+def test_a_race_of_sampled_settings_is_complete_and_drawn(tmp_path):
+    def fit(*, rate, seed):
+        return {
+            "loss": abs(np.log10(rate) + 2)
+            + np.random.default_rng([seed, int(rate * 1e6)]).normal(0, 0.01)
+        }
+
+    trial = {"sample": 16, "rate": {"log_uniform": [1e-4, 1]}}
+    axes = {"algorithm": [fit], "trial": trial, "seed": {"count": 12}}
+    somsweep.run({"axes": axes}, tmp_path, workers=0, progress=False, race="loss")
+    page = report(tmp_path, figures="svg")
+    text = text_of(page)
+    assert float(re.search(r"Use rate = (.*?):", text)[1]) == pytest.approx(0.01, rel=0.5)
+    assert "This sweep was a race" in text
+    assert "incomplete" not in text
+    (points,) = tmp_path.glob("report-figures/*sampled*")
+    assert points.read_text("utf-8").count('r="3"') == 15
+
+
+def test_a_metric_of_unknown_direction_gets_no_best_setting(sweep):
+    def wiggle(*, size):
+        return {"wiggle": size / 2}
+
+    text = text_of(report(sweep({"algorithm": [wiggle], "size": [1, 2]})))
+    assert "The mean wiggle runs from 0.500 (size = 1) to 1.000 (size = 2)." in text
+    assert "Use " not in text
 
 
 def test_a_report_replaces_only_what_somsweep_wrote(printed, keyless, tmp_path):
@@ -71,7 +131,7 @@ def test_a_families_sweep_shows_accuracy_agreement_and_its_map(sweep, tmp_path):
     }
     entry = {"sequences": str(tmp_path / "f.fa"), "labels": str(tmp_path / "f.tsv")}
     page = report(sweep(axes, {"f": entry}, settings={"folds": 2})).read_text("utf-8")
-    for text in ("The mean accuracy is 1.000", "adjusted Rand index", "Items on each node"):
+    for text in ("accuracy of about 1.000", "adjusted Rand index", "Items on each node"):
         assert text in page
 
 
@@ -88,7 +148,9 @@ def test_the_chosen_cell_is_shown(printed, keyless, tmp_path):
         "--cell",
         "seed=2",
     )
-    assert "map_size 3x3, k 10, seed 2; --cell" in (tmp_path / "report.html").read_text("utf-8")
+    assert "map_size 3x3, k 10, seed 2; <code>--cell" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
 
 
 def anything(*, mean=0, value=0, flag=False, size=1, seed=0):
@@ -130,7 +192,7 @@ ODD_SWEEPS = {
 @pytest.mark.parametrize("spec", ODD_SWEEPS.values(), ids=ODD_SWEEPS)
 def test_every_command_takes_odd_sweeps(printed, sweep, spec):
     folder = sweep(**spec)
-    assert "Provenance" in report(folder).read_text("utf-8")
+    assert "How this was made" in report(folder).read_text("utf-8")
     assert printed("export", "cells", folder).count("\n") > 1
     if "cells" in (cube := somsweep.open(folder)):
         assert "cells" in printed("query", folder, "cells", "--mean", "algorithm")

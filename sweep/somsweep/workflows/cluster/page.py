@@ -9,7 +9,7 @@ from somcore.families.family_map import FamilyMap
 from somcore.families.neurons import Neurons
 from somcore.formats.text import some_of
 from somsweep.render.drawing import Figure
-from somsweep.render.page import Page
+from somsweep.render.page import Answer, Page
 from somsweep.render.sequence_figures import letter_heights, small_logo
 from somsweep.workflows.cluster import figures
 from somsweep.workflows.cluster.result import Clustering
@@ -36,7 +36,7 @@ def family_page(result: Clustering) -> Page:
         }
     )
     finding, *others = _findings(assignments, result.runs["counted"].sum())
-    page.answer(finding, " ".join(others))
+    page.answer(Answer(finding, " ".join(others)))
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
         page.notice(f"Skipped records ({len(records.skipped):,}): {named}")

@@ -8,6 +8,7 @@ from somsweep.render.charts import Axis, Chart, histogram
 from somsweep.render.colours import BLUE, FAINT
 from somsweep.render.drawing import Shape, box
 
+_AXIS_NAMES = {"k": "width", "map_size": "map", "algorithm": "method"}
 _MOST_BARS = 24
 _LEAST_REACH = 50  # Bases on each side of the summit.
 _MANY_SITES = 300  # These fill twice as many bars.
@@ -42,7 +43,11 @@ def position_histogram(sites: np.ndarray, lengths: np.ndarray) -> Chart:
 def support_bars(shares: pd.Series) -> Chart:
     """A bar for each (axis, label): the share of the searches with that setting that found it."""
     shares = shares.iloc[:_MOST_BARS]
-    up = Axis.of_labels("", [f"{axis} {label}" for axis, label in shares.index], downwards=True)
+    up = Axis.of_labels(
+        "",
+        [f"{_AXIS_NAMES.get(axis, axis)} {label}" for axis, label in shares.index],
+        downwards=True,
+    )
     across = Axis.of_numbers("", 0, 1, percent=True)
     chart = Chart(
         across, up, title="Searches that found it, by setting", plot_height=16 * len(shares)

@@ -11,7 +11,7 @@ from somsweep.render.page_parts import lines, picture
 from somsweep.render.sequence_figures import Box, site_track
 from somsweep.workflows.discover.result import Discovery
 
-_MOST_SEQUENCES = 2000
+_MOST_SEQUENCES = 5000
 _MOST_LISTED = 8  # Sites of one sequence.
 _MOST_DRAWN = 60
 

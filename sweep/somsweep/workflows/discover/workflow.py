@@ -143,14 +143,17 @@ def discover(
 
     discovery = _combine(cube, inputs, options, known_motifs)
     if folder:
-        from somsweep.workflows.discover.page import write_report
+        from somsweep.workflows.discover.page import discovery_page
 
-        write_outputs(folder.path, discovery.files())
+        write_outputs(folder.path, files := discovery.files())
         if known is None:
             with suppress(InputError):  # An earlier run's table would mislead; a user's own stays.
                 check_outputs(folder.path, [KNOWN])
                 (folder.path / KNOWN).unlink(missing_ok=True)
-        write_report(discovery, folder.path / REPORT)
+        given = {"sequences": sequences, "control": control, "known": known, "sweep": sweep}
+        given |= {"genome": genome, "window": window, "strongest": strongest}
+        given |= options.get_params() | {"priors": prior, "mask_lower_case": mask_lower_case}
+        discovery_page(discovery, files, given).write(folder.path / REPORT)
     return discovery
 
 

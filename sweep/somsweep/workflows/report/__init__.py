@@ -1,4 +1,4 @@
-"""A sweep on one page, led by what it shows."""
+"""A sweep on one page: the answer, then the evidence, then the details."""
 
 from os import PathLike
 from pathlib import Path
@@ -8,15 +8,19 @@ import xarray as xr
 from somcore.errors import InputError
 from somsweep.analysis.cells import Source, select
 from somsweep.engine.selection import Selection
-from somsweep.outputs import check_outputs
+from somsweep.engine.store.folder import Folder
+from somsweep.outputs import check_outputs, is_url
+from somsweep.render.figure_files import check_format
 from somsweep.render.page import Page
 from somsweep.workflows.report import (
-    findings,
+    choice_sections,
     map_sections,
-    metric_sections,
-    motif_sections,
+    robustness_sections,
     run_sections,
 )
+from somsweep.workflows.report.answer import answer
+from somsweep.workflows.report.failure_section import add_failures
+from somsweep.workflows.report.motif_sections import add_motifs
 from somsweep.workflows.report.study import Study
 
 _TITLE = "Sweep"
@@ -25,7 +29,7 @@ _TITLE = "Sweep"
 def _place_in(folder: Path) -> Path:
     """``report.html``, unless that is the page which `discover` left beside its own sweep."""
     path = folder / "report.html"
-    check_outputs(path.parent, [path.name])
+    check_outputs(folder, [path.name])
     taken = path.exists() and f"<title>{_TITLE}".encode() not in path.read_bytes()
     return folder / "sweep-report.html" if taken else path
 
@@ -41,38 +45,65 @@ def report(
     lower_is_better: bool | None = None,
     figures: str | None = None,
 ) -> Path:
-    """Write a sweep's report, one HTML file that works offline, and return its path.
+    """Write a sweep's report: one HTML file that names the setting to use and shows the evidence.
 
     Parameters
     ----------
     cube
         A results folder, or a cube.
     path
-        By default ``report.html`` in the results folder or, for a cube, in the current one.
+        The page, or its folder. By default ``report.html`` in the results folder or, for a cube
+        or a URL, in the current one.
+    metric, pick, sel, lower_is_better
+        As for `best`.
     cell
         Labels that narrow down the cell whose trained map, and whose dataset's sites, are shown.
     figures
-        ``svg``, ``pdf`` or ``png``: also save each figure, in a folder beside the page.
+        ``"svg"``, ``"pdf"`` or ``"png"``: also save each figure, in a folder beside the page.
+
+    Returns
+    -------
+    pathlib.Path
+        The page.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def train(*, depth, seed):
+    ...     return {"loss": (depth - 2) ** 2 + seed * depth % 3 / 100}
+    >>> axes = {"algorithm": [train], "depth": [1, 2, 3], "seed": {"count": 5}}
+    >>> _ = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
+    >>> "Use depth = 2" in somsweep.report("results").read_text("utf-8")
+    True
     """
-    folder = Path() if isinstance(cube, xr.Dataset) else Path(cube)
-    folder = folder.parent if folder.suffix == ".zarr" else folder
-    name = "" if isinstance(cube, xr.Dataset) else folder.resolve().name
-    path = folder if path is None else Path(path)
+    if figures:
+        check_format(figures)
+    folder, name, has_log = Path(), "", False
+    if not isinstance(cube, xr.Dataset) and not is_url(cube):
+        folder = Path(cube).expanduser()
+        folder = folder.parent if folder.suffix == ".zarr" else folder
+        name, has_log = folder.resolve().name, Folder(folder).log.exists()
+    path = folder if path is None else Path(path).expanduser()
     cube = select(cube, sel)
     if path.is_dir():
         path = _place_in(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html")
     check_outputs(path.parent, [path.name])
-    chosen = map_sections.chosen_cell(select(cube, cell))
+    chosen = map_sections.chosen_cell(select(cube, cell) if cell else cube)
 
     study = Study.of(cube, metric, pick, lower_is_better)
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
-    run_sections.overview(page, cube)
-    if sentences := findings.sentences(study):
-        page.answer(sentences[0], " ".join(sentences[1:]))
-    metric_sections.add(page, study)
-    motif_sections.add(page, study, chosen)
-    map_sections.add(page, cube, chosen)
-    run_sections.add(page, cube)
+    page.answer(answer(study))
+    run_sections.add_overview(page, study)
+    choice_sections.add_best(page, study)
+    add_failures(page, study, folder if has_log else None)
+    robustness_sections.add_robustness(page, study)
+    robustness_sections.add_variance(page, study)
+    choice_sections.add_comparison(page, study)
+    robustness_sections.add_curves(page, study)
+    add_motifs(page, study, chosen)
+    map_sections.add_maps(page, cube, chosen)
+    run_sections.add_time(page, study)
+    run_sections.add_provenance(page, cube)
     return page.write(path, figures=figures)

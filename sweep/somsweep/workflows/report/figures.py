@@ -1,6 +1,6 @@
 """The figures of a sweep: a metric along each axis and over two, and shares of its variance."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from somsweep.render.charts import Axis, Chart, add_colour_bar
-from somsweep.render.colours import FAINT, GREY, MUTED, PAPER, legible_on, nth_colour, shade
+from somsweep.render.colours import (
+    BLUE,
+    FAINT,
+    GREY,
+    MUTED,
+    PAPER,
+    RED,
+    legible_on,
+    nth_colour,
+    shade,
+)
 from somsweep.render.drawing import (
     Dot,
     Figure,
@@ -26,6 +36,8 @@ _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars
 _MOST_IN_BAND = 400
 _MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
 _DATASETS_PER_PANEL = 14
+_GREYS = ("#6b7683", GREY, "#d9cfc1")
+_VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY}
 
 
 class Means(NamedTuple):
@@ -50,6 +62,19 @@ class Means(NamedTuple):
     def at(self, labels: slice) -> "Means":
         arrays = (self.mean, self.low, self.high, self.incomplete)
         return Means(self.methods, self.labels[labels], *(array[:, labels] for array in arrays))
+
+
+def caption(means: Iterable[Means]) -> str:
+    parts = list(means)
+    text = "Means over everything else"
+    text += (
+        ", with 95% intervals over the repeats."
+        if any(np.isfinite(p.low).any() for p in parts)
+        else "."
+    )
+    if any((part.incomplete & np.isfinite(part.mean)).any() for part in parts):
+        text += " Hollow points lack runs that failed, were refused or have not been run."
+    return text
 
 
 def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
@@ -155,6 +180,52 @@ def by_dataset(means: Means, metric: str, colours: Mapping[str, str]) -> Figure:
     return Figure(panels, _legend(means.methods, colours))
 
 
+def sampled_points(
+    parameters: pd.DataFrame,
+    logarithmic: Collection[str],
+    means: np.ndarray,
+    verdicts: np.ndarray | None,
+    metric: str,
+) -> Figure:
+    """A panel for each parameter, with a point for each setting; the first on top."""
+    margin = 0.05 * (np.ptp(means) or 1)
+    up = Axis.of_numbers(metric, means.min() - margin, means.max() + margin)
+    colours = (
+        np.full(len(means), BLUE)
+        if verdicts is None
+        else np.array([_VERDICTS[v] for v in verdicts])
+    )
+    panels = []
+    for name, column in parameters.items():
+        given = np.flatnonzero(column.notna())[::-1]
+        across, places = _parameter_axis(
+            str(name), column.iloc[given].infer_objects(), name in logarithmic
+        )
+        chart = Chart(across, up)
+        for x, y, colour in zip(
+            chart.x(places), chart.y(means[given]), colours[given], strict=True
+        ):
+            chart.add(Dot(x, y, 5 if colour == RED else 3, colour, PAPER))
+        panels.append(chart)
+    return Figure(
+        panels, {} if verdicts is None else {v: c for v, c in _VERDICTS.items() if v in verdicts}
+    )
+
+
+def _parameter_axis(name: str, values: pd.Series, logarithmic: bool) -> tuple[Axis, np.ndarray]:
+    """An axis, and the place of each value on it."""
+    if values.dtype.kind not in "if":
+        codes, labels = pd.factorize(values.astype(str), sort=True)
+        apart = np.random.default_rng(0).uniform(-0.2, 0.2, len(codes))
+        return Axis.of_labels(name, labels), codes + apart
+    places = np.log10(values.to_numpy(float)) if logarithmic else values.to_numpy(float)
+    margin = 0.04 * (np.ptp(places) or 1)
+    ends = places.min() - margin, places.max() + margin
+    if logarithmic:
+        return Axis.of_powers(name, *ends), places
+    return Axis.of_numbers(name, *ends, whole=values.dtype.kind == "i"), places
+
+
 def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure:
     """A panel for each method, of `Runs.mean` over two axes, all on one scale."""
     every = {
@@ -193,12 +264,10 @@ def share_bars(shares: pd.DataFrame, greys: Sequence[str]) -> Figure:
     """A stacked bar for each column of shares. The rows named in ``greys`` are no settings."""
     coloured = [source for source in shares.index if source not in greys]
     colours = {source: nth_colour(n) for n, source in enumerate(coloured)}
-    colours |= {
-        s: grey for s, grey in zip(greys, ("#6b7683", GREY), strict=False) if s in shares.index
-    }
+    colours |= {s: grey for s, grey in zip(greys, _GREYS, strict=False) if s in shares.index}
     up = Axis.of_labels("", shares.columns, downwards=True)
     across = Axis.of_numbers("share of the variance", 0, 1, percent=True)
-    chart = Chart(across, up, plot_height=32 * shares.shape[1], width=440)
+    chart = Chart(across, up, plot_height=32 * shares.shape[1])
     for row, (_, column) in enumerate(shares.reindex(list(colours)).fillna(0).items()):
         edges = chart.x(np.append(0, column.cumsum()))
         top, middle, bottom = chart.y([row - 0.38, row, row + 0.38])

@@ -1,112 +1,138 @@
-"""A report's sections on what was found: agreement, the leading motifs and their sites."""
+"""A report's sections on what was found: the leading motifs, their sites, and how runs agree."""
 
-from itertools import product
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from somcore.formats.bed import bed_row
+from somcore.motifs.files import Motif, format_meme
 from somsweep.analysis.leading_motifs import Leader, leaders
-from somsweep.analysis.problems import methods_solving
+from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.engine.store.cube import rows
 from somsweep.render.colours import GREY, colours_of
 from somsweep.render.page import Page
-from somsweep.render.page_parts import lines, picture
+from somsweep.render.page_parts import file_stem, lines, picture
 from somsweep.render.sequence_figures import Box, site_track, small_logo
-from somsweep.workflows.report.map_sections import cell_name
-from somsweep.workflows.report.metric_sections import show
-from somsweep.workflows.report.study import Study
+from somsweep.workflows.report.study import MOST_LOGOS, Study
+from somsweep.workflows.report.tables import show
+from somsweep.workflows.report.words import label_text
 from somsweep.workflows.tables.agreement import tabulate_agreement
 
-_MOST_LOGOS = 60
-_MOST_SITE_MAPS = 2
+_MOST_SITE_TABLES = 2
 _MOST_SEQUENCES = 300
 _MOST_SITES = 12  # Of one motif in one sequence.
+_KNOWN = "known sites"
+_STRANDS = {1: " (+)", -1: " (-)", 0: ""}
 
 
-def add(page: Page, study: Study, cell: xr.Dataset | None) -> None:
-    if study.agreement:
-        page.section("Agreement")
-        show(page, tabulate_agreement(study.agreement))
-    if study.has_sites and cell and methods_solving(cell, "motifs"):
-        _motifs(page, study.cube, cell)
-
-
-def _motifs(page: Page, cube: xr.Dataset, chosen: xr.Dataset) -> None:
-    pairs = list(product(cube["dataset"].values, methods_solving(cube, "motifs")))
-    each = 3 if len(pairs) <= 4 else 1
-    listed = [leader for pair in pairs[:_MOST_LOGOS] for leader in leaders(cube, *pair, each)]
-    if not listed:
+def add_motifs(page: Page, study: Study, chosen: xr.Dataset | None) -> None:
+    if not study.leaders:
         return
     page.section("Motifs")
+    cube = study.cube
     notes = [
-        "Cells whose first motifs share most of their sites form a group, which is shown by its "
-        "highest-scoring motif. No answer key is used to choose them."
+        "Runs whose first motifs share most of their sites count as finding the same motif, and "
+        "the highest-scoring of them is shown. Known sites play no part in this choice."
     ]
-    if len(pairs) > _MOST_LOGOS:
-        notes.append(f"Of {len(pairs):,} pairs of dataset and method, the first {_MOST_LOGOS}.")
-    table = pd.DataFrame([_describe(page, leader) for leader in listed])
-    page.table(table, title="The motifs that most often come first", notes=notes)
-    datasets = list(dict.fromkeys([chosen["dataset"].item(), *cube["dataset"].values]))
-    for dataset in datasets[:_MOST_SITE_MAPS]:
-        if leading := leaders(cube, dataset, chosen["algorithm"].item()):
-            _sites(page, leading)
+    if (pairs := cube.sizes["dataset"] * len(methods_solving(cube, "motifs"))) > MOST_LOGOS:
+        notes.append(
+            f"The first {MOST_LOGOS} of {pairs:,} pairs of dataset and method; see `--sel`."
+        )
+    table = pd.DataFrame([_describe(page, leader) for leader in study.leaders])
+    page.table(table, "The motifs that most often come first", notes=notes)
+    page.downloads([("these motifs (MEME)", "motifs.meme", _meme(study.leaders))])
+    if chosen is not None and has_results(chosen, "motifs"):
+        datasets = list(dict.fromkeys([chosen["dataset"].item(), *cube["dataset"].values]))
+        shown = cube.sel(
+            dataset=datasets[:_MOST_SITE_TABLES], algorithm=[chosen["algorithm"].item()]
+        )
+        for leading in filter(None, leaders(shown)):
+            _add_sites(page, shown.sel(dataset=leading[0].dataset), leading)
+    if study.agreement:
+        table_of_shares = tabulate_agreement(study.agreement)
+        show(
+            page,
+            table_of_shares,
+            "table agreement",
+            "Share of the first motif's sites that two runs agree on",
+        )
 
 
 def _describe(page: Page, leader: Leader) -> dict[str, Any]:
-    cell = leader.cell
-    dataset, method = cell["dataset"].item(), cell["algorithm"].item()
-    matrix = leader.matrix
-    name = f"logo {dataset} {method}"
+    name = f"logo {leader.dataset} {leader.method}"
     row = {
-        "dataset": dataset,
-        "algorithm": method,
-        "motif": page.logo(small_logo(matrix), name, leader.consensus),
-        "first in cells": f"{leader.count}/{leader.done}",
+        "dataset": leader.dataset,
+        "method": leader.method,
+        "motif": page.logo(small_logo(leader.matrix), name, leader.consensus),
+        "runs that rank it first": f"{leader.count:,} of {leader.done:,}",
         "sites": len(leader.sites),
     }
-    if "f_measure" in cell:  # Against the factor that it matches best, where there are several.
-        row["F"] = float(cell["f_measure"].isel(candidate=0).max())
-    return row | {"from the cell": cell_name(cell, without=("dataset", "algorithm"))}
+    if leader.f_measure is not None:
+        row["F-measure"] = leader.f_measure
+    return row | {"shown from": ", ".join(f"{a} {label_text(x)}" for a, x in leader.labels.items())}
 
 
-def _sites(page: Page, leading: list[Leader]) -> None:
-    """A table of one dataset's sequences, with the known sites and those of the leading motifs."""
-    cell = leading[0].cell
-    inputs = rows(cell, "input")
-    names = [
-        f"motif {number}, {leader.consensus}" for number, leader in enumerate(leading, start=1)
+def _meme(found: list[Leader]) -> str:
+    motifs = [
+        Motif(
+            f"{n}_{file_stem(f'{leader.dataset} {leader.method}')}",
+            leader.matrix,
+            len(leader.sites),
+            leader.consensus,
+        )
+        for n, leader in enumerate(found, start=1)
     ]
-    colours = colours_of(names)
-    tracks = {name: leader.sites for name, leader in zip(names, leading, strict=True)}
-    if cell.get("key_count", 0) > 0:
-        tracks["known sites"], colours["known sites"] = rows(cell, "key").assign(strand=0), GREY
-    lengths = inputs["length"][:_MOST_SEQUENCES].tolist()
+    return format_meme(
+        motifs,
+    )
+
+
+def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader]) -> None:
+    """A table of one dataset's sequences, with the known sites and those of the leading motifs."""
+    inputs = rows(dataset, "input")
+    ids, lengths = inputs["id"].tolist(), inputs["length"].tolist()[:_MOST_SEQUENCES]
+    columns = ["sequence", "start", "end", "strand"]
+    tracks = {
+        f"motif_{number}": sorted(leader.sites[columns].to_numpy(int).tolist())
+        for number, leader in enumerate(leading, start=1)
+    }
+    bed = "".join(
+        bed_row(ids[row], start, end, name, 0, strand)
+        for name, sites in tracks.items()
+        for row, start, end, strand in sites
+    )
+    colours = colours_of(tracks)
+    legend = {
+        f"{name}: {leader.consensus}": colours[name]
+        for name, leader in zip(tracks, leading, strict=True)
+    }
+    if dataset.get("key_count", 0) > 0:
+        tracks[_KNOWN] = rows(dataset, "key").assign(strand=0)[columns].to_numpy(int).tolist()
+        colours[_KNOWN] = legend[_KNOWN] = GREY
+
     boxes: list[list[Box]] = [[] for _ in lengths]
     positions = {}
     for name, sites in tracks.items():
         listed: list[list[str]] = [[] for _ in lengths]
-        for row, start, end, strand in (
-            sites[["sequence", "start", "end", "strand"]].to_numpy(int).tolist()
-        ):
+        for row, start, end, strand in sites:
             if row < len(lengths) and len(listed[row]) < _MOST_SITES:
                 boxes[row].insert(0, Box(start, end, strand, colours[name]))  # The first on top.
-                listed[row].append(f"{start + 1}-{end}" + {1: " (+)", -1: " (-)", 0: ""}[strand])
-        positions[name.partition(",")[0]] = [lines(texts) for texts in listed]
+                listed[row].append(f"{start + 1}-{end}{_STRANDS[strand]}")
+        positions[name] = [lines(texts) for texts in listed]
     longest = max(lengths)
     drawn = [
-        picture(site_track(length, longest, found))
-        for length, found in zip(lengths, boxes, strict=True)
+        picture(site_track(n, longest, sites)) for n, sites in zip(lengths, boxes, strict=True)
     ]
-    table = {"sequence": inputs["id"][: len(lengths)].tolist(), f"map of {longest:,} bases": drawn}
-    page.table(
-        pd.DataFrame(table | positions),
-        f"Sites that {cell['algorithm'].item()} finds in {cell['dataset'].item()}",
-        notes=[
-            "Positions count from 1 and include both ends. A site on the forward strand is drawn "
-            f"above the line, and one on the reverse below. At most {_MOST_SITES} are shown."
-        ],
-        rest="`somsweep export sites` has every site.",
-        total=len(inputs),
-        legend=colours,
+    title = f"Sites that {leading[0].method} finds in {leading[0].dataset}"
+    note = (
+        "Positions count from 1 and include both ends. Forward sites are drawn above the line, and "
+        f"reverse ones below. At most {_MOST_SITES} of a motif are shown in one sequence."
     )
+    rest = "`somsweep export sites` has every site."
+    with page.folded(title):
+        table = {"sequence": ids[: len(lengths)], f"map of {longest:,} bases": drawn} | positions
+        page.table(
+            pd.DataFrame(table), title, notes=[note], rest=rest, total=len(ids), legend=legend
+        )
+        page.downloads([("these sites (BED)", f"{file_stem(title)}.bed", bed)], rest)

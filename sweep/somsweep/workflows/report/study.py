@@ -1,32 +1,40 @@
 """The statistics that a report's sentences, figures and tables share, each computed once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import centre_k, varying_axes
-from somsweep.analysis.comparison import Comparison
-from somsweep.analysis.metrics import (
-    default_metric,
-    is_lower_better,
-    lacks_key,
-    with_variable,
-)
-from somsweep.analysis.problems import has_results
+from somsweep.analysis.best import judge
+from somsweep.analysis.cells import any_done, cells_by_method, centre_k, repeats_of, varying_axes
+from somsweep.analysis.leading_motifs import Leader, leaders
+from somsweep.analysis.metrics import default_metric, is_lower_better, lacks_key, with_variable
+from somsweep.analysis.parameters import sampled_axes
+from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
+from somsweep.analysis.settings import Settings
 from somsweep.analysis.site_agreement import site_agreement
-from somsweep.analysis.variance import variance_shares
 from somsweep.engine.store.packing import Status
+from somsweep.render.colours import colours_of
+from somsweep.render.table_formats import decimals_for, format_number
+from somsweep.workflows.report.words import metric_name, setting_name
 
 MOST_AXES = 6
+MOST_LOGOS = 60
+# Runs finish in no random order, so what lacks more than this share of them gets no verdict.
+MOST_MISSING = 0.1
+_OUTCOMES = (Status.DONE, Status.FAILED, Status.PENDING, Status.DROPPED)
 
 
 @dataclass
 class Study:
-    """``metric`` is None if no cell is done, or if motifs have no key to be judged by."""
+    """``metric`` is None if no run gave a number, or if there are motifs but no known sites."""
 
     cube: xr.Dataset
     metric: str | None
@@ -37,13 +45,55 @@ class Study:
     def of(
         cls, cube: xr.Dataset, metric: str | None, pick: str, lower_is_better: bool | None
     ) -> Self:
-        if not (cube["status"] == Status.DONE).any():
+        if not any_done(cube):
             metric = None
         elif metric:
             cube = with_variable(cube, metric)
         elif not lacks_key(cube):
             metric = default_metric(cube)
-        return cls(cube, metric, pick, is_lower_better(cube, metric or "", lower_is_better))
+        study = cls(cube, metric, pick, is_lower_better(cube, metric or "", lower_is_better))
+        if metric and not study.runs.mean_arrays([]).counts["runs"]:
+            study.metric = None
+        return study
+
+    @cached_property
+    def label(self) -> str:
+        """The metric in words."""
+        name = metric_name(self.metric or "")
+        return f"{name} of the closest motif" if self.runs.pick == "best" else name
+
+    def number(self, value: float) -> str:
+        """A value of the metric, or a difference between two, to a sensible number of digits."""
+        return format_number(float(value), self._decimals)
+
+    @cached_property
+    def _decimals(self) -> int:
+        means = self.runs.mean_arrays(["algorithm"]).value
+        if self.overall is not None and self.lower_is_better is not None:
+            means = self.overall["mean"].values[self.ranked[:1]]  # Others may have diverged.
+        return decimals_for(means)
+
+    @cached_property
+    def colours(self) -> dict[str, str]:
+        """Of each method, in every figure."""
+        return colours_of(self.cube["algorithm"].values)
+
+    @cached_property
+    def tally(self) -> pd.DataFrame:
+        """For each method, its runs by outcome, and the seconds of those that are done."""
+        rows = []
+        for method, cells in cells_by_method(self.cube, ["seconds"]).items():
+            status = cells["status"].values
+            seconds = pd.Series(cells["seconds"].values[status == Status.DONE])
+            counts = {outcome.name.lower(): (status == outcome).sum() for outcome in _OUTCOMES}
+            times = {"median": seconds.median(), "longest": seconds.max(), "total": seconds.sum()}
+            rows.append(
+                {"method": method, **counts, "refused": cells["refused"].values.sum(), **times}
+            )
+        return pd.DataFrame(rows)
+
+    def count(self, outcome: str) -> int:
+        return int(self.tally[outcome].sum())
 
     @cached_property
     def centred(self) -> xr.Dataset:
@@ -51,47 +101,82 @@ class Study:
 
     @cached_property
     def runs(self) -> Runs:
+        """With k as a setting like any other."""
         assert self.metric
-        return Runs.of(self.cube, self.metric, self.pick)
+        return Runs.of(self.centred, self.metric, self.pick, keep=["k"])
 
     @cached_property
-    def axes(self) -> list[str]:
-        """The axes to show the metric along: the settings, or for want of any, seed or fold."""
-        repeats = [axis for axis in varying_axes(self.cube) if axis in ("seed", "fold")]
-        return (setting_axes(self.centred) or repeats)[:MOST_AXES]
+    def plain_axes(self) -> list[str]:
+        """The settings that vary, apart from sampled ones."""
+        sampled = sampled_axes(self.cube)
+        return [axis for axis in setting_axes(self.centred) if axis not in sampled][:MOST_AXES]
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """What to show the metric along: the settings or, for want of any, the repeats or folds."""
+        sampled = sampled_axes(self.cube)
+        names = [name for axis in setting_axes(self.centred) for name in sampled.get(axis, [axis])]
+        others = [a for a in varying_axes(self.cube) if a in (repeats_of(self.cube), "fold")]
+        return (names or others)[:MOST_AXES]
 
     @cached_property
     def robustness(self) -> list[tuple[Robustness, xr.Dataset]]:
-        questions = [
-            Robustness.of(
-                self.centred if axis == "k" else self.cube,
-                self.metric,
-                axis,
-                self.pick,
-                lower_is_better=self.lower_is_better,
-            )
-            for axis in self.axes
-        ]
+        questions = [self.question(name, pool_k=False) for name in self.parameters]
         return [(question, question.statistics()) for question in questions]
 
-    @cached_property
-    def comparison(self) -> xr.Dataset | None:
-        if self.cube.sizes["algorithm"] == 1 or (self.metric == "score" and self.has_sites):
-            return None
-        question = Comparison.of(
-            self.cube, self.metric, None, self.pick, None, self.lower_is_better
+    def question(self, over: str, *, pool_k: bool) -> Robustness:
+        cube = self.cube if pool_k else self.centred
+        return Robustness.of(
+            cube, self.metric, over, self.pick, lower_is_better=self.lower_is_better, pool_k=pool_k
         )
-        return question.statistics()
 
     @cached_property
-    def variance(self) -> xr.Dataset:
-        return variance_shares(self.cube, self.metric, pick=self.pick)
+    def is_comparable(self) -> bool:
+        """Motif finders' own scores cannot be compared between methods or widths."""
+        return bool(self.metric) and not (self.metric == "score" and self.has_motifs)
 
     @cached_property
-    def has_sites(self) -> bool:
+    def settings(self) -> Settings:
+        return Settings.of(self.cube, self.metric, None, self.pick)
+
+    @cached_property
+    def best(self) -> xr.Dataset | None:
+        return judge(self.settings, self.lower_is_better) if self.is_comparable else None
+
+    @cached_property
+    def overall(self) -> xr.Dataset | None:
+        """`best` over all datasets."""
+        if self.best is None or not (over := self.best.attrs["over"]):
+            return self.best
+        return self.best.isel({over: -1})
+
+    @cached_property
+    def ranked(self) -> np.ndarray:
+        """The places of the settings that have a mean: best first, or else highest first."""
+        assert self.overall is not None
+        order = (
+            self.overall["rank"].values if "rank" in self.overall else -self.overall["mean"].values
+        )
+        return np.argsort(order, kind="stable")[: np.isfinite(order).sum()]
+
+    def setting_names(self, places: Iterable[int]) -> list[str]:
+        rows = self.settings.parameters.iloc[list(places)].to_dict("records")
+        return [setting_name(row) for row in rows]  # type: ignore[arg-type]
+
+    @cached_property
+    def has_motifs(self) -> bool:
         return has_results(self.cube, "motifs")
 
     @cached_property
     def agreement(self) -> xr.Dataset | None:
-        agreement = site_agreement(self.cube) if self.has_sites else None
-        return agreement if agreement and agreement["agreement"].notnull().any() else None
+        agreement = site_agreement(self.cube) if self.has_motifs else None
+        return agreement if agreement and np.isfinite(agreement["agreement"].values).any() else None
+
+    @cached_property
+    def leaders(self) -> list[Leader]:
+        """The motifs that most often come first, for the first pairs of dataset and method."""
+        if not self.has_motifs:
+            return []
+        cube = self.cube.sel(algorithm=methods_solving(self.cube, "motifs"))
+        each = 3 if cube.sizes["dataset"] * cube.sizes["algorithm"] <= 4 else 1
+        return [leader for pair in islice(leaders(cube, each), MOST_LOGOS) for leader in pair]

@@ -62,9 +62,9 @@ def tabulate_agreement(result: xr.Dataset) -> ResultTable:
         shown[heading] = with_decimals(data[heading[1]], 2) + marks(data)
     shown["", "cells"] = cell_counts(data)
     notes = [
-        "Of two cells that differ in that axis alone: the mean share of one's first-motif sites "
-        f"that overlap the other's by {MIN_OVERLAP} bases. No answer key is used. By chance: the "
-        "same with each site moved to a random place in its sequence.",
+        "Of two results that differ in that axis alone: the mean share of one's first-motif sites "
+        f"that overlap the other's by {MIN_OVERLAP} bases. Known sites are not used. By chance: "
+        "the same with each site moved to a random place in its sequence.",
         *mark_notes(data),
     ]
     return ResultTable(data, pd.DataFrame(shown), "Agreement of the first motif's sites", notes)

@@ -78,7 +78,10 @@ def best_table(
     return tabulate_best(result, decimals)
 
 
-def tabulate_best(result: xr.Dataset, decimals: int | None = None) -> ResultTable:
+def tabulate_best(
+    result: xr.Dataset, decimals: int | None = None, *, for_page: bool = False
+) -> ResultTable:
+    """A page has room for every setting, and states the verdict in its own words."""
     over = result.attrs["over"]
     scopes = [result.isel({over: i}) for i in range(result.sizes[over])] if over else [result]
     *each, overall = scopes
@@ -100,6 +103,8 @@ def tabulate_best(result: xr.Dataset, decimals: int | None = None) -> ResultTabl
     else:
         shown, title, following = rows[:_MOST_ROWS], f"Mean {subject} of each setting{where}", []
         notes = [unknown_direction(result.attrs["metric"])]
+    if for_page:
+        shown, notes = rows, []
     if len(shown) < len(rows):
         notes.append(f"The first {len(shown)} of {len(rows):,} settings; CSV has them all.")
     if lacking := len(frames[0]) - len(rows):
@@ -219,6 +224,6 @@ def _by_dataset(scopes: list[xr.Dataset], decimals: int) -> ResultTable:
         )
         shown.insert(shown.columns.get_loc("cells"), "tied with", list(data["tied"]))
         notes.append(
-            f"Expect: the mean, less the luck of having won. --sel {over}=NAME lists the ties."
+            f"Expect: the mean, less the luck of coming first. --sel {over}=NAME lists the ties."
         )
     return ResultTable(data, shown, f"The best setting for each {over}", notes + mark_notes(data))

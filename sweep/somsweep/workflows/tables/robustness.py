@@ -185,7 +185,7 @@ def _order_note(question: Robustness, change: OrderChange) -> str:
     claim = f"{change.first} has the least spread here"
     if change.method:
         claim = f"the best {over} for {change.method} is {change.first} here"
-    how = "pools" if axis == "k" and question.runs.pooled_k else "averages"
+    how = "lets the method choose" if axis == "k" and question.runs.pooled_k else "averages"
     return (
         f"The order changes with {axis}, which this table {how}: {claim}, but it is "
         f"{'; '.join(instead[:_MOST_NAMED])}. See --by {axis}."

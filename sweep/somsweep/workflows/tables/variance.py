@@ -66,10 +66,10 @@ def tabulate_shares(result: xr.Dataset) -> ResultTable:
         )
     notes += result.attrs["notes"]
     if pick:
-        notes.append(f"{pick} is picked within each cell, so that k has a share too.")
+        notes.append(f"{pick} is picked at each k, so that k has a share too.")
     if (result["cells"] < result["planned"]).any():
         notes.append(
-            f"{INCOMPLETE} Incomplete, with cells used/planned. Shares need a value for every "
+            f"{INCOMPLETE} Incomplete: used/planned. Shares need a value for every "
             "combination of labels, so labels with gaps are left out."
         )
     data = result.to_dataframe(["algorithm", "term"]).dropna(subset="share").reset_index()

@@ -1,0 +1,99 @@
+"""What the page of ``discover`` opens with: the finding, how sure it is, and what to do next."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.motifs.discovery.settings import SIGNIFICANT
+from somsweep.render.page import Answer
+from somsweep.render.wording import counted, p_equals, percent
+from somsweep.workflows.discover.result import CENTRAL, Discovery
+
+# The least cosine between a palindrome and its reverse complement. TGACTCA, in which only the
+# middle base has no partner, gives 0.81.
+_PALINDROME = 0.8
+_SLIGHT_FOLD = 2  # A smaller enrichment may come from the sequences' composition.
+
+
+def is_palindrome(matrix: NDArray[np.floating]) -> bool:
+    """Whether a motif reads the same on the other strand, at some offset."""
+    departures = matrix - 0.25
+    reverse = departures[::-1, ::-1]
+    overlaps = sum(np.correlate(departures[:, base], reverse[:, base], "full") for base in range(4))
+    return bool(np.max(overlaps) > _PALINDROME * np.square(departures).sum())
+
+
+def evidence(discovery: Discovery, name: str) -> str:
+    """A motif's shares, as the end of a sentence."""
+    motif = discovery.found[name]
+    return (
+        f"{motif.sequences:,} of the {counted(len(discovery.records), 'sequence')} "
+        f"({percent(motif.input_share)}), against {percent(motif.control_share)} of "
+        f"{discovery.compared_with}"
+    )
+
+
+def centring(discovery: Discovery, name: str) -> str:
+    """A sentence on where the sites lie, if there is a centre to gather at."""
+    row = discovery.table.set_index("motif").loc[name]
+    if np.isnan(row["central_p_value"]):
+        return ""
+    centre = "the summits" if discovery.peaks else "the middle of the sequences"
+    if row["central_p_value"] < CENTRAL:
+        return f"Its sites gather at {centre}."
+    # Promoters of one length have a middle too, but nobody expects sites there.
+    return f"Its sites do not gather at {centre}." if discovery.peaks else ""
+
+
+def answer(discovery: Discovery) -> Answer:
+    significant = [name for name, motif in discovery.found.items() if motif.significant]
+    if not significant:
+        return _nothing_found(discovery)
+    name = significant[0]
+    motif, consensus = discovery.found[name], discovery.table["consensus"].iloc[0]
+    consensus = consensus.strip("N") or consensus
+    kind = "palindrome" if discovery.both_strands and is_palindrome(motif.matrix) else "motif"
+    finding = f"The {kind} {consensus} occurs in {evidence(discovery, name)}."
+    if discovery.matches and (matches := discovery.matches[name]):
+        finding += f" It looks like the known motif of {matches[0].label}."
+    if others := len(significant) - 1:
+        finding += f" {counted(others, 'more motif is', 'more motifs are')} enriched too."
+
+    certainty = (
+        f"Chance is {'very ' * (motif.p_value < SIGNIFICANT**2)}unlikely to give this "
+        f"({p_equals(motif.p_value)}), and {motif.found_by.sum():,} of "
+        f"{counted(len(motif.found_by), 'search', 'searches')} with different settings found it. "
+        f"{centring(discovery, name)}"
+    )
+    steps = []
+    if motif.fold < _SLIGHT_FOLD and not discovery.controlled:
+        steps.append(
+            "The enrichment is slight, so confirm it against real sequences (`--control`)."
+        )
+    if discovery.matches is None:
+        steps.append("To see which factor binds it, add `--known jaspar` or a file of motifs.")
+    elif discovery.matches[name]:
+        steps.append("Related factors share a motif, so check which of them your sample has.")
+    else:
+        steps.append(
+            "It matches none of the known motifs, so it may be new, or in another collection."
+        )
+    steps.append("To find it in other sequences, give motifs.meme to `somsweep scan`.")
+    return Answer(finding, certainty.strip(), " ".join(steps))
+
+
+def _nothing_found(discovery: Discovery) -> Answer:
+    certainty = "A weak or rare motif could still be there."
+    if discovery.found:
+        least = min(motif.p_value for motif in discovery.found.values())
+        certainty = (
+            f"Chance could well have given even the best guess ({p_equals(least)}). {certainty}"
+        )
+    step = "Try more sequences or shorter ones around the likeliest sites, or `--effort thorough`."
+    if discovery.patterns:
+        step = f"See the enriched patterns that were set aside, below. {step}"
+    return Answer(
+        f"No motif is significant in these {counted(len(discovery.records), 'sequence')}, "
+        f"compared with {discovery.compared_with}.",
+        certainty,
+        step,
+    )

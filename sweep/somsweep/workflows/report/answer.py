@@ -1,0 +1,198 @@
+"""What a report opens with: the finding, how sure it is, and what to do next."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from somsweep.analysis.cells import repeats_of
+from somsweep.analysis.parameters import parameters_of
+from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.spread import CONFIDENCE
+from somsweep.problems.directions import how_to_declare
+from somsweep.render.annotated_table import listing
+from somsweep.render.page import Answer
+from somsweep.render.wording import counted, percent
+from somsweep.workflows.report.robustness_sentences import most_robust
+from somsweep.workflows.report.study import MOST_MISSING, Study
+from somsweep.workflows.report.words import label_text
+
+_FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
+
+
+def answer(study: Study) -> Answer:
+    if not study.count("done"):
+        found = Answer(_nothing_done(study))
+    elif not study.is_comparable:
+        found = _leading_motif(study)
+    elif not len(study.ranked):
+        found = Answer(f"No setting has a value of {study.label} on every dataset yet.")
+    elif len(study.settings.methods) == 1:
+        found = _only_setting(study)
+    elif study.lower_is_better is None:
+        found = _unranked(study)
+    else:
+        found = _best_setting(study)
+    return found._replace(next_step=_what_is_left(study) or found.next_step)
+
+
+def _nothing_done(study: Study) -> str:
+    verbs = {"failed": "failed", "refused": "refused their input", "pending": "have not been run"}
+    parts = [f"{n:,} {verb}" for outcome, verb in verbs.items() if (n := study.count(outcome))]
+    return f"No run has a result: {listing(parts)}."
+
+
+def _what_is_left(study: Study) -> str:
+    """Missing runs come before any other advice."""
+    steps = []
+    if study.count("failed") or not (study.count("done") or study.count("pending")):
+        steps.append("See under Failures why runs have no result, and mend the cause.")
+    if study.count("failed") or study.count("pending"):
+        steps.append(
+            "Give the same `somsweep run` command again: it computes only what is missing."
+        )
+    return " ".join(steps)
+
+
+def _over_datasets(study: Study) -> str:
+    datasets = study.cube.sizes.get("dataset", 1)
+    return f" over the {datasets:,} datasets" if datasets > 1 else ""
+
+
+def _more_repeats(study: Study) -> str:
+    return (
+        f"Add repeats to the spec, such as {repeats_of(study.cube)} = {{ count = 5 }} under "
+        "[axes], and run it again."
+    )
+
+
+def _only_setting(study: Study) -> Answer:
+    means = mean_with_interval(study.runs, [])
+    mean, low, high = (float(means[name]) for name in ("mean", "mean_low", "mean_high"))
+    whose = f" of {study.settings.methods[0]}" * (study.cube.sizes["algorithm"] > 1)
+    finding = f"The mean {study.label}{whose} is {study.number(mean)}{_over_datasets(study)}."
+    if np.isnan(low):
+        return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
+    return Answer(
+        finding,
+        f"Its {CONFIDENCE:.0%} interval over the repeats is {study.number(low)} to "
+        f"{study.number(high)}.",
+        "There is only one setting. To choose among several, list them under [axes] in the spec.",
+    )
+
+
+def _unranked(study: Study) -> Answer:
+    assert study.overall is not None
+    ends = study.ranked[[-1, 0]]
+    low, high = (
+        f"{study.number(mean)} ({name})"
+        for mean, name in zip(
+            study.overall["mean"].values[ends], study.setting_names(ends), strict=True
+        )
+    )
+    return Answer(
+        f"The mean {study.label} runs from {low} to {high}.",
+        next_step=f"No setting is called the best. {how_to_declare(study.label)}.",
+    )
+
+
+def _best_setting(study: Study) -> Answer:
+    assert study.overall is not None
+    overall, first = study.overall, study.ranked[0]
+    (name,) = study.setting_names([first])
+    missing = study.count("failed") + study.count("pending")
+    provisional = missing > MOST_MISSING * (missing + study.count("done"))
+    repeated, rivals = (overall["repeats"].values > 1).any(), int(overall["tied"].sum()) - 1
+    mean, estimate = overall["mean"].values[first], float(overall["estimate"])
+
+    finding = f"So far, the best setting is {name}" if provisional else f"Use {name}"
+    finding += " (w being the known width)" * ("k = w" in name and study.has_motifs)
+    if np.isfinite(estimate):
+        finding += f": expect a mean {study.label} of about {study.number(estimate)}"
+    else:
+        finding += f": its mean {study.label} is {study.number(mean)}"
+    finding = f"{finding}{_over_datasets(study)}. {most_robust(study)}".strip()
+
+    if not repeated:
+        certainty = "No setting has been repeated, so its lead may be luck."
+    elif rivals:
+        certainty = f"The repeats cannot tell it from {counted(rivals, 'other setting')}"
+        certainty += f", of {len(study.ranked) - 1:,}" if rivals < len(study.ranked) - 1 else ""
+        if np.isfinite(tolerance := float(overall["tolerance"])):
+            certainty += (
+                f"; with {CONFIDENCE:.0%} confidence, none is better by more than "
+                f"{study.number(tolerance)}"
+            )
+        certainty += "."
+    elif len(study.ranked) > 1:
+        certainty = f"Every other setting is worse, with {CONFIDENCE:.0%} confidence."
+    else:
+        certainty = "It is the only setting with a value."
+    if unranked := len(study.settings.methods) - len(study.ranked):
+        certainty += f" {counted(unranked, 'more setting')} could not be ranked, for lack of runs."
+
+    if not repeated:
+        return Answer(finding, certainty, _more_repeats(study))
+    steps = [_beyond_the_edge(study)]
+    if rivals:
+        steps.append(
+            "To separate the tied settings, add repeats: `somsweep table repeats` says how many."
+        )
+    return Answer(
+        finding,
+        certainty,
+        " ".join(filter(None, steps)) or "More repeats are not needed to choose.",
+    )
+
+
+def _beyond_the_edge(study: Study) -> str:
+    """Advice if the best setting has the smallest or largest of a number's values."""
+    parameters, edges = study.settings.parameters, []
+    for name in parameters.columns.difference(
+        ["algorithm", *parameters_of(study.cube)], sort=False
+    ):
+        value, tried = parameters[name].iloc[study.ranked[0]], parameters[name].dropna().unique()
+        sizes = [_size(label) for label in tried]
+        if pd.isna(value) or None in sizes or len(tried) < _FEWEST_FOR_AN_EDGE:
+            continue
+        ends = {min(sizes): "below", max(sizes): "above"}  # type: ignore[type-var]
+        if side := ends.get(_size(value)):
+            edges.append(f"{name} {side} {label_text(value)}")
+    return f"It lies at the edge of what was tried, so try {listing(edges)} too." if edges else ""
+
+
+def _size(label: object) -> float | None:
+    """A number itself, the nodes of a map such as 10x10, or the offset of a width such as w+1."""
+    if isinstance(label, str):
+        if sides := re.fullmatch(r"(\d+)x(\d+)", label):
+            return int(sides[1]) * int(sides[2])
+        return int(label[1:] or 0) if re.fullmatch(r"w([-+]\d+)?", label) else None
+    return label if isinstance(label, int | float) and not isinstance(label, bool) else None
+
+
+def _leading_motif(study: Study) -> Answer:
+    if not study.leaders:
+        return Answer(
+            "No run found a motif." if study.has_motifs else "No run gave a finite number."
+        )
+    leader = max(study.leaders, key=lambda leader: leader.count / leader.done)
+    where = f" in {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
+    finding = (
+        f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
+        f"first in {leader.count:,} of {counted(leader.done, 'run')}."
+    )
+    certainty = "There are no known sites to check it against, and chance patterns can recur too."
+    if study.agreement:
+        pair = study.agreement.sel(dataset=leader.dataset, algorithm=leader.method)
+        shared, chance = (float(pair[name].mean()) for name in ("agreement", "chance"))
+        if np.isfinite(shared):
+            certainty = (
+                f"Two runs share {percent(shared)} of their first motifs' sites, where sites at "
+                f"random would share {percent(chance)}. {certainty}"
+            )
+    return Answer(
+        finding,
+        certainty,
+        "For a p-value, give the sequences to `somsweep discover` with `--sweep`. To rank the "
+        "settings, give each dataset its known sites in the spec.",
+    )

@@ -1,0 +1,26 @@
+"""The commands' tables, on a page."""
+
+import pandas as pd
+
+from somsweep.render.annotated_table import ResultTable
+from somsweep.render.page import Page
+from somsweep.workflows.report.words import with_plain_headings
+
+_MOST_ROWS = 1000
+_ROWS_AT_A_GLANCE = 20
+
+
+def show(page: Page, table: ResultTable, command: str, title: str = "") -> None:
+    """Add a table without those that follow it. ``command`` is the one that prints all its rows."""
+    shown = table.shown
+    if len(shown) > _ROWS_AT_A_GLANCE:  # The averages come last, where they would be out of sight.
+        average = shown.iloc[:, 0].astype(str).str.fullmatch(r"mean of \d+").to_numpy()
+        shown = pd.concat([shown[average], shown[~average]])
+    page.table(
+        with_plain_headings(shown.iloc[:_MOST_ROWS]),
+        title or table.title,
+        notes=table.notes,
+        data=table.data if len(table.data) <= 10 * _MOST_ROWS else None,
+        rest=f"`somsweep {command}` has them all.",
+        total=len(shown),
+    )
