@@ -26,6 +26,20 @@ class Table:
 
     The cube stores table ``site`` flat, as ``site_<column>`` along a dimension ``site``, and
     gives each cell its ``site_offset`` and ``site_count``.
+
+    Parameters
+    ----------
+    columns
+        By name, a list or a flat array of numbers or text, each of shape (rows,).
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def squares(*, n):
+    ...     return {"square": somsweep.Table({"value": [i * i for i in range(n)]})}
+    >>> cube = somsweep.run({"axes": {"algorithm": [squares], "n": [2, 3]}}, "results", workers=0)
+    >>> somsweep.rows(cube.sel(n=3), "square").value.tolist()
+    [0, 1, 4]
     """
 
     columns: Mapping[str, ArrayLike]
@@ -56,12 +70,14 @@ def method(
 ) -> Callable[[Function], Function]:
     """Say how a function is swept. An undecorated function is a plain method.
 
+    A parameter named ``spec_folder`` gets the spec's folder, which identifies no cell.
+
     Parameters
     ----------
     problem
         What reads its inputs and scores its output: ``plain``, ``motifs`` or ``families``.
     version
-        A number that you raise whenever its results change. Without one, its source is watched
+        A number that you raise whenever its results change. Without one, its code is watched
         for edits. For an outside program, a function that returns the program's version, or
         raises `InputError` if it is missing; it is called where the cells run, before any does,
         with those of the fixed settings that it names.
@@ -77,7 +93,19 @@ def method(
         Which way each of its results is better, as in ``{"regret": "lower", "reward": "higher"}``.
         The spec's ``[metrics]`` overrides this.
 
-    A function that names ``spec_folder`` gets the spec's folder, which identifies no cell.
+    Returns
+    -------
+    callable
+        A decorator, which marks the function and otherwise leaves it as it is.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> @somsweep.method(version=1, metrics={"regret": "lower"})
+    ... def play(*, rate: float):
+    ...     return {"regret": abs(rate - 0.5)}
+    >>> somsweep.run({"axes": {"algorithm": [play], "rate": 1}}, "results", workers=0).regret.item()
+    0.5
     """
 
     def declare(function: Function) -> Function:

@@ -6,19 +6,20 @@ It imports nothing slow until it has started the workers' launcher, so that both
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from datetime import timedelta
 from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING
 
 from somsweep.engine.garbage_collection import collecting_seldom
+from somsweep.engine.options import Edited, RunOptions
 from somsweep.engine.worker.processes import starting_early
 
 if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
-    from somsweep.engine.dependencies.edits import Edited
     from somsweep.engine.planning.spec import SpecSource
     from somsweep.engine.selection import Selection
 
@@ -47,10 +48,14 @@ def run(
 ) -> xr.Dataset:
     """Compute the cells of a spec that the folder ``out`` lacks, and return the cube.
 
+    A cell that fails raises nothing: see the cube's ``status`` and ``reason``.
+
     Parameters
     ----------
     spec
         A TOML file, or the same as a dictionary, in which an algorithm may be a function.
+    out
+        The results folder. It is made if need be.
     client, workers, cluster, scheduler
         Where cells run, at most one of: a Dask client; this many processes on this machine (the
         default, one a core; 0 is this process itself); jobs as a cluster profile describes them;
@@ -79,15 +84,36 @@ def run(
         Stop at the first failed cell. With ``workers=0`` its exception is raised, for a debugger.
     dashboard
         Serve Dask's dashboard, on loopback.
+    progress
+        Show progress on standard error.
 
-    A cell that fails raises nothing: see the cube's ``status`` and ``reason``.
+    Returns
+    -------
+    xarray.Dataset
+        The cube, as `somsweep.open` gives it.
+
+    Raises
+    ------
+    InputError
+        If the spec or an input is wrong, or an edit is not settled. Nothing has changed.
+    Stopped
+        If the run cannot go on. Finished cells are kept.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def parabola(*, x):
+    ...     return {"y": (x - 1) ** 2}
+    >>> cube = somsweep.run({"axes": {"algorithm": [parabola], "x": range(4)}}, "results")
+    >>> cube.y.values.tolist()
+    [[1.0, 0.0, 1.0, 4.0]]
     """
-    options = locals().copy()
-    elsewhere = client or cluster or scheduler or dashboard
-    with starting_early(wanted=workers != 0 and not elsewhere):
+    given = locals()
+    options = RunOptions(**{option.name: given[option.name] for option in fields(RunOptions)})
+    with starting_early(wanted=options.uses_local_runners):
         from somsweep.engine.execution import compute
 
-        view = compute(**options, meanwhile=lambda: import_module("xarray")).view
+        view = compute(spec, out, options, meanwhile=lambda: import_module("xarray")).view
     from somsweep.engine.store.cube import as_dataset
 
     return as_dataset(view)

@@ -10,7 +10,8 @@ import numpy as np
 import psutil
 
 from somcore.errors import InputError
-from somsweep.engine.dependencies.edits import Edited, settle_edits
+from somsweep.engine.dependencies.edits import settle_edits
+from somsweep.engine.options import Edited, RunOptions
 from somsweep.engine.plan import Indices
 from somsweep.engine.planning.prepare import Sweep, prepare
 from somsweep.engine.planning.spec import SpecSource
@@ -54,13 +55,33 @@ def dry_run(
     """Check a spec, and show its grid, what ``out`` holds of it and how long the rest will take.
 
     A built-in method that has never run there is timed on a few cells, which are thrown away.
-    Your own functions are not called. The options are those of `somsweep.run`.
+    Your own functions are not called.
+
+    Parameters
+    ----------
+    spec, out, workers, cluster, scheduler, sel, paths, edited, recompute
+        As for `somsweep.run`. Nothing is written to ``out``.
+
+    Returns
+    -------
+    Preview
+        It prints as the command does. Its ``standing`` is as `somsweep.status` gives it, and its
+        ``job_script`` is what each job of a ``cluster`` would run.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> spec = {"axes": {"algorithm": [lambda x: x], "x": [1, 2, 3]}}
+    >>> somsweep.dry_run(spec, "results").standing.pending
+    3
     """
     folder = Folder(out)
     folder.check_writable()
     sweep = prepare(spec, paths or {}, folder.outputs)
     plan, selected = sweep.plan, sweep.plan.positions(sel or {})
-    with choose_pool(sweep, None, workers, cluster, scheduler) as pool:
+    with choose_pool(
+        sweep, RunOptions(workers=workers, cluster=cluster, scheduler=scheduler)
+    ) as pool:
         # No job is submitted to ask for a program's version, and only workers need to have it.
         with suppress(*[InputError] if pool.remote else []):
             Pool(sweep).ask_programs()
@@ -87,7 +108,7 @@ def _trial(sweep: Sweep, history: History, cells: Indices) -> dict[int, float]:
     seconds: dict[int, float] = {}
     if not samples:
         return seconds
-    datasets = {own.key: own.pickled() for own in sweep.datasets}
+    datasets = {dataset.key: dataset.pickled() for dataset in sweep.datasets}
     memory, deadline = psutil.virtual_memory().available, time.monotonic() + _TRIAL_LIMIT
     with closing(Supervisor(sweep.work, datasets, lambda _: memory, deadline)) as trial:
         for sample in samples:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """At its usual pace it walks the scientific stack many times over as that loads."""
+    """Importing NumPy and its like makes many objects, which each collection would walk again."""
     usual = gc.get_threshold()
     gc.set_threshold(50_000)
     try:

@@ -60,9 +60,8 @@ class Standing:
         status, places = state.status[wanted], plan.cells.places[wanted]
         counts = np.bincount(status, minlength=len(Status)).tolist()
         reasons, groups = state.reason[wanted], dict[tuple[bool, str], list[int]]()
-        for cell in np.flatnonzero(
-            np.isin(status, (Status.FAILED, Status.NOT_APPLICABLE))
-        ).tolist():
+        troubled = np.isin(status, (Status.FAILED, Status.NOT_APPLICABLE))
+        for cell in np.flatnonzero(troubled).tolist():
             kind = bool(status[cell] == Status.FAILED), kind_of(reasons[cell])
             groups.setdefault(kind, []).append(cell)
         troubles = [
@@ -120,7 +119,29 @@ class Standing:
 
 
 def status(out: str | PathLike[str]) -> Standing:
-    """Where the sweep in a results folder stands, during a run or after it."""
+    """Where the sweep in a results folder stands, during a run or after it.
+
+    Parameters
+    ----------
+    out
+        The results folder.
+
+    Returns
+    -------
+    Standing
+        It prints as the command does. It has the counts of cells ``done``, ``failed``, ``refused``,
+        ``dropped`` and ``pending``, the ``seconds_left`` on one core, the failures grouped by cause
+        in ``troubles``, and in ``running`` the process that is writing, if any.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> spec = {"axes": {"algorithm": [lambda x: x], "x": [1, 2, 3]}}
+    >>> _ = somsweep.run(spec, "results", sel={"x": 1}, workers=0)
+    >>> standing = somsweep.status("results")
+    >>> standing.done, standing.pending
+    (1, 2)
+    """
     folder = Folder(out)
     standing = Standing.of(*folder.read(), raced=True)
     standing.running = running(folder.path)

@@ -64,14 +64,14 @@ def command(
         if choices["race"] or choices["budget"]:
             click.echo("\nThat is the whole grid. A race or a budget computes part of it.")
         return
+    from somsweep.engine.options import RunOptions
     from somsweep.engine.worker.processes import starting_early
 
-    elsewhere = dashboard or choices["cluster"] or choices["scheduler"]
-    with starting_early(wanted=choices["workers"] != 0 and not elsewhere):
+    chosen = RunOptions(fail_fast=fail_fast, dashboard=dashboard, **choices)
+    with starting_early(wanted=chosen.uses_local_runners):  # Before the engine is imported.
         from somsweep.engine.execution import compute
 
-        choices |= {"fail_fast": fail_fast, "dashboard": dashboard, "progress": True}
-        _, failed, pending = compute(spec, out, None, **choices)
+        _, failed, pending = compute(spec, out, chosen)
     click.echo(f"The cube is {out / 'cube.zarr'}", err=True)
     if failed or (pending and choices["budget"] is None):
         raise click.ClickException(f"not every cell is done; see `somsweep status {out}`")

@@ -2,20 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
 
 from somcore.errors import InputError
 from somsweep.engine.dependencies.adoption import unobserved_cells
 from somsweep.engine.dependencies.surroundings import describe_change, method_name
+from somsweep.engine.options import Edited
 from somsweep.engine.plan import KEY, Keys, Mask
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.store.history import History
 from somsweep.engine.store.log import Record
 
-Edited = Literal["keep", "recompute"]
 Changes = dict[str, str]  # By a dependency's name, how it has changed, in words.
 
 _MOST_CHANGES_SHOWN = 5

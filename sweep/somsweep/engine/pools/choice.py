@@ -1,37 +1,25 @@
 """Which pool a run's options ask for. Dask is imported only if one needs it."""
 
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeInt
 
 from somcore.errors import InputError
 from somcore.settings import check_setting
+from somsweep.engine.options import RunOptions
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import InProcess, Pool
 from somsweep.engine.pools.local import Local
 from somsweep.engine.pools.machine import usable_cores
 
-if TYPE_CHECKING:
-    from distributed import Client
 
-
-def choose_pool(
-    sweep: Sweep,
-    client: "Client | None" = None,
-    workers: int | None = None,
-    cluster: str | PathLike[str] | None = None,
-    scheduler: str | None = None,
-    *,
-    raises: bool = False,
-    dashboard: bool = False,
-) -> Pool:
-    options = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
-    if len(given := [name for name, value in options.items() if value is not None]) > 1:
+def choose_pool(sweep: Sweep, options: RunOptions) -> Pool:
+    places = ("client", "workers", "cluster", "scheduler")
+    if len(given := [name for name in places if getattr(options, name) is not None]) > 1:
         raise InputError(f"give only one of {' and '.join(given)}")
+    client, workers, cluster, scheduler = (getattr(options, name) for name in places)
     if check_setting("workers", workers, NonNegativeInt | None) == 0:
-        return InProcess(sweep, raises=raises)
+        return InProcess(sweep, raises=options.fail_fast)
     if client is not None:
         from somsweep.engine.pools.clients import DaskPool
 
@@ -40,13 +28,13 @@ def choose_pool(
         from somsweep.engine.pools.jobs import Jobs
         from somsweep.engine.pools.profile import Profile
 
-        return Jobs(sweep, Profile.read(Path(cluster)), dashboard=dashboard)
+        return Jobs(sweep, Profile.read(Path(cluster)), dashboard=options.dashboard)
     if scheduler is not None:
         from somsweep.engine.pools.existing import Existing
 
         return Existing(sweep, scheduler)
     workers = workers or max(1, usable_cores() // sweep.work.cores)
-    if dashboard:
+    if options.dashboard:
         from somsweep.engine.pools.dashboard import LocalWithDashboard
 
         return LocalWithDashboard(sweep, workers)

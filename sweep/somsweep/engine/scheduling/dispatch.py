@@ -14,6 +14,7 @@ import numpy as np
 from somsweep.engine.plan import Indices, Plan
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.progress import Progress
+from somsweep.engine.run_log import RunLog
 from somsweep.engine.scheduling.batches import Answer, Batch
 from somsweep.engine.scheduling.queue import Queue
 from somsweep.engine.store.history import State, totals_of
@@ -36,11 +37,11 @@ class Dispatcher:
         state: State,
         queue: Queue,
         pool: Pool,
-        commit: Callable[[list[Record]], None],
+        log: RunLog,
         fail_fast: bool,
     ) -> None:
         self._plan, self._state, self._queue, self._pool = plan, state, queue, pool
-        self._commit, self._fail_fast = commit, fail_fast
+        self._log, self._fail_fast = log, fail_fast
         self._flying: dict[Future[Answer], Batch] = {}
         self._answered: SimpleQueue[Future[Answer]] = SimpleQueue()
         self._reasons: Counter[str] = Counter()
@@ -90,7 +91,7 @@ class Dispatcher:
             records = [self._accept(self._flying.pop(future), future) for future in answered]
             records = [record for record in records if len(record["keys"])]
             if records:
-                self._commit(records)
+                self._log.add_batches(records, self._pool.slots)
             finished = sum(len(record["keys"]) for record in records)
             budget_left = max(0, self._deadline - time.monotonic())
             seconds = work_seconds and min(work_seconds / slots, budget_left)
