@@ -67,7 +67,7 @@ def verdict(groups: Values, raced: bool = False) -> tuple[np.ndarray, np.ndarray
     A race is replayed rather than trusted, since it may have been run on another metric or spec.
     """
     values = contenders.average(groups)
-    has_value = np.isfinite(values).any(axis=1)
+    has_value = np.isfinite(values).sum(axis=1) > 0
     rank, tied = np.full(len(values), np.nan), has_value.copy()
     if not has_value.any():
         return rank, tied, np.nan, np.nan

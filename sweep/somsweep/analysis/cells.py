@@ -84,8 +84,8 @@ def unraced_repeats(cube: xr.Dataset) -> int | None:
     if (axis := repeats_of(cube)) not in cube.dims or "race" not in cube.attrs:
         return None
     dropped = cube["status"] == Status.DROPPED
-    dropped = dropped.any([other for other in dropped.dims if other != axis]).values
-    return int(dropped.argmax()) if dropped.any() else None
+    repeats = np.flatnonzero(dropped.any([other for other in dropped.dims if other != axis]))
+    return int(repeats[0]) if len(repeats) else None
 
 
 def varying_axes(cube: xr.Dataset) -> list[str]:

@@ -5,7 +5,7 @@ distributions. Each product's squared coefficient is then the variance that it c
 2008), so no points need be laid out for the purpose, as they must for Saltelli's estimators.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -81,7 +81,7 @@ def split_variance(
     left, sizes, _ = np.linalg.svd(results, full_matrices=False)
     components = (left * sizes).T
 
-    parts: Counter[Term] = Counter()
+    parts = defaultdict[Term, float](float)
     unexplained = np.square(components[_MOST_COMPONENTS:]).sum() / len(results)
     for component in components[:_MOST_COMPONENTS]:
         chosen, variances, residual = _fit(design, component)

@@ -76,7 +76,7 @@ class Settings:
             counts.append([_as_array(counted[count], [datasets, choices]) for count in COUNTS])
         frame = pd.concat(frames, ignore_index=True)
         tallies = np.concatenate(counts, axis=-1)
-        kept = tallies.any(axis=(0, 1))
+        kept = tallies.sum(axis=(0, 1)) > 0
         kept[kept] = ~frame[kept].astype(str).duplicated()
         if not tallies[0].any():
             raise InputError(f"none of these cells has a value of {metric}")
@@ -160,6 +160,6 @@ def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.Data
                 values = [int(x) if isinstance(x, float) and x.is_integer() else x for x in values]
             labels = xr.Variable(axis, np.array(values, object)).set_dims(sizes).values
             columns[free_name(name)] = np.where(
-                passed.variable.set_dims(sizes), labels, None
+                passed.variable.set_dims(sizes).values, labels, None
             ).ravel()
     return pd.DataFrame(columns, dtype=object)

@@ -1,6 +1,6 @@
 """The share of a metric's variance that is due to each axis, their interactions and the seed."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
 from typing import NamedTuple
@@ -77,19 +77,20 @@ def decompose(
     for term in map(frozenset, [*combinations(axes, 1), *combinations(axes, 2)]):
         effects[term] = margin(term) - sum(e for lower, e in effects.items() if lower < term)
     names = [name for axis in axes for name in sampled.get(axis, [axis])]
-    parts: Counter[str] = Counter(dict.fromkeys(names, 0))
-    totals: Counter[str] = Counter(dict.fromkeys(names, 0))
+    parts = defaultdict(float, dict.fromkeys(names, 0.0))
+    totals = dict.fromkeys(names, 0.0)
     for term, effect in list(effects.items())[1:]:
         pieces = {term: variance(effect)}
         if len(split := term & sampled.keys()) == 1:
-            found = by_parameter(*split, effect)
+            found = by_parameter(min(split), effect)
             pieces = {inner and inner | (term - split): part for inner, part in found.items()}
         for piece, part in pieces.items():
             named = [name for name in names if name in piece]
             parts[
                 UNATTRIBUTED if not named else HIGHER if len(named) > 2 else TIMES.join(named)
             ] += part
-            totals.update({name: part for name in named if name not in axes})
+            for name in piece.difference(axes):
+                totals[name] += part
     if len(axes) > 2:
         parts[HIGHER] += variance(stacked - sum(effects.values()))
     for axis in axes:
@@ -99,7 +100,8 @@ def decompose(
         elif len(axes) > 2:
             higher = involving - sum(e for term, e in effects.items() if axis in term)
             for term, part in by_parameter(axis, higher).items():
-                totals.update(dict.fromkeys(term, part))
+                for name in term:
+                    totals[name] += part
     if (seeds > 1).any():
         parts[repeats] = (np.square(errors).sum(axis=-1) * seeds)[seeds > 1].mean()
     whole = sum(parts.values())

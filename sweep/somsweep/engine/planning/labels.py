@@ -38,7 +38,8 @@ def label_axes(
     axes: Mapping[str, Axis], methods: Mapping[str, BoundMethod]
 ) -> tuple[dict[str, list[Any]], Columns]:
     """Each axis's labels, and those of each parameter of the axes that set several."""
-    labels, companions = {}, {}
+    labels: dict[str, list[Any]] = {}
+    companions: Columns = {}
     for name, axis in axes.items():
         columns = {
             parameter: as_labels(_spelt(name, parameter, values, methods))

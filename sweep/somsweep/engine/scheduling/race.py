@@ -82,7 +82,7 @@ class Race:
         layout = [datasets, averaged, choices, [plan.repeats]]
         for algorithm in self._chosen["algorithm"]:
             taken = plan.methods[plan.axes["algorithm"][algorithm]].axes
-            cells = plan.cells_at(list((self._chosen | {"algorithm": [algorithm]}).values()))
+            cells: np.ndarray = plan.cells_at(self._of_method(algorithm))
             lacked = tuple(axes.index(axis) for axis in choices if axis not in taken)
             cells = cells.min(lacked, keepdims=True)
             sizes = {
@@ -99,7 +99,12 @@ class Race:
         # A setting can stand at several places, as where a conditional parameter is not passed.
         by_setting = np.moveaxis(cells[..., 0], 2, 0).reshape(cells.shape[2], -1)
         distinct = np.sort(np.unique(by_setting, axis=0, return_index=True)[1])
-        return cells[:, :, distinct[(cells < len(plan.cells)).any(axis=(0, 1, 3))[distinct]]]
+        is_planned = cells.min(axis=(0, 1, 3)) < len(plan.cells)
+        return cells[:, :, distinct[is_planned[distinct]]]
+
+    def _of_method(self, algorithm: int) -> list[Indices]:
+        """The selected positions along every axis, for one method."""
+        return list((self._chosen | {"algorithm": np.array([algorithm])}).values())
 
     def _aligned(self, cells: Indices, axis: str, by_dataset: list[list[Any]]) -> Indices:
         """Where each dataset has its own labels, make their first one setting, and so on."""
@@ -140,8 +145,8 @@ class Race:
             # With no rivals left there is nothing to wait for.
             self._looks = self._looks[1:] if self._left.sum(axis=1).max() > 1 else [total]
         if self._left.sum() < before:
-            left = self._left.any(axis=0)
-            logger.info("Race: %s of %s settings are left.", f"{left.sum():,}", f"{len(left):,}")
+            counts = np.count_nonzero(self._left.any(axis=0)), self._left.shape[1]
+            logger.info("Race: %s of %s settings are left.", *(f"{count:,}" for count in counts))
 
     def _values(self, view: View) -> contenders.Values:
         """The metric of each cell, and a last NaN. An array counts as its mean."""
@@ -162,7 +167,7 @@ class Race:
             for dimension, size in zip(variable.dims, variable.shape, strict=True)
         ][len(plan.axes) :]
         for algorithm in self._chosen["algorithm"]:
-            chosen = list((self._chosen | {"algorithm": np.array([algorithm])}).values())
+            chosen = self._of_method(algorithm)
             cells = plan.cells_at(chosen)
             block = variable.read([*chosen, *inner]).reshape(*cells.shape, -1).astype(float)
             values[cells] = contenders.row_means(np.where(np.isfinite(block), block, np.nan))
