@@ -16,9 +16,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import somsweep
-from somsweep import contenders
-from somsweep.analysis.best import verdict
-from somsweep.analysis.settings import Settings
+from somsweep.analysis.choice.best import verdict
+from somsweep.analysis.choice.settings import Settings
+from somsweep.engine.scheduling import contenders
 from somsweep.render.table_formats import format_table
 
 REPEATS, SWEEPS, SWEEPS_FOR_PRUNER, SWEEPS_FOR_TPE = 30, 400, 100, 30

@@ -1,7 +1,7 @@
-from .analysis.best import best as best
+from .analysis.choice.best import best as best
+from .analysis.choice.repeats import repeats_needed as repeats_needed
 from .analysis.comparison import comparison as comparison
 from .analysis.query import query as query
-from .analysis.repeats import repeats_needed as repeats_needed
 from .analysis.robustness import robustness as robustness
 from .analysis.site_agreement import site_agreement as site_agreement
 from .analysis.variance import variance_shares as variance_shares

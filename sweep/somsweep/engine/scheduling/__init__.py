@@ -1,1 +1,1 @@
-"""Deciding which cells run next, and in batches of what size."""
+"""Deciding which cells run next, in batches of what size, and which a race drops."""

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, suggest
-from somsweep import contenders
 from somsweep.engine.plan import NEVER_SETTINGS, Indices, Mask
 from somsweep.engine.planning.prepare import Sweep
+from somsweep.engine.scheduling import contenders
 from somsweep.engine.scheduling.queue import Queue
 from somsweep.engine.selection import axis_name
 from somsweep.engine.store.folder import Append

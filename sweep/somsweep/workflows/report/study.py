@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.best import judge
 from somsweep.analysis.cells import any_done, cells_by_method, centre_k, repeats_of, varying_axes
+from somsweep.analysis.choice.best import judge
+from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.leading_motifs import Leader, leaders
 from somsweep.analysis.metrics import default_metric, is_lower_better, lacks_key, with_variable
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
-from somsweep.analysis.settings import Settings
 from somsweep.analysis.site_agreement import site_agreement
 from somsweep.engine.store.packing import Status
 from somsweep.render.colours import colours_of

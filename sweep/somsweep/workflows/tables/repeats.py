@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from somsweep.analysis.cells import Source, as_frame
-from somsweep.analysis.repeats import repeats_needed
+from somsweep.analysis.choice.repeats import repeats_needed
 from somsweep.analysis.runs import with_picks
 from somsweep.engine.progress import duration
 from somsweep.engine.selection import Selection

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import somsweep
-from somsweep.analysis.best import verdict
+from somsweep.analysis.choice.best import verdict
 from somsweep.analysis.comparison import signed_rank_p
 from somsweep.analysis.robustness import unseen_reach
 from somsweep.analysis.spread import spread

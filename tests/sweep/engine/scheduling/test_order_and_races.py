@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import somsweep
-from somsweep import contenders
-from somsweep.analysis.settings import Settings
+from somsweep.analysis.choice.settings import Settings
+from somsweep.engine.scheduling import contenders
 from somsweep.engine.scheduling.budget import seconds_of
 from somsweep.engine.store.packing import Status
 from support import toys

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 import xarray as xr
 
-from somsweep import contenders
 from somsweep.analysis.cells import Source, select
+from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
-from somsweep.analysis.settings import Settings
-from somsweep.contenders import Values, row_means
+from somsweep.engine.scheduling import contenders
+from somsweep.engine.scheduling.contenders import Values, row_means
 from somsweep.engine.selection import Selection
 
 _SPLITS = 200

@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep import contenders
 from somsweep.analysis.cells import centre_k, checked_axes
 from somsweep.analysis.comparison import check_comparable, common_candidates
 from somsweep.analysis.metrics import default_metric
 from somsweep.analysis.parameters import is_passed, parameters_of
 from somsweep.analysis.runs import COUNTS, Runs, free_name
-from somsweep.contenders import Values
 from somsweep.engine.plan import NEVER_SETTINGS
+from somsweep.engine.scheduling import contenders
+from somsweep.engine.scheduling.contenders import Values
 from somsweep.engine.store.cube import cell_axes, methods_of
 
 

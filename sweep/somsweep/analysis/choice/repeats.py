@@ -7,11 +7,11 @@ import xarray as xr
 from scipy.special import chdtri, ndtri, stdtrit
 
 from somcore.errors import InputError
-from somsweep import contenders
 from somsweep.analysis.cells import Source, cells_by_method, is_planned, repeats_of, select
+from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
-from somsweep.analysis.settings import Settings
 from somsweep.analysis.spread import CONFIDENCE
+from somsweep.engine.scheduling import contenders
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.packing import Status
 
