@@ -183,8 +183,8 @@ def robustness(
     ...     return {"loss": depth + seed % 2}
     >>> axes = {"algorithm": [train], "depth": [1, 2, 3], "seed": {"count": 4}}
     >>> cube = somsweep.run({"axes": axes}, "results", workers=0, progress=False)
-    >>> somsweep.robustness(cube, "loss", over="depth")["sd"].item()
-    1.0
+    >>> somsweep.robustness(cube, "loss", over="depth")["range"].item()
+    2.0
     """
     cube = select(cube, sel)
     return Robustness.of(cube, metric, over, pick, by, candidates, lower_is_better).statistics()
