@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from somcore.motifs.candidates import Candidate, Sites
 from somcore.motifs.discovery.alignment import Alignment
+from somcore.motifs.discovery.copied import most_copied
 from somcore.motifs.discovery.outcome import Outcome, Reason
 from somcore.motifs.discovery.search import Search
 from somcore.motifs.discovery.settings import SIGNIFICANT
@@ -86,6 +87,9 @@ def combine(search: Search, cells: Sequence[Sequence[Candidate]], count: int) ->
         for rank, candidate in enumerate(cell)
     )
     outcomes = search.referee.consensus([starts[cell][rank] for rank, _, cell in ranked], count)
+    copied = most_copied(search.corpus, search.contrast)
+    if copied and not any(copied.sites.finds(each.sites) for each in outcomes if each.significant):
+        outcomes.append(copied)
     found = [_describe(each, search, starts) for each in outcomes if len(each.sites.codes) > 1]
     return Consensus(
         [each for each in found if each.reason is None], [each for each in found if each.reason]

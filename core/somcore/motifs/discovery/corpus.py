@@ -10,14 +10,18 @@ from numpy.typing import NDArray
 
 from somcore.motifs.candidates import Sites, make_sites
 from somcore.motifs.discovery.duplicates import find_copies
+from somcore.motifs.discovery.settings import MANY_SEQUENCES
 from somcore.motifs.enrichment.contrast import Contrast, Stretches
 from somcore.motifs.enrichment.scorer import Letters
 from somcore.motifs.kmers import GAP
 from somcore.sequences import encode
 
 FLANK = 12  # How far past its ends a motif looks for more columns, and so the gap between records.
+SEGMENT = 4000  # A longer record counts as several.
 # Stretches are copies if they agree on this much more than the widest site could, and than chance.
 COPY_MARGIN, SHORTEST_COPY = 6, 30
+# Among many sites of a long motif, many pairs agree on 30 letters. Short reads keep the lower limit.
+SHORTEST_AMONG_MANY = 40
 SHUFFLED_BASES, MOST_SHUFFLES = 200_000, 20  # A small input is shuffled often, for steady shares.
 CONSTANT, FEWEST_CONSTANT = (
     0.9,
@@ -95,6 +99,10 @@ class Corpus:
             vars(part).pop(name, None)
         return part
 
+    def cut(self, segment: int) -> Self:
+        """With every record in parts of at most this many letters."""
+        return replace(self, bounds=_bounds(self.offsets, segment))
+
     def stretches(self) -> Stretches:
         """The segments that have a usable letter, with gaps for the hidden ones."""
         return Stretches(self.visible, self.bounds[self.segments[:, 2] > 0])
@@ -139,16 +147,18 @@ def lay_out(
     *,
     max_width: int,
     both_strands: bool,
-    segment: int,
 ) -> tuple[Corpus, Corpus | None]:
-    """The sequences and the control, with copies hidden, in parts of up to ``segment`` letters."""
+    """The sequences and the control, each with its copies hidden."""
     texts = [_join(group) for group in (sequences, control) if group]
     if len(texts) == 2:
         _blank_constant_ends([(letters, offsets) for letters, _, offsets in texts])
-    corpora = []
+    corpora, shortest = [], SHORTEST_COPY
+    if len(sequences) >= MANY_SEQUENCES:
+        most_of_one = int(0.8 * np.median([len(text) for text in sequences]))
+        shortest = max(min(most_of_one, SHORTEST_AMONG_MANY), SHORTEST_COPY)
     for letters, order, offsets in texts:
-        copied = find_copies(letters, max(max_width + COPY_MARGIN, SHORTEST_COPY), both_strands)
-        hidden, bounds = copied | (letters == GAP), _bounds(offsets, segment)
+        copied = find_copies(letters, max(max_width + COPY_MARGIN, shortest), both_strands)
+        hidden, bounds = copied | (letters == GAP), _bounds(offsets, SEGMENT)
         corpora.append(Corpus(letters, hidden, bounds, order, offsets, both_strands))
     return corpora[0], corpora[1] if control else None
 

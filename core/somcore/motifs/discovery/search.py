@@ -11,15 +11,18 @@ from somcore.motifs.discovery import seeds
 from somcore.motifs.discovery.alignment import Alignment
 from somcore.motifs.discovery.corpus import lay_out, whole_contrast
 from somcore.motifs.discovery.outcome import Outcome
-from somcore.motifs.discovery.settings import CellSettings, SearchSettings, check_size, has_many
+from somcore.motifs.discovery.settings import (
+    MANY_BASES,
+    MANY_SEQUENCES,
+    CellSettings,
+    SearchSettings,
+    check_size,
+)
 from somcore.motifs.enrichment.contrast import Contrast
 from somcore.motifs.enrichment.scorer import Floats, Letters
 from somcore.settings import map_shape
 
 PRIORS = 30  # Of a larger collection, those that fit the input best are used.
-# A longer record counts as several. They are shorter where they are counted, so that even a few
-# long records give enough to hold some out.
-WEIGHED_SEGMENT, COUNTED_SEGMENT = 4000, 1000
 
 
 class Referee(Protocol):
@@ -51,14 +54,11 @@ class Search:
         check_size(sequences, control)
         self.sequences, self._given_priors = sequences, settings.priors
         self.widths = range(settings.min_width, settings.max_width + 1)
-        self.holds_out = has_many(sequences)
         self.corpus, self.control = lay_out(
-            sequences,
-            control,
-            max_width=settings.max_width,
-            both_strands=settings.both_strands,
-            segment=COUNTED_SEGMENT if self.holds_out else WEIGHED_SEGMENT,
+            sequences, control, max_width=settings.max_width, both_strands=settings.both_strands
         )
+        usable = np.count_nonzero(self.corpus.segments[:, 2] >= settings.min_width)
+        self.holds_out = bool(usable >= MANY_SEQUENCES or self.corpus.bases >= MANY_BASES)
         self.referee: Referee
         # Imported here, so that a run loads and compiles only the kernels that it needs.
         if self.holds_out:

@@ -93,11 +93,6 @@ class DiscoverSettings(SearchSettings):
         return self.search_params() | {"top": max(self.motifs + 1, CellSettings.top)}
 
 
-def has_many(sequences: Sequence[str]) -> bool:
-    """Whether there are enough to hold some out."""
-    return len(sequences) >= MANY_SEQUENCES or sum(map(len, sequences)) >= MANY_BASES
-
-
 def check_size(sequences: Sequence[str], control: Sequence[str] | None) -> None:
     for name, group in ("input", sequences), ("control", control or ()):
         if isinstance(group, str):

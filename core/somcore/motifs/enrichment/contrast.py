@@ -135,7 +135,7 @@ class Contrast:
     def cuts(self, scores: NDArray[np.float32], widths: Sequence[int]) -> Cuts:
         """The best threshold for each matrix, from its row of the sequences' best ``scores``."""
         ours, theirs = np.sort(scores[:, : self.size]), np.sort(scores[:, self.size :])
-        tried = np.maximum(ours[:, -self._ranks] - ROUNDING, RULED_OUT / 2)
+        tried = np.maximum(ours[:, -self._ranks] - ROUNDING, RULED_OUT + 1)
         hits, control_hits = (
             rows.shape[1] - np.array(list(map(np.ndarray.searchsorted, rows, tried)))
             for rows in (ours, theirs)
@@ -157,7 +157,7 @@ class Contrast:
         sequences are the input's, and Fisher's test stays exact.
         """
         ranks = np.unique(np.ceil(len(scores) * LADDER).astype(np.int64))
-        thresholds = np.maximum(np.sort(scores)[-ranks] - ROUNDING, RULED_OUT / 2)
+        thresholds = np.maximum(np.sort(scores)[-ranks] - ROUNDING, RULED_OUT + 1)
         evidences = [self.evidence(scores >= threshold, width) for threshold in thresholds]
         best = int(np.argmax(evidences))
         return Enrichment(float(thresholds[best]), evidences[best] - math.log(len(ranks)))
@@ -227,7 +227,7 @@ class Contrast:
         for part, size in (in_input, self.size), (~in_input, self.control_size):
             runs, counts = np.unique(lengths[part], return_counts=True)
             windows = np.maximum(runs + 1 - np.arange(MAX_WIDTH + 1)[:, None], 0) @ counts
-            per_sequence.append((windows + 1) / max(size, 1))
+            per_sequence.append(np.maximum(windows, 1) / max(size, 1))
         return per_sequence[0] / per_sequence[1]
 
 

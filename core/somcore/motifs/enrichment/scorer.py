@@ -23,7 +23,7 @@ Letters = NDArray[np.uint8]
 
 CHUNK = 3
 TABLE = (GAP + 1) ** CHUNK * LANES  # The floats in one chunk's table.
-RULED_OUT = -1e4  # A gap's score in any column.
+RULED_OUT = -1e4  # A window with a gap scores less than this.
 THREADED_WORK = 4_000_000  # Letters times chunks, below which starting threads costs more.
 
 
@@ -146,7 +146,7 @@ class Scorer:
         for number, matrix in enumerate(weights):
             lane, width = number * self.strands, len(matrix)
             widths[lane], columns[lane, :width, :GAP] = width, matrix
-            columns[lane : lane + self.strands, :width, GAP] = RULED_OUT
+            columns[lane : lane + self.strands, :width, GAP] = 2 * RULED_OUT
             if self.strands == 2:
                 columns[lane + 1, :width, :GAP] = matrix[::-1, ::-1]
         by_lane = columns.reshape(groups, LANES, -1, CHUNK, GAP + 1).transpose(3, 0, 2, 4, 1)

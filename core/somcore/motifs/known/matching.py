@@ -21,9 +21,7 @@ FEW_COLUMNS = 500
 MAX_E_VALUE = 0.1
 MAX_P_VALUE = 0.01
 FULL_WEIGHT = 0.4  # Bits. A column of the query with less counts in proportion.
-# A match must pair up this many bits, the worth of three certain letters, or most of the query's.
-SHARED_BITS, SHARED_PART = 6.0, 0.5
-FEWEST_BITS = 3.0  # Nothing is named by fewer.
+SHARED_BITS = 5.0  # A match must pair up this much information: more than two certain letters.
 
 
 @dataclass(frozen=True)
@@ -122,8 +120,7 @@ def _shares_enough(query: NDArray[np.float64], match: Match) -> bool:
         _bits(query)[max(match.offset, 0) :],
         _bits(match.matrix)[max(-match.offset, 0) :],
     )
-    shared = sum(map(min, ours, theirs))
-    return bool(shared >= np.clip(SHARED_PART * _bits(query).sum(), FEWEST_BITS, SHARED_BITS))
+    return bool(sum(map(min, ours, theirs)) >= SHARED_BITS)
 
 
 def _similarities(query: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from somcore.formats.bed import STRAND_SIGNS, bed_row
 from somcore.formats.text import some_of
-from somcore.motifs.discovery.settings import SIGNIFICANT, has_many
+from somcore.motifs.discovery.settings import SIGNIFICANT
 from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.peak_windows import Peaks
 from somcore.motifs.sites import site_letters
@@ -53,6 +53,8 @@ class Discovery:
         Whether both strands were searched.
     controlled : bool
         Whether there was a control.
+    held_out : bool
+        Whether there were enough sequences to test the motifs on a part that the search never saw.
     peaks : Peaks or None
         The peaks that the records were cut from.
     matches : dict or None
@@ -78,6 +80,7 @@ class Discovery:
     composition: np.ndarray
     both_strands: bool
     controlled: bool
+    held_out: bool
     peaks: Peaks | None = None
     matches: "dict[str, list[Match]] | None" = None
     enriched: "list[Enriched] | None" = None
@@ -143,7 +146,7 @@ class Discovery:
         """Why there are fewer motifs than were asked for; empty if there are not."""
         if len(self.found) >= self.asked:
             return ""
-        if has_many(self.records.sequences):
+        if self.held_out:
             cause = "no further pattern held up in the held-out sequences"
         else:
             cause = "every other candidate was a repeat, a part of these, or too unstable to report"
@@ -157,7 +160,7 @@ class Discovery:
     @property
     def p_value_note(self) -> str:
         """How the p-values were got, in a sentence."""
-        if has_many(self.records.sequences):
+        if self.held_out:
             margin = "" if self.controlled else ", which the input must beat by half as many again"
             return (
                 "The p-value counts sites in a quarter of the sequences, which the search never "

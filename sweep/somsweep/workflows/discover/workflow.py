@@ -240,6 +240,7 @@ def _combine(
         composition=search.corpus.composition,
         both_strands=options.both_strands,
         controlled=bool(inputs.control),
+        held_out=search.holds_out,
         peaks=inputs.peaks,
         matches=matches,
         enriched=enriched,

@@ -14,7 +14,7 @@ PRIOR = columns.column_prior(np.array([0.3, 0.2, 0.2, 0.3]))
 
 
 def corpus_of(sequences, both_strands=True):
-    corpus, _ = lay_out(sequences, None, max_width=24, both_strands=both_strands, segment=4000)
+    corpus, _ = lay_out(sequences, None, max_width=24, both_strands=both_strands)
     return Modelled.of(corpus, corpus.visible)
 
 

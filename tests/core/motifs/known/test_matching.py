@@ -34,3 +34,30 @@ def test_a_collection_of_one_tells_a_match_from_none():
     alone = KnownMotifs([Motif("only", columns(10, 0))])
     assert alone.matches(columns(10, 0))[0].p_value < 1e-9
     assert alone.matches(columns(10, 1)) == []
+
+
+def test_a_motif_that_is_mostly_n_is_not_named_after_a_spacer(known):
+    flat, letters = np.full((1, 4), 0.25), np.eye(4)
+    spaced = np.vstack(
+        [columns(6, 500), letters[[1]], flat.repeat(12, 0), letters[[2]], columns(9, 501)]
+    )
+    collection = KnownMotifs([*known.motifs, Motif("spaced", spaced)])
+    assert collection.matches(spaced[6:20]) == []
+    assert collection.matches(spaced[:26])[0].known.name == "spaced"
+
+
+def test_an_rna_motif_matches_only_as_written():
+    collection = KnownMotifs([Motif("rna", columns(10, 0), alphabet="rna")])
+    assert collection.matches(columns(10, 0))[0].strand == 1
+    assert collection.matches(columns(10, 0)[::-1, ::-1]) == []
+
+
+def test_a_match_says_whose_it_is_and_other_taxa_come_next(known):
+    matrix = columns(10, 500)
+    taxa = ["insects", "insects", "insects", "vertebrates"]
+    alike = [
+        Motif(f"id{n}", (1 - n / 30) * matrix + n / 120, alias=f"F{n}", taxon=taxon)
+        for n, taxon in enumerate(taxa)
+    ]
+    labels = [match.label for match in KnownMotifs([*known.motifs, *alike]).matches(matrix)]
+    assert labels == ["F0 (id0, insects)", "F3 (id3, vertebrates)", "F1 (id1, insects)"]

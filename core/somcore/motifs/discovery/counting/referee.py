@@ -22,6 +22,7 @@ from somcore.motifs.enrichment.contrast import Contrast, letter_counts, letters_
 from somcore.motifs.enrichment.scorer import Floats, Scorer
 from somcore.motifs.likeness import variants_of
 
+SEGMENT = 1000  # Long records are cut up, so that even a few of them give enough to hold out.
 HELD_OUT = 4  # One sequence in so many.
 TEST_SHUFFLES = 4  # Without a control, each of those is shuffled so often.
 # The most bases of the input, and as many of the control, that each step reads.
@@ -42,6 +43,7 @@ class Counting:
     """
 
     def __init__(self, corpus: Corpus, control: Corpus | None, widths: range) -> None:
+        corpus, control = corpus.cut(SEGMENT), control and control.cut(SEGMENT)
         self._corpus, self._control, self._widths = corpus, control, widths
         self._searched, self._held = _split(corpus)
         # A small control is kept whole for the test, and shuffles guide the search.
