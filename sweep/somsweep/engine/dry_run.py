@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from os import PathLike
 
 import numpy as np
-import psutil
 
 from somcore.errors import InputError
 from somsweep.engine.dependencies.edits import settle_edits
@@ -17,12 +16,13 @@ from somsweep.engine.planning.prepare import Sweep, prepare
 from somsweep.engine.planning.spec import SpecSource
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.pools.choice import choose_pool
-from somsweep.engine.scheduling.batches import Answer
+from somsweep.engine.pools.machine import usable_memory
+from somsweep.engine.scheduling.batches import Batch
 from somsweep.engine.selection import Selection
 from somsweep.engine.status import Standing
 from somsweep.engine.store.folder import Folder
 from somsweep.engine.store.history import History
-from somsweep.engine.worker.supervisor import Supervisor
+from somsweep.engine.worker.slots import Lifetime, Slots
 from somsweep.methods.registry import METHODS
 
 _TRIAL_SECONDS = 3.0
@@ -108,13 +108,15 @@ def _trial(sweep: Sweep, history: History, cells: Indices) -> dict[int, float]:
     seconds: dict[int, float] = {}
     if not samples:
         return seconds
-    datasets = {dataset.key: dataset.pickled() for dataset in sweep.datasets}
-    memory, deadline = psutil.virtual_memory().available, time.monotonic() + _TRIAL_LIMIT
-    with closing(Supervisor(sweep.work, datasets, lambda _: memory, deadline)) as trial:
+    lifetime = Lifetime(_TRIAL_LIMIT, time.monotonic())
+    fetch = Pool(sweep).fetch_datasets
+    with closing(Slots(sweep.work, fetch, 1, usable_memory(), lifetime)) as trial:
         for sample in samples:
             spent = 0.0
             for cell in sample.tolist():
-                answer = Answer.of(trial.compute(plan.cells.places[[cell]]))
+                if time.monotonic() > lifetime.end:
+                    return seconds
+                answer = trial.compute(Batch(np.array([cell]), plan.cells.places[[cell]], 0.0))
                 if len(answer.seconds) and not answer.reasons:
                     seconds[cell] = answer.seconds[0]
                 if (spent := spent + answer.seconds.sum()) > _TRIAL_SECONDS / len(samples):

@@ -1,6 +1,8 @@
 """The part of a dataset that a method may see: never its name or its answer key."""
 
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,7 +46,8 @@ class Dataset:
     @cached_property
     def fasta(self) -> Path:
         """The sequences as a file on this worker, for outside programs."""
-        path = Path(tempfile.mkdtemp(), "sequences.fa")  # Removed when the worker ends.
+        path = Path(tempfile.mkdtemp(), "sequences.fa")
+        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
         return write_fasta(path, zip(self.ids, self.sequences, strict=True))
 
     def shared(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
