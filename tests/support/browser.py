@@ -64,8 +64,8 @@ def check_layout(tab):
     tab.emulate_media(media="screen")
 
 
-def saved(tab, label):
+def saved(tab, label, within=None):
     """The file that a click on the first link with this label saves."""
     with tab.expect_download() as download:
-        tab.get_by_role("link", name=label).first.click()
+        (within or tab).get_by_role("link", name=label).first.click()
     return download.value.path()

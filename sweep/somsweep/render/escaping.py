@@ -10,6 +10,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?!(?:\d*\.?\d+(?:[eE][-+]?\d+)?)?
 # An underscore inside a word is no emphasis, so `read_s` stays readable in the source.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 
+_PLAIN = re.compile(r"[A-Za-z0-9 .,:;/()+=]*")
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_{}"},
     # Braces keep these from being read as an option of the previous row's \\, or as a ligature.
@@ -67,5 +68,7 @@ def _latex_character(char: str) -> str:
 
 
 def for_latex(text: str) -> str:
+    if _PLAIN.fullmatch(text):  # Nearly every cell, and much quicker.
+        return text
     written = "".join(map(_latex_character, unicodedata.normalize("NFC", visible(text))))
     return re.sub(r"([-'])(?=\1)", r"\1{}", written)

@@ -109,7 +109,7 @@ class Page:
     ) -> None:
         """A table to search, sort and save. A cell may hold a `Rich` value, such as a `logo`.
 
-        ``data`` is saved as CSV in place of ``shown``, whose numbers may be rounded text. ``rest``
+        ``data`` is saved as CSV in place of ``shown``, whose numbers are rounded there. ``rest``
         is a sentence that says where all rows are, should the page have no room for them; and
         ``total`` is their number, if ``shown`` has only the first.
         """

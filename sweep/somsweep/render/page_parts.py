@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ import pandas as pd
 from somsweep.render.drawing import Drawing, Figure
 from somsweep.render.escaping import visible
 from somsweep.render.figure_files import figure_file, svg_element
-from somsweep.render.table_formats import Layout, format_table, split_marks
+from somsweep.render.table_formats import Layout, format_delimited, format_latex, split_marks
 
 _SMALLEST_SCALE = 0.78  # A panel shrinks this far, to text of 10 pixels, and then scrolls.
 _ROWS_WITHOUT_SEARCH = 8
@@ -121,7 +122,7 @@ class Table:
                 '<input type="search" placeholder="Search" aria-label="Search this table" hidden>'
                 f"<output>{count}</output>"
             )
-        links = " ".join(self._downloads(shown, notes, whole))
+        links = " ".join(self._downloads(layout, notes, whole))
         tall = " tall" if len(shown) > _ROWS_WITHOUT_SCROLLING else ""
         on_paper = ""
         if len(shown) > _MOST_PRINTED_ROWS:
@@ -135,27 +136,28 @@ class Table:
             f"{on_paper}{_notes_html(notes)}</figure>"
         )
 
-    def _downloads(self, shown: pd.DataFrame, notes: list[str], whole: bool) -> Iterator[str]:
+    def _downloads(self, layout: Layout, notes: list[str], whole: bool) -> Iterator[str]:
         stem = file_stem(self.title) + ("" if whole else "-first-rows")
-        as_text = _as_text(shown)
-        exact = self.data if whole and self.data is not None else as_text
-        yield download_link("CSV", f"{stem}.csv", format_table(exact, "csv"))
-        if len(shown) <= _MOST_LATEX_ROWS:
-            latex = format_table(as_text, "latex", title=self.title, notes=notes)
+        if whole and self.data is not None:
+            exact = self.data
+        else:
+            plain = _without_pictures(layout)
+            exact = pd.DataFrame(plain.rows, columns=plain.flat_header, dtype=object)
+        yield download_link("CSV", f"{stem}.csv", format_delimited(exact))
+        if len(layout.columns[0]) <= _MOST_LATEX_ROWS:
+            latex = format_latex(_without_pictures(layout), self.title, notes)
             yield download_link("LaTeX", f"{stem}.tex", latex)
 
 
-def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with text in place of pictures, and without the pictures that have none."""
-    plain, kept = frame.copy(), []
-    for position, (_, column) in enumerate(frame.items()):
-        if column.dtype == object and any(isinstance(cell, Rich) for cell in column.array):
-            texts = [cell.text if isinstance(cell, Rich) else cell for cell in column.tolist()]
-            if not any(texts):
-                continue
-            plain.isetitem(position, texts)
-        kept.append(position)
-    return plain.iloc[:, kept]
+def _without_pictures(layout: Layout) -> Layout:
+    """With text in place of each picture, and without the columns that are then empty."""
+    texts = [
+        [cell.text if isinstance(cell, Rich) else cell for cell in cells]
+        for cells in layout.columns
+    ]
+    kept = [any(cells) for cells in texts]
+    parts = (layout.spanning, layout.header, texts, layout.numeric)
+    return Layout(*(list(compress(part, kept)) for part in parts))  # type: ignore[arg-type]
 
 
 def _head(layout: Layout) -> str:

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
@@ -45,38 +45,51 @@ def format_number(value: float, decimals: int) -> str:
 class Layout:
     """A table as cells to print, with the headings that span its columns."""
 
-    groups: list[tuple[str, int]]
+    spanning: list[str]  # The upper heading of each column, if the frame has two levels of them.
     header: list[str]
     columns: list[list[Any]]
     numeric: list[bool]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Layout":
+        columns = [_cells(column) for _, column in frame.items()]
+        names = frame.columns.tolist() if frame.columns.nlevels > 1 else list(zip(frame.columns))
+        return cls(
+            spanning=[visible(name[0]) for name in names if len(name) > 1],
+            header=[visible(name[-1]) for name in names],
+            columns=[cells for cells, _ in columns],
+            numeric=[numeric for _, numeric in columns],
+        )
 
     @property
     def rows(self) -> list[tuple[Any, ...]]:
         return list(zip(*self.columns, strict=True))
 
-    @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Layout":
-        columns = [_cells(column) for _, column in frame.items()]
-        spanning = frame.columns.get_level_values(0) if frame.columns.nlevels > 1 else []
-        return cls(
-            groups=[(visible(name), len(list(run))) for name, run in groupby(spanning)],
-            header=[visible(name) for name in frame.columns.get_level_values(-1)],
-            columns=[cells.tolist() for cells, _ in columns],
-            numeric=[numeric for _, numeric in columns],
-        )
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """Each spanning heading, with its number of columns."""
+        return [(name, len(list(run))) for name, run in groupby(self.spanning)]
+
+    @property
+    def flat_header(self) -> list[str]:
+        pairs = zip_longest(self.spanning, self.header, fillvalue="")
+        return [f"{upper} {lower}".strip() for upper, lower in pairs]
 
 
-def _cells(column: pd.Series) -> tuple[np.ndarray, bool]:
+def _cells(column: pd.Series) -> tuple[list[Any], bool]:
     """A column's cells to print, and whether they are all numbers."""
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(column.array)
     if column.dtype.kind == "f":
+        values = np.asarray(values, float)
         decimals = 0 if (values == np.round(values)).all() else decimals_for(values)
         cells = [format_number(value, decimals) for value in values]
     else:
         # What is already HTML, such as a logo in a page's table, passes through.
-        cells = [value if hasattr(value, "__html__") else visible(value) for value in values]
+        cells = [
+            value if hasattr(value, "__html__") else visible(value) for value in values.tolist()
+        ]
     numeric = all(isinstance(cell, str) and _NUMBER.fullmatch(cell) for cell in cells)
-    return np.array([*cells, MISSING], object)[codes], numeric
+    return np.array([*cells, MISSING], object)[codes].tolist(), numeric
 
 
 def split_marks(cell: str) -> tuple[str, str]:
@@ -94,7 +107,9 @@ def format_delimited(frame: pd.DataFrame, separator: str = ",", *, header: bool 
     body = frame.set_axis(range(frame.shape[1]), axis="columns")
     for position, column in body.items():
         if column.dtype.kind == "O":
-            body[position] = column.astype("category").map(for_spreadsheet, na_action="ignore")
+            codes, values = pd.factorize(column)
+            if (safe := list(map(for_spreadsheet, values.tolist()))) != values.tolist():
+                body[position] = np.array([*safe, None], object)[codes]
     titles = header and [for_spreadsheet(name) for name in _flat_header(frame)]
     return body.to_csv(sep=separator, index=False, header=titles, lineterminator="\n")
 
@@ -104,8 +119,7 @@ def _pad(text: str, width: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
-def _text(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> str:
-    table = Layout.of(frame)
+def _text(table: Layout, title: str, notes: Sequence[str]) -> str:
     columns = [[name, *cells] for name, cells in zip(table.header, table.columns, strict=True)]
     for column, numeric in zip(columns, table.numeric, strict=True):
         if numeric and (hang := max(len(split_marks(cell)[1]) for cell in column)):
@@ -130,11 +144,9 @@ def _text(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> str:
     return "".join(line.rstrip() + "\n" for line in lines)
 
 
-def _markdown(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> str:
-    table = Layout.of(frame)
+def _markdown(table: Layout, title: str, notes: Sequence[str]) -> str:
     header, *rows = (
-        "| " + " | ".join(map(for_markdown, row)) + " |"
-        for row in [_flat_header(frame), *table.rows]
+        "| " + " | ".join(map(for_markdown, row)) + " |" for row in [table.flat_header, *table.rows]
     )
     rule = "|" + "".join("--:|" if numeric else "---|" for numeric in table.numeric)
     blocks = [f"**{for_markdown(title)}**"] if title else []
@@ -151,8 +163,7 @@ def _latex_row(cells: Sequence[str], numeric: Sequence[bool]) -> str:
     return " & ".join(map(written, cells, numeric)) + r" \\"
 
 
-def _latex(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> str:
-    table = Layout.of(frame)
+def format_latex(table: Layout, title: str, notes: Sequence[str]) -> str:
     head, rules, first = [r"\toprule"], "", 1
     for name, count in table.groups:
         if name:
@@ -192,10 +203,10 @@ def _latex(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-_FOR_READERS: dict[str, Callable[..., str]] = {
+_FOR_READERS: dict[str, Callable[[Layout, str, Sequence[str]], str]] = {
     "text": _text,
     "markdown": _markdown,
-    "latex": _latex,
+    "latex": format_latex,
 }
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 
@@ -212,4 +223,4 @@ def format_table(
         return format_delimited(frame, SEPARATORS[format])
     if format not in _FOR_READERS:
         raise InputError(f"no format {format!r}; {suggest(format, [*_FOR_READERS, *SEPARATORS])}")
-    return _FOR_READERS[format](frame, title, notes)
+    return _FOR_READERS[format](Layout.of(frame), title, notes)

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from somcore.families.map_file import format_map, read_map
 from somcore.sequences import PROTEIN
 from somsweep.cli.main import main
 from somsweep.workflows import classify as classify_module
+from support.browser import check_layout, chromium, saved
 
 NAMES = ["<script>", "=1+1", "a_b"]
 SAME_MAP = ["id", "neuron", "score", "belongs", "cluster"]
@@ -59,6 +61,24 @@ def test_cluster_finds_the_families_and_spreads_their_labels(folder, three_famil
     assert page.count("<script>") == 1, "only the page's own"
     assert "&lt;script&gt;" in page
     assert "blank (no known letter)" in page
+
+
+def test_a_reader_can_list_a_cluster_and_find_it_on_the_map(folder, three_families):
+    members = [f"s{n}" for n in np.flatnonzero(np.equal(three_families[2], 1))]
+    with chromium() as browser:
+        tab = browser.new_page()
+        tab.goto((folder / "map/report.html").as_uri())
+        assert tab.locator(".finding").text_content().startswith("The 60 sequences form 3 ")
+        table = tab.locator("figure", has_text="Every sequence")
+        table.get_by_role("searchbox").fill("cluster=1")
+        assert table.locator("tr:visible td:first-child").all_text_contents() == members
+        row = tab.locator("tbody tr").nth(1)
+        assert saved(tab, "names", within=row).read_text("utf-8").split() == members
+        colour = row.locator(".swatch").get_attribute("style").removeprefix("background:")
+        tiles = tab.locator(f".picture svg >> nth=0 >> [fill='{colour}']").all_text_contents()
+        assert {re.search(r"cluster (\d+)", tile)[1] for tile in tiles} == {"1"}
+        assert not re.search(r"\b(neurons?|cells?|won|nan)\b", tab.locator("main").text_content())
+        check_layout(tab)
 
 
 def test_labels_do_not_change_the_map(folder, tmp_path):

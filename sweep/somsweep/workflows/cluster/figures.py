@@ -20,7 +20,7 @@ def cluster_colour(cluster: int) -> str:
 
 
 class Maps:
-    """Views of one map. All have the clusters' borders and numbers, so they can be compared."""
+    """Views of one map. All have the clusters' borders, and any number on a tile is its cluster."""
 
     def __init__(self, lattice: Lattice, nodes: pd.DataFrame) -> None:
         self._lattice, self._nodes = lattice, nodes
@@ -62,17 +62,15 @@ class Maps:
             np.where(self._used, colours, FAINT).tolist(),
         )
         drawing.fill(fills, self._tips)
-        return self._numbered(drawing, fills)
+        drawing.outline_groups(self._clusters)
+        used = np.flatnonzero(self._used).tolist()
+        drawing.write({node: str(self._clusters[node]) for node in used}, fills)
+        return drawing
 
     def _shaded(self, title: str, values: np.ndarray) -> MapDrawing:
         drawing = MapDrawing(self._lattice, title)
-        return self._numbered(drawing, drawing.fill_by_value(values, self._tips))
-
-    def _numbered(self, drawing: MapDrawing, fills: list[str]) -> MapDrawing:
+        drawing.fill_by_value(values, self._tips)
         drawing.outline_groups(self._clusters)
-        drawing.write(
-            {int(node): str(self._clusters[node]) for node in np.flatnonzero(self._used)}, fills
-        )
         return drawing
 
 

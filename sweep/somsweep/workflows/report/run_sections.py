@@ -69,7 +69,11 @@ def add_time(page: Page, study: Study) -> None:
         show_profiles(page, study, runs, "seconds per run")
     unseen = [outcome for outcome in _OUTCOMES if not study.count(outcome)]
     headings = _OUTCOMES | {name: f"{name} seconds" for name in ("median", "longest", "total")}
-    page.table(study.tally.drop(columns=unseen).rename(columns=headings), "Runs and their time")
+    page.table(
+        study.tally.drop(columns=unseen).rename(columns=headings),
+        "Runs and their time",
+        data=study.tally,
+    )
 
 
 def add_provenance(page: Page, cube: xr.Dataset) -> None:
