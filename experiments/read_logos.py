@@ -1,6 +1,6 @@
 """Figure 4 of Wang and Tapan (2013): READ's logos beside those of the known sites.
 
-    python experiments/read_logos.py OUT [--data ../shared/data/motifs] [jaspar/NAME ...]
+    python experiments/read_logos.py OUT [--data DATA/motifs] [jaspar/NAME ...]
 
 Sweeps READ into the results folder OUT, draws OUT/logos.png, and prints how well each pair agrees.
 """
@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("out", type=Path)
     parser.add_argument("sets", nargs="*", default=SETS)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data/motifs"))
+    parser.add_argument("--data", type=Path, default=Path("data/motifs"))
     options = parser.parse_intermixed_args()
     datasets = {
         name: {

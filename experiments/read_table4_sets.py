@@ -1,6 +1,6 @@
 """Generate the five sets of read-table4.toml: 20 sequences of 500 bases, with three factors each.
 
-    python experiments/read_table4_sets.py OUT [--data ../shared/data]
+    python experiments/read_table4_sets.py OUT [--data DATA]
 
 Every sequence gets one site of each factor, drawn from its JASPAR matrix (needs pyjaspar), in an
 order-2 Markov background that is fitted to human promoters.
@@ -28,7 +28,7 @@ SETS = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("out", type=Path)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=Path("data"))
     options = parser.parse_args()
     promoters = read_fasta(options.data / "background" / "human_promoters.fa").sequences
     jaspar = jaspardb(release="JASPAR2022")

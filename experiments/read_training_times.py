@@ -1,9 +1,9 @@
 """Training times of the crisp map, the fuzzy map and fuzzy c-means, as in Wang and Tapan (2013).
 
-    python experiments/read_training_times.py [--data ../shared/data/motifs] [--seeds 10]
+    python experiments/read_training_times.py [--data DATA/motifs] [--seeds 10]
 
 Each trains 225 nodes for 100 epochs on one core, at the known width, on every labelled set in
-DATA/game and DATA/ecoli-regulondb. Times are CPU seconds, averaged over the sets.
+that folder's game and ecoli-regulondb. Times are CPU seconds, averaged over the sets.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def training_seconds(kmers: Kmers, trainer: str, seed: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, default=Path("../shared/data/motifs"))
+    parser.add_argument("--data", type=Path, default=Path("data/motifs"))
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     rows = []

@@ -1,6 +1,6 @@
 """Whether the adapters give the sites that the programs gave when run by themselves.
 
-    python experiments/benchmarks/adapters_agreement.py results/read-table2 [--data ../shared/data]
+    python experiments/benchmarks/adapters_agreement.py results/read-table2 [--data DATA]
 
 Compares the results of read-table2.toml, motif by motif, with DATA/peer-results/sites.
 """
@@ -40,7 +40,7 @@ def of_motif(sites: pd.DataFrame, rank: int) -> set[tuple]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("results", type=Path)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=Path("data"))
     options = parser.parse_args()
     cube = somsweep.open(options.results)
     for algorithm, (setting, seed) in RECORDED.items():
