@@ -16,8 +16,8 @@ from somsweep.analysis.parameters import parameters_of
 from somsweep.engine.selection import Selection, axis_name, positions
 from somsweep.engine.store import opening as results
 from somsweep.engine.store.cube import cell_axes, methods_of
-from somsweep.engine.store.grids import fitted
 from somsweep.engine.store.packing import Status
+from somsweep.engine.store.view.grids import fitted
 
 # A cube, or the results folder that holds one.
 Source = xr.Dataset | str | PathLike[str]
@@ -47,10 +47,11 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
             axis in cube.coords and axis not in cube.dims
         ):  # As after ``cube.sel(algorithm="read")``.
             cube = _with_axis(cube, axis, tables)
-    labels = {str(name): cube[name].values for name in cube.dims if name not in tables}
+    dims = [str(name) for name in cube.dims if name not in tables]
     cube = cube.assign_coords(
-        {name: values for name, values in labels.items() if name not in cube.coords}
+        {d: pd.RangeIndex(cube.sizes[d]) for d in dims if d not in cube.coords}
     )
+    labels = {name: cube.indexes[name] for name in dims}
     parameters: dict[str, dict[str, np.ndarray]] = {}
     for name, axis in parameters_of(cube).items():
         parameters.setdefault(axis, {})[name] = cube[name].values

@@ -126,8 +126,12 @@ class Robustness:
         by_row = dict(zip(Spread._fields, spreads.T.reshape(-1, *values.shape[:-2]), strict=True))
         means = result.variables["mean"].values
         highest, lowest = np.fmax.reduce(means, axis=-1), np.fmin.reduce(means, axis=-1)
-        others = [axis for axis in runs.labels if axis not in self.rows]
-        each = runs.mean_arrays(runs.labels).in_order([*self.rows, *others])
+        # A run's value is its mean over any dimensions of its own, such as the epochs of a curve.
+        apart = {"algorithm", "factor", over}.union(
+            *(r["cells"].dims for r in runs.methods.values())
+        )
+        others = [axis for axis in runs.labels if axis in apart - {*self.rows}]
+        each = runs.mean_arrays([*self.rows, *others]).in_order([*self.rows, *others])
         worse = np.fmax if self.lower_is_better else np.fmin
         unknown = np.nan if self.lower_is_better is None else 0
         by_row |= {

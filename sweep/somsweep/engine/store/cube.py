@@ -11,8 +11,8 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from somcore.errors import InputError, suggest
-from somsweep.engine.store.variables import Variable, ranges
 from somsweep.engine.store.view import View
+from somsweep.engine.store.view.variables import Variable, ranges
 from somsweep.engine.store.xarray_internals import import_dask_only_when_used
 
 # A cube up to this size is read at once, so that printing it shows its values.
@@ -55,7 +55,7 @@ class _LazyArray(BackendArray):
 
     def _read(self, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
         chosen = [
-            np.arange(*part.indices(size)) if isinstance(part, slice) else np.ravel(part) % size
+            range(size)[part] if isinstance(part, slice) else np.ravel(part) % size
             for part, size in zip(key, self.shape, strict=True)
         ]
         shape = tuple(map(len, chosen))

@@ -1,6 +1,7 @@
 """A results folder: its log, and the files that are made from it."""
 
 import json
+import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,6 +15,8 @@ from somsweep.engine.store.history import History, report_damage
 from somsweep.engine.store.log import FORMAT_VERSION, Damaged, Record, Writer, framed
 from somsweep.engine.store.view import View
 from somsweep.outputs import check_outputs, is_url, replace_file
+
+logger = logging.getLogger(__name__)
 
 Append = Callable[[Iterable[Record]], None]
 
@@ -103,6 +106,12 @@ class Folder:
             self._set_damage_aside(history)
             view = View(plan, History.read(self.log))
             self._write_cube(view)
+        if view.cells.drops_repeats:
+            logger.warning(
+                "The methods' axes span so large a grid that %s holds a method's cells only at the "
+                "first label of the axes that it lacks. `somsweep.open` shows them at every label.",
+                self.cube,
+            )
         return view
 
     def snapshot(self, plan: Plan) -> None:
@@ -120,7 +129,7 @@ class Folder:
 
     def _write_cube(self, view: View) -> None:
         """Build the cube aside and swap it in, so that half a cube never looks like one."""
-        from somsweep.engine.store.zarr_writer import stored_names, write_zarr
+        from somsweep.engine.store.view.zarr_writer import stored_names, write_zarr
 
         with self.writing():
             try:

@@ -27,6 +27,20 @@ from support.sweeping import (
 
 KILLS = int(os.environ.get("SOMSWEEP_TEST_KILLS", "5"))
 SPEC = '[axes]\nalgorithm = "counting:add"\n{}\n[settings]\npause = {}'
+# The wide spec's log then has 25 MB, which is too much to be read at once.
+HEAVY = (
+    COUNTING
+    + """
+    def heavy(*, a, seed, pause):
+        import tempfile, numpy
+        file = pathlib.Path(tempfile.gettempdir(), "model.bin")
+        file.write_bytes(bytes([a, seed]) * 5000)
+        raw = bytes([a]) * (8_000_000 if (a, seed) == (1, 7) else 1)
+        weights = numpy.arange(35_000, dtype="f4") * a + seed
+        large = {"weights": weights, "model": file, "raw": raw}
+        return add(a=a, seed=seed, pause=pause) | large
+"""
+)
 NARROW, WIDE = "a = [1, 2]\nseed = { count = 10 }", "seed = { count = 40 }\na = [3, 1, 2]"
 
 
@@ -48,9 +62,9 @@ def start(**options):
 def uninterrupted(tmp_path_factory):
     """Finished folders of both specs, and how long the command takes over the wide one."""
     folder = tmp_path_factory.mktemp("uninterrupted")
-    write(folder / "counting.py", COUNTING)
+    write(folder / "counting.py", HEAVY)
     for name, axes in (("narrow", NARROW), ("wide", WIDE)):
-        write(folder / "spec.toml", SPEC.format(axes, 0.06))
+        write(folder / "spec.toml", SPEC.format(axes, 0.04).replace("add", "heavy"))
         began = time.monotonic()
         start(cwd=folder).communicate()
         (folder / "out").rename(folder / name)
@@ -63,7 +77,8 @@ def test_a_kill_at_any_moment_loses_and_repeats_next_to_nothing(uninterrupted, s
     chance = random.Random(seed)
     if changing_the_spec := chance.random() < 0.4:
         shutil.copytree(folder / "narrow", "out")
-    spec(WIDE, 0.06)
+    for name in ("counting.py", "spec.toml"):
+        shutil.copy(folder / name, name)
     driver = start()
     time.sleep(chance.uniform(0, seconds * (0.85 if changing_the_spec else 1)))
     victim = ["driver", "worker", signal.SIGINT, "all", signal.SIGTERM][seed % 5]
@@ -82,9 +97,26 @@ def test_a_kill_at_any_moment_loses_and_repeats_next_to_nothing(uninterrupted, s
     somsweep.run("spec.toml", "out", workers=2)
 
     assert_same_values(stored("out"), stored(folder / "wide"))
+    a, repeat = chance.randint(1, 3), chance.randrange(40)
+    files = somsweep.show("out", {"a": a, "seed": repeat}).files
+    assert files["model"].read() == bytes([a, repeat]) * 5000
+    assert somsweep.show("out", {"a": 1, "seed": 7}).files["raw"].read() == b"\1" * 8_000_000
     again = [cell for cell, _ in take_calls()]
     assert all(before.get(cell, killed_at) > killed_at - 2.5 for cell in again)
     assert len({*before, *again}) == (100 if changing_the_spec else 120)
+    shutil.rmtree("out")
+
+
+def test_a_kill_while_compacting_loses_nothing(uninterrupted):
+    shutil.copytree(uninterrupted[0] / "wide", "out")
+    whole = stored("out")
+    with subprocess.Popen([*SOMSWEEP, "compact", "out"], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and not Path("out/.cells-new").exists():
+            time.sleep(0.001)
+        process.kill()
+    assert_same_values(somsweep.open("out"), whole)
+    assert somsweep.compact("out").kept == 120
+    assert_same_values(stored("out"), whole)
 
 
 def test_a_run_can_be_watched_but_not_joined_and_stops_cleanly(cli):

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from somsweep.engine.plan import Indices
-from somsweep.engine.store.grids import Grid, fitted
 from somsweep.engine.store.log import packed
 from somsweep.engine.store.packing import TEXT, Layout, decode, encode_text
 from somsweep.engine.store.values import Column
+from somsweep.engine.store.view.grids import Grid, fitted
 
-# Along each dimension, the positions to read. The block is all their combinations.
-Chosen = Sequence[Indices]
+# Along each dimension, the positions to read; a block is all their combinations. A range spares a
+# long dimension an index that would be larger than its values.
+Positions = Indices | range
+Chosen = Sequence[Positions]
 
 _CHUNK_BYTES = 2 << 20
 _CELL_CHUNK_BYTES = 16 << 20  # One cell's array is not split into chunks below this size.
@@ -59,7 +61,7 @@ class Labels(Variable):
         super().__init__({dimension: len(labels)}, self.values.dtype)
 
     def read(self, chosen: Chosen) -> np.ndarray:
-        return self.values[chosen[0]]
+        return self.values[_listed(chosen[0])]
 
 
 class PerOwner(Variable):
@@ -70,7 +72,7 @@ class PerOwner(Variable):
         self._grid, self._values, self.fill = grid, values, fill
 
     def read(self, chosen: Chosen) -> np.ndarray:
-        owners = self._grid.owners(chosen)
+        owners = self._grid.owners(list(map(_listed, chosen)))
         block = self._values.take(owners, mode="clip")
         block[owners == len(self._values)] = self.fill
         return block
@@ -105,7 +107,7 @@ class Aligned(Variable):
         super().__init__(sizes, _common_type(layouts, has_gaps))
 
     def read(self, chosen: Chosen) -> np.ndarray:
-        owners = self._grid.owners(chosen[: len(self._grid.sizes)])
+        owners = self._owners(chosen)
         inner = chosen[len(self._grid.sizes) :]
         block = np.full((owners.size, *map(len, inner)), self.fill, self.dtype)
         spans, starts = self._column.locate(owners.ravel())
@@ -125,39 +127,52 @@ class Aligned(Variable):
     ) -> None:
         """Read the values of one layout and length into these rows of a block."""
         shape = [*layout.shape(length), *[1] * (len(inner) - len(layout.dimensions))]
-        sources = [self._sources(layout, axis, shape[axis], at) for axis, at in enumerate(inner)]
-        targets = [np.flatnonzero(source >= 0) for source in sources]
-        sources = [source[target] for source, target in zip(sources, targets, strict=True)]
+        pairs = [self._match(layout, axis, shape[axis], at) for axis, at in enumerate(inner)]
+        targets, sources = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if not all(map(len, targets)):
             return
         sizes, skipped = self._column.spans["size"][spans[rows]], 0
         if inner and layout.dtype != TEXT:  # Only what is wanted of the first dimension is read.
-            step, first = int(sizes[0]) // length, sources[0].min()
-            shape[0], sources[0] = sources[0].max() + 1 - first, sources[0] - first
+            if isinstance(wanted := sources[0], range):
+                first, shape[0], sources[0] = wanted.start, len(wanted), range(len(wanted))
+            else:
+                first, shape[0], sources[0] = (
+                    wanted.min(),
+                    np.ptp(wanted) + 1,
+                    wanted - wanted.min(),
+                )
+            step = int(sizes[0]) // length
             sizes[:], skipped = shape[0] * step, first * step
-        is_whole = block.shape[1:] == tuple(shape) and all(map(np.array_equal, sources, targets))
-        is_whole &= tuple(map(len, targets)) == tuple(shape)
         most = 1 + _READ_BYTES // (int(sizes.max()) + 1)
         for at in range(0, len(rows), most):
             some = rows[at : at + most]
             data = self._column.read(spans[some], starts[some] + skipped, sizes[at : at + most])
             values = decode(layout.dtype, data).reshape(len(some), *shape)
-            if is_whole:
-                block[some] = values
+            for axis, source in enumerate(sources, 1):
+                values = values[(*[slice(None)] * axis, _indexer(source))]
+            if all(isinstance(target, range) for target in targets):
+                block[(some, *map(_indexer, targets))] = values
             else:
-                block[np.ix_(some, *targets)] = values[np.ix_(np.arange(len(some)), *sources)]
+                block[np.ix_(some, *map(_listed, targets))] = values
 
-    def _sources(self, layout: Layout, axis: int, size: int, wanted: Indices) -> Indices:
-        """Where each wanted position of a dimension lies in a stored array, or -1."""
-        if axis >= len(layout.dimensions):
-            return np.where(wanted == 0, 0, -1)
-        places, labels = self._places[axis], layout.labels[axis]
-        if isinstance(places, range):
-            return np.where(wanted < size, wanted, -1)
-        held = np.array([places[label] for label in labels or range(size)], np.intp)
-        sources = np.full(len(places), -1)
-        sources[held] = np.arange(size)
-        return sources[wanted]
+    def _match(
+        self, layout: Layout, axis: int, size: int, wanted: Positions
+    ) -> tuple[Positions, Positions]:
+        """Which wanted positions of a dimension a stored array has, and where it has them."""
+        places = self._places[axis]
+        if isinstance(places, range) or axis >= len(layout.dimensions):
+            if isinstance(wanted, range) and wanted.step == 1:
+                held = range(wanted.start, min(wanted.stop, size))
+                return range(len(held)), held
+            sources = np.where(_listed(wanted) < size, _listed(wanted), -1)
+        else:
+            sources = np.full(len(places), -1)
+            sources[[places[label] for label in layout.labels[axis] or range(size)]] = range(size)
+            sources = sources[_listed(wanted)]
+        return np.flatnonzero(sources >= 0), sources[sources >= 0]
+
+    def _owners(self, chosen: Chosen) -> np.ndarray:
+        return self._grid.owners(list(map(_listed, chosen[: len(self._grid.sizes)])))
 
     @cached_property
     def chunk_shape(self) -> tuple[int, ...]:
@@ -174,14 +189,14 @@ class Aligned(Variable):
         for chunk in self._grid.chunks(self._column.present(), self.chunk_shape[:outer]):
             inner = list(self._inner)
             if inner and inner[0] > self.chunk_shape[outer] and isinstance(self._places[0], range):
-                owners = self._grid.owners(positions_of(self, chunk))
+                owners = self._owners(positions_of(self, chunk))
                 inner[0] = self._column.lengths(owners.ravel()).max()
             yield from ((*chunk, *part) for part in _all_chunks(inner, self.chunk_shape[outer:]))
 
     def fingerprint(self, chosen: Chosen) -> bytes:
         if (tags := self._grid.tags) is None:
             return super().fingerprint(chosen)
-        owners = self._grid.owners(chosen[: len(self._grid.sizes)])
+        owners = self._owners(chosen)
         corner = [int(at[0]) for at in chosen[len(self._grid.sizes) :]]
         return self._identity + packed([corner, owners.shape]) + tags[owners].tobytes()
 
@@ -234,7 +249,7 @@ class TableColumn(Variable):
 
     def read(self, chosen: Chosen) -> np.ndarray:
         block = np.full(len(chosen[0]), self.fill, self.dtype)
-        owners, firsts, counts = self._rows.runs(chosen[0])
+        owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
         spans, starts = self._column.locate(owners)
         targets = np.cumsum(counts) - counts
         for layout, _, some in _alike(self._column, spans, by_length=False):
@@ -256,7 +271,7 @@ class TableColumn(Variable):
     def fingerprint(self, chosen: Chosen) -> bytes:
         if (tags := self._rows.grid.tags) is None:
             return super().fingerprint(chosen)
-        owners, firsts, counts = self._rows.runs(chosen[0])
+        owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
         results = sorted({(one.name, one.role, one.dimensions) for one in self._layouts})
         return packed([results, tags[owners], firsts, counts])
 
@@ -270,7 +285,7 @@ class LabelColumn(Variable):
         super().__init__({rows.table: len(rows)}, as_labels(list(samples.values())).dtype)
 
     def read(self, chosen: Chosen) -> np.ndarray:
-        owners, firsts, counts = self._rows.runs(chosen[0])
+        owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
         layouts = self._column.spans["layout"][self._column.locate(owners)[0]]
         labels = [
             label
@@ -280,10 +295,10 @@ class LabelColumn(Variable):
         return np.array(list(map(str, labels)) if self.dtype == object else labels, self.dtype)
 
 
-def positions_of(variable: Variable, chunk: Sequence[int]) -> list[Indices]:
+def positions_of(variable: Variable, chunk: Sequence[int]) -> list[range]:
     """The positions that a chunk covers, along as many dimensions as it is given for."""
     extents = zip(chunk, variable.chunk_shape, variable.shape, strict=False)
-    return [np.arange(at * step, min((at + 1) * step, size)) for at, step, size in extents]
+    return [range(at * step, min((at + 1) * step, size)) for at, step, size in extents]
 
 
 def ranges(starts: Indices, counts: Indices) -> Indices:
@@ -296,6 +311,17 @@ def as_labels(labels: Sequence[Any]) -> np.ndarray:
     if str in set(map(type, labels)):
         return np.array(list(map(str, labels)), object)
     return np.array(labels)
+
+
+def _listed(positions: Positions) -> Indices:
+    if isinstance(positions, range):
+        return np.arange(positions.start, positions.stop, positions.step)
+    return positions
+
+
+def _indexer(positions: Positions) -> Indices | slice:
+    """For ranges that count up by one."""
+    return slice(positions.start, positions.stop) if isinstance(positions, range) else positions
 
 
 def _all_chunks(shape: Sequence[int], chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:

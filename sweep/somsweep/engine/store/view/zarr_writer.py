@@ -18,8 +18,8 @@ from numcodecs import VLenUTF8, Zstd
 
 from somsweep.engine.store.log import packed
 from somsweep.engine.store.names import portable_names, renaming
-from somsweep.engine.store.variables import Chosen, Variable, positions_of
 from somsweep.engine.store.view import View
+from somsweep.engine.store.view.variables import Chosen, Variable, positions_of
 
 # Inside an array's folder, where Zarr looks only for chunks: the cube's files by fingerprint.
 _FILE_LIST = Path("status", "somsweep-files.json")

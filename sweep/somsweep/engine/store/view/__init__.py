@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from somsweep.engine.plan import CELL_VARIABLES, Plan
-from somsweep.engine.store.grids import CellGrid, Grid
 from somsweep.engine.store.history import History
 from somsweep.engine.store.log import FORMAT_VERSION
 from somsweep.engine.store.packing import TEXT, Layout, Role, Status
 from somsweep.engine.store.values import Index
-from somsweep.engine.store.variables import (
+from somsweep.engine.store.view.grids import CellGrid, Grid
+from somsweep.engine.store.view.variables import (
     Aligned,
     LabelColumn,
     Labels,
