@@ -1,9 +1,10 @@
 """Trivial cells a second, start-up and durable storage included, beside other sweep tools.
 
-    uv run --group benchmarks python experiments/benchmarks/engine_throughput.py [CELLS]
+    uv run --group benchmarks python experiments/benchmarks/engine_throughput.py [CELLS [TOOLS]]
 
 Each tool is a fresh process that stores into a fresh folder. Optuna and joblib get fewer cells, and
-their start-up is taken off, so that the shorter run does not count against them.
+their start-up is taken off, so that the shorter run does not count against them. TOOLS is how many
+of the list to run.
 """
 
 import subprocess
@@ -80,7 +81,7 @@ def seconds(script: str, labels: int, seeds: int) -> float:
 
 def main() -> None:
     rates = []
-    for tool, (labels, script) in TOOLS.items():
+    for tool, (labels, script) in list(TOOLS.items())[: int(sys.argv[2]) if sys.argv[2:] else None]:
         start_up = seconds(script, 1, 2) if labels < LABELS else 0.0
         elapsed = seconds(script, labels, SEEDS)
         rates.append(labels * SEEDS / (elapsed - start_up))

@@ -25,8 +25,8 @@ def choose_pool(sweep: Sweep, options: RunOptions) -> Pool:
 
         return DaskPool(sweep, client)
     if cluster is not None:
-        from somsweep.engine.pools.jobs import Jobs
-        from somsweep.engine.pools.profile import Profile
+        from somsweep.engine.pools.batch.jobs import Jobs
+        from somsweep.engine.pools.batch.profile import Profile
 
         return Jobs(sweep, Profile.read(Path(cluster)), dashboard=options.dashboard)
     if scheduler is not None:

@@ -24,7 +24,16 @@ def is_library_module(name: str, file: str | None) -> bool:
 @cache
 def is_library_file(file: str) -> bool:
     """Whether an installer put it there. An editable install leaves its files to the user."""
-    return _is_installed(Path(os.path.realpath(file)))
+    folder, name = os.path.split(file)
+    if name in ("", ".", "..") or not os.path.isabs(file) or os.path.islink(file):  # noqa: PTH
+        return _is_installed(Path(os.path.realpath(file)))
+    return _is_installed(_real_folder(folder) / name)
+
+
+@cache
+def _real_folder(folder: str) -> Path:
+    """Resolved once for all its files: on a cluster, each step of a path asks a file server."""
+    return Path(os.path.realpath(folder))
 
 
 def library_version(file: str) -> str:

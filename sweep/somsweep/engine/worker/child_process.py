@@ -15,9 +15,18 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from somsweep.engine.garbage_collection import collecting_seldom
-from somsweep.engine.scheduling.batches import Answer
+from somsweep.engine.scheduling.batches import Answer, cpu_type
+from somsweep.engine.usercode.libraries import is_library_module
+from somsweep.engine.usercode.shipped_modules import module_file
 from somsweep.engine.worker.cell_calls import Computer, describe
 from somsweep.engine.worker.recording import RunnerOutput
+
+
+def warm_up() -> None:
+    """Fill, once in the launcher, the caches that each of its runners would have to."""
+    cpu_type()
+    for name, module in list(sys.modules.items()):
+        is_library_module(name, module_file(module))
 
 
 @collecting_seldom()

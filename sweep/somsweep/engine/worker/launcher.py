@@ -153,6 +153,8 @@ def _import_ahead(modules: list[str]) -> None:
         for module in modules:
             with suppress(Exception):  # The runner will meet the same fault, and report it.
                 importlib.import_module(module)
+        with suppress(Exception):
+            sys.modules[RUNNER_MODULE].warm_up()
 
 
 def _report(runner: _Runner, number: int) -> None:
@@ -177,7 +179,7 @@ def main(control: int, owner: int) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     launcher = _Launcher(socket.socket(fileno=control), owner)
     try:
-        _import_ahead([RUNNER_MODULE, "llvmlite.binding"])
+        _import_ahead([RUNNER_MODULE])
         launcher.serve()
     finally:
         launcher.clean_up()

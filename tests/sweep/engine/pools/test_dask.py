@@ -127,7 +127,7 @@ def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_schedul
 
 
 def test_a_job_with_another_version_refuses_to_work():
-    program = [sys.executable, "-m", "somsweep.engine.pools.job_worker", "tls://127.0.0.1:1"]
+    program = [sys.executable, "-m", "somsweep.engine.pools.batch.job_worker", "tls://127.0.0.1:1"]
     options = ["--keys", write("keys.pem", ""), "--version", "0.0.1", "--until", str(time.time())]
     done = subprocess.run([*program, *options], capture_output=True, text=True)
     assert done.returncode == 1 and "this run uses 0.0.1" in done.stderr

@@ -15,7 +15,7 @@ from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, fi
 
 from somcore.errors import InputError, located
 from somsweep.engine.planning.spec import read_toml, validated
-from somsweep.engine.pools.batch_systems import SYSTEMS, BatchSystem
+from somsweep.engine.pools.batch.systems import SYSTEMS, BatchSystem
 
 _LEAST_MEMORY = 200_000_000
 
@@ -130,7 +130,7 @@ class Profile(BaseModel):
             memory=str(int(self.memory)),
             interface=self.interface,
             python=f"{self.python} -P",
-            worker_command="somsweep.engine.pools.job_worker",
+            worker_command="somsweep.engine.pools.batch.job_worker",
             worker_extra_args=[
                 *(shlex.quote(str(argument)) for argument in arguments),
                 f'--until "$((job_start + {int(self.working_seconds)}))"',

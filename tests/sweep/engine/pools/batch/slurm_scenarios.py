@@ -144,7 +144,7 @@ def test_a_refused_job_is_reported_in_slurms_words():
 
 def test_the_driver_as_a_job_requeues_itself_and_resumes():
     naps(*(1 + n / 1000 for n in range(6)))
-    script = Path(__file__).parents[4] / "deploy/driver.sbatch"
+    script = Path(__file__).parents[5] / "deploy/driver.sbatch"
     submit = [
         "sbatch",
         "--parsable",

@@ -18,7 +18,7 @@ from dask_jobqueue.sge import SGEJob
 from dask_jobqueue.slurm import SLURMJob
 
 if TYPE_CHECKING:
-    from somsweep.engine.pools.profile import Profile
+    from somsweep.engine.pools.batch.profile import Profile
 
 _COMMAND_SECONDS = 120
 _MIB = 2**20

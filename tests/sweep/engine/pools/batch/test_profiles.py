@@ -5,7 +5,7 @@ import pytest
 
 from support.sweeping import write
 
-DEPLOY = Path(__file__).parents[4] / "deploy"
+DEPLOY = Path(__file__).parents[5] / "deploy"
 PROFILE = 'scheduler = "slurm"\ncores = 2\nmemory = "4GB"\nwalltime = "01:00:00"\n'
 
 

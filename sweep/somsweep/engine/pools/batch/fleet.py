@@ -10,8 +10,8 @@ from pathlib import Path
 
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.pools.batch_systems import CommandFailed, JobId, Listed
-from somsweep.engine.pools.profile import Profile
+from somsweep.engine.pools.batch.profile import Profile
+from somsweep.engine.pools.batch.systems import CommandFailed, JobId, Listed
 
 logger = logging.getLogger(__name__)
 

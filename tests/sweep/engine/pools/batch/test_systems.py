@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from somsweep.engine.pools.batch_systems import CommandFailed, JobId, Listed
-from somsweep.engine.pools.profile import Profile
+from somsweep.engine.pools.batch.profile import Profile
+from somsweep.engine.pools.batch.systems import CommandFailed, JobId, Listed
 from support.sweeping import write
 
 PBS_LISTING = """\
