@@ -25,7 +25,8 @@ def is_library_module(name: str, file: str | None) -> bool:
 def is_library_file(file: str) -> bool:
     """Whether an installer put it there. An editable install leaves its files to the user."""
     folder, name = os.path.split(file)
-    if name in ("", ".", "..") or not os.path.isabs(file) or os.path.islink(file):  # noqa: PTH
+    path = Path(file)
+    if name in ("", ".", "..") or not path.is_absolute() or path.is_symlink():
         return _is_installed(Path(os.path.realpath(file)))
     return _is_installed(_real_folder(folder) / name)
 

@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.engine.scheduling.batches import Answer, cpu_type
+from somsweep.engine.usercode.contents import module_file
 from somsweep.engine.usercode.libraries import is_library_module
-from somsweep.engine.usercode.shipped_modules import module_file
 from somsweep.engine.worker.cell_calls import Computer, describe
 from somsweep.engine.worker.recording import RunnerOutput
 
