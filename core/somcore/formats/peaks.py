@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from somcore.errors import InputError
-from somcore.formats.bed import REGION, Interval, Table, is_number, position, read_table
+from somcore.formats.intervals import REGION, Interval, Table, is_number, position, read_table
 from somcore.formats.text import Source, name_of
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from somcore.errors import InputError
-from somcore.formats.bed import Interval
 from somcore.formats.genomes import Chromosome, chromosomes
+from somcore.formats.intervals import Interval
 from somcore.formats.peaks import Peak, read_peak_file
 from somcore.formats.text import Source, name_of, some_of
 from somcore.motifs.candidates import Sites
