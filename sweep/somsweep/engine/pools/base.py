@@ -15,6 +15,8 @@ from somsweep.engine.worker.datasets import first_few
 
 Result = TypeVar("Result")
 
+_BATCHES_A_SECOND = 200  # What one driver hands out and logs with ease.
+
 
 class Pool(ExitStack):
     """Nothing starts until it is needed, and all that started ends with the ``with`` block."""
@@ -38,6 +40,11 @@ class Pool(ExitStack):
     def capacity(self) -> int:
         """How many could, with every worker up."""
         return self.slots
+
+    @property
+    def pace(self) -> float:
+        """How long a batch should last, for the driver to keep up with every slot."""
+        return self.slots / _BATCHES_A_SECOND
 
     def job_script(self) -> str | None:
         return None
@@ -70,6 +77,9 @@ class Pool(ExitStack):
 
     def submit(self, batch: Batch) -> Future[Answer]:
         raise NotImplementedError
+
+    def flush(self) -> None:
+        """Send any batches that `submit` has held back, to bundle them with later ones."""
 
     def answer(self, batch: Batch, future: Future[Answer]) -> Answer:
         return future.result()

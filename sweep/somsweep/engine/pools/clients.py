@@ -7,12 +7,13 @@ up after a while, so that a frozen scheduler neither hangs a run nor keeps it fr
 import asyncio
 import logging
 import math
+import pickle
 import time
 import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 from weakref import WeakSet
@@ -29,7 +30,7 @@ from somsweep.engine.pools.dask_internals import in_background
 from somsweep.engine.pools.plugin import (
     DriverWatch,
     SweepPlugin,
-    compute_batch,
+    compute_bundle,
     deliver_datasets,
     withdraw,
 )
@@ -38,6 +39,10 @@ from somsweep.engine.scheduling.batches import Answer, Batch
 logger = logging.getLogger(__name__)
 
 FAREWELL_SECONDS = 3.0  # The longest wait for the cluster once a run is over.
+# A Dask task costs the driver milliseconds, so on a large cluster one carries a bundle of short
+# batches, which a worker runs side by side.
+_TASKS_A_SECOND = 50
+_LARGEST_BUNDLE = 8
 _COUNT_SECONDS = 1.0
 _POLL_SECONDS = 0.25
 _DELIVERIES_AT_ONCE = 8  # Each is in the memory of the driver and the scheduler while it lasts.
@@ -89,6 +94,8 @@ class DaskPool(Pool):
         self._slots: int | None = None
         self._count: _Request | None = None
         self._count_due = 0.0
+        self._bundle: dict[Future[Answer], Batch] = {}
+        self._largest_bundle = 1
 
     def connect(self) -> Client:
         assert self._given is not None
@@ -109,10 +116,16 @@ class DaskPool(Pool):
             self._count = _Request(self.client, self.client.nthreads)
         if self._count and (self._slots is None or self._count.is_answered()):
             cores = self.sweep.work.cores
-            self._slots = sum(max(1, n // cores) for n in self._count.result().values())
+            sizes = [max(1, threads // cores) for threads in self._count.result().values()]
+            self._slots = sum(sizes)
+            self._largest_bundle = min(_LARGEST_BUNDLE, max(1, min(sizes, default=0) // 2))
             self._count = None
             self._count_due = time.monotonic() + (_COUNT_SECONDS if self._slots else 0.0)
         return self._slots or 0
+
+    @property
+    def pace(self) -> float:
+        return max(super().pace, self.slots / _TASKS_A_SECOND / self._largest_bundle)
 
     @property
     def has_workers(self) -> bool:
@@ -141,7 +154,17 @@ class DaskPool(Pool):
         return "" if self.slots else "waiting for workers"
 
     def submit(self, batch: Batch) -> Future[Answer]:
-        return self._submit(compute_batch, self._name, batch)
+        self._bundle[future := Future[Answer]()] = batch
+        seconds = sum(bundled.seconds for bundled in self._bundle.values())
+        if len(self._bundle) >= self._largest_bundle or seconds >= self.slots / _TASKS_A_SECOND:
+            self.flush()
+        return future
+
+    def flush(self) -> None:
+        if bundle := self._bundle:
+            self._bundle = {}
+            task = self._submit(compute_bundle, self._name, pickle.dumps([*bundle.values()]))
+            task.add_done_callback(partial(_unbundle, list(bundle)))
 
     def answer(self, batch: Batch, future: Future[Answer]) -> Answer:
         try:
@@ -209,3 +232,14 @@ class DaskPool(Pool):
         client = self.client
         removal = in_background(client, lambda: client.run_on_scheduler(withdraw, self._name))
         wait([removal], FAREWELL_SECONDS)
+
+
+def _unbundle(futures: list[Future[Answer]], task: Future[bytes]) -> None:
+    try:
+        answers = pickle.loads(task.result())
+    except Exception as error:
+        for future in futures:
+            future.set_exception(error)
+    else:
+        for future, answer in zip(futures, answers, strict=True):
+            future.set_result(answer)

@@ -1,9 +1,11 @@
 """A sweep's presence on a Dask cluster: runners on each worker, for as long as its driver lives."""
 
 import asyncio
+import pickle
 import queue
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -41,15 +43,17 @@ class SweepPlugin(WorkerPlugin):
         self._slots = Slots(
             self.work, self._fetch, count, memory or usable_memory(), self._lifetime
         )
+        self._threads = ThreadPoolExecutor(count, "somsweep-supervisor")
 
     async def teardown(self, worker: Worker) -> None:
         self._closed = True
         await asyncio.to_thread(self._slots.close)
+        self._threads.shutdown(wait=False)
 
-    def compute(self, batch: Batch) -> Answer:
+    def compute(self, batches: list[Batch]) -> list[Answer]:
         if self._fault:
             raise RuntimeError(self._fault)
-        return self._slots.compute(batch)
+        return list(self._threads.map(self._slots.compute, batches))
 
     def _fetch(self, keys: list[str]) -> dict[str, bytes]:
         ticket = uuid.uuid4().hex
@@ -83,9 +87,10 @@ async def withdraw(name: str, dask_scheduler: Scheduler) -> None:
         dask_scheduler.remove_plugin(name)
 
 
-def compute_batch(name: str, batch: Batch) -> Answer:
+def compute_bundle(name: str, batches: bytes) -> bytes:
+    """Run batches side by side. Both ways they go pickled, or Dask would search through them."""
     plugin: Any = plugin_of(get_worker(), name)
-    return plugin.compute(batch)
+    return pickle.dumps(plugin.compute(pickle.loads(batches)), pickle.HIGHEST_PROTOCOL)
 
 
 def deliver_datasets(name: str, ticket: str, found: dict[str, bytes], dask_worker: Worker) -> None:

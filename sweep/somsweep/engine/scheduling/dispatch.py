@@ -82,11 +82,12 @@ class Dispatcher:
                 flying = sum(len(batch.cells) for batch in self._flying.values())
                 work_seconds = self._seconds_left()
                 note = self._pool.tend(len(self._queue) + flying, work_seconds)
-            slots = max(1, self._pool.slots)
+            slots, pace = max(1, self._pool.slots), self._pool.pace
             while self._queue.ready and len(self._flying) < self._room(slots):
-                batch = self._queue.take(slots)
+                batch = self._queue.take(slots, pace)
                 self._flying[future := self._pool.submit(batch)] = batch
                 future.add_done_callback(self._answered.put)
+            self._pool.flush()
             answered = self._await_answers()
             records = [self._accept(self._flying.pop(future), future) for future in answered]
             records = [record for record in records if len(record["keys"])]

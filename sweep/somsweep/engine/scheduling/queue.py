@@ -14,7 +14,6 @@ from somsweep.engine.store.packing import Status
 # Long enough that Dask's milliseconds a task vanish, short enough that a kill loses little.
 _TARGET_SECONDS = 0.5
 _SHORTEST_SECONDS = 0.03
-_BATCHES_A_SECOND = 50  # What one driver takes in with ease; more workers get longer batches.
 _MOST_CELLS = 20_000
 _OVERHEAD_SECONDS = 1e-5
 _TRIVIAL_SECONDS = 1e-4
@@ -74,16 +73,16 @@ class Queue:
         """The work that waits, if any cell's cost is known."""
         return self._remaining if self._known else None
 
-    def take(self, slots: int) -> Batch:
+    def take(self, slots: int, pace: float = 0.0) -> Batch:
+        """The next batch, which lasts ``pace`` seconds or more while there is work enough."""
         # Cells of microseconds take less time than it would to estimate them again and again.
         trivial = self._known and self._remaining < _TRIVIAL_SECONDS * len(self)
         if self._measured > (32 if trivial else 2) * self._measured_before:
             self._estimate()
-        paced = slots / _BATCHES_A_SECOND
         # Batches shrink toward the end of a sweep or a round, so that all workers finish together.
         # They shrink later where the driver could not keep up with more of them.
         share = self._remaining * self.ready / len(self) / slots
-        target = max(_SHORTEST_SECONDS, min(_TARGET_SECONDS, share / 4), min(paced, share / 2))
+        target = max(_SHORTEST_SECONDS, min(_TARGET_SECONDS, share / 4), min(pace, share / 2))
         most = min(_MOST_CELLS, self.ready, 1 + 10 * self._measured if self._known else 1)
         source = self._urgent if len(self._urgent) else self._waiting
         size = max(1, int(np.searchsorted(np.cumsum(self._cost[source[:most]]), target)))

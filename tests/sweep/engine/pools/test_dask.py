@@ -85,6 +85,15 @@ def test_the_dashboards_cluster_listens_on_loopback_alone():
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
+def test_short_batches_share_a_task_on_a_large_cluster(monkeypatch):
+    monkeypatch.setattr("somsweep.engine.pools.clients._TASKS_A_SECOND", 1)
+    options = {"worker": {"nthreads": 6}, "host": "127.0.0.1"}
+    with private_client(Security.temporary(), dashboard=False, **options) as client:
+        cube = somsweep.run(inputs(), "out", client)
+        assert client.cluster.scheduler.n_tasks <= 6
+    assert cube.strong.values.ravel().tolist() == list(range(4, 16))
+
+
 def test_workers_too_small_for_a_cell_are_refused(client):
     spec = {"axes": {"algorithm": {"f": lambda: 1}}, "limits": {"cores": 3}}
     with pytest.raises(somsweep.InputError, match="--nthreads 3 or more"):
