@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 FORMATS = ("svg", "pdf", "png")
 
 _FONT = f'font-family="Helvetica,Arial,sans-serif" font-size="{FONT_SIZE}"'
+# Drawing programs still want xlink:href, where browsers take a plain href.
+_NAMESPACES = 'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink"'
 _BASELINE = 0.35 * FONT_SIZE  # Below the middle of a line of text.
 _PIXELS_PER_INCH, _PNG_DOTS_PER_INCH = 100, 200
 _POINTS_PER_PIXEL = 72 / _PIXELS_PER_INCH
@@ -37,7 +39,7 @@ def figure_file(figure: Figure, format: str) -> bytes:
     if format != "svg":
         return _through_matplotlib(sheet, format)
     size = f'width="{sheet.width:.0f}" height="{sheet.height:.0f}"'
-    element = svg_element(sheet, f'xmlns="http://www.w3.org/2000/svg" {size}')
+    element = svg_element(sheet, f"{_NAMESPACES} {size}")
     return f'<?xml version="1.0" encoding="utf-8"?>\n<!-- {SIGNATURE} -->\n{element}\n'.encode()
 
 
@@ -63,7 +65,7 @@ def _svg_items(drawing: Drawing, id_prefix: str, letters: set[str]) -> Iterator[
                 letters.add(letter)
                 scale = f"{width / glyphs.SIZE:.3f} 0 0 {height / glyphs.SIZE:.3f}"
                 yield (
-                    f'<use href="#{id_prefix}g{ord(letter)}" fill="{colour}" '
+                    f'<use xlink:href="#{id_prefix}g{ord(letter)}" fill="{colour}" '
                     f'transform="matrix({scale} {x:.1f} {y:.1f})"/>'
                 )
             case Shape(path, fill, stroke, width, dashed, opacity, tip):

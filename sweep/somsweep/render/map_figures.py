@@ -68,7 +68,7 @@ class MapDrawing(Drawing):
         )
         return colours
 
-    def outline_groups(self, groups: ArrayLike) -> None:
+    def outline_groups(self, groups: ArrayLike, colour: str = INK) -> None:
         """Draw a border wherever adjacent nodes are in different groups."""
         pairs = adjacent_pairs(self._lattice)
         here, there = self._centres[pairs[np.not_equal(*np.asarray(groups)[pairs.T])].T]
@@ -77,7 +77,7 @@ class MapDrawing(Drawing):
         )
         ends = np.stack([(here + there) / 2 + sign * half_side for sign in (1, -1)], axis=1)
         if len(ends):
-            self.add(Shape("".join(map(polyline, ends.tolist())), stroke=INK, width=2.5))
+            self.add(Shape("".join(map(polyline, ends.tolist())), stroke=colour, width=2.5))
 
     def write(self, texts: Mapping[int, str], fills: Sequence[str]) -> None:
         """Write on the tiles of some nodes, if there is room."""

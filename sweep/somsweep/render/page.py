@@ -29,7 +29,8 @@ from somsweep.render.page_parts import (
 
 MOST_BYTES = 5_000_000  # Small enough to mail.
 MOST_ROWS = 20_000  # Of one table; a browser is slow to sort more.
-_FILE_BYTES_PER_ROW = 100  # Attached files shrink in step with the tables, at this rate.
+# When tables are cut to n rows, files and figures over n times these sizes are left out.
+_FILE_BYTES_PER_ROW, _FIGURE_BYTES_PER_ROW = 100, 2000
 _TEMPLATES = Path(__file__).with_name("templates")
 
 # HTML, or a function that gives it from the number of rows that a table may have.
@@ -52,7 +53,7 @@ class Page:
         self.figures: dict[str, Figure] = {}
         self._blocks: list[_Block] = []
         self._sections: list[str] = []
-        self._longest = 0  # In rows.
+        self._longest = 0  # The rows that the largest table, file or figure counts for.
 
     def answer(self, answer: Answer) -> None:
         paragraphs = f'<p class="finding">{text_html(answer.finding)}</p>'
@@ -118,7 +119,11 @@ class Page:
         self._blocks.append(table.html)
 
     def figure(self, figure: Figure, name: str, caption: str = "") -> None:
-        self._blocks.append(figure_html(figure, name, caption, self._keep(figure, name)))
+        html = figure_html(figure, name, caption, self._keep(figure, name))
+        rows = len(html) // _FIGURE_BYTES_PER_ROW + 1
+        note = f'<p class="note">Too large for this page: the figure of {text_html(name)}.</p>'
+        self._longest = max(self._longest, rows)
+        self._blocks.append(lambda most_rows: html if rows <= most_rows else note)
 
     def logo(self, drawing: Drawing, name: str, consensus: str) -> Rich:
         """A logo for a table's cell, which `write` saves with the figures."""
@@ -153,7 +158,7 @@ class Page:
         self._blocks.append("</details>")
 
     def html(self) -> bytes:
-        """The page, with its longest tables and files cut until it is within `MOST_BYTES`."""
+        """The page, with its longest tables, files and figures cut until it is within `MOST_BYTES`."""
         rows = min(self._longest, MOST_ROWS)
         while len(content := self._filled(rows).encode()) > MOST_BYTES and rows > 1:
             rows = max(1, int(0.85 * rows * MOST_BYTES / len(content)))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from somsweep.render.charts import Axis, histogram
-from somsweep.render.drawing import Figure
+from somsweep.render.drawing import Dot, Drawing, Figure
 from somsweep.render.page import MOST_BYTES, Answer, Page
 from somsweep.render.sequence_figures import logo, small_logo
 from support.browser import PHONE, check_layout, chromium, saved
@@ -118,9 +118,12 @@ def test_a_large_result_is_cut_to_the_page_size_and_says_where_the_rest_is():
     names = [f"{number:0>400}" for number in range(8000)]
     page.table(pd.DataFrame({"name": names}), "Large", rest="all.tsv has the rest.")
     page.downloads([("BED", "a.bed", "x" * MOST_BYTES), ("MEME", "a.meme", "x")], "See a.bed.")
+    dots = [Dot(n, n, 1, "#000000", "#000000", "x" * 1000) for n in range(3000)]
+    page.figure(Figure([Drawing(100, 100, dots)]), "many dots")
     html = page.html().decode()
-    assert MOST_BYTES / 2 < len(html) <= MOST_BYTES
+    assert MOST_BYTES / 5 < len(html) <= MOST_BYTES
     assert html.count("<td>short") == 30
     assert " of 8,000 rows are here, to keep the page small. all.tsv has the rest." in html
     assert "Too large for this page: BED. See a.bed." in html
+    assert "Too large for this page: the figure of many dots." in html
     assert 'download="a.meme"' in html

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from somcore.lattice import Lattice
 from somsweep.render.charts import Axis, histogram
-from somsweep.render.colours import FAINT, GREY, colours_of, nth_colour
+from somsweep.render.colours import FAINT, GREY, RED, colours_of, nth_colour
 from somsweep.render.drawing import Figure
 from somsweep.render.map_figures import MapDrawing, adjacent_pairs
 
@@ -70,7 +70,7 @@ class Maps:
     def _shaded(self, title: str, values: np.ndarray) -> MapDrawing:
         drawing = MapDrawing(self._lattice, title)
         drawing.fill_by_value(values, self._tips)
-        drawing.outline_groups(self._clusters)
+        drawing.outline_groups(self._clusters, RED)  # It shows on any shade, in either theme.
         return drawing
 
 

@@ -151,7 +151,8 @@ def _doubts(assignments: pd.DataFrame) -> dict[str, pd.Series]:
 def _add_sequences(page: Page, result: Clustering) -> None:
     assignments, doubts = result.assignments, _doubts(result.assignments)
     page.section("Sequences")
-    page.text("Search for a name, or type cluster=0 to list a cluster.")
+    if not doubts["unplaced"].all():
+        page.text("Search for a name, or type cluster=0 to list a cluster.")
     shown = pd.DataFrame({"name": assignments["id"]})
     levels = [
         level

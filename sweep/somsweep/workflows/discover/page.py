@@ -25,6 +25,7 @@ from somsweep.workflows.discover.site_table import add_site_table
 if TYPE_CHECKING:
     from somcore.motifs.known.matching import Match
 
+_MOST_IN_DETAIL = 20
 _MOST_KNOWN_GROUPS = 50
 _FILES = {"motifs.meme": "the motifs (MEME)", "sites.bed": "their sites (BED)"}
 _BESIDE_THE_PAGE = "The files are in the folder that `somsweep discover` wrote."
@@ -59,13 +60,12 @@ def discovery_page(
             [(label, name, files[name]) for name, label in _FILES.items()], _BESIDE_THE_PAGE
         )
         bed_lines = files["sites.bed"].splitlines(keepends=True)
-        for name in significant:
+        for name in significant[:_MOST_IN_DETAIL]:
             bed = "".join(line for line in bed_lines if line.split("\t")[3] == name)
             _add_motif(page, discovery, name, lengths, bed)
+        if len(significant) > _MOST_IN_DETAIL:
+            page.text(f"Only the first {_MOST_IN_DETAIL} are shown in detail; motifs.tsv has all.")
     _add_known(page, discovery)
-    if significant:
-        page.section("Sites")
-        add_site_table(page, discovery, colours_of(significant))
     _add_set_aside(page, discovery)
     if guesses := [name for name in found if name not in significant]:
         page.section("Guesses")
@@ -75,6 +75,9 @@ def discovery_page(
         )
         with page.folded(f"Show {counted(len(guesses), 'guess', 'guesses')}"):
             _add_summary(page, discovery, guesses, "Guesses")
+    if significant:
+        page.section("Sites")
+        add_site_table(page, discovery, colours_of(significant))
     _add_provenance(page, settings)
     return page
 

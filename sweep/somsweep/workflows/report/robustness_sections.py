@@ -24,7 +24,7 @@ from somsweep.workflows.tables.variance import tabulate_shares
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
 _LEAST_SHARE_NAMED = 0.05
-_COMBINATIONS, _CHANCE = "their combinations", "chance"
+_COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
 
 def show_profiles(page: Page, study: Study, runs: Mapping[str, Runs], label: str) -> None:
