@@ -63,9 +63,8 @@ class MapDrawing(Drawing):
         shades = np.array([shade(level / _SHADES) for level in range(_SHADES + 1)])
         colours = np.where(known, shades[levels], FAINT).tolist()
         self.fill(colours, tips)
-        add_colour_bar(
-            self, *(f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}" for x in (low, high)), ""
-        )
+        least, most = (f"{end:,.0f}" if abs(end) >= 100 else f"{end:.3g}" for end in (low, high))
+        add_colour_bar(self, least, most, "")
         return colours
 
     def outline_groups(self, groups: ArrayLike, colour: str = INK) -> None:
@@ -83,7 +82,8 @@ class MapDrawing(Drawing):
         """Write on the tiles of some nodes, if there is room."""
         if max(map(text_width, texts.values()), default=0) < self._tile:
             for node, text in texts.items():
-                self.add(Text(*self._centres[node], text, "middle", legible_on(fills[node])))
+                x, y = self._centres[node]
+                self.add(Text(x, y, text, "middle", legible_on(fills[node])))
 
     def ring(self, texts: Mapping[int, str]) -> None:
         """Mark some nodes with a short text in a ring, however small their tiles."""

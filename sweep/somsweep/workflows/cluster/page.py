@@ -52,7 +52,8 @@ def _conserved_stretch(page: Page, result: Clustering, node: int, name: str) -> 
 
 
 def _add_clusters(page: Page, result: Clustering) -> None:
-    assignments, rows = result.assignments, []
+    assignments = result.assignments
+    rows: list[dict[str, Any]] = []
     ids, scores, nodes = (assignments[column].to_numpy() for column in ("id", "score", "neuron"))
     stability = assignments["stability"].to_numpy()
     can_list = sum(map(len, ids)) <= _MOST_NAME_BYTES

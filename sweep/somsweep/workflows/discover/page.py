@@ -12,7 +12,7 @@ from somcore.formats.text import some_of
 from somcore.motifs.discovery.settings import SIGNIFICANT
 from somcore.motifs.files import Motif, format_meme
 from somsweep.render.colours import colours_of
-from somsweep.render.drawing import Figure, shorten
+from somsweep.render.drawing import Drawing, Figure, shorten
 from somsweep.render.invocation import invocation
 from somsweep.render.page import Page
 from somsweep.render.sequence_figures import aligned_logos, logo, small_logo
@@ -141,6 +141,7 @@ def _add_motif(page: Page, discovery: Discovery, name: str, lengths: np.ndarray,
         logos.append(logo(motif.matrix[::-1, ::-1], title="Reverse complement"))
     page.figure(Figure(logos), f"{name} logo", "Taller letters are more conserved.")
 
+    panels: list[Drawing]
     if discovery.peaks:
         panels = [figures.summit_histogram(discovery.peaks.summit_distances(motif.sites))]
     else:

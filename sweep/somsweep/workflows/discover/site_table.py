@@ -32,11 +32,11 @@ def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str])
     )
     boxes: dict[int, list[Box]] = defaultdict(list)
     texts: dict[int, list[str]] = defaultdict(list)
-    for (row, *place), motif, contig, start, end, strand, letters in zip(
+    for (row, first, last, side), motif, contig, start, end, strand, letters in zip(
         local[order].tolist(), *columns, strict=True
     ):
         where = f"{contig}:" if discovery.peaks else ""
-        boxes[row].append(Box(*place, colour=colours[motif]))
+        boxes[row].append(Box(first, last, side, colours[motif]))
         texts[row].append(f"{motif} {where}{start + 1}-{end} ({strand}) {letters}")
 
     rows, longest = range(len(lengths)), max(lengths)
@@ -52,7 +52,7 @@ def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str])
         "Positions count from 1 and include both ends, as in a genome browser; sites.bed counts "
         "from 0. Forward sites are drawn above the line, and reverse ones below."
     ]
-    if max(table["sites"]) > _MOST_DRAWN:
+    if max(map(len, boxes.values())) > _MOST_DRAWN:
         notes.append(f"Only a sequence's first {_MOST_DRAWN} sites are drawn.")
     page.table(
         pd.DataFrame(table),

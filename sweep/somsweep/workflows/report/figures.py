@@ -34,7 +34,7 @@ from somsweep.render.table_formats import INCOMPLETE, decimals_for, format_numbe
 
 _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars.
 _MOST_IN_BAND = 400
-_MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
+MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
 _DATASETS_PER_PANEL = 14
 _GREYS = ("#6b7683", GREY, "#d9cfc1")
 _VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY}
@@ -229,7 +229,7 @@ def _parameter_axis(name: str, values: pd.Series, logarithmic: bool) -> tuple[Ax
 def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure:
     """A panel for each method, of `Runs.mean` over two axes, all on one scale."""
     every = {
-        axis: slice(None, None, -(-means.sizes[axis] // _MOST_TILES)) for axis in (rows, columns)
+        axis: slice(None, None, -(-means.sizes[axis] // MOST_TILES)) for axis in (rows, columns)
     }
     means = means.isel(every).transpose("algorithm", rows, columns)
     values, incomplete = means["value"].values, means["missing"].values > 0

@@ -16,7 +16,7 @@ from somsweep.render.page import Page
 from somsweep.render.table_formats import INCOMPLETE
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.robustness_sentences import effect, steadiest
-from somsweep.workflows.report.study import MOST_MISSING, Study
+from somsweep.workflows.report.study import MOST_AXES, MOST_MISSING, Study
 from somsweep.workflows.report.tables import show
 from somsweep.workflows.tables.robustness import tabulate
 from somsweep.workflows.tables.variance import tabulate_shares
@@ -52,6 +52,8 @@ def add_robustness(page: Page, study: Study) -> None:
     page.section("Robustness")
     for question, statistics in study.robustness:
         page.text(effect(study, question, statistics))
+    if others := study.parameters[MOST_AXES:]:
+        page.text(f"For {listing(others)}, see `somsweep table robustness --over NAME`.")
     runs = {question.over: question.runs for question, _ in study.robustness}
     show_profiles(page, study, runs, study.label)
     if len(study.plain_axes) > 1:
@@ -92,6 +94,10 @@ def _heat_maps(page: Page, study: Study) -> None:
     if shown.any():
         means = means.isel(algorithm=np.flatnonzero(shown)[:_MOST_HEAT_MAPS])
         caption = f"Means at each {rows} and {columns}, over everything else."
+        if shown.sum() > _MOST_HEAT_MAPS:
+            caption += f" The first {_MOST_HEAT_MAPS} methods; `--sel` chooses others."
+        if max(means.sizes[rows], means.sizes[columns]) > figures.MOST_TILES:
+            caption += f" Of over {figures.MOST_TILES} values, only evenly spaced ones are drawn."
         if means["missing"].any():
             caption += " An asterisk marks one with runs missing."
         figure = figures.heat_maps(means, rows, columns, study.label)

@@ -117,11 +117,11 @@ class Study:
         sampled = sampled_axes(self.cube)
         names = [name for axis in setting_axes(self.centred) for name in sampled.get(axis, [axis])]
         others = [a for a in varying_axes(self.cube) if a in (repeats_of(self.cube), "fold")]
-        return (names or others)[:MOST_AXES]
+        return names or others
 
     @cached_property
     def robustness(self) -> list[tuple[Robustness, xr.Dataset]]:
-        questions = [self.question(name, pool_k=False) for name in self.parameters]
+        questions = [self.question(name, pool_k=False) for name in self.parameters[:MOST_AXES]]
         return [(question, question.statistics()) for question in questions]
 
     def question(self, over: str, *, pool_k: bool) -> Robustness:
@@ -161,7 +161,7 @@ class Study:
 
     def setting_names(self, places: Iterable[int]) -> list[str]:
         rows = self.settings.parameters.iloc[list(places)].to_dict("records")
-        return [setting_name(row) for row in rows]  # type: ignore[arg-type]
+        return [setting_name(row) for row in rows]
 
     @cached_property
     def has_motifs(self) -> bool:

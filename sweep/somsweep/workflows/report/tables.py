@@ -21,6 +21,6 @@ def show(page: Page, table: ResultTable, command: str, title: str = "") -> None:
         title or table.title,
         notes=table.notes,
         data=table.data if len(table.data) <= 10 * _MOST_ROWS else None,
-        rest=f"`somsweep {command}` has them all.",
+        rest=f"`somsweep {command} --format csv` has them all.",
         total=len(shown),
     )

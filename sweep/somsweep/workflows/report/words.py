@@ -48,7 +48,7 @@ def label_text(label: object) -> str:
 
 def setting_name(parameters: Mapping[str, object]) -> str:
     """Such as ``read with map_size = 10x10 and k = 12``."""
-    given = {name: value for name, value in parameters.items() if not pd.isna(value)}  # type: ignore[call-overload]
+    given = {name: value for name, value in parameters.items() if not pd.isna(value)}
     method = str(given.pop("algorithm", ""))
     values = listing((f"{name} = {label_text(value)}" for name, value in given.items()), 12)
     return " with ".join(filter(None, [method, values]))
