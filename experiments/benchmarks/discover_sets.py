@@ -3,10 +3,10 @@
     python experiments/benchmarks/discover_sets.py final OUT --data DATA
 
 `tuning` and `final` plant JASPAR matrices (needs pyjaspar) in real promoters. They differ in their
-seeds and share no matrix. `null` has no motif: a third of its sets are Markov sequence, a third real
-promoters and a third real peaks, the real ones with a control of 50 to 5,000 from the same pool.
-`three` plants three matrices of 14 bits or more in 20 promoters of 500 bases, a site of each in
-each.
+seeds and share no matrix. `null` has no motif: a third of its sets are Markov sequence, a third
+real promoters and a third real peaks, the real ones with a control of 50 to 5,000 from the same
+pool. `three` plants three matrices of 14 bits or more in 20 promoters of 500 bases, a site of each
+in each.
 """
 
 import argparse

@@ -10,6 +10,7 @@ from Bio.SeqRecord import SeqRecord
 from click.testing import CliRunner
 
 import somsweep
+from somcore.motifs.files import Motif
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.sequences import reverse_complement
 from somsweep.cli.main import main
@@ -143,3 +144,35 @@ def test_a_users_file_is_never_replaced(fasta, tmp_path):
     (tmp_path / "sites.bed").write_text("mine")
     assert command(fasta, "-o", tmp_path).exit_code == 2
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_known_motifs_get_a_table_that_goes_when_they_do(fasta, tmp_path):
+    known = [Motif(f"m{seed}", random_matrix(12, 0.95, seed=seed)) for seed in range(6)]
+    somsweep.discover(fasta, tmp_path, known=known, **QUICK)
+    table = pd.read_csv(tmp_path / "known.tsv", sep="\t")
+    assert table["id"][0] == "m1"
+    assert (table["q_value"] < 1e-4).tolist() == [True] + [False] * 5
+    somsweep.discover(fasta, tmp_path, **QUICK)
+    assert not (tmp_path / "known.tsv").exists()
+
+
+def test_gained_peaks_are_judged_against_lost_ones(tmp_path):
+    """Both have one motif, and only the gained have another, at the summit."""
+    gained_word, shared = "GCTTAGACCGTA", {"m": random_matrix(12, 0.95, seed=3)}
+    windows = plant(markov_sequences(60, 200), shared, seed=1).sequences
+    windows = [t[:94] + gained_word + t[106:] if n < 20 else t for n, t in enumerate(windows)]
+    (tmp_path / "genome.fa").write_text(">chr1\n" + "".join(text + "N" * 50 for text in windows))
+    for name, numbers in {"gained": range(20), "lost": range(20, 60)}.items():
+        rows = (f"chr1\t{250 * n}\t{250 * n + 200}\n" for n in numbers)
+        (tmp_path / f"{name}.bed").write_text("".join(rows))
+    files = {"control": tmp_path / "lost.bed", "genome": tmp_path / "genome.fa"}
+    found = somsweep.discover(tmp_path / "gained.bed", motifs=1, **files, **QUICK)
+    first = found.table.iloc[0]
+    assert {gained_word, reverse_complement(gained_word)} & {first["consensus"]}
+    assert first[["input_share", "control_share", "central_share"]].tolist() == [1, 0, 1]
+    assert first["central_p_value"] < 1e-6
+    assert found.set_aside["reason"].tolist() == ["not clearly commoner than in the control"]
+
+
+def test_it_says_why_there_are_fewer_motifs_than_asked_for():
+    assert "0 of the 5 motifs asked for: " in str(somsweep.discover(["ACGTAC"], **QUICK))

@@ -79,14 +79,8 @@ class Consensus(NamedTuple):
 
 def combine(search: Search, cells: Sequence[Sequence[Candidate]], count: int) -> Consensus:
     """At most ``count`` motifs from each cell's ranked candidates."""
-    offered = [[each for each in cell if len(each.sites) > 1] for cell in cells]
-    starts = [[search.alignment(candidate) for candidate in cell] for cell in offered]
-    ranked = sorted(
-        (rank, -candidate.score, number)
-        for number, cell in enumerate(offered)
-        for rank, candidate in enumerate(cell)
-    )
-    outcomes = search.referee.consensus([starts[cell][rank] for rank, _, cell in ranked], count)
+    ranked, starts = ranked_starts(search, cells)
+    outcomes = search.referee.consensus(ranked, count)
     copied = most_copied(search.corpus, search.contrast)
     if copied and not any(copied.sites.finds(each.sites) for each in outcomes if each.significant):
         outcomes.append(copied)
@@ -94,6 +88,20 @@ def combine(search: Search, cells: Sequence[Sequence[Candidate]], count: int) ->
     return Consensus(
         [each for each in found if each.reason is None], [each for each in found if each.reason]
     )
+
+
+def ranked_starts(
+    search: Search, cells: Sequence[Sequence[Candidate]]
+) -> tuple[list[Alignment], list[list[Alignment]]]:
+    """The candidates as alignments: all the cells' first ones and so on, and then cell by cell."""
+    offered = [[each for each in cell if len(each.sites) > 1] for cell in cells]
+    starts = [[search.alignment(candidate) for candidate in cell] for cell in offered]
+    order = sorted(
+        (rank, -candidate.score, number)
+        for number, cell in enumerate(offered)
+        for rank, candidate in enumerate(cell)
+    )
+    return [starts[cell][rank] for rank, _, cell in order], starts
 
 
 def _describe(outcome: Outcome, search: Search, cells: list[list[Alignment]]) -> Discovered:

@@ -12,15 +12,17 @@ from somcore.motifs.candidates import Sites, make_sites
 from somcore.motifs.discovery.duplicates import find_copies
 from somcore.motifs.discovery.settings import MANY_SEQUENCES
 from somcore.motifs.enrichment.contrast import Contrast, Stretches
-from somcore.motifs.enrichment.scorer import Letters
+from somcore.motifs.enrichment.scorer import Integers, Letters
+from somcore.motifs.enrichment.shuffles import cut_evenly
 from somcore.motifs.kmers import GAP
 from somcore.sequences import encode
 
 FLANK = 12  # How far past its ends a motif looks for more columns, and so the gap between records.
+SEARCHED_BASES = 3_000_000  # The search reads a sample of a larger input. Sites are given in all.
 SEGMENT = 4000  # A longer record counts as several.
 # Stretches are copies if they agree on this much more than the widest site could, and than chance.
 COPY_MARGIN, SHORTEST_COPY = 6, 30
-# Among many sites of a long motif, many pairs agree on 30 letters. Short reads keep the lower limit.
+# Among many sites of a long motif, many pairs agree on 30 letters. Short reads keep that limit.
 SHORTEST_AMONG_MANY = 40
 SHUFFLED_BASES, MOST_SHUFFLES = 200_000, 20  # A small input is shuffled often, for steady shares.
 CONSTANT, FEWEST_CONSTANT = (
@@ -49,13 +51,13 @@ class Corpus:
 
     letters: Letters
     hidden: NDArray[np.bool_]
-    bounds: NDArray[np.int64]
-    order: NDArray[np.int64]
-    offsets: NDArray[np.int64]
+    bounds: Integers
+    order: Integers
+    offsets: Integers
     both_strands: bool
 
     @cached_property
-    def segments(self) -> NDArray[np.int64]:
+    def segments(self) -> Integers:
         """``bounds``, with each one's number of usable letters as a third column."""
         usable = np.add.reduceat(~self.hidden, self.bounds.ravel(), dtype=np.int64)[::2]
         return np.column_stack([self.bounds, usable])
@@ -77,7 +79,7 @@ class Corpus:
         return counts / counts.sum()
 
     @property
-    def lengths(self) -> NDArray[np.int64]:
+    def lengths(self) -> Integers:
         """Of the records, in the input's order."""
         return (np.diff(self.offsets) - FLANK)[np.argsort(self.order)]
 
@@ -90,7 +92,7 @@ class Corpus:
         chosen = np.sort(shuffled[:enough])
         return self.part(chosen)
 
-    def part(self, chosen: NDArray[np.int64] | NDArray[np.bool_]) -> Self:
+    def part(self, chosen: Integers | NDArray[np.bool_]) -> Self:
         """Only these segments."""
         part = replace(self, bounds=self.bounds[chosen])
         # What is cached took a pass over all the letters, and all but the counts still holds.
@@ -100,8 +102,8 @@ class Corpus:
         return part
 
     def cut(self, segment: int) -> Self:
-        """With every record in parts of at most this many letters."""
-        return replace(self, bounds=_bounds(self.offsets, segment))
+        """With every segment in parts of at most this many letters."""
+        return replace(self, bounds=_bounds(self.bounds[:, 0], self.bounds[:, 1], segment))
 
     def stretches(self) -> Stretches:
         """The segments that have a usable letter, with gaps for the hidden ones."""
@@ -113,7 +115,7 @@ class Corpus:
             self.letters, np.column_stack([self.offsets[:-1], self.offsets[1:] - FLANK])
         )
 
-    def hiding(self, codes: NDArray[np.int64], width: int) -> Self:
+    def hiding(self, codes: Integers, width: int) -> Self:
         hidden = self.hidden.copy()
         hidden[(codes[:, None] >> 1) + np.arange(width)] = True
         return replace(self, hidden=hidden)
@@ -122,18 +124,19 @@ class Corpus:
         """The same with nothing but gaps hidden."""
         return replace(self, hidden=self.letters == GAP)
 
-    def positions(self) -> NDArray[np.int64]:
-        """Those of the segments in use, each with the one after its end."""
-        begins, lengths = self.bounds[:, 0], np.diff(self.bounds).ravel() + 1
+    def positions(self) -> Integers:
+        """Those of the segments in use, and of the gap after each one that ends a record."""
+        begins, ends = self.bounds.T
+        lengths = ends - begins + (self.letters[ends] == GAP) * (ends != np.append(begins[1:], 0))
         return np.arange(lengths.sum()) + np.repeat(begins - lengths.cumsum() + lengths, lengths)
 
-    def sites(self, codes: NDArray[np.int64], width: int) -> Sites:
+    def sites(self, codes: Integers, width: int) -> Sites:
         """Windows in the input's own terms."""
         record = self.offsets.searchsorted(codes >> 1, side="right") - 1
         start = (codes >> 1) - self.offsets[record]
         return make_sites(self.order[record], start, start + width, 1 - 2 * (codes & 1))
 
-    def codes(self, sites: Sites, width: int) -> NDArray[np.int64]:
+    def codes(self, sites: Sites, width: int) -> Integers:
         """The windows of this width that share the sites' middles, in order and each once."""
         offsets = self.offsets[np.argsort(self.order)[sites["sequence"]]]
         reverse = (sites["strand"] < 0) & self.both_strands
@@ -148,7 +151,7 @@ def lay_out(
     max_width: int,
     both_strands: bool,
 ) -> tuple[Corpus, Corpus | None]:
-    """The sequences and the control, each with its copies hidden."""
+    """The sequences and the control, each cut down to a sample if large, and with copies hidden."""
     texts = [_join(group) for group in (sequences, control) if group]
     if len(texts) == 2:
         _blank_constant_ends([(letters, offsets) for letters, _, offsets in texts])
@@ -156,10 +159,15 @@ def lay_out(
     if len(sequences) >= MANY_SEQUENCES:
         most_of_one = int(0.8 * np.median([len(text) for text in sequences]))
         shortest = max(min(most_of_one, SHORTEST_AMONG_MANY), SHORTEST_COPY)
+    min_score = max(max_width + COPY_MARGIN, shortest)
     for letters, order, offsets in texts:
-        copied = find_copies(letters, max(max_width + COPY_MARGIN, shortest), both_strands)
-        hidden, bounds = copied | (letters == GAP), _bounds(offsets, SEGMENT)
-        corpora.append(Corpus(letters, hidden, bounds, order, offsets, both_strands))
+        bounds = _bounds(offsets[:-1], offsets[1:] - FLANK, SEGMENT)
+        whole = Corpus(letters, letters == GAP, bounds, order, offsets, both_strands)
+        sample = whole.sample(SEARCHED_BASES, np.random.default_rng(0))
+        # Copies are sought in the sample alone, between two gaps.
+        positions, hidden = np.r_[0, sample.positions(), 0], whole.hidden.copy()
+        hidden[positions] |= find_copies(letters[positions], min_score, both_strands)
+        corpora.append(replace(sample, hidden=hidden))
     return corpora[0], corpora[1] if control else None
 
 
@@ -171,7 +179,7 @@ def whole_contrast(corpus: Corpus, control: Corpus | None) -> Contrast:
     return Contrast.of_shuffles(corpus.records(), copies, corpus.both_strands)
 
 
-def _blank_constant_ends(groups: list[tuple[Letters, NDArray[np.int64]]]) -> None:
+def _blank_constant_ends(groups: list[tuple[Letters, Integers]]) -> None:
     """Make gaps of the letters that the records of input and control all begin or end with.
 
     Such are the adapters of untrimmed SELEX reads. A motif would take them in wherever its sites
@@ -195,7 +203,7 @@ def _blank_constant_ends(groups: list[tuple[Letters, NDArray[np.int64]]]) -> Non
                 letters[at] = GAP
 
 
-def _join(sequences: Sequence[str]) -> tuple[Letters, NDArray[np.int64], NDArray[np.int64]]:
+def _join(sequences: Sequence[str]) -> tuple[Letters, Integers, Integers]:
     texts = [sequence.upper().replace("U", "T") for sequence in sequences]
     # The longest come first, so that of two copies it is the fragment that gets hidden.
     order = sorted(range(len(texts)), key=lambda index: (-len(texts[index]), texts[index]))
@@ -204,10 +212,6 @@ def _join(sequences: Sequence[str]) -> tuple[Letters, NDArray[np.int64], NDArray
     return letters, np.array(order), offsets
 
 
-def _bounds(offsets: NDArray[np.int64], segment: int) -> NDArray[np.int64]:
-    bounds: list[tuple[int, int]] = []
-    for begin, end in zip(offsets[:-1].tolist(), (offsets[1:] - FLANK).tolist(), strict=True):
-        parts = -((begin - end) // segment)
-        cuts = [begin + (end - begin) * part // parts for part in range(parts)]
-        bounds += zip(cuts, [*cuts[1:], end], strict=False)
-    return np.array(bounds, np.int64).reshape(-1, 2)
+def _bounds(begins: Integers, ends: Integers, segment: int) -> Integers:
+    """(segments, 2): each stretch in equal parts of at most ``segment`` letters."""
+    return cut_evenly(begins, ends, -((begins - ends) // segment))

@@ -15,7 +15,7 @@ class Reason(StrEnum):
     RUN = "a run of one letter or short word, which only a control can show to be bound"
     REPEAT = "part of a longer repeat: its sites stay alike beyond its ends"
     COPIES = "part of a longer repeat: its sites lie in stretches that copy each other"
-    VARIANT = "a variant of a reported motif, at other sites"
+    VARIANT = "a variant of a reported motif"
     IN_CONTROL = "not clearly commoner than in the control"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from somcore.jit import kernel
-from somcore.motifs.enrichment.scorer import Letters
+from somcore.motifs.enrichment.scorer import Integers, Letters
 from somcore.motifs.kmers import GAP
 
 # Letters move only within blocks of about this length, so that a CpG island stays one.
@@ -16,14 +16,23 @@ PAIRS = 16
 def shuffled(letters: Letters, rng: np.random.Generator) -> Letters:
     """Gaps stay in place, and each block between them keeps its counts of three-letter words."""
     edges = np.flatnonzero(np.diff(letters == GAP, prepend=True, append=True))
-    begins, lengths = edges[::2], np.diff(edges)[::2]
-    parts = np.maximum(np.rint(lengths / BLOCK), 1).astype(np.int64)
-    run = np.arange(len(parts)).repeat(parts)
-    part = np.arange(len(run)) - (parts.cumsum() - parts)[run]
-    cuts = [begins[run] + lengths[run] * (part + end) // parts[run] for end in (0, 1)]
+    begins, ends = edges[::2], edges[1::2]
+    blocks = cut_evenly(
+        begins, ends, np.maximum(np.rint((ends - begins) / BLOCK), 1).astype(np.int64)
+    )
     result = letters.copy()
-    _shuffle(letters, np.column_stack(cuts), int(rng.integers(2**63)), result)
+    _shuffle(letters, blocks, int(rng.integers(2**63)), result)
     return result
+
+
+def cut_evenly(begins: Integers, ends: Integers, parts: Integers) -> Integers:
+    """(all parts, 2): the bounds of each stretch's equal ``parts``."""
+    stretch = np.arange(len(parts)).repeat(parts)
+    part = np.arange(len(stretch)) - (parts.cumsum() - parts)[stretch]
+    return (
+        begins[stretch, None]
+        + (ends - begins)[stretch, None] * (part[:, None] + [0, 1]) // parts[stretch, None]
+    )
 
 
 @kernel("void(u1[::1], i8[:, ::1], u8, u1[::1])")

@@ -3,6 +3,7 @@ import pytest
 
 from somcore.errors import InputError
 from somcore.motifs.discovery.finder import Discover
+from somcore.motifs.discovery.outcome import Reason
 from somcore.motifs.discovery.search import Search
 from somcore.motifs.discovery.settings import CellSettings
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
@@ -85,6 +86,20 @@ def test_a_motif_that_the_control_has_too_gives_way():
     assert len(significant(find(both.sequences))) == 2
     (motif,) = significant(find(both.sequences, control))
     assert f_measure(motif, both.sites[np.array(both.factors) == "m"], both.sequences) > 0.9
+
+
+def test_what_the_control_explains_is_listed_with_its_shares():
+    shared = {"shared": random_matrix(16, 0.97, seed=7)}
+    both = plant(markov_sequences(16, 120), shared | {"m": MOTIF}, seed=4)
+    control = plant(markov_sequences(60, 120, seed=5), shared, seed=6).sequences
+    (pattern,) = Discover(effort="quick", motifs=1).fit(both.sequences, control).set_aside_
+    assert pattern.reason == Reason.IN_CONTROL
+    assert pattern.control_share > 0.7
+
+
+def test_a_small_control_proves_as_much_as_its_size_allows():
+    few, enough = (find(PLANTED.sequences, markov_sequences(n, 120, seed=5))[0] for n in (1, 12))
+    assert few.p_value > 0.05 > 0.001 > enough.p_value > 1e-8
 
 
 def test_one_strand_keeps_the_motif_as_it_is_written():

@@ -9,7 +9,7 @@ import numpy as np
 
 from somcore.motifs.discovery import repeats, seeds
 from somcore.motifs.discovery.alignment import Alignment
-from somcore.motifs.discovery.corpus import Corpus
+from somcore.motifs.discovery.corpus import SEARCHED_BASES, Corpus
 from somcore.motifs.discovery.counting import polish
 from somcore.motifs.discovery.counting.calls import call_sites
 from somcore.motifs.discovery.counting.polish import Counted
@@ -25,8 +25,8 @@ from somcore.motifs.likeness import variants_of
 SEGMENT = 1000  # Long records are cut up, so that even a few of them give enough to hold out.
 HELD_OUT = 4  # One sequence in so many.
 TEST_SHUFFLES = 4  # Without a control, each of those is shuffled so often.
-# The most bases of the input, and as many of the control, that each step reads.
-CELL_BASES, POLISH_BASES, TEST_BASES, REFINE_BASES = 160_000, 750_000, 1_000_000, 400_000
+# The most bases of the input, and as many of the control, that a cell and the refinement read.
+CELL_BASES, REFINE_BASES = 160_000, 400_000
 MAP_WINDOWS = 1000
 POOL = 32  # So many of the cells' candidates are kept from one pick to the next.
 POLISHED, ROUNDS = 8, 4  # Before each pick, so many of them are polished for so many rounds.
@@ -99,7 +99,7 @@ class Counting:
         Gives the winner's matrix and minus the log of its p-value in the held-out sequences.
         """
         contrast, words = self._contrast, self._words
-        held = _contrast(self._held, self._held_control, TEST_BASES, TEST_SHUFFLES)
+        held = _contrast(self._held, self._held_control, SEARCHED_BASES, TEST_SHUFFLES)
         pool = [
             polish.matrix_of(contrast, codes, start.width)
             for start in starts
@@ -169,7 +169,7 @@ class Counting:
 
     @cached_property
     def _contrast(self) -> Contrast:
-        return _contrast(self._searched, self._guide, POLISH_BASES)
+        return _contrast(self._searched, self._guide, SEARCHED_BASES)
 
     @cached_property
     def _words(self) -> Words:

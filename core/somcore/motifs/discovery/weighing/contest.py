@@ -16,14 +16,16 @@ from somcore.motifs.discovery.weighing.judge import Judge, Verdict, are_alike
 from somcore.motifs.enrichment.contrast import letter_counts, letters_at
 
 POLISHED, POLISHED_IF_LARGE = 40, 20  # So many candidates are polished.
+DISTINCT_SHARE = 0.75  # At most this share of them are unlike each other; the rest are variants.
 STRONG = 10.0  # A motif whose bound is above this is hidden while weaker ones are polished.
 VARIANT = 0.15  # A candidate that agrees with a motif on this share of sites votes on them,
 TEMPERATURE = 3.0  # with a weight that falls by a factor of e for this much less merit.
+LEAST_VOTE = 0.02
 SAME = 0.5  # One that agrees on this share is the same motif.
 MORE_SITES = 0.2  # Known motifs have more second sites than their best-fitting ones suggest.
 FAINT = 0.12  # Bits. End columns below this are trimmed.
 SCORING_WEIGHT = 0.99  # The rest of the matrix that scores the control is the composition.
-DUPLICATE = 0.3  # A record with no more than this share of its own.
+DUPLICATE = 0.3  # A record with no more than this share that is not copied.
 IN_COPIES = 0.2  # A repeat has this share of its sites in copied stretches, beyond chance.
 WIDESPREAD = 0.6  # In this share of the records, related flanks rather mean a wider motif.
 
@@ -104,8 +106,7 @@ class Contest:
             if any(are_alike(excess, other, both_strands) for other in self._reported):
                 self._rejected.append((best, Reason.VARIANT))
                 continue
-            variants = [each for each in self.pool if each.motif.agreement(best.motif) > VARIANT]
-            called = self._call([best, *(each for each in variants if each not in self._stale)])
+            called = self.call(best)
             if len(called.codes) > 1:
                 self.pool = [each for each in self.pool if each.motif.agreement(best.motif) < SAME]
                 self._reported.append(excess)
@@ -131,6 +132,7 @@ class Contest:
         return Reason.COPIES if self._lies_in_copies(motif) else None
 
     def _lies_in_copies(self, motif: Alignment) -> bool:
+        """By `IN_COPIES`, by three standard deviations, and by more than two sites."""
         corpus, whole = self._searched.corpus, self._whole
         if corpus.bases == whole.corpus.bases:
             return False
@@ -148,10 +150,15 @@ class Contest:
         self._judge = self._judge.without(motif)
         self._stale = set(self.pool)
 
-    def _call(self, variants: list[Verdict]) -> Alignment:
-        """The first variant's sites, in copied stretches too, as all of them vote."""
+    def call(self, verdict: Verdict) -> Alignment:
+        """A candidate's sites, in copied stretches too, as it and its variants vote on them."""
+        others = [each for each in self.pool if each is not verdict and each not in self._stale]
+        variants = [
+            verdict,
+            *(each for each in others if each.motif.agreement(verdict.motif) > VARIANT),
+        ]
         shares = np.exp([min(each.merit - variants[0].merit, 0) / TEMPERATURE for each in variants])
-        voting = np.flatnonzero(shares > 0.02)
+        voting = np.flatnonzero(shares > LEAST_VOTE)
         total = shares[voting].sum()
         votes = [(shares[each] / total, self._relocated(variants[each].motif)) for each in voting]
         return self._trimmed(call_sites(votes[0][1], votes))
@@ -178,7 +185,7 @@ def _polish_many(starts: list[Alignment], judge: Judge, limit: int) -> list[Alig
     queue = list({(start.width, start.codes.tobytes()): start for start in starts}.values())
     motifs: list[Alignment] = []
     spare = []
-    while queue and len(motifs) < 0.75 * limit:
+    while queue and len(motifs) < DISTINCT_SHARE * limit:
         motifs.append(motif := judge.polisher.polish(queue.pop(0)))
         takes = [start for start in queue if start.finds(motif)]
         queue = [start for start in queue if start not in takes]

@@ -17,9 +17,20 @@ from somcore.motifs.likeness import overlaps
 MISFIT, FREE_LETTERS = 0.005, 5000
 ALIKE = 0.8  # The cosine from which one matrix is a part of another.
 # Motifs are ranked by a weighted sum, since the bound is harsh on weak motifs and the leave-one-out
-# fit is kind to chance ones; and of two that are close, the one in more of the input is more often
-# the one that is sought. experiments/fit_ranking.py compares these weights with others.
-MERIT_WEIGHTS = np.array([0.75, 0.25, 3.0, 4.0])  # Bound, fit, log of sites, log of occupancy.
+# fit is kind to chance ones; and of two that are close, the one that is spread evenly over more of
+# the input is more often the one that is sought. experiments/fit_ranking.py fits the weights.
+MERIT_WEIGHTS = {
+    "bound": 0.75,
+    "fit": 0.2,
+    "log sites": 2.0,
+    "log occupancy": 4.5,
+    "log further": -2.0,
+}
+# In nats. The second way to be significant against a control gets a twentieth of the error rate;
+# and its test of rates pays for the choice among the input's true patterns and for their fitting.
+DOUBT, CHOICE = math.log(20), 6.0
+HIDDEN_FROM = 0.2  # The probability from which a reported motif's window is hidden.
+RATE_ROUNDS = 12  # Of expectation and maximisation, for the rate in the control.
 RATES = 9  # So many rates, from the control's to the input's, are tried as the one that both share.
 
 
@@ -43,7 +54,7 @@ class Verdict:
 
     @property
     def merit(self) -> float:
-        return float(self.terms @ MERIT_WEIGHTS) - self.explained
+        return float(self.terms @ [*MERIT_WEIGHTS.values()]) - self.explained
 
     @property
     def significant(self) -> bool:
@@ -51,6 +62,8 @@ class Verdict:
 
 
 class Judge:
+    """Gives verdicts on motifs in one corpus, with its control if there is one."""
+
     def __init__(self, polisher: Polisher, control: Modelled | None) -> None:
         self.polisher, self._control_corpus = polisher, control
         self._control = polisher.on(control) if control and control.bases else None
@@ -64,14 +77,20 @@ class Judge:
             self._explained(self._control, motif, prediction, scored) if self._control else 0.0
         )
         sites = motif.weights.sum()
-        terms = np.array([motif.evidence, fit, math.log(sites + 1e-9), math.log(motif.occupancy)])
+        terms = np.array(
+            [motif.evidence, fit, *np.log([sites + 1e-9, motif.occupancy, motif.further])]
+        )
         bound = motif.evidence - MISFIT * max(sites * motif.width - FREE_LETTERS, 0)
-        evidences = (calibrated(each, polisher.corpus) for each in (bound - explained, bound))
-        return Verdict(motif, *evidences, terms, explained)
+        alone = calibrated(bound, polisher.corpus)
+        # It is a finding if what the control leaves of the bound is still beyond chance; or else if
+        # the pattern is beyond doubt, and the two rates differ.
+        commoner = min(alone - DOUBT, fit - explained - CHOICE)
+        evidence = max(calibrated(bound - explained, polisher.corpus), commoner)
+        return Verdict(motif, evidence, alone, terms, explained)
 
     def without(self, motif: Alignment) -> "Judge":
         """A judge of what is left once this motif's sites are hidden."""
-        corpus = self.polisher.corpus.hiding(motif.codes[motif.weights > 0.2], motif.width)
+        corpus = self.polisher.corpus.hiding(motif.codes[motif.weights > HIDDEN_FROM], motif.width)
         return Judge(self.polisher.on(corpus), self._control_corpus)
 
     def _explained(
@@ -83,7 +102,7 @@ class Judge:
         charged with how much worse it fits the control.
         """
         in_control, usual = control.ratios(motif, prediction, left_out=0.0), motif
-        for _ in range(12):
+        for _ in range(RATE_ROUNDS):
             weights, _, occupied, eligible = control.posterior(usual, *in_control)
             further = (max(weights.sum() - occupied, 0) + motif.further) / (occupied + 1)
             usual = replace(usual, occupancy=(occupied + 0.5) / (eligible + 1), further=further)

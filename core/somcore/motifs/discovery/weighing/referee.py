@@ -60,9 +60,7 @@ class Weighing:
 
     def consensus(self, starts: Sequence[Alignment], count: int) -> list[Outcome]:
         corpus = self._polisher.corpus
-        contest = Contest(
-            self._judge(corpus, CONTROL_BASES, np.random.default_rng(0)), starts, count
-        )
+        contest = self.contest(starts, count)
         motifs = contest.winners()
         set_aside = contest.set_aside()
         if run := enriched_run(whole_contrast(corpus, self._control), self._widths):
@@ -71,6 +69,11 @@ class Weighing:
             else:
                 motifs.insert(sum(motif.evidence > run.evidence for motif in motifs), run)
         return motifs[:count] + set_aside
+
+    def contest(self, starts: Sequence[Alignment], count: int) -> Contest:
+        """The candidates, polished and judged on all the sequences."""
+        judge = self._judge(self._polisher.corpus, CONTROL_BASES, np.random.default_rng(0))
+        return Contest(judge, starts, count)
 
     def _judge(self, corpus: Modelled, control_bases: int, rng: np.random.Generator) -> Judge:
         control = self._control and self._control.sample(max(control_bases, 1), rng)
