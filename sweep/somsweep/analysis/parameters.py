@@ -57,6 +57,14 @@ def where_passed(cube: xr.Dataset, parameters: Iterable[str]) -> xr.Dataset:
     return cube
 
 
+def each_cell_once(cube: xr.Dataset) -> xr.Dataset:
+    """The cube for counting: a cell that lacks a conditional axis is at its first label only."""
+    for axis in conditions_of(cube).keys() & set(cell_axes(cube)):
+        is_first = xr.DataArray(np.arange(cube.sizes[axis]) == 0, dims=axis)
+        cube = _only_where(cube, is_passed(cube, axis) | is_first)
+    return cube
+
+
 def as_axes(cube: xr.Dataset, names: Iterable[str]) -> xr.Dataset:
     """The cube, with those of ``names`` that are parameters of an axis made axes themselves.
 

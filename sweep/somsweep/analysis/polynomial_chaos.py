@@ -21,6 +21,8 @@ _MOST_DEGREE = 30  # Smooth functions need about 10; a step gains from more.
 _MOST_PRODUCTS = 1000  # Those of lowest degree, from which the fit chooses.
 _MOST_CHOSEN = 150
 _PATIENCE = 10  # Products that are tried beyond the best fit so far.
+# On the log of a product's place in the list. At 2, noise gives idle parameters a few percent.
+_PENALTY = 3
 _MOST_POINTS = 4096
 _MOST_COMPONENTS = 4
 
@@ -120,7 +122,7 @@ def _fit(design: Array, target: Array) -> tuple[list[int], Array, float]:
     the extended Bayesian information criterion.
     """
     points = len(target)
-    penalties = 2 + 2 * np.log(np.arange(design.shape[1]) + 2)
+    penalties = 2 + _PENALTY * np.log(np.arange(design.shape[1]) + 2)
     centred = design - design.mean(axis=0)
     full_norms = np.square(centred).sum(axis=0)
     norms, residual = full_norms.copy(), target.copy()

@@ -22,6 +22,7 @@ from somsweep.analysis.cells import (
     tables_of,
 )
 from somsweep.analysis.metrics import measures
+from somsweep.analysis.parameters import conditions_of
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.runs import PICKS, Runs
 from somsweep.engine.plan import CELL_VARIABLES
@@ -54,7 +55,19 @@ def _joined(cube: xr.Dataset, frames: Mapping[str, pd.DataFrame]) -> pd.DataFram
             **{str(n): frame[axis].map(c.to_series()) for n, c in companions.items()}
         )
         first += [axis, *companions]
+    frame = _as_passed(cube, frame)
     return frame[first + [column for column in frame if column not in first]]
+
+
+def _as_passed(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
+    """Blank a conditional parameter where it was not passed, and drop the repeats of that cell."""
+    for name, conditions in conditions_of(cube).items():
+        if name in frame and conditions.keys() <= set(frame):
+            given = [frame[other].isin(values) for other, values in conditions.items()]
+            passed = np.all(given, axis=0) | frame[name].isna()
+            once = passed | frame[name].isin(cube[name].values[:1]) | (name not in cube.dims)
+            frame = frame.assign(**{name: frame[name].where(passed)})[once]
+    return frame
 
 
 def _cells(cube: xr.Dataset) -> pd.DataFrame:
@@ -110,7 +123,10 @@ def _pooled(cube: xr.Dataset, pick: str | None, candidates: int | None) -> pd.Da
     picks = [pick] if pick else PICKS[: 1 + ("f_measure" in cube)]
     frames = []
     for chosen in picks:
-        pooled = {name: Runs.of(cube, name, chosen, candidates=candidates) for name in names}
+        pooled = {
+            name: Runs.of(cube, name, chosen, candidates=candidates, every_repeat=True)
+            for name in names
+        }
         by_method = {}
         for method, counted in pooled["sites"].methods.items():
             values = xr.Dataset(
@@ -127,7 +143,9 @@ def _pooled(cube: xr.Dataset, pick: str | None, candidates: int | None) -> pd.Da
 def _picked(cube: xr.Dataset, pick: str, candidates: int | None) -> dict[str, np.ndarray]:
     """For each method, its runs' chosen candidates, as `_candidate_codes`."""
     codes = _candidate_codes(cube["site_offset"].where(cube["site_count"] > 0), cube["candidate"])
-    runs = Runs.of(cube.assign({"its code": codes}), "its code", pick, candidates=candidates)
+    runs = Runs.of(
+        cube.assign({"its code": codes}), "its code", pick, candidates=candidates, every_repeat=True
+    )
     return {method: found["value"].values.ravel() for method, found in runs.methods.items()}
 
 

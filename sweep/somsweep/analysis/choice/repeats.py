@@ -10,6 +10,7 @@ from somcore.errors import InputError
 from somsweep.analysis.cells import Source, cells_by_method, is_planned, repeats_of, select
 from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
+from somsweep.analysis.parameters import each_cell_once
 from somsweep.analysis.spread import CONFIDENCE
 from somsweep.engine.scheduling import contenders
 from somsweep.engine.selection import Selection
@@ -54,7 +55,7 @@ def _noise(values: contenders.Values, lower_is_better: bool | None) -> tuple[flo
 def _cost(cube: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Cells and seconds: of one repeat of every setting, and of what has been done."""
     axis, per_repeat, done = repeats_of(cube), np.zeros(2), np.zeros(2)
-    for cells in cells_by_method(cube, ["seconds"]).values():
+    for cells in cells_by_method(each_cell_once(cube), ["seconds"]).values():
         finished = cells["status"] == Status.DONE
         if axis in cells.dims and finished.any():
             each = np.array([1, float(cells["seconds"].where(finished).mean())])

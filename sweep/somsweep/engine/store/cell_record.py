@@ -175,11 +175,15 @@ def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
     where |= {axis: positions[0] for axis, positions in chosen.items() if len(positions) == 1}
     method = plan.methods[plan.axes["algorithm"][where["algorithm"]]]
     labels = {a: plan.axes[a][at] for a, at in where.items() if a in {"algorithm", *method.axes}}
+    absent = {
+        name for name in plan.conditions if not plan.is_passed(name, plan.cells.places[[cell]])
+    }
+    labels = {axis: label for axis, label in labels.items() if axis not in absent}
     swept = {
         name: values[where[axis]]
         for axis, columns in method.axes.items()
         for name, values in columns.items()
-        if name != "dataset"
+        if name != "dataset" and name not in absent
     }
     state = history.state(plan.cells.keys[[cell]], plan.outdated)
     status = Status(state.status[0])

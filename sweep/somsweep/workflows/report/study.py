@@ -15,7 +15,7 @@ from somsweep.analysis.choice.best import judge
 from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.leading_motifs import Leader, leaders
 from somsweep.analysis.metrics import default_metric, is_lower_better, lacks_key, with_variable
-from somsweep.analysis.parameters import sampled_axes
+from somsweep.analysis.parameters import each_cell_once, sampled_axes
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
@@ -82,7 +82,7 @@ class Study:
     def tally(self) -> pd.DataFrame:
         """For each method, its runs by outcome, and the seconds of those that are done."""
         rows = []
-        for method, cells in cells_by_method(self.cube, ["seconds"]).items():
+        for method, cells in cells_by_method(each_cell_once(self.cube), ["seconds"]).items():
             status = cells["status"].values
             seconds = pd.Series(cells["seconds"].values[status == Status.DONE])
             counts = {outcome.name.lower(): (status == outcome).sum() for outcome in _OUTCOMES}

@@ -62,6 +62,10 @@ def test_a_conditional_axis_multiplies_only_the_cells_that_get_it(here):
     ]
     assert somsweep.query(cube, "loss", mean=["gamma", "seed"])["cells"].values.tolist() == [[6, 2]]
     assert somsweep.robustness(cube, over="gamma")["sd"].item() == pytest.approx(0.1)
+    assert somsweep.export(cube)["gamma"].fillna(0).tolist()[::2] == [0.1, 0.2, 0.3, 0]
+    assert "gamma" not in somsweep.show("out", {"kernel": "linear", "seed": 0}).parameters
+    pilot = somsweep.repeats_needed(cube, precision=0.001)
+    assert pilot["further_cells"] == 4 * (pilot["needed"] - 2)
     again = run({"kernel": ["linear"], "seed": [0, 1]})
     assert again["seconds"].values.ravel().tolist() == cube["seconds"].values[1, 0].tolist()
 

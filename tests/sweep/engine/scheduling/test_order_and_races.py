@@ -110,6 +110,7 @@ def test_motif_finders_race_by_their_first_candidate_at_each_datasets_widths(her
     axes = {"algorithm": [toys.mapper, toys.fixed], "k": {"around_known_width": 1}}
     spec = {"datasets": datasets, "axes": axes | {"seed": {"count": 12}}}
     raced = run(spec, race="f_measure", race_mean="dataset", race_tolerance=0.3)
+    assert somsweep.export(raced, "pooled")["seed"].max() == 11
     settings = Settings.of(run(spec), "f_measure", None, "top", "dataset")
     after = contenders.race(settings.values[0], tolerance=0.3)[:3]
     assert after.any()
