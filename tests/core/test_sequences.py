@@ -136,7 +136,7 @@ def test_a_long_read_shows_its_progress(write, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "somcore")
     monkeypatch.setattr(parsing, "FIRST_PROGRESS_SECONDS", -1)
     next(stream_records(write(CLEAN)))
-    assert "records and 0 MB read so far" in caplog.text
+    assert "read 0 MB so far" in caplog.text
 
 
 def test_the_alphabet_is_judged_over_records(write):

@@ -127,8 +127,8 @@ class RecordParser:
         start, due, size = time.monotonic(), FIRST_PROGRESS_SECONDS, 0
         for block in blocks:
             if (elapsed := time.monotonic() - start) > due:
-                counts = f"{self._count:,}", f"{size / 1e6:,.0f}"
-                logger.info("%s: %s records and %s MB read so far", self.name, *counts)
+                counts = f"{size / 1e6:,.0f}", f"{self._count:,}"
+                logger.info("%s: read %s MB so far, up to record %s", self.name, *counts)
                 due = elapsed + min(elapsed, LONGEST_SILENCE_SECONDS)
             size += len(block)
             yield block
