@@ -18,13 +18,15 @@ from somsweep.engine.store.packing import Status, is_unfinished
 logger = logging.getLogger(__name__)
 
 
+def was_stranded(cube: xr.Dataset) -> bool:
+    """Whether the sweep read peaks on their strands, as the names of its sequences show."""
+    return any(table["id"].str.endswith("(-)").any() for table in _inputs(cube).values())
+
+
 def datasets_like(cube: xr.Dataset, records: Sequences) -> list[str]:
     """Those of the cube's datasets that have these ids and lengths, in this order."""
-    if not has_results(cube, "motifs"):
-        raise InputError("that sweep has no finished cell of a motif finder")
     wanted = list(zip(records.ids, map(len, records.sequences), strict=True))
-    names = cube["dataset"].values.tolist()
-    tables = {name: rows(cube.sel(dataset=name), "input") for name in names}
+    tables = _inputs(cube)
     alike = [
         name
         for name, table in tables.items()
@@ -32,9 +34,15 @@ def datasets_like(cube: xr.Dataset, records: Sequences) -> list[str]:
     ]
     if not alike:
         raise InputError(
-            f"{records.source} does not have the ids and lengths of the sweep's {some_of(names)}"
+            f"{records.source} does not have the ids and lengths of the sweep's {some_of(tables)}"
         )
     return alike
+
+
+def _inputs(cube: xr.Dataset) -> dict[str, pd.DataFrame]:
+    if not has_results(cube, "motifs"):
+        raise InputError("that sweep has no finished cell of a motif finder")
+    return {name: rows(cube.sel(dataset=name), "input") for name in cube["dataset"].values.tolist()}
 
 
 def candidates_of(cube: xr.Dataset) -> tuple[pd.DataFrame, list[list[Candidate]]]:

@@ -11,7 +11,13 @@ import xarray as xr
 
 from somcore.errors import InputError
 from somcore.formats.text import some_of
-from somcore.motifs.discovery.settings import LARGE, DiscoverSettings, check_size
+from somcore.motifs.discovery.settings import (
+    LARGE,
+    MANY_BASES,
+    MANY_SEQUENCES,
+    DiscoverSettings,
+    check_size,
+)
 from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.sequences import Sequences, write_fasta
@@ -25,7 +31,7 @@ from somsweep.engine.store.folder import Folder
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.discover.inputs import File, Input, Inputs, Reader
 from somsweep.workflows.discover.result import Discovery
-from somsweep.workflows.discover.sweep_candidates import candidates_of, datasets_like
+from somsweep.workflows.discover.sweep_candidates import candidates_of, datasets_like, was_stranded
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -109,13 +115,6 @@ def discover(
         options.priors = tuple(motif.matrix.tolist() for motif in load_motifs(prior))
     options.check()
     placement = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
-    reader = Reader(
-        genome=genome,
-        window=window,
-        strongest=strongest,
-        stranded=not options.both_strands,
-        mask_lower_case=mask_lower_case,
-    )
     if sweep is None and sel:
         raise InputError("sel chooses among the cells of a finished sweep; name that sweep too")
     if sweep is not None and prior is not None:
@@ -129,17 +128,26 @@ def discover(
             "RNA motifs match only as written, so search one strand to name yours by them."
         )
 
+    finished = None if sweep is None else select(sweep, sel)
+    reader = Reader(
+        genome=genome,
+        window=window,
+        strongest=strongest,
+        stranded=not options.both_strands if finished is None else was_stranded(finished),
+        mask_lower_case=mask_lower_case,
+    )
+
     with scratch_folder() as scratch:
         inputs = reader.read(sequences, control, scratch)
         records = inputs.records
         check_size(records.sequences, inputs.control)
-        if sweep is None:
+        if finished is None:
             spec = _spec(inputs, options, scratch)
             if all(place is None for place in placement.values()) and _is_short(records, options):
                 placement["workers"] = 0
             cube = _run(spec, out or scratch / "sweep", progress=progress, **placement)
         else:
-            cube = _dataset_of(select(sweep, sel), records, sequences)
+            cube = _dataset_of(finished, records, sequences)
 
     discovery = _combine(cube, inputs, options, known_motifs)
     if folder:
@@ -186,8 +194,14 @@ def _spec(inputs: Inputs, options: DiscoverSettings, scratch: Path) -> dict[str,
 
 
 def _is_short(records: Sequences, options: DiscoverSettings) -> bool:
-    """Whether the cells take less time than workers would save."""
-    return options.effort != "thorough" or sum(map(len, records.sequences)) < LARGE / 5
+    """Whether the cells take less time than workers would save.
+
+    Cells that count sites are quick at any size, and spread their scoring over threads.
+    """
+    bases = sum(map(len, records.sequences))
+    if options.effort == "thorough":
+        return bases < LARGE / 5
+    return bases < LARGE / 2 or bases >= MANY_BASES or len(records) >= MANY_SEQUENCES
 
 
 def _run(spec: dict[str, Any], out: File, **placement: Any) -> xr.Dataset:

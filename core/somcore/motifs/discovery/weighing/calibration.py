@@ -1,15 +1,18 @@
 """From the bound on a motif's Bayes factor to a p-value for the whole search.
 
-The bound averages over all motifs, so one over it is a p-value, but a needlessly cautious one. In
-sequences without a motif the best bound that a search finds follows a Gumbel distribution.
-experiments/fit_null.py fits it.
+The Bayes factor averages over all motifs, so one over it is a p-value, but a needlessly cautious
+one. In sequences without a motif, the best bound that a search finds follows a Gumbel distribution,
+which lies lower the more sequences there are. experiments/fit_null.py fits it.
 """
 
 import math
 
+import numpy as np
+
 from somcore.motifs.discovery.corpus import Corpus
 
-LOCATION, SCALE = -11.5, 1.9
+SCALE = 1.88
+LOCATION = (1.4, -4.91, -0.14)  # The weights of `terms`.
 
 
 def terms(count: float, length: float) -> tuple[float, ...]:
@@ -19,7 +22,8 @@ def terms(count: float, length: float) -> tuple[float, ...]:
 
 def calibrated(bound: float, corpus: Corpus) -> float:
     """Minus the log of the p-value: the Gumbel's, or far out in its tail the bound's own."""
-    excess = (bound - LOCATION) / SCALE
-    if excess > 30:
-        return float(bound)
-    return max(float(bound), -math.log(-math.expm1(-math.exp(min(-excess, 3)))))
+    count = max(np.count_nonzero(corpus.segments[:, 2]), 1)
+    excess = (bound - np.dot(LOCATION, terms(count, max(corpus.bases / count, 1)))) / SCALE
+    # Beyond these limits, the p-value is 1 or exp(-excess) to within rounding.
+    tail = excess if excess > 30 else -math.log(-math.expm1(-math.exp(min(-excess, 3))))
+    return float(max(bound, tail))
