@@ -117,15 +117,16 @@ class Encoded:
         codes = np.where(np.repeat(which, self.lengths), self.strands[1].codes, self.codes)
         return replace(self, codes=codes)
 
-    def canonical(self) -> tuple["Encoded", NDArray[np.bool_]]:
-        """Each sequence on the strand that sorts first, and which had to be flipped for that.
+    def canonical(self) -> "Encoded":
+        """Each sequence on the strand that sorts first, so that the input's strands cannot matter."""
+        if not self.both_strands:
+            return self
+        other = self.strands[1]
+        return self.flipped(np.array([other[i].tobytes() < self[i].tobytes() for i in range(len(self))]))
 
-        Whatever is computed from these cannot depend on the strands of the input.
-        """
-        flips = np.zeros(len(self), bool)
-        if self.both_strands:
-            flips[:] = [self.strands[1][i].tobytes() < self[i].tobytes() for i in range(len(self))]
-        return self.flipped(flips), flips
+    def differs_from(self, other: "Encoded") -> NDArray[np.bool_]:
+        """For each sequence; ``other`` has the same lengths."""
+        return np.logical_or.reduceat(self.codes != other.codes, self.starts[:-1])
 
     def composition(self) -> NDArray[np.float64]:
         """The frequency of each letter, none of them 0."""

@@ -160,15 +160,17 @@ class FamilyMap:
         return emissions[::-1, ::-1] if self.reversed_neurons[neuron] else emissions
 
     def _locate(
-        self, sequences: Sequence[str], mapper: Mapper, allowed: NDArray[np.bool_] | None = None
-    ) -> tuple[Places, Encoded, Floats]:
-        """Places with their neurons' labels, the prepared sequences, and their scores.
+        self, sequences: Sequence[str], mapper: Mapper, allowed: NDArray[np.bool_] | None = None,
+        prepared: Encoded | None = None,
+    ) -> tuple[Places, Encoded, Floats]:  # fmt: skip
+        """Places with their neurons' labels, the ``prepared`` sequences, and their scores.
 
         ``allowed`` (sequences, neurons) limits the choice of the best neuron.
         """
         models = self.neurons
         encoded = Encoded.of(sequences, models.letters, self.both_strands)
-        prepared, flips = models.prepare(encoded, mapper)
+        prepared = prepared or models.prepare(encoded, mapper)
+        flips = prepared.differs_from(encoded)
         scores = models.scores(prepared, mapper).ranked
         left = scores.copy() if allowed is None else np.where(allowed, scores, -np.inf)
         winners, best = left.argmax(axis=1), left.max(axis=1)

@@ -147,7 +147,7 @@ class MapOfHMMs(Estimator):
         """
         encoded = Encoded.of(sequences, self.neurons_.letters, self.strand == "both")
         with threaded(self.threads) as mapper:
-            encoded, _ = self.neurons_.prepare(encoded, mapper)
+            encoded = self.neurons_.prepare(encoded, mapper)
             log_odds = self.neurons_.log_odds(encoded, mapper)
         return log_odds + encoded.sums(np.log(self.neurons_.background))[:, None]
 

@@ -47,10 +47,8 @@ class Neurons:
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def prepare(
-        self, sequences: Encoded, mapper: Mapper = map
-    ) -> tuple[Encoded, NDArray[np.bool_]]:
-        """The sequences as the other methods take them, and which are now on their other strand."""
+    def prepare(self, sequences: Encoded, mapper: Mapper = map) -> Encoded:
+        """The sequences as the other methods take them, some perhaps on their other strand."""
         return sequences.canonical()
 
     def scores(self, sequences: Encoded, mapper: Mapper = map) -> Scores:

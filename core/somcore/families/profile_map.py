@@ -65,6 +65,7 @@ class CompositeHMM(MapOfHMMs):
         landmarks = seeding.landmark_scores(sequences, prior, self.landmarks, random, mapper)
         has_kin = landmarks.max(axis=1) >= significant_score(landmarks.shape[1])
         is_faint, lattice = in_register and has_kin.mean() < 0.5, self.lattice_
+        prior = prior.without_gaps() if is_faint else prior
         training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
         points, after_starts = embed(landmarks, len(lattice)), list[Floats]()
         steps = _LANDMARK_EPOCHS + self.restarts + self.epochs
@@ -105,6 +106,7 @@ class CompositeHMM(MapOfHMMs):
         has_kin = np.mean([run.significant for run in runs], axis=0) >= 0.5
         is_faint, lattice = not runs[0].shows_homology, self.lattice_
         random = np.random.default_rng(self.seed)
+        prior = prior.without_gaps() if is_faint else prior
         training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
         training.belongs = clusters >= 0
         winners = seeding.spread_over(lattice, points, clusters, random)

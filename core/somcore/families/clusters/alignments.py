@@ -11,13 +11,17 @@ from somcore.families.profile.guides import parameters_used
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import LONGEST, Prior, Profile
 
-_TRAINED_ON = 200
-_ROUNDS = 2
+_FIRST_TRAINED_ON = 64
 _MOST_ALIGNED = 5 * LONGEST  # Letters. An alignment keeps a byte for each letter and column.
 
 
-def cluster_profile(family_map: FamilyMap, members: Encoded, neurons: Indices) -> Profile:
-    """Viterbi training from the members' commonest neuron. They must read as their family does."""
+def align_cluster(
+    family_map: FamilyMap, texts: Sequence[str], neurons: Indices
+) -> tuple[Profile, list[str]]:
+    """The members' profile and alignment. They must be on the strand that their family is read on.
+
+    The profile starts as their commonest neuron, and has two steps of Viterbi training.
+    """
     models = family_map.neurons
     assert isinstance(models, ProfileNeurons)
     prior, commonest = Prior.of(models.letters, models.background), np.bincount(neurons).argmax()
@@ -25,26 +29,26 @@ def cluster_profile(family_map: FamilyMap, members: Encoded, neurons: Indices) -
     if family_map.reversed_neurons[commonest]:
         odds, transitions = odds[::-1, ::-1].copy(), np.tile(prior.transitions, (len(odds), 1))
     profile = Profile(odds, transitions, prior.flank, prior.partial)
-    for _ in range(_ROUNDS):
-        counts = np.zeros(len(profile.log_parameters))
-        for index in range(0, len(members), 1 + len(members) // _TRAINED_ON):
-            sequence = members[index][:LONGEST]
-            used = parameters_used(profile.aligner.columns(sequence), sequence, len(models.letters))
+    members = Encoded.of(texts, models.letters).pieces(np.arange(len(texts)), 0, _MOST_ALIGNED)
+    for step in (1 + len(texts) // _FIRST_TRAINED_ON, 1):
+        counts, paths = np.zeros(len(profile.log_parameters)), []
+        for index in range(0, len(texts), step):
+            paths.append(profile.aligner.columns(members[index]))
+            used = parameters_used(paths[-1], members[index], len(models.letters))
             counts += np.bincount(used, minlength=len(counts))
         profile = prior.estimate(counts.reshape(len(profile), -1))
-    return profile
+    return profile, _rows(len(profile), paths, texts)
 
 
-def aligned(profile: Profile, members: Encoded, texts: Sequence[str]) -> list[str]:
-    """Rows of one length, with letters that have no column in lower case and gaps as dashes."""
-    rows, widths = [], np.zeros(len(profile) + 1, np.int64)  # Room before each column, and after.
-    for index, text in enumerate(texts):
-        columns = np.full(len(text), -1)
-        columns[:_MOST_ALIGNED] = profile.aligner.columns(members[index][:_MOST_ALIGNED])
+def _rows(length: int, paths: Sequence[Indices], texts: Sequence[str]) -> list[str]:
+    """Of one length, with letters that have no column in lower case and gaps as dashes."""
+    rows, widths = [], np.zeros(length + 1, np.int64)  # Room before each column, and after.
+    for path, text in zip(paths, texts, strict=True):
+        columns = np.r_[path, np.full(len(text) - len(path), -1)]
         matched = np.flatnonzero(columns >= 0)
         # An unmatched letter goes into the room after the last match, or into one of the margins.
         rooms = np.maximum.accumulate(columns) + 1
-        rooms[matched[-1] + 1 :] = len(profile)
+        rooms[matched[-1] + 1 :] = length
         np.maximum(widths, np.bincount(rooms[columns < 0], minlength=len(widths)), out=widths)
         rows.append((columns.astype(np.int16), rooms.astype(np.int16), matched[0]))
     room_starts, lines = np.r_[0, (widths + 1).cumsum()], []

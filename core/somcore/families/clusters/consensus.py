@@ -93,7 +93,9 @@ def consensus(
     trained, members = core.searchsorted(sampled), grouping.clusters >= 0
     allowed = np.ones((len(core), len(family_map.neurons)), bool)
     allowed[trained[members]] = grouping.clusters[members, None] == family_map.clusters
-    places, prepared, scores = family_map._locate([sequences[i] for i in core], mapper, allowed)
+    texts, prepared = [sequences[index] for index in core], estimator.sample_.sequences
+    is_whole = len(prepared.codes) == sum(map(len, texts))  # Else some were left out, or cut.
+    places, prepared, scores = family_map._locate(texts, mapper, allowed, prepared if is_whole else None)
     scores[trained] = estimator.sample_.scores
     family_map = _oriented(family_map, places)
 
@@ -182,7 +184,7 @@ def _labelled(
     shuffled = [
         random.permutation(prepared[i][:_DECOY_LETTERS]) for i in random.choice(known, _DECOYS)
     ]
-    decoys, _ = models.prepare(Encoded.joined(shuffled, models.letters, family_map.both_strands))
+    decoys = models.prepare(Encoded.joined(shuffled, models.letters, family_map.both_strands))
     if names:
         numbers = measures.label_neurons(neurons, classes, family_map.lattice.squared_distances)
         family_map = replace(family_map, labels=tuple(names[n] for n in numbers), names=names)

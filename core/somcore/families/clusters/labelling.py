@@ -18,8 +18,8 @@ from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, Neurons, significant_score
 from somcore.families.profile.profiles import Prior, aligned_row
 
-_COMPARED, _COMPARED_ALIGNED = 48, 256  # Examples from the best neurons; aligned ones cost little.
-_RIVALS, _COMPARED_PER_RIVAL = 3, 8  # So that the next best labels are heard too.
+_COMPARED, _COMPARED_ALIGNED = 32, 160  # Examples from the best neurons; aligned ones cost little.
+_RIVALS, _COMPARED_PER_RIVAL = 3, 6  # So that the next best labels are heard too.
 _CLEAR = 60.0  # Nats. Beside such a match, neurons that are not significant need no second look.
 _UNRELATED = -6.0  # About what an unrelated example scores.
 _SPARE_VOTES = 0.2  # Of each neuron, shared by all labels.

@@ -151,7 +151,7 @@ class SOHMMM(MapOfHMMs):
     def _train(
         self, sequences: Encoded, random: np.random.Generator, mapper: Mapper
     ) -> Iterator[Step]:
-        given = sequences = sequences.canonical()[0]
+        given = sequences = sequences.canonical()
         if sequences.both_strands:
             twice = sequences.take(np.tile(np.arange(len(sequences)), 2))
             sequences = twice.flipped(np.arange(len(twice)) >= len(sequences))

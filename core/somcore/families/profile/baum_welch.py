@@ -4,6 +4,7 @@ A profile has so many parameters that it would otherwise keep whatever it was fi
 sequences are dealt into parts, and each neuron holds its expected counts part by part.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,11 +15,12 @@ from somcore.families.neurons import Floats, Indices, Scores, faintest_score, si
 from somcore.families.profile import seeding
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import Prior, Profile
+from somcore.families.profile.scoring import all_counts
 from somcore.lattice import Lattice
 from somcore.threads import Mapper
 
 _PARTS = 4
-_NEGLIGIBLE_PULL = 0.005
+_NEGLIGIBLE_PULL = 0.05
 
 
 @dataclass
@@ -125,16 +127,13 @@ class BaumWelch:
         return ProfileNeurons(self.sequences.letters, self.prior.background, profiles, self.guides)
 
     def _recount(
-        self, profiles: list[Profile] | tuple[Profile, ...], part: Indices
+        self, profiles: Sequence[Profile], part: Indices
     ) -> list[Floats]:
-        part, hits = part[self.belongs[part]], np.bincount(self.winners, minlength=len(profiles))
-        winners = self.winners[part]
-
-        def count(neuron: int) -> Floats:
-            # A neighbour counts as if it were no larger, so a small family keeps its neuron.
-            pulls = self._pulls[neuron] * np.minimum(max(hits[neuron], 1) / hits.clip(min=1), 1)
-            heard = self._recognised[part, neuron] & (pulls[winners] > _NEGLIGIBLE_PULL)
-            chosen = heard | (winners == neuron)
-            return profiles[neuron].counts(self.sequences, part[chosen], pulls[winners[chosen]])
-
-        return list(self.mapper(count, self._neurons))
+        part, sequences = part[self.belongs[part]], self.sequences
+        winners, hits = self.winners[part], np.bincount(self.winners, minlength=len(profiles))
+        # A neighbour counts as if it were no larger, so a small family keeps its neuron.
+        pulls = self._pulls * np.minimum(hits.clip(min=1)[:, None] / hits.clip(min=1), 1)
+        weights = pulls[:, winners] * self._recognised[part].T
+        weights[self._pulls[:, winners] < _NEGLIGIBLE_PULL] = 0
+        weights[winners, np.arange(len(part))] = 1
+        return all_counts(profiles, sequences, part, weights, self.mapper)

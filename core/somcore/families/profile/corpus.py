@@ -28,7 +28,7 @@ class Corpus(NamedTuple):
     @classmethod
     def of(cls, sequences: Encoded, mapper: Mapper = map) -> "Corpus":
         """The last corpus is remembered, as a sweep asks for the same one for each of its maps."""
-        sequences = sequences.canonical()[0].pieces(np.arange(len(sequences)), 0, LONGEST)
+        sequences = sequences.canonical().pieces(np.arange(len(sequences)), 0, LONGEST)
         key = (
             sequences.letters,
             sequences.both_strands,
@@ -43,7 +43,7 @@ class Corpus(NamedTuple):
     def _made(cls, sequences: Encoded, mapper: Mapper) -> Self:
         prior = Prior.of(sequences.letters, sequences.composition())
         guides = find_guides(sequences, prior, mapper)
-        sequences, _ = align_to_guides(sequences, guides, mapper)
+        sequences = align_to_guides(sequences, guides, mapper)
         one_length = np.bincount(sequences.lengths).max() >= _IN_REGISTER_SHARE * len(sequences)
         in_register = bool(one_length and np.mean(sequences.guide >= 0) < 0.5)
         prior = Prior.of(sequences.letters, prior.background, in_register)

@@ -63,13 +63,11 @@ def find_guides(sequences: Encoded, prior: Prior, mapper: Mapper = map) -> tuple
     return tuple(guides)
 
 
-def align_to_guides(
-    sequences: Encoded, guides: Sequence[Profile], mapper: Mapper = map
-) -> tuple[Encoded, NDArray[np.bool_]]:
-    """The sequences with their alignments, and which were flipped to their guide's strand."""
+def align_to_guides(sequences: Encoded, guides: Sequence[Profile], mapper: Mapper = map) -> Encoded:
+    """The sequences with their alignments, each aligned one on its guide's strand."""
     flips, guide_of = np.zeros(len(sequences), bool), np.full(len(sequences), -1)
     if not guides:
-        return sequences, flips
+        return sequences
     middles, rows = _middles(sequences), [np.zeros(0, np.int32)] * len(sequences)
     scores = rough_scores(guides, middles, mapper)
     hopeful = (scores.max(axis=1) > _LEAST_SCORE / 3) & (sequences.lengths <= LONGEST)
@@ -92,7 +90,7 @@ def align_to_guides(
     counts = csr_array((np.ones(len(used), np.float32), used, starts), shape)
     flips &= guide_of >= 0
     alignments = Alignments(guide_of, counts, _consensus_of(guides, sequences))
-    return replace(sequences.flipped(flips), alignments=alignments), flips
+    return replace(sequences.flipped(flips), alignments=alignments)
 
 
 def parameters_used(columns: Indices, sequence: NDArray[np.uint8], letters: int) -> Indices:

@@ -26,12 +26,8 @@ class ProfileNeurons(Neurons):
     def __len__(self) -> int:
         return len(self.profiles)
 
-    def prepare(
-        self, sequences: Encoded, mapper: Mapper = map
-    ) -> tuple[Encoded, NDArray[np.bool_]]:
-        canonical, flips = sequences.canonical()
-        aligned, further_flips = align_to_guides(canonical, self.guides, mapper)
-        return aligned, flips ^ further_flips
+    def prepare(self, sequences: Encoded, mapper: Mapper = map) -> Encoded:
+        return align_to_guides(sequences.canonical(), self.guides, mapper)
 
     def scores(self, sequences: Encoded, mapper: Mapper = map) -> Scores:
         rough = rough_scores(self.profiles, sequences, mapper)

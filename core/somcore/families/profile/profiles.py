@@ -1,6 +1,6 @@
 """Profile HMMs: estimating one from expected counts, and scoring sequences with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +20,8 @@ LONGEST = 4000  # Counting keeps a cell for each letter and column, so training 
 # The transitions that leave a match, an insert and a delete state, in the kernels' order.
 _SAME_SOURCE = np.equal.outer(*[[0, 0, 0, 1, 1, 2, 2]] * 2).astype(np.float64)
 TRANSITIONS = len(_SAME_SOURCE)
+# With so few partial passes, windows of a profile's length are read letter for column.
+GAPLESS = 1e-6
 
 # The prior's constants were chosen by hand for held-out accuracy on simulated families and SCOP.
 _MOST_PSEUDOCOUNTS_PER_LETTER = 1.5  # For the most diverse families, and those of one sequence.
@@ -76,8 +78,13 @@ class Profile:
 
     def by_strand(self, sequences: Encoded, which: Indices) -> Floats:
         """(strands, sequences): log-odds summed over all alignments."""
-        strands = sequences.strands
-        return np.array([profile_kernels.log_odds(*self._on(one), which) for one in strands])
+        scores, strands = np.empty((len(sequences.strands), len(which))), sequences.strands
+        for row, strand in zip(scores, strands, strict=True):
+            if (places := self._gapless_places(strand, which)) is not None:
+                row[:] = np.pad(np.log(self.odds), ((0, 0), (0, 1))).take(places).sum(axis=1)
+            elif len(which):
+                row[:] = profile_kernels.log_odds(*self._on(strand), which)
+        return scores
 
     def prefers_other_strand(self, sequences: Encoded, which: Indices) -> NDArray[np.bool_]:
         if not sequences.both_strands:
@@ -93,10 +100,22 @@ class Profile:
             which, weights = which[~fixed], weights[~fixed]
         sides = self.prefers_other_strand(sequences, which)
         for side, strand in enumerate(sequences.strands):
-            if (here := sides == side).any():
-                model = self._on(strand)
-                counts += profile_kernels.expected_counts(*model, which[here], weights[here])
+            chosen, shares = which[sides == side], weights[sides == side]
+            if (places := self._gapless_places(strand, chosen)) is not None:
+                size = self.odds.size + len(self)
+                emitted = np.bincount(places.ravel(), shares.repeat(len(self)), size)
+                counts[:, :-TRANSITIONS] += emitted.reshape(len(self), -1)[:, :-1]
+            elif len(chosen):
+                counts += profile_kernels.expected_counts(*self._on(strand), chosen, shares)
         return counts
+
+    def _gapless_places(self, sequences: Encoded, which: Indices) -> Indices | None:
+        """(sequences, columns) into the odds with a place for unknown letters, if no gap can be."""
+        if self.partial > GAPLESS or not len(which) or (sequences.lengths[which] != len(self)).any():
+            return None
+        columns = np.arange(len(self))
+        codes = sequences.codes[sequences.starts[which, None] + columns]
+        return codes + columns * (self.odds.shape[1] + 1)
 
     def _on(self, sequences: Encoded) -> tuple[object, ...]:
         model = self.odds, self.transitions, self.flank, self.partial
@@ -128,6 +147,10 @@ class Prior:
             substitutions = conserved * np.eye(len(background)) + (1 - conserved) * background
         transitions = np.array([1 - 2 * gap, gap, gap, *[1 - GAP_EXTEND, GAP_EXTEND] * 2])
         return cls(background, substitutions, transitions, flank, partial)
+
+    def without_gaps(self) -> Self:
+        """For windows whose signal is too faint ever to pay for a gap."""
+        return replace(self, partial=GAPLESS)
 
     def around(self, sequences: Encoded, index: int) -> Profile:
         """The profile of one sequence's relatives: with its guide's columns, else one a letter."""

@@ -1,11 +1,11 @@
-"""Scoring many sequences with many profiles, by the cheapest route that each pair allows."""
+"""Scoring and counting many sequences with many profiles, each pair by its cheapest route."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, significant_score
+from somcore.families.neurons import Floats, Indices, significant_score
 from somcore.families.profile import screen
 from somcore.families.profile.profiles import Profile
 from somcore.simd import LANES
@@ -73,6 +73,25 @@ def shortlisted(
 
     list(mapper(rescore, range(len(profiles))))
     return scores
+
+
+def all_counts(
+    profiles: Sequence[Profile], sequences: Encoded, which: Indices, weights: Floats, mapper: Mapper
+) -> list[Floats]:
+    """Each profile's `Profile.counts` of the sequences ``which``, by its row of ``weights``."""
+    guides = np.array([-2 if profile.guide is None else profile.guide for profile in profiles])
+    fixed = guides[:, None] == sequences.guide[which]
+
+    def count(number: int) -> Floats:
+        chosen = np.flatnonzero((weights[number] > 0) & ~fixed[number])
+        return profiles[number].counts(sequences, which[chosen], weights[number, chosen])
+
+    counts = list(mapper(count, range(len(profiles))))
+    if sequences.alignments and (guided := np.flatnonzero(fixed.any(axis=1))).size:
+        summed = (weights * fixed)[guided].astype(np.float32) @ sequences.alignments.counts[which]
+        for number, row in zip(guided, summed, strict=True):
+            counts[number] += row[: counts[number].size].reshape(counts[number].shape)
+    return counts
 
 
 def _screened(profiles: Sequence[Profile], sequences: Encoded, mapper: Mapper) -> Floats:

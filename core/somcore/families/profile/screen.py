@@ -18,6 +18,8 @@ GAP_OPEN, GAP_EXTEND = 0.015, 0.65  # Near BLAST's gap costs of 11 + n half bits
 _GAP = GAP_OPEN * (1 - GAP_EXTEND)
 _ENTRY = 1e-27  # Small, so that float32 holds scores of up to 150 nats.
 _PADDING = 1e-3  # The odds of what is not there: too low to count, too high to go subnormal.
+# All lanes take as long as the longest, so one far over the median loses its ends.
+_MOST_PADDING, _NEVER_CROPPED = 1.2, 128
 
 
 def summed_odds(
@@ -27,12 +29,14 @@ def summed_odds(
 
     ``emissions`` has the odds, (columns, letters), of up to `LANES` profiles.
     """
-    letters, columns = len(sequences.letters), max(map(len, emissions))
+    letters, lengths = len(sequences.letters), [len(odds) for odds in emissions]
+    columns = min(max(lengths), max(int(_MOST_PADDING * np.median(lengths)), _NEVER_CROPPED))
     table = _aligned((letters + 2, columns, LANES))  # The letters, an unknown one, and padding.
     table[:] = _PADDING
     for lane, odds in enumerate(emissions):
-        table[:letters, : len(odds), lane] = odds.T * (1 - 2 * GAP_OPEN)
-        table[letters, : len(odds), lane] = 1 - 2 * GAP_OPEN
+        middle = odds[max(len(odds) - columns, 0) // 2 :][:columns]
+        table[:letters, : len(middle), lane] = middle.T * (1 - 2 * GAP_OPEN)
+        table[letters, : len(middle), lane] = 1 - 2 * GAP_OPEN
     row, best = _aligned((columns, 2, LANES)), np.zeros((len(sequences), LANES), np.float32)
     for strand in sequences.strands:
         totals = np.empty_like(best)

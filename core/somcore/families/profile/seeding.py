@@ -26,8 +26,8 @@ _ORDERING_STEPS, _FINAL_RADIUS = 30, 0.6
 _SWAP_RADIUS = 0.8  # Little beyond the nearest neighbours.
 _STEEPNESS = 6  # So that close relatives decide the places.
 _CLUSTERS_APART = 1000.0  # Far more than any distance between points.
-_CANDIDATES = 8
-_JUDGES = 24
+_CANDIDATES = 5
+_JUDGES = 16
 
 
 def landmark_scores(
@@ -109,7 +109,9 @@ def founder(sequences: Encoded, members: Indices, points: Floats, prior: Prior) 
     candidates = central[:_CANDIDATES]
     if len(candidates) == 1 or (sequences.guide[candidates] >= 0).all():
         return candidates[0]
-    profiles = [prior.around(sequences, candidate) for candidate in candidates]
-    others = judges[:, None] != candidates
-    merits = (rough_scores(profiles, sequences.take(judges)) * others).sum(axis=0)
-    return candidates[np.argmax(merits / others.sum(axis=0).clip(min=1))]
+
+    def merit(candidate: int) -> float:
+        others = judges[judges != candidate]
+        return prior.around(sequences, candidate).log_odds(sequences, others).mean()
+
+    return max(candidates, key=merit)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from somcore.families.clusters.alignments import aligned, cluster_profile
+from somcore.families.clusters.alignments import align_cluster
 from somcore.families.clusters.consensus import Consensus, Run, consensus
 from somcore.families.clusters.grouping import newick
-from somcore.families.encoded import Encoded
 from somcore.families.family_map import cluster_names
 from somcore.families.map_file import format_map
 from somcore.families.patterns import Patterns
@@ -60,9 +59,8 @@ def _alignments(found: Consensus, sequences: Sequence[str]) -> tuple[list[str] |
             reverse_complement(sequences[item]) if places.on_other_strand[item] else sequences[item]
             for item in members
         ]
-        encoded = Encoded.of(texts, models.letters)
-        profile = cluster_profile(family_map, encoded, places.neurons[members])
-        for item, row in zip(members, aligned(profile, encoded, texts), strict=True):
+        profile, aligned = align_cluster(family_map, texts, places.neurons[members])
+        for item, row in zip(members, aligned, strict=True):
             rows[item] = row
         if models.letters in hmmer.ALPHABETS:
             background = models.background

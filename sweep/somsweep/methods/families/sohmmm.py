@@ -75,7 +75,7 @@ def _train(
 
     def watch(step: Step) -> None:
         if track_epochs and step.neurons is not None and step.done < 1:
-            prepared, _ = step.neurons.prepare(encoded)
+            prepared = step.neurons.prepare(encoded)
             history.append(step.neurons.scores(prepared).exact.argmax(axis=1))
 
     estimator.fit(training, letters=dataset.letters, watch=watch)
