@@ -122,7 +122,9 @@ class Encoded:
         if not self.both_strands:
             return self
         other = self.strands[1]
-        return self.flipped(np.array([other[i].tobytes() < self[i].tobytes() for i in range(len(self))]))
+        return self.flipped(
+            np.array([other[i].tobytes() < self[i].tobytes() for i in range(len(self))])
+        )
 
     def differs_from(self, other: "Encoded") -> NDArray[np.bool_]:
         """For each sequence; ``other`` has the same lengths."""

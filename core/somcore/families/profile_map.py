@@ -59,13 +59,12 @@ class CompositeHMM(MapOfHMMs):
     ) -> Iterator[Step]:
         size = self.sample or affordable_sample(sequences.lengths)
         indices = np.sort(random.permutation(len(sequences))[:size])
-        sequences, prior, guides, in_register = Corpus.of(sequences.take(indices), mapper)
+        sequences, prior, guides, is_faint = Corpus.of(sequences.take(indices), mapper)
         # Maps of one seed but different sizes should not see through the same landmarks.
         random = np.random.default_rng([self.seed, len(self.lattice_)])
         landmarks = seeding.landmark_scores(sequences, prior, self.landmarks, random, mapper)
         has_kin = landmarks.max(axis=1) >= significant_score(landmarks.shape[1])
-        is_faint, lattice = in_register and has_kin.mean() < 0.5, self.lattice_
-        prior = prior.without_gaps() if is_faint else prior
+        lattice = self.lattice_
         training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
         points, after_starts = embed(landmarks, len(lattice)), list[Floats]()
         steps = _LANDMARK_EPOCHS + self.restarts + self.epochs
@@ -102,11 +101,9 @@ class CompositeHMM(MapOfHMMs):
         mapper: Mapper,
     ) -> Indices:  # fmt: skip
         """Each neuron is given sequences of one cluster, and keeps them."""
-        sequences, prior, guides, _ = Corpus.of(sequences, mapper)
+        sequences, prior, guides, is_faint = Corpus.of(sequences, mapper)
         has_kin = np.mean([run.significant for run in runs], axis=0) >= 0.5
-        is_faint, lattice = not runs[0].shows_homology, self.lattice_
-        random = np.random.default_rng(self.seed)
-        prior = prior.without_gaps() if is_faint else prior
+        lattice, random = self.lattice_, np.random.default_rng(self.seed)
         training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
         training.belongs = clusters >= 0
         winners = seeding.spread_over(lattice, points, clusters, random)

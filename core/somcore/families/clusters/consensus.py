@@ -95,7 +95,9 @@ def consensus(
     allowed[trained[members]] = grouping.clusters[members, None] == family_map.clusters
     texts, prepared = [sequences[index] for index in core], estimator.sample_.sequences
     is_whole = len(prepared.codes) == sum(map(len, texts))  # Else some were left out, or cut.
-    places, prepared, scores = family_map._locate(texts, mapper, allowed, prepared if is_whole else None)
+    places, prepared, scores = family_map._locate(
+        texts, mapper, allowed, prepared if is_whole else None
+    )
     scores[trained] = estimator.sample_.scores
     family_map = _oriented(family_map, places)
 

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import cut_tree, fcluster, linkage
+from scipy.sparse import coo_array
 from scipy.spatial.distance import pdist, squareform
 
 from somcore.families.neurons import Floats, Indices
@@ -27,12 +29,15 @@ _NOISE, _LINEAR_WITHIN = 2.0, 5.0
 # What a model gives strangers is its mean kinship up to the first of these, and at most the second.
 _FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
 _SAME_FAMILY = 0.05  # The mean cosine between the kinship patterns of a family's two halves.
-_SAME_SUBFAMILY = 0.17  # Likewise, between patterns that are centred on their family.
+# If a cut at the first of these leaves groups with the second as their mean cosine, the families
+# are clear, and fainter likeness is chance.
+_SAME_CLEAR_FAMILY, _CLEAR = 0.2, 0.75
+_SAME_SUBFAMILY = 0.18  # Likewise, between patterns that are centred on their family.
 _DIMENSIONS = 32
-_WHITENING = 0.25  # The power of its variance that an axis is divided by; 0.5 would level all.
-_NEURON_WEIGHT = (
-    0.3  # Against landmarks, for subfamilies: neurons' scores exaggerate what they split.
-)
+# Axes are divided by this power of their variance, or the first split would hide all others. The
+# floor, a share of the largest variance, keeps minor axes minor.
+_WHITENING, _VARIANCE_FLOOR = 0.35, 0.03
+_NEURON_WEIGHT = 0.4  # Against landmarks, for subfamilies: neurons exaggerate what they split.
 _SMALL_FAMILY, _SMALL_SUBFAMILY = 5, 3  # Smaller groups join a larger one, if any is like them.
 _LEAST_SILHOUETTE = 0.2  # Simulated families that have no subfamilies stay under this.
 _DOMINANT = 0.6  # If one family has this share of the sequences, subfamilies say more.
@@ -59,20 +64,24 @@ def group(runs: Sequence[Patterns], n_clusters: int | None = None) -> Grouping:
     families = np.full(len(kinship), -1)
     families[members] = 0
     if all(run.shows_homology for run in runs) and len(members):
-        tree = _tree(kinship[members])
-        families[members] = _cut(tree, kinship[members], _SAME_FAMILY, _SMALL_FAMILY)
+        families[members] = _families(kinship[members])
     families = by_size(families)
 
     subfamilies, trees = families.copy(), []
     details = np.zeros((len(kinship), _DIMENSIONS))
     for family in range(families.max() + 1):
         inside = np.flatnonzero(families == family)
-        points, plain = _subfamily_points(runs, families, family)
-        details[inside, : points.shape[1]] = points
+        patterns = _subfamily_patterns(runs, families == family)
+        points, squares = principal_components(patterns, _DIMENSIONS)
+        details[inside, : points.shape[1]] = unit_rows(points)
+        points = unit_rows(points / (squares + _VARIANCE_FLOOR * squares[-1] + 1e-9) ** _WHITENING)
         trees.append(_tree(points))
         parts = _cut(trees[-1], points, _SAME_SUBFAMILY, _SMALL_SUBFAMILY)
         # Windows have no families to fall back on.
-        if _silhouette(plain, parts) >= _LEAST_SILHOUETTE or not runs[0].shows_homology:
+        if (
+            _silhouette(unit_rows(patterns), parts) >= _LEAST_SILHOUETTE
+            or not runs[0].shows_homology
+        ):
             subfamilies[inside] = subfamilies.max() + 1 + parts
     subfamilies = by_size(subfamilies)
 
@@ -125,11 +134,15 @@ def _kinship_points(runs: Sequence[Patterns]) -> Floats:
     return unit_rows(np.hstack(blocks))
 
 
-def _subfamily_points(
-    runs: Sequence[Patterns], families: Indices, family: int
-) -> tuple[Floats, Floats]:
-    """Unit vectors of a family's members, from its own models: partly whitened, and plain."""
-    inside = families == family
+def _families(kinship: Floats) -> Indices:
+    tree = _tree(kinship)
+    strict = _cut(tree, kinship, _SAME_CLEAR_FAMILY, _SMALL_FAMILY)
+    cohesion = np.sum(_sums(kinship, strict) ** 2, axis=1) @ (1 / np.bincount(strict)) / len(strict)
+    return strict if cohesion >= _CLEAR else _cut(tree, kinship, _SAME_FAMILY, _SMALL_FAMILY)
+
+
+def _subfamily_patterns(runs: Sequence[Patterns], inside: NDArray[np.bool_]) -> Floats:
+    """How a family's members differ, by the models whose best match is one of them."""
     blocks = [np.zeros((inside.sum(), 1))]
     for run in runs:
         landmark_weight = 1.0 if run.shows_homology else _NEURON_WEIGHT
@@ -138,9 +151,7 @@ def _subfamily_points(
             if (models := inside[scores.argmax(axis=0)]).sum() > 1:
                 patterns = centred_patterns(scores[np.ix_(inside, models)])
                 blocks.append(weight * patterns / np.sqrt(np.sum(patterns**2) + 1e-12))
-    patterns = np.hstack(blocks)
-    points, squares = principal_components(patterns, _DIMENSIONS)
-    return unit_rows(points / (squares + 1e-9) ** _WHITENING), unit_rows(patterns)
+    return np.hstack(blocks)
 
 
 def _tree(points: Floats) -> Floats:
@@ -195,9 +206,7 @@ def _size(tree: Floats, node: float) -> float:
 
 
 def _sums(points: Floats, groups: Indices) -> Floats:
-    sums = np.zeros((groups.max() + 1, points.shape[1]))
-    np.add.at(sums, groups, points)
-    return sums
+    return coo_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ points
 
 
 def _silhouette(points: Floats, groups: Indices) -> float:

@@ -126,9 +126,7 @@ class BaumWelch:
         profiles = tuple(self.prior.estimate(counts.sum(axis=0), guide) for counts, guide in pairs)
         return ProfileNeurons(self.sequences.letters, self.prior.background, profiles, self.guides)
 
-    def _recount(
-        self, profiles: Sequence[Profile], part: Indices
-    ) -> list[Floats]:
+    def _recount(self, profiles: Sequence[Profile], part: Indices) -> list[Floats]:
         part, sequences = part[self.belongs[part]], self.sequences
         winners, hits = self.winners[part], np.bincount(self.winners, minlength=len(profiles))
         # A neighbour counts as if it were no larger, so a small family keeps its neuron.

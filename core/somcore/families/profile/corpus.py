@@ -7,8 +7,11 @@ import numpy as np
 
 from somcore.families.encoded import Encoded
 from somcore.families.maps import MOST_GROUPED
+from somcore.families.neurons import significant_score
 from somcore.families.profile.guides import align_to_guides, find_guides
 from somcore.families.profile.profiles import LONGEST, MAX_COLUMNS, Prior, Profile
+from somcore.families.profile.scoring import rough_scores
+from somcore.simd import LANES
 from somcore.threads import Mapper
 
 _SAMPLE_CELLS = 4e9  # Letters times columns, summed over a sample: 1,800 genes of 1,500 bases.
@@ -18,7 +21,7 @@ _LAST: dict[object, "Corpus"] = {}
 
 
 class Corpus(NamedTuple):
-    """``in_register`` sequences have one length and no clear family: windows around some site."""
+    """``in_register`` sequences have one length and mostly no relative: windows around a site."""
 
     sequences: Encoded
     prior: Prior
@@ -42,12 +45,19 @@ class Corpus(NamedTuple):
     @classmethod
     def _made(cls, sequences: Encoded, mapper: Mapper) -> Self:
         prior = Prior.of(sequences.letters, sequences.composition())
+        if _are_windows(sequences, prior):
+            return cls(sequences, Prior.of(sequences.letters, prior.background, True), (), True)
         guides = find_guides(sequences, prior, mapper)
-        sequences = align_to_guides(sequences, guides, mapper)
-        one_length = np.bincount(sequences.lengths).max() >= _IN_REGISTER_SHARE * len(sequences)
-        in_register = bool(one_length and np.mean(sequences.guide >= 0) < 0.5)
-        prior = Prior.of(sequences.letters, prior.background, in_register)
-        return cls(sequences, prior, guides, in_register)
+        return cls(align_to_guides(sequences, guides, mapper), prior, guides, False)
+
+
+def _are_windows(sequences: Encoded, prior: Prior) -> bool:
+    if np.bincount(sequences.lengths).max() < _IN_REGISTER_SHARE * len(sequences):
+        return False
+    probes = np.random.default_rng(0).permutation(len(sequences))[:LANES]
+    scores = rough_scores([prior.around(sequences, probe) for probe in probes], sequences)
+    scores[probes, np.arange(len(probes))] = -np.inf
+    return bool(np.mean(scores.max(axis=0) > significant_score(len(sequences))) < 0.5)
 
 
 def affordable_sample(lengths: np.ndarray) -> int:

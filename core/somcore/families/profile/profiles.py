@@ -1,6 +1,6 @@
 """Profile HMMs: estimating one from expected counts, and scoring sequences with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -81,7 +81,7 @@ class Profile:
         scores, strands = np.empty((len(sequences.strands), len(which))), sequences.strands
         for row, strand in zip(scores, strands, strict=True):
             if (places := self._gapless_places(strand, which)) is not None:
-                row[:] = np.pad(np.log(self.odds), ((0, 0), (0, 1))).take(places).sum(axis=1)
+                row[:] = self._letter_scores.take(places).sum(axis=1)
             elif len(which):
                 row[:] = profile_kernels.log_odds(*self._on(strand), which)
         return scores
@@ -109,9 +109,17 @@ class Profile:
                 counts += profile_kernels.expected_counts(*self._on(strand), chosen, shares)
         return counts
 
+    @cached_property
+    def _letter_scores(self) -> Floats:
+        return np.column_stack([np.log(self.odds), np.zeros(len(self))])
+
     def _gapless_places(self, sequences: Encoded, which: Indices) -> Indices | None:
         """(sequences, columns) into the odds with a place for unknown letters, if no gap can be."""
-        if self.partial > GAPLESS or not len(which) or (sequences.lengths[which] != len(self)).any():
+        if (
+            self.partial > GAPLESS
+            or not len(which)
+            or (sequences.lengths[which] != len(self)).any()
+        ):
             return None
         columns = np.arange(len(self))
         codes = sequences.codes[sequences.starts[which, None] + columns]
@@ -137,8 +145,8 @@ class Prior:
 
     @classmethod
     def of(cls, letters: str, background: Floats, in_register: bool = False) -> Self:
-        """``in_register`` is for windows around a site, whose signal needs gaps to be dear."""
-        gap, flank, partial = (1e-4, 1e-4, 1e-3) if in_register else (GAP_OPEN, 3e-3, 0.5)
+        """``in_register`` is for windows around a site, whose signal is too faint for gaps."""
+        gap, flank, partial = (1e-4, 1e-4, GAPLESS) if in_register else (GAP_OPEN, 3e-3, 0.5)
         if letters == PROTEIN:
             substitutions = background * 2 ** (blosum62() / 2)
             substitutions /= substitutions.sum(axis=1, keepdims=True)
@@ -147,10 +155,6 @@ class Prior:
             substitutions = conserved * np.eye(len(background)) + (1 - conserved) * background
         transitions = np.array([1 - 2 * gap, gap, gap, *[1 - GAP_EXTEND, GAP_EXTEND] * 2])
         return cls(background, substitutions, transitions, flank, partial)
-
-    def without_gaps(self) -> Self:
-        """For windows whose signal is too faint ever to pay for a gap."""
-        return replace(self, partial=GAPLESS)
 
     def around(self, sequences: Encoded, index: int) -> Profile:
         """The profile of one sequence's relatives: with its guide's columns, else one a letter."""

@@ -7,7 +7,7 @@ components, this one starts from those of each sequence's scores against a few h
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, significant_score
@@ -67,7 +67,10 @@ def spread_over(
     """
     groups, members = np.zeros(len(points), np.int64), clusters >= 0
     if members.sum() > 1:
-        distances = pdist(points[members])
+        single = points[members].astype(np.float32)
+        products = single @ single.T  # Much faster than SciPy's distances.
+        squares = products.diagonal()[:, None] - products
+        distances = np.sqrt(squareform(squares + squares.T, checks=False).clip(min=0))
         if clusters.max() > 0:
             distances += _CLUSTERS_APART * pdist(clusters[members, None], "hamming")
         groups[members] = fcluster(ward(distances), len(lattice), "maxclust") - 1
