@@ -31,6 +31,7 @@ from somcore.sequences import read_fasta, write_fasta
 
 SETS = ["globins3", "globins5", "kinases", "scop_superfamilies", "splice", "16S", "scop40"]
 CUTOFFS = [1e-3, 1.0]
+SEARCHED_LETTERS = 60_000  # hmmsearch is slow where every sequence hits every profile.
 INFLATIONS = [1.2, 1.4, 2.0, 4.0, 6.0]
 
 
@@ -133,19 +134,28 @@ def somsweep(items: pd.DataFrame, held_out: pd.DataFrame) -> dict[str, Any]:
             cpu_seconds(*program, "classify", out, fasta, output=labels)
             called = pd.read_csv(labels, sep="\t", index_col="id")
             right = called["label"] == held_out["label"]
-            run |= {"accuracy": right.mean(), "confidence": called["confidence"].mean()}
-            run["hmmsearch"] = hmmsearch_agreement(out / "families.hmm", fasta, called["cluster"])
+            labelled = called["confidence"].notna()
+            run |= {"accuracy": right.mean(), "if labelled": right[labelled].mean()}
+            run["confidence"] = called["confidence"].mean()
+            members = called["cluster"][called["belongs"] == "yes"]
+            run["hmmsearch"] = hmmsearch_agreement(out / "families.hmm", fasta, members)
     return run
 
 
 def hmmsearch_agreement(profiles: Path, fasta: Path, clusters: pd.Series) -> float:
-    """Of the sequences with a hit, the share whose best hit is the profile of their cluster."""
+    """The share of sequences whose best hit is a profile of their cluster. No hit is a miss."""
     table = fasta.with_suffix(".hits")
+    records = read_fasta(fasta, alphabet="auto")
+    clusters = clusters.head(SEARCHED_LETTERS // int(np.median(list(map(len, records.sequences)))))
+    named = zip(records.ids, records.sequences, strict=True)
+    write_fasta(fasta, (record for record in named if int(record[0]) in clusters.index))
+    if clusters.empty:
+        return np.nan
     cpu_seconds("hmmsearch", "--cpu", 0, "--noali", "--tblout", table, profiles, fasta)
     rows = [line.split() for line in table.read_text().splitlines() if line[0] != "#"]
     best = {int(row[0]): row[2] for row in sorted(rows, key=lambda row: float(row[5]))}
-    members = [(clusters[item], name) for item, name in best.items() if clusters[item] >= 0]
-    return float(np.mean([name == f"cluster_{number}" for number, name in members] or np.nan))
+    found = [best.get(item, "").partition(".")[0] for item in clusters.index]
+    return float(np.mean(found == "cluster_" + clusters.astype(str)))
 
 
 def summary(items: pd.DataFrame, runs: list[dict[str, Any]], seconds: float) -> dict[str, Any]:

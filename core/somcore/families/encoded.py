@@ -118,7 +118,7 @@ class Encoded:
         return replace(self, codes=codes)
 
     def canonical(self) -> "Encoded":
-        """Each sequence on the strand that sorts first, so that the input's strands cannot matter."""
+        """Each sequence on the strand that sorts first, so the input's strands cannot matter."""
         if not self.both_strands:
             return self
         other = self.strands[1]

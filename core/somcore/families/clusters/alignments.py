@@ -1,6 +1,7 @@
 """One profile for a whole cluster, and its members aligned to that."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,32 +13,57 @@ from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import LONGEST, Prior, Profile
 
 _FIRST_TRAINED_ON = 64
+# A neuron is missed if this share of its members has under so many nats, though they trained the
+# profile. New ones would then fall near the 20 or so that HMMER's filters ask of an alignment.
+_MISSED_SHARE, _SURE_SCORE = 0.25, 35.0
 _MOST_ALIGNED = 5 * LONGEST  # Letters. An alignment keeps a byte for each letter and column.
 
 
-def align_cluster(
-    family_map: FamilyMap, texts: Sequence[str], neurons: Indices
-) -> tuple[Profile, list[str]]:
-    """The members' profile and alignment. They must be on the strand that their family is read on.
+class AlignedCluster(NamedTuple):
+    """``rows`` are the members, aligned to ``profile``.
+
+    One profile cannot recognise all of a diverse cluster. ``supplements`` has the profile of each
+    neuron whose members it is apt to miss.
+    """
+
+    profile: Profile
+    rows: list[str]
+    supplements: dict[int, Profile]
+
+
+def align_cluster(family_map: FamilyMap, texts: Sequence[str], neurons: Indices) -> AlignedCluster:
+    """The members must be on the strand that their family is read on.
 
     The profile starts as their commonest neuron, and has two steps of Viterbi training.
     """
     models = family_map.neurons
-    assert isinstance(models, ProfileNeurons)
-    prior, commonest = Prior.of(models.letters, models.background), np.bincount(neurons).argmax()
-    odds, transitions = models.profiles[commonest].odds, models.profiles[commonest].transitions
-    if family_map.reversed_neurons[commonest]:
-        odds, transitions = odds[::-1, ::-1].copy(), np.tile(prior.transitions, (len(odds), 1))
-    profile = Profile(odds, transitions, prior.flank, prior.partial)
+    prior = Prior.of(models.letters, models.background)
+    profile = _as_family_reads(family_map, np.bincount(neurons).argmax(), prior)
     members = Encoded.of(texts, models.letters).pieces(np.arange(len(texts)), 0, _MOST_ALIGNED)
     for step in (1 + len(texts) // _FIRST_TRAINED_ON, 1):
-        counts, paths = np.zeros(len(profile.log_parameters)), []
+        counts, paths, scores = np.zeros(len(profile.log_parameters)), [], []
         for index in range(0, len(texts), step):
             paths.append(profile.aligner.columns(members[index]))
             used = parameters_used(paths[-1], members[index], len(models.letters))
             counts += np.bincount(used, minlength=len(counts))
+            scores.append(profile.log_parameters[used].sum())
         profile = prior.estimate(counts.reshape(len(profile), -1))
-    return profile, _rows(len(profile), paths, texts)
+    is_missed = np.array(scores) < _SURE_SCORE
+    supplements = {
+        neuron: _as_family_reads(family_map, neuron, prior)
+        for neuron in np.unique(neurons).tolist()
+        if is_missed[neurons == neuron].mean() > _MISSED_SHARE and np.ptp(neurons) > 0
+    }
+    return AlignedCluster(profile, _rows(len(profile), paths, texts), supplements)
+
+
+def _as_family_reads(family_map: FamilyMap, neuron: int, prior: Prior) -> Profile:
+    models = family_map.neurons
+    assert isinstance(models, ProfileNeurons)
+    odds, transitions = models.profiles[neuron].odds, models.profiles[neuron].transitions
+    if family_map.reversed_neurons[neuron]:
+        odds, transitions = odds[::-1, ::-1].copy(), np.tile(prior.transitions, (len(odds), 1))
+    return Profile(odds, transitions, prior.flank, prior.partial)
 
 
 def _rows(length: int, paths: Sequence[Indices], texts: Sequence[str]) -> list[str]:

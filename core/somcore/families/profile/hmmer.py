@@ -17,7 +17,7 @@ _STATISTICS = {
 _EDGE_CORRECTION = 1.44  # Of the scores' slope, as in Eddy 2008, PLoS Comput Biol 4:e1000069.
 
 
-def format_hmm(name: str, profile: Profile, letters: str, background: Floats, members: int) -> str:
+def format_hmm(name: str, profile: Profile, letters: str, background: Floats) -> str:
     """One record of a file of profiles. ``letters`` must be among `ALPHABETS`."""
     emissions, columns = profile.odds * background, len(profile)
     information = max(np.sum(emissions * np.log2(profile.odds)), 1.0)
@@ -29,7 +29,6 @@ def format_hmm(name: str, profile: Profile, letters: str, background: Floats, me
         *[f"MAXL  {2 * columns + 50}"] * (letters == DNA),  # The longest hit that nhmmer expects.
         f"ALPH  {ALPHABETS[letters]}",
         *["RF    no", "MM    no", "CONS  yes", "CS    no", "MAP   no"],
-        f"NSEQ  {members}",
         *(
             f"STATS LOCAL {score:8} {intercept + gradient * np.log2(columns):8.4f} {slope:8.5f}"
             for score, (intercept, gradient) in _STATISTICS[letters].items()

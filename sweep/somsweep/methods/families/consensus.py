@@ -59,10 +59,12 @@ def _alignments(found: Consensus, sequences: Sequence[str]) -> tuple[list[str] |
             reverse_complement(sequences[item]) if places.on_other_strand[item] else sequences[item]
             for item in members
         ]
-        profile, aligned = align_cluster(family_map, texts, places.neurons[members])
+        profile, aligned, supplements = align_cluster(family_map, texts, places.neurons[members])
         for item, row in zip(members, aligned, strict=True):
             rows[item] = row
         if models.letters in hmmer.ALPHABETS:
-            background = models.background
-            records.append(hmmer.format_hmm(name, profile, models.letters, background, len(texts)))
+            named = {name: profile} | {f"{name}.{n}": one for n, one in supplements.items()}
+            records += [
+                hmmer.format_hmm(*one, models.letters, models.background) for one in named.items()
+            ]
     return rows, "".join(records) or None
