@@ -158,7 +158,7 @@ class Page:
         self._blocks.append("</details>")
 
     def html(self) -> bytes:
-        """The page, with its longest tables, files and figures cut until it is within `MOST_BYTES`."""
+        """The page, with its largest tables, files and figures cut to fit in `MOST_BYTES`."""
         rows = min(self._longest, MOST_ROWS)
         while len(content := self._filled(rows).encode()) > MOST_BYTES and rows > 1:
             rows = max(1, int(0.85 * rows * MOST_BYTES / len(content)))

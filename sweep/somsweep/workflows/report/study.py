@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import any_done, cells_by_method, centre_k, repeats_of, varying_axes
+from somsweep.analysis.cells import (
+    BLOCK_VALUES,
+    any_done,
+    cells_by_method,
+    centre_k,
+    repeats_of,
+    varying_axes,
+)
 from somsweep.analysis.choice.best import judge
 from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.leading_motifs import Leader, leaders
@@ -32,6 +39,15 @@ MOST_MISSING = 0.1
 _OUTCOMES = (Status.DONE, Status.FAILED, Status.PENDING, Status.DROPPED)
 
 
+def _read_once(cube: xr.Dataset, metric: str | None) -> xr.Dataset:
+    """The cube, with the variables that most sections use in memory, if they are small."""
+    names = {"status", "refused", "seconds", metric}
+    if has_results(cube, "motifs"):
+        names |= {"score", "sites", "f_measure", "site_offset", "site_count"}
+    small = (name for name in cube.data_vars if name in names and cube[name].size <= BLOCK_VALUES)
+    return cube.assign({name: cube.variables[name].compute() for name in small})
+
+
 @dataclass
 class Study:
     """``metric`` is None if no run gave a number, or if there are motifs but no known sites."""
@@ -51,7 +67,12 @@ class Study:
             cube = with_variable(cube, metric)
         elif not lacks_key(cube):
             metric = default_metric(cube)
-        study = cls(cube, metric, pick, is_lower_better(cube, metric or "", lower_is_better))
+        study = cls(
+            _read_once(cube, metric),
+            metric,
+            pick,
+            is_lower_better(cube, metric or "", lower_is_better),
+        )
         if metric and not study.runs.mean_arrays([]).counts["runs"]:
             study.metric = None
         return study
