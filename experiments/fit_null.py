@@ -1,6 +1,6 @@
 """Fit the distribution of the best bound that `discover` finds in few sequences without a motif.
 
-    python experiments/fit_null.py --data DATA --count 200
+    python experiments/fit_null.py --data DATA --count 80
 
 Each set is 5 to 199 Markov sequences of 25 to 1,500 bases, in the likeness of real promoters. The
 script prints each set's best bound, and then the constants of
@@ -30,7 +30,7 @@ def best_bound(sequences: tuple[str, ...]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=Path("data"))
-    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--count", type=int, default=80)
     options = parser.parse_args()
     pools = [read_fasta(options.data / "background" / f"{pool}.fa").sequences for pool in POOLS]
     rows = []

@@ -11,8 +11,8 @@ import numpy as np
 
 from somcore.motifs.discovery.corpus import Corpus
 
-SCALE = 1.88
-LOCATION = (1.4, -4.91, -0.14)  # The weights of `terms`.
+SCALE = 1.97
+LOCATION = (0.38, -4.83, -0.03)  # The weights of `terms`.
 
 
 def terms(count: float, length: float) -> tuple[float, ...]:
