@@ -60,29 +60,44 @@ def start(**options):
 
 @pytest.fixture(scope="module")
 def uninterrupted(tmp_path_factory):
-    """Finished folders of both specs, and how long the command takes over the wide one."""
+    """Finished folders of both specs."""
     folder = tmp_path_factory.mktemp("uninterrupted")
     write(folder / "counting.py", HEAVY)
     for name, axes in (("narrow", NARROW), ("wide", WIDE)):
-        write(folder / "spec.toml", SPEC.format(axes, 0.04).replace("add", "heavy"))
-        began = time.monotonic()
+        write(folder / "spec.toml", SPEC.format(axes, 0.02).replace("add", "heavy"))
         start(cwd=folder).communicate()
         (folder / "out").rename(folder / name)
-    return folder, time.monotonic() - began
+    return folder
+
+
+def await_a_random_moment(driver, chance, cells):
+    """By the run's progress and not by the clock, so that a busy machine tries every phase too."""
+    calls, count = Path("calls.txt"), chance.randint(1, cells)
+    reached = chance.choice(
+        [
+            lambda: any(Path("out").glob(".somsweep-run*")),
+            *[lambda: calls.exists() and calls.read_text().count("\n") >= count] * 3,
+            Path("out/.cube-new").exists,
+        ]
+    )
+    while driver.poll() is None and not reached():
+        time.sleep(0.005)
+    time.sleep(chance.uniform(0, 0.05))
 
 
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_any_moment_loses_and_repeats_next_to_nothing(uninterrupted, seed):
-    folder, seconds = uninterrupted
-    chance = random.Random(seed)
+    folder, chance = uninterrupted, random.Random(seed)
     if changing_the_spec := chance.random() < 0.4:
         shutil.copytree(folder / "narrow", "out")
     for name in ("counting.py", "spec.toml"):
         shutil.copy(folder / name, name)
     driver = start()
-    time.sleep(chance.uniform(0, seconds * (0.85 if changing_the_spec else 1)))
+    await_a_random_moment(driver, chance, 100 if changing_the_spec else 120)
     victim = ["driver", "worker", signal.SIGINT, "all", signal.SIGTERM][seed % 5]
-    workers = psutil.Process(driver.pid).children()
+    alive = driver.poll() is None
+    workers = psutil.Process(driver.pid).children(recursive=True) if alive else []
+    chance.shuffle(workers)
     killed_at = time.time()
     if victim in ("driver", "all") or (victim == "worker" and not workers):
         driver.kill()
@@ -108,7 +123,7 @@ def test_a_kill_at_any_moment_loses_and_repeats_next_to_nothing(uninterrupted, s
 
 
 def test_a_kill_while_compacting_loses_nothing(uninterrupted):
-    shutil.copytree(uninterrupted[0] / "wide", "out")
+    shutil.copytree(uninterrupted / "wide", "out")
     whole = stored("out")
     with subprocess.Popen([*SOMSWEEP, "compact", "out"], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not Path("out/.cells-new").exists():
