@@ -22,7 +22,7 @@ import_dask_only_when_used()
 
 
 def as_dataset(view: View) -> xr.Dataset:
-    return loaded_if_small(xr.open_dataset(view, engine=_Backend))  # type: ignore[arg-type]
+    return loaded_if_small(xr.open_dataset(view, engine=_Backend))
 
 
 def loaded_if_small(cube: xr.Dataset) -> xr.Dataset:

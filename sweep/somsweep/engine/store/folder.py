@@ -82,6 +82,7 @@ class Folder:
     @contextmanager
     def writer(self, history: History) -> Iterator[Writer]:
         with self.writing():
+            self.new_log.unlink(missing_ok=True)  # Left by a compaction that was killed.
             writer = Writer(self.log, history.end)
         with closing(writer):
             if history.new_damage:  # So that it is reported once.

@@ -202,7 +202,7 @@ class History:
             _, cells = find_keys(keys, first_halves(keys), race["keys"])
             state.status[cells[state.status[cells] == Status.PENDING]] = Status.DROPPED
 
-    def index(self, batch: Indices, row: Indices) -> Index:
+    def index(self, batch: NDArray[np.int32], row: NDArray[np.int32]) -> Index:
         """Where the values of these rows lie, as a `State` gives them for some cells."""
         used = np.zeros(len(self.batches) + 1, bool)
         used[batch] = True

@@ -72,8 +72,7 @@ class Log:
         self.end = 0  # Bytes past it are a record that a killed run had only begun to write.
         self._lock = threading.Lock()
         self._file: BinaryIO = path.open("rb", buffering=0)
-        self._stat, self._absolute = os.fstat(self._file.fileno()), path.absolute()
-        self.size = self._stat.st_size
+        self.size, self._absolute = os.fstat(self._file.fileno()).st_size, path.absolute()
         if self.size <= SMALL_LOG_BYTES:
             with self._file:
                 self._file = io.BytesIO(self._file.read())
@@ -105,12 +104,18 @@ class Log:
 
     def read(self, start: int, length: int) -> bytes:
         length = max(0, min(length, self.size - start))
+        data = self._read(start, length)
+        while len(data) < length and (more := self._read(start + len(data), length - len(data))):
+            data += more  # One call gives no more than a gigabyte.
+        return data
+
+    def _read(self, start: int, length: int) -> bytes:
+        if hasattr(os, "pread") and not isinstance(self._file, io.BytesIO):
+            # Forked processes share the file's position, so none may rely on it.
+            return os.pread(self._file.fileno(), min(length, 1 << 30), start)
         with self._lock:
             self._file.seek(start)
-            data = self._file.read(length)
-            while len(data) < length and (more := self._file.read(length - len(data))):
-                data += more  # One call gives 2 GB at most.
-        return data
+            return self._file.read(length)
 
     def record(self, frame: Frame) -> Record:
         return _unpack(self.read(frame.payload, frame.body - frame.payload), frame.version)
@@ -139,13 +144,18 @@ class Log:
     def __getstate__(self) -> dict[str, Any]:
         """Pickled for another process, a small log travels whole and a large one by its path."""
         content = self._file.getvalue() if isinstance(self._file, io.BytesIO) else None
-        return vars(self) | {"_file": content, "_lock": None, "close": None}
+        return vars(self) | {"_file": content, "_lock": None, "close": None, "_then": self._tail()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
         content = state["_file"]
         self._file = self._absolute.open("rb", 0) if content is None else io.BytesIO(content)
         self.close = weakref.finalize(self, self._file.close)
+        if self._tail() != state["_then"]:
+            raise InputError(f"{self._absolute} has been replaced since this cube was opened")
+
+    def _tail(self) -> bytes:
+        return self.read(start := max(0, self.end - _BLOCK_BYTES // 16), self.end - start)
 
 
 class Writer:

@@ -18,8 +18,8 @@ def standardise(results: Results, reserved: Collection[str]) -> Values:
     """Check one cell's results and copy them, so that the next cell cannot change them."""
     values: Values = {}
     for name, value in results.items():
-        if type(value) is float and type(name) is str and name and name not in reserved:
-            values[name] = value
+        if type(value) in (float, int) and type(name) is str and name and name not in reserved:
+            values[name] = float(value)
             continue
         for key, encoded in _encode(_checked_name(name, reserved), value, reserved):
             if "/" in (full := key if isinstance(key, str) else key.name) and full != name:
@@ -137,9 +137,9 @@ def _array(name: str, value: Any, reserved: Collection[str]) -> tuple[Layout, En
             f"the result {name!r} needs {array.ndim} distinct names for its dimensions"
         )
     labels = tuple(_labels(d, indexes[d]) if d in indexes else None for d in dimensions)
-    dimensions = tuple(_checked_name(dimension, reserved) for dimension in dimensions)
+    names = tuple(_checked_name(dimension, reserved) for dimension in dimensions)
     dtype, content = _content(array)
-    layout = Layout(name, Role.ARRAY, dtype, dimensions, array.shape[1:], labels)
+    layout = Layout(name, Role.ARRAY, dtype, names, array.shape[1:], labels)
     return layout, (len(array) if array.ndim else 1, content)
 
 

@@ -36,7 +36,9 @@ class Index:
     ``records`` come with the number of their first row, and ``rows`` gives each owner's row, or -1.
     """
 
-    def __init__(self, log: Log, records: Iterable[tuple[Frame, int]], rows: Indices) -> None:
+    def __init__(
+        self, log: Log, records: Iterable[tuple[Frame, int]], rows: NDArray[np.integer]
+    ) -> None:
         self.log = log
         self.rows = np.append(rows, -1)  # The owner after the last stands for none.
         self._numbers: dict[Layout, int] = {}
@@ -95,7 +97,7 @@ class Index:
             column = self.column([layout])
             owners = np.flatnonzero(column.present())
             spans, starts = column.locate(owners)
-            data = memoryview(column.read(spans, starts, sizes := column.spans["size"][spans]))
+            data = column.read(spans, starts, sizes := column.spans["size"][spans]).data
             lengths, ends = column.spans["length"][spans].tolist(), [0, *np.cumsum(sizes).tolist()]
             for owner, length, (start, end) in zip(owners, lengths, pairwise(ends), strict=True):
                 found[owner][layout] = length, bytes(data[start:end])
@@ -209,7 +211,7 @@ class Column:
         starts, sizes = spans["start"], spans["rows"] * spans["size"]
         for some, first, window in _windows(log, starts, sizes):
             for _, checksum, _, rows, _, size, start in spans[some].tolist():
-                if crc32(window[start - first :][: rows * size]) != checksum:
+                if crc32(window.data[start - first :][: rows * size]) != checksum:
                     raise Damaged(log.path, start)
         self.checked[numbers] = True
 

@@ -64,7 +64,7 @@ class Output:
     def capturing(self) -> Iterator[None]:
         self._stderr = sys.stderr
         out, err = (_Tee(stream, self._excerpt) for stream in (sys.stdout, sys.stderr))
-        with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+        with redirect_stdout(out), redirect_stderr(err):
             yield
 
     def take(self) -> str:

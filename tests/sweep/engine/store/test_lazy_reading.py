@@ -215,9 +215,11 @@ def test_a_file_system_without_hard_links_gets_copies(monkeypatch):
 @pytest.mark.skipif(os.name == "nt", reason="Windows replaces no file that is open")
 def test_an_open_cube_outlasts_later_runs_compacting_and_its_folder():
     cube = run([image], seed=[0, 1, 2], size=9, sel={"seed": [0, 1]})
-    assert pickle.loads(pickle.dumps(cube)).loss.sum() == 0.5
+    assert pickle.loads(pickled := pickle.dumps(cube)).loss.sum() == 0.5
     run([image], seed=[1, 2], size=9)
     somsweep.compact("out")
+    with pytest.raises(somsweep.InputError, match="replaced since"):
+        pickle.loads(pickled)
     shutil.rmtree("out")
     np.testing.assert_equal(cube.copy(deep=True).loss.values.ravel(), [0, 0.5, np.nan])
     assert cube.image.sel(seed=0).values.ravel().tolist() == pixels(0, 9).tolist()

@@ -190,7 +190,7 @@ class Aligned(Variable):
             inner = list(self._inner)
             if inner and inner[0] > self.chunk_shape[outer] and isinstance(self._places[0], range):
                 owners = self._owners(positions_of(self, chunk))
-                inner[0] = self._column.lengths(owners.ravel()).max()
+                inner[0] = int(self._column.lengths(owners.ravel()).max())
             yield from ((*chunk, *part) for part in _all_chunks(inner, self.chunk_shape[outer:]))
 
     def fingerprint(self, chosen: Chosen) -> bytes:
