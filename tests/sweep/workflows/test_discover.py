@@ -103,7 +103,7 @@ def test_any_motif_sweep_can_be_combined(fasta, tmp_path):
     other = tmp_path / "other.fa"
     plant(markov_sequences(14, 90, seed=8), {}).write(other, tmp_path / "other.bed")
     spec = {
-        "datasets": {"other": {"sequences": str(other)}, "own": {"sequences": str(fasta)}},
+        "datasets": {"other": {"sequences": str(other)}, "planted": {"sequences": str(fasta)}},
         "axes": {"algorithm": ["read", "read_f"], "map_size": ["6x6"], "k": [10, 12]},
     }
     somsweep.run(spec, tmp_path / "sweep", workers=0)

@@ -28,8 +28,6 @@ class Alignment:
         The share of sequences with a site, and the mean number of further sites in those.
     evidence
         A lower bound on the log Bayes factor of there being a motif.
-    fit
-        The log likelihood ratio of the matrix that gave these weights.
     """
 
     codes: Codes
@@ -39,7 +37,6 @@ class Alignment:
     occupancy: float = OCCUPIED / (OCCUPIED + EMPTY)
     further: float = FURTHER
     evidence: float = -math.inf
-    fit: float = -math.inf
 
     @property
     def rate(self) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +25,8 @@ COPY_MARGIN, SHORTEST_COPY = 6, 30
 # Among many sites of a long motif, many pairs agree on 30 letters. Short reads keep that limit.
 SHORTEST_AMONG_MANY = 40
 SHUFFLED_BASES, MOST_SHUFFLES = 200_000, 20  # A small input is shuffled often, for steady shares.
-CONSTANT, FEWEST_CONSTANT = (
-    0.9,
-    10,
-)  # A letter is constant in this share of at least so many records.
+# A letter is constant if this share of at least so many records have it, so far from their ends.
+CONSTANT, FEWEST_CONSTANT, LONGEST_CONSTANT = 0.9, 10, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +53,9 @@ class Corpus:
     order: Integers
     offsets: Integers
     both_strands: bool
+
+    # These take a pass over all the letters, and a part of the corpus can share them.
+    _OF_LETTERS: ClassVar[set[str]] = {"visible", "composition"}
 
     @cached_property
     def segments(self) -> Integers:
@@ -92,13 +93,11 @@ class Corpus:
         chosen = np.sort(shuffled[:enough])
         return self.part(chosen)
 
-    def part(self, chosen: Integers | NDArray[np.bool_]) -> Self:
+    def part(self, chosen: Integers) -> Self:
         """Only these segments."""
         part = replace(self, bounds=self.bounds[chosen])
-        # What is cached took a pass over all the letters, and all but the counts still holds.
-        vars(part).update(vars(self) | vars(part), segments=self.segments[chosen])
-        for name in ("bases", "scorer"):
-            vars(part).pop(name, None)
+        vars(part).update({name: vars(self)[name] for name in self._OF_LETTERS & vars(self).keys()})
+        vars(part)["segments"] = self.segments[chosen]
         return part
 
     def cut(self, segment: int) -> Self:
@@ -189,7 +188,7 @@ def _blank_constant_ends(groups: list[tuple[Letters, Integers]]) -> None:
         return
     shortest = min(np.diff(offsets).min() for _, offsets in groups) - FLANK
     for from_start in (True, False):
-        for depth in range(shortest):
+        for depth in range(min(shortest, LONGEST_CONSTANT)):
             columns = [
                 (letters, offsets[:-1] + depth if from_start else offsets[1:] - FLANK - 1 - depth)
                 for letters, offsets in groups

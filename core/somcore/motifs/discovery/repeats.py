@@ -1,5 +1,7 @@
 """Telling a repeat from a motif, where hiding the copies and the background did not suffice."""
 
+import math
+
 import numpy as np
 
 from somcore.motifs.discovery.alignment import LIKELY, Alignment
@@ -22,16 +24,18 @@ FAR, FAR_SCORE, FAR_SHARE = range(12, 36), 11, 0.5
 
 def is_periodic(excess: Floats) -> bool:
     """Whether a matrix, less the composition, is a run of one letter or of a short word."""
-    consensus, strength = excess.argmax(axis=1), (excess**2).sum(axis=1)
+    consensus, strength = excess.argmax(axis=1).tolist(), (excess**2).sum(axis=1).tolist()
     for period, (likeness, tract) in PERIODIC.items():
         ahead, behind = excess[period:], excess[:-period]
-        length = np.linalg.norm(ahead) * np.linalg.norm(behind)
-        if len(excess) >= 2 * period + 2 and (ahead * behind).sum() > likeness * length:
+        length = math.sqrt(np.vdot(ahead, ahead) * np.vdot(behind, behind))
+        if len(excess) >= 2 * period + 2 and np.vdot(ahead, behind) > likeness * length:
             return True
-        breaks = np.flatnonzero(np.r_[True, consensus[period:] != consensus[:-period], True])
-        for first, end in zip(breaks[:-1], breaks[1:] + period - 1, strict=True):
-            if end - first >= tract and strength[first:end].sum() > IN_TRACT * strength.sum():
-                return True
+        first = 0  # Of the tract that ends at the column before ``end``.
+        for end in range(period, len(excess) + 1):
+            if end == len(excess) or consensus[end] != consensus[end - period]:
+                if end - first >= tract and sum(strength[first:end]) > IN_TRACT * sum(strength):
+                    return True
+                first = end - period + 1
     return False
 
 

@@ -14,6 +14,7 @@ from somcore.motifs.enrichment.scorer import Floats, Integers
 
 LOOK = 12  # How far past its ends a motif looks for more columns.
 PSEUDO_SITES, PSEUDO_SHARE = 2.0, 0.01  # The composition is added to each column by this much.
+AROUND_PSEUDO_LETTERS = 50  # And by this much to the letters around the sites.
 # A column is part of a motif if its letters differ from those around the sites by this many nats:
 # in all, which chance gives one column in twenty, and for each site.
 COLUMN_COST, COLUMN_COST_PER_SITE = 4.0, 0.03
@@ -73,7 +74,7 @@ def matrix_of(contrast: Contrast, codes: Integers, width: int) -> Floats:
 def framed(counts: Floats, contrast: Contrast, widths: range) -> Floats:
     """The best stretch of allowed width in the counts of some sites and `LOOK` more columns."""
     around = counts[: LOOK // 2].sum(axis=0) + counts[-LOOK // 2 :].sum(axis=0)
-    around = around + 50 * contrast.composition
+    around = around + AROUND_PSEUDO_LETTERS * contrast.composition
     sites = counts.sum(axis=1)
     expected = np.outer(sites, around / around.sum())
     information = (counts * np.log((counts + 1e-9) / (expected + 1e-9))).sum(axis=1)

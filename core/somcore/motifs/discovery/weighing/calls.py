@@ -9,7 +9,7 @@ import numpy as np
 from somcore.jit import kernel
 from somcore.motifs.discovery.alignment import Alignment
 
-UNLIKELY = 0.005
+UNLIKELY = 0.005  # A window with a lower probability is never called.
 TOUCH = 4  # A call is right if it shares this many bases with a site.
 
 

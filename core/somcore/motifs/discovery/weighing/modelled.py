@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ class Modelled(Corpus):
 
     quads: Letters
     background: NDArray[np.float32]
+
+    _OF_LETTERS: ClassVar[set[str]] = {*Corpus._OF_LETTERS, "cumulative"}
 
     @classmethod
     def of(cls, corpus: Corpus, training: Letters) -> Self:

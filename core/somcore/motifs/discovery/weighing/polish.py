@@ -30,6 +30,7 @@ NEGLIGIBLE = 2e-3  # A window is dropped below this probability of being a site.
 LEFT_OUT = 0.3
 PALINDROMES = 0.25  # Their prior share of motifs.
 MIRRORED = 0.3  # A matrix this much like its reverse complement is tried as a palindrome.
+SETTLED, SETTLED_SHARE = 0.05, 2e-3  # A change in evidence that ends a polish: nats, and share.
 FRAMES, ROUNDS = 8, 3  # A polish moves the ends at most so often, with so many rounds after each.
 
 
@@ -50,7 +51,7 @@ class Polisher:
         for _ in range(frames):
             before, motif = motif.evidence, self._best_frame(motif)
             motif = self._rounds(motif)
-            if abs(motif.evidence - before) < 0.05 + 2e-3 * abs(motif.evidence):
+            if abs(motif.evidence - before) < SETTLED + SETTLED_SHARE * abs(motif.evidence):
                 break
         return motif
 
@@ -110,7 +111,8 @@ class Polisher:
         """A few rounds at a fixed width. Only the last one's evidence is worked out."""
         for _ in range(ROUNDS - 1):
             codes, ratios = self.ratios(motif, self.predict(motif))
-            motif = _located(motif, codes, *self.posterior(motif, codes, ratios))
+            weights, _, occupied, eligible = self.posterior(motif, codes, ratios)
+            motif = _located(motif, codes, weights, occupied, eligible)
         motif, placing = self._locate(motif)
         return replace(motif, evidence=placing + self._evidence_of_letters(motif))
 
@@ -119,7 +121,7 @@ class Polisher:
         codes, ratios = self.ratios(motif, self.predict(motif))
         weights, fit, occupied, eligible = self.posterior(motif, codes, ratios)
         extra, empty = max(weights.sum() - occupied, 0.0), max(eligible - occupied, 0.0)
-        located = _located(motif, codes, weights, fit, occupied, eligible)
+        located = _located(motif, codes, weights, occupied, eligible)
         # The layouts' expected log prior plus their entropy, at the occupancy and rate just used;
         placing = fit - located.weights @ ratios[weights > NEGLIGIBLE]
         # then with the occupancy integrated out exactly,
@@ -176,7 +178,7 @@ class Polisher:
 
 
 def _located(
-    motif: Alignment, codes: Codes, weights: Floats, fit: float, occupied: float, eligible: int
+    motif: Alignment, codes: Codes, weights: Floats, occupied: float, eligible: int
 ) -> Alignment:
     """The motif with the sites, occupancy and rate that a posterior gives."""
     kept, extra = weights > NEGLIGIBLE, max(weights.sum() - occupied, 0.0)
@@ -187,7 +189,6 @@ def _located(
         motif.palindrome,
         occupancy=(OCCUPIED + occupied) / (OCCUPIED + EMPTY + eligible),
         further=(FURTHER * FURTHER_WEIGHT + extra) / (FURTHER_WEIGHT + occupied),
-        fit=fit,
     )
 
 

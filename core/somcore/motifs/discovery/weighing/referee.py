@@ -1,6 +1,7 @@
 """The search for motifs in few sequences, where every one is needed to find them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -37,6 +38,7 @@ class Weighing:
         self._polisher = Polisher(Modelled.of(corpus, training), widths[0], widths[-1])
         self._control = control and Modelled.of(control.with_copies(), training)
         self._widths = widths
+        self._words = cache(partial(word_seeds, self._polisher.corpus))  # For all cells of one k.
 
     def cell(
         self,
@@ -51,7 +53,10 @@ class Weighing:
         nodes = trained_map(corpus.visible[corpus.sample(MAP_BASES, rng).positions()])
         shapes = seeds.spaced_shapes(k, self._widths)
         judge = self._judge(corpus, CELL_CONTROL * corpus.bases, rng)
-        queue = screen([*priors, *word_seeds(corpus, shapes), *nodes], judge.polisher)
+        words = (
+            self._words(shapes) if corpus is self._polisher.corpus else word_seeds(corpus, shapes)
+        )
+        queue = screen([*priors, *words, *nodes], judge.polisher)
         verdicts = islice(_distinct(queue, shapes, judge, top + SPARE_TRIES), top)
         return [(call_sites(verdict.motif), verdict.merit) for verdict in verdicts]
 

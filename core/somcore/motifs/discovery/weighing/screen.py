@@ -40,7 +40,8 @@ def _screen(seeds: Floats, polisher: Polisher) -> list[Screened]:
     scorer, sums = corpus.scorer, corpus.cumulative
     if not len(scorer.bounds):
         return []
-    surprises = np.pad(sums[:-width] - sums[width:], (0, width)).astype(np.float32)
+    surprises = np.zeros(len(sums), np.float32)
+    surprises[:-width] = sums[:-width] - sums[width:]
     usable = corpus.segments[corpus.segments[:, 2] > 0, 2]
     log_windows = np.log(scorer.strands * np.maximum(usable - width + 1, 1))
     matrices = seeds
