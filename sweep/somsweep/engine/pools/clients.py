@@ -47,6 +47,10 @@ _COUNT_SECONDS = 1.0
 _POLL_SECONDS = 0.25
 _DELIVERIES_AT_ONCE = 8  # Each is in the memory of the driver and the scheduler while it lasts.
 _DELIVERY_SECONDS = 120.0
+# Results stay on the workers while the driver holds this much that it has yet to log, as when it is
+# busy with a snapshot, or its disk is slower than the cluster.
+_MOST_UNLOGGED_BYTES = 64 << 20
+_FETCHES_AT_ONCE = 8
 
 
 class _Request:
@@ -96,6 +100,8 @@ class DaskPool(Pool):
         self._count_due = 0.0
         self._bundle: dict[Future[Answer], Batch] = {}
         self._largest_bundle = 1
+        self._fetching = asyncio.Semaphore(_FETCHES_AT_ONCE)
+        self._unlogged: dict[Future[Answer], int] = {}  # The bytes of each answer that waits.
 
     def connect(self) -> Client:
         assert self._given is not None
@@ -164,9 +170,10 @@ class DaskPool(Pool):
         if bundle := self._bundle:
             self._bundle = {}
             task = self._submit(compute_bundle, self._name, pickle.dumps([*bundle.values()]))
-            task.add_done_callback(partial(_unbundle, list(bundle)))
+            task.add_done_callback(partial(self._unbundle, list(bundle)))
 
     def answer(self, batch: Batch, future: Future[Answer]) -> Answer:
+        self._unlogged.pop(future, None)
         try:
             return future.result()
         except KilledWorker:
@@ -200,13 +207,31 @@ class DaskPool(Pool):
         """The result is fetched and released at once: it would die with its worker."""
         try:
             task = self.client.submit(function, *arguments, pure=False)
-            future = in_background(self.client, lambda: task)
+            future = in_background(self.client, partial(self._fetch, task))
         except Exception:
             if self.client.status == "running":
                 raise
             raise Stopped("the connection to the Dask scheduler was lost") from None
         self._futures.add(future)
         return future
+
+    async def _fetch(self, task: Any) -> Any:
+        await task.exception()  # Waits for the task, and leaves its result where it is.
+        async with self._fetching:
+            while sum(self._unlogged.copy().values()) > _MOST_UNLOGGED_BYTES:
+                await asyncio.sleep(_POLL_SECONDS / 10)
+            return await task
+
+    def _unbundle(self, futures: list[Future[Answer]], task: Future[bytes]) -> None:
+        try:
+            answers = pickle.loads(task.result())
+        except Exception as error:
+            for future in futures:
+                future.set_exception(error)
+        else:
+            for future, answer in zip(futures, answers, strict=True):
+                self._unlogged[future] = len(answer.values["body"])
+                future.set_result(answer)
 
     def _on_dataset_request(self, event: tuple[float, dict[str, Any]]) -> None:
         delivery = asyncio.create_task(self._deliver(event[1]))
@@ -232,14 +257,3 @@ class DaskPool(Pool):
         client = self.client
         removal = in_background(client, lambda: client.run_on_scheduler(withdraw, self._name))
         wait([removal], FAREWELL_SECONDS)
-
-
-def _unbundle(futures: list[Future[Answer]], task: Future[bytes]) -> None:
-    try:
-        answers = pickle.loads(task.result())
-    except Exception as error:
-        for future in futures:
-            future.set_exception(error)
-    else:
-        for future, answer in zip(futures, answers, strict=True):
-            future.set_result(answer)

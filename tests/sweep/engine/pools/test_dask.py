@@ -12,6 +12,7 @@ import pytest
 from distributed import Client, Security
 
 import somsweep
+from somsweep.engine.pools import clients
 from somsweep.engine.pools.private import private_client
 from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
 
@@ -208,3 +209,20 @@ def test_workers_on_another_host_that_cannot_see_the_inputs(here):
         messages, status = sweep()
         assert status == 2 and "has somsweep 0.0.1" in messages
     assert_same_values(stored("private/out"), somsweep.run("private/spec.toml", "local", workers=0))
+
+
+def test_results_wait_on_the_workers_while_the_driver_is_behind(client, monkeypatch):
+    def large(*, seed):
+        return {"zeros": bytes(1000)}
+
+    def slow_answer(pool, batch, future):
+        time.sleep(0.1)
+        held.append(len(pool._unlogged))
+        return answer(pool, batch, future)
+
+    held, answer = [], clients.DaskPool.answer
+    monkeypatch.setattr(clients.DaskPool, "answer", slow_answer)
+    for name in ("_MOST_UNLOGGED_BYTES", "_FETCHES_AT_ONCE", "_LARGEST_BUNDLE"):
+        monkeypatch.setattr(clients, name, 1)
+    cube = somsweep.run({"axes": {"algorithm": [large], "seed": range(9)}}, "out", client)
+    assert (cube.status == 1).all() and max(held) <= 2

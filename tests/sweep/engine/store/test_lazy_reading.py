@@ -215,7 +215,8 @@ def test_a_file_system_without_hard_links_gets_copies(monkeypatch):
 @pytest.mark.skipif(os.name == "nt", reason="Windows replaces no file that is open")
 def test_an_open_cube_outlasts_later_runs_compacting_and_its_folder():
     cube = run([image], seed=[0, 1, 2], size=9, sel={"seed": [0, 1]})
-    assert pickle.loads(pickled := pickle.dumps(cube)).loss.sum() == 0.5
+    pickled = pickle.dumps(cube)
+    assert pickle.loads(pickled).loss.sum() == 0.5
     run([image], seed=[1, 2], size=9)
     somsweep.compact("out")
     with pytest.raises(somsweep.InputError, match="replaced since"):
