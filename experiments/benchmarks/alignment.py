@@ -39,7 +39,7 @@ def parasail(sequences: list[str]) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("fasta", nargs="?", default="../shared/data/families/kinases.fa")
+    parser.add_argument("fasta", nargs="?", default="data/families/kinases.fa")
     parser.add_argument("--count", type=int, default=200)
     options = parser.parse_args()
     records = read_fasta(options.fasta, alphabet="protein").sequences[: options.count]

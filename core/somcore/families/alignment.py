@@ -1,13 +1,13 @@
 """Dissimilarities from the local alignment of every pair of sequences (Smith, Waterman, Gotoh)."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import Refused
+from somcore.families.substitutions import blosum62
 from somcore.formats.dissimilarities import MAX_ITEMS
 from somcore.jit import kernel
 from somcore.sequences import PROTEIN, encode
@@ -23,14 +23,6 @@ class Scoring(NamedTuple):
     substitutions: NDArray[np.float32]
     first_gap: int
     further_gap: int
-
-
-@cache
-def blosum62() -> NDArray[np.float64]:
-    """(20, 20), in half bits and in the order of `PROTEIN`."""
-    from Bio.Align import substitution_matrices
-
-    return np.array(substitution_matrices.load("BLOSUM62").select(PROTEIN))
 
 
 def scoring_for(letters: str) -> Scoring:

@@ -18,6 +18,9 @@ from somcore.threads import Mapper
 
 # A neighbour pulls with a fifth of the winner's weight, or with three fifths for a faint signal.
 _RADIUS, _FAINT_RADIUS = 0.55, 1.0
+# The neurons' say in a restart, if no sequence has a guide and if all have. Among close relatives
+# the landmarks are sharp already, and what the parts of the cross-validation differ by is noise.
+_NEURON_SHARES = 0.5, 0.1
 _LANDMARK_EPOCHS = 3  # How long scoring the landmarks takes, in epochs.
 
 
@@ -82,7 +85,9 @@ class CompositeHMM(MapOfHMMs):
             if restart == self.restarts:  # No sooner, so that remote families have their chance.
                 training.set_strangers_aside(scores)
             after_starts.append(scores.rough)
-            points = np.hstack([points, embed(scores.rough, len(lattice))]) / np.sqrt(2)
+            share = np.interp(np.mean(sequences.guide >= 0), [0, 1], _NEURON_SHARES)
+            learned = embed(scores.rough, len(lattice))
+            points = np.hstack([points * np.sqrt(1 - share), learned * np.sqrt(share)])
             yield Step(next(progress))
         start()
         for epoch in range(1, self.epochs + 1):

@@ -17,11 +17,11 @@ from somcore.formats.text import Source
 from somcore.sequences import DNA, PROTEIN, stream_records
 from somcore.settings import check_setting
 from somcore.threads import Threads
-from somsweep.workflows.cluster.result import MAP_FILE
 from somsweep.workflows.cluster.tables import placed_table
 
 logger = logging.getLogger(__name__)
 
+MAP_FILE = "map.npz"
 _BATCH_LETTERS = 500_000
 
 

@@ -2,20 +2,24 @@ import gzip
 import io
 import json
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from Bio import AlignIO, Phylo
 from click.testing import CliRunner
 
 import somsweep
 from somcore.errors import InputError
 from somcore.families.map_file import format_map, read_map
-from somcore.sequences import PROTEIN
+from somcore.sequences import DNA, PROTEIN, read_fasta, reverse_complement
 from somsweep.cli.main import main
 from somsweep.workflows import classify as classify_module
 from support.browser import check_layout, chromium, saved
+from support.families import Evolver
 
 NAMES = ["<script>", "=1+1", "a_b"]
 SAME_MAP = ["id", "neuron", "score", "belongs", "cluster"]
@@ -145,6 +149,7 @@ def test_the_papers_method_on_any_alphabet_survives_saving(tmp_path, evolver):
         (["--set", "epochs=0"], "epochs = '0'"),
         (["--n-clusters", "0"], "n_clusters = 0"),
         (["--alphabet", "dna"], "looks like protein"),
+        (["--cluster", "no-such-profile.toml"], "no-such-profile.toml"),
     ],
 )
 def test_bad_options_leave_nothing_behind(folder, tmp_path, options, message):
@@ -154,7 +159,7 @@ def test_bad_options_leave_nothing_behind(folder, tmp_path, options, message):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("name", ["assignments.tsv", "map.npz", "report.html"])
+@pytest.mark.parametrize("name", ["assignments.tsv", "map.npz", "report.html", "families.hmm"])
 def test_a_users_file_is_never_replaced(folder, tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match=name):
@@ -194,3 +199,103 @@ def test_dna_on_a_protein_map_is_named(folder, tmp_path):
     result = invoke("classify", folder / "map", tmp_path / "dna.fa")
     assert (result.exit_code, result.stdout) == (2, "")
     assert "looks like DNA" in result.stderr
+
+
+def test_each_cluster_has_its_sequences_an_alignment_and_a_leaf(folder, three_families):
+    _, members, classes = three_families
+    for number in range(3):
+        stem = folder / f"map/clusters/cluster_{number}"
+        records = read_fasta(stem.with_suffix(".fa"), alphabet="protein")
+        assert list(records.sequences) == [members[n] for n in np.flatnonzero(classes == number)]
+        alignment = AlignIO.read(stem.with_suffix(".afa"), "fasta")
+        rows = [str(row.seq) for row in alignment]
+        assert tuple(row.replace("-", "").upper() for row in rows) == records.sequences
+        consensus = "".join(
+            max(set(column), key=column.count) for column in zip(*rows, strict=True)
+        )
+        assert three_families[0][number][5:25] in consensus.replace("-", "").upper()
+    tree = Phylo.read(folder / "map/clusters.nwk", "newick")
+    assert sorted(leaf.name for leaf in tree.get_terminals()) == [f"cluster_{n}" for n in range(3)]
+
+
+@pytest.mark.skipif(not shutil.which("hmmsearch"), reason="HMMER is not installed")
+def test_hmmsearch_finds_new_members_with_the_profiles(folder, tmp_path, evolver, three_families):
+    evolve = evolver(PROTEIN, seed=3)
+    relatives, classes = evolve.families(three_families[0], 5, 0.4)
+    (tmp_path / "new.fa").write_text(
+        fasta_of(relatives + [evolve.unrelated(90) for _ in range(50)])
+    )
+    files = [tmp_path / "hits", folder / "map/families.hmm", tmp_path / "new.fa"]
+    subprocess.run(
+        ["hmmsearch", "-E", "0.001", "--tblout", *files], check=True, capture_output=True
+    )
+    hits = [line.split() for line in files[0].read_text().splitlines() if line[0] != "#"]
+    expected = {(f"s{n}", f"cluster_{number}") for n, number in enumerate(classes)}
+    assert {(hit[0], hit[2]) for hit in hits} == expected
+
+
+def test_a_second_run_computes_nothing(folder, tmp_path, caplog):
+    shutil.copytree(folder / "map", tmp_path / "map")
+    with caplog.at_level("INFO", "somsweep"):
+        somsweep.cluster(folder / "in.fa", tmp_path / "map", labels=folder / "labels.csv")
+    assert caplog.text.count("Cells: 0 computed") == 2
+
+
+def test_a_map_grows_for_many_families_or_says_that_it_is_too_small(tmp_path, evolver, caplog):
+    evolve = evolver(PROTEIN)
+    members, classes = evolve.families([evolve.unrelated(50 + n) for n in range(15)], 3, 0.1)
+    (tmp_path / "in.fa").write_text(fasta_of(members))
+    assignments = somsweep.cluster(tmp_path / "in.fa", tmp_path / "grown", seeds=1)
+    assert list(assignments["cluster"]) == list(classes)
+    assert "too small" not in caplog.text
+    somsweep.cluster(tmp_path / "in.fa", tmp_path / "given", map_size="2x2", seeds=1)
+    assert "A 2x2 map is too small" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def genes(tmp_path_factory):
+    """Three labelled subfamilies of one gene, a fourth that is kept back, and their map."""
+    folder, evolve = tmp_path_factory.mktemp("genes"), Evolver(DNA)
+    ancestor = evolve.unrelated(200)
+    members, classes = evolve.families([evolve.relative(ancestor, 0.2) for _ in range(4)], 16, 0.05)
+    seen = (classes < 3) & (np.arange(64) % 4 > 0)
+    training = [members[n] for n in np.flatnonzero(seen)]
+    (folder / "in.fa").write_text(fasta_of(training))
+    (folder / "labels.csv").write_text("".join(f"s{n},{n // 12}\n" for n in range(36)))
+    assignments = somsweep.cluster(folder / "in.fa", folder, labels=folder / "labels.csv", seeds=1)
+    return folder, training, assignments, [members[n] for n in np.flatnonzero(~seen)]
+
+
+def test_one_family_leads_with_its_subfamilies(genes):
+    folder, _, assignments, _ = genes
+    assert list(assignments["cluster"]) == list(assignments["subfamily"]) == sorted([0, 1, 2] * 12)
+    levels = pd.read_csv(folder / "levels.tsv", sep="\t")
+    assert levels.values.tolist() == [
+        ["family", 0, 0, 36, 1.0],
+        *(["subfamily", number, 0, 12, 1.0] for number in range(3)),
+    ]
+
+
+def test_reversing_sequences_changes_only_their_strand(genes, tmp_path):
+    folder, training, assignments, _ = genes
+    mixed = [one if n % 3 else reverse_complement(one) for n, one in enumerate(training)]
+    (tmp_path / "in.fa").write_text(fasta_of(mixed))
+    again = somsweep.cluster(tmp_path / "in.fa", tmp_path, labels=folder / "labels.csv", seeds=1)
+    pd.testing.assert_frame_equal(again.drop(columns="strand"), assignments.drop(columns="strand"))
+    assert "".join(again["strand"]) == "-++" * 12
+    assert "".join(somsweep.classify(folder, tmp_path / "in.fa")["strand"]) == "-++" * 12
+    for name in ("clusters/cluster_0.afa", "families.hmm"):
+        assert (tmp_path / name).read_text() == (folder / name).read_text()
+    given = somsweep.cluster(tmp_path / "in.fa", tmp_path, strand="given", seeds=1)
+    assert list(given["family"]) == [1, 0, 0] * 12
+
+
+def test_an_unseen_class_has_a_low_confidence_and_a_stranger_no_label(genes, tmp_path, evolver):
+    folder, *_, held_out = genes
+    (tmp_path / "new.fa").write_text(fasta_of([*held_out, evolver(DNA, 9).unrelated(200)]))
+    placed = somsweep.classify(folder, tmp_path / "new.fa")
+    assert list(placed["label"][:12]) == sorted("012" * 4)
+    assert placed["confidence"][:12].min() > 0.9
+    assert set(placed["belongs"][12:28]) == {"yes"}
+    assert placed["confidence"][12:28].max() < 0.3
+    assert placed.loc[28, ["label", "strand"]].tolist() == ["unclassified", "."]

@@ -16,6 +16,7 @@ _FIRST_TRAINED_ON = 64
 # A neuron is missed if this share of its members has under so many nats, though they trained the
 # profile. New ones would then fall near the 20 or so that HMMER's filters ask of an alignment.
 _MISSED_SHARE, _SURE_SCORE = 0.25, 35.0
+_MOST_CELLS = 100_000_000  # A larger alignment is nearly all room for insertions, and drops them.
 _MOST_ALIGNED = 5 * LONGEST  # Letters. An alignment keeps a byte for each letter and column.
 
 
@@ -77,6 +78,8 @@ def _rows(length: int, paths: Sequence[Indices], texts: Sequence[str]) -> list[s
         rooms[matched[-1] + 1 :] = length
         np.maximum(widths, np.bincount(rooms[columns < 0], minlength=len(widths)), out=widths)
         rows.append((columns.astype(np.int16), rooms.astype(np.int16), matched[0]))
+    if (widths.sum() + length) * len(texts) > _MOST_CELLS:
+        return [_matches_only(length, path, text) for path, text in zip(paths, texts, strict=True)]
     room_starts, lines = np.r_[0, (widths + 1).cumsum()], []
     for text, (columns, rooms, leading) in zip(texts, rows, strict=True):
         letters, positions = np.frombuffer(text.encode(), np.uint8), np.arange(len(text))
@@ -89,3 +92,9 @@ def _rows(length: int, paths: Sequence[Indices], texts: Sequence[str]) -> list[s
         )
         lines.append(line.tobytes().decode())
     return lines
+
+
+def _matches_only(length: int, path: Indices, text: str) -> str:
+    line, matched = np.full(length, ord("-"), np.uint8), np.flatnonzero(path >= 0)
+    line[path[matched]] = np.frombuffer(text.encode(), np.uint8)[matched]
+    return line.tobytes().decode()

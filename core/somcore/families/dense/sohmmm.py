@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from somcore.families.dense import kernels as dense_kernels
 from somcore.families.encoded import Encoded
 from somcore.families.maps import MOST_GROUPED, MapOfHMMs, Sample, Step
 from somcore.families.neurons import Floats, Indices, Neurons, lenient_score, significant_score
@@ -81,6 +80,9 @@ class DenseNeurons(Neurons):
         return np.argmax(scores, axis=0) == 1
 
     def _on_one_strand(self, sequences: Encoded, mapper: Mapper) -> Floats:
+        # Not sooner: a first run compiles every kernel that has been imported.
+        from somcore.families.dense import kernels as dense_kernels
+
         packed, tasks = self.packed(), 1 + len(sequences.codes) // _LETTERS_PER_TASK
 
         def score(share: Indices) -> Floats:
@@ -151,6 +153,8 @@ class SOHMMM(MapOfHMMs):
     def _train(
         self, sequences: Encoded, random: np.random.Generator, mapper: Mapper
     ) -> Iterator[Step]:
+        from somcore.families.dense import kernels as dense_kernels
+
         given = sequences = sequences.canonical()
         if sequences.both_strands:
             twice = sequences.take(np.tile(np.arange(len(sequences)), 2))

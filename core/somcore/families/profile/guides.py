@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from somcore.families.encoded import Alignments, Encoded
 from somcore.families.neurons import Indices
@@ -68,6 +67,8 @@ def align_to_guides(sequences: Encoded, guides: Sequence[Profile], mapper: Mappe
     flips, guide_of = np.zeros(len(sequences), bool), np.full(len(sequences), -1)
     if not guides:
         return sequences
+    from scipy.sparse import csr_array  # Slow to import, and many maps have no guide.
+
     middles, rows = _middles(sequences), [np.zeros(0, np.int32)] * len(sequences)
     scores = rough_scores(guides, middles, mapper)
     hopeful = (scores.max(axis=1) > _LEAST_SCORE / 3) & (sequences.lengths <= LONGEST)

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.families.alignment import blosum62
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices
 from somcore.families.profile import kernels as profile_kernels
 from somcore.families.profile.screen import GAP_EXTEND, GAP_OPEN
 from somcore.families.profile.viterbi import Aligner
+from somcore.families.substitutions import blosum62
 from somcore.sequences import PROTEIN
 
 MAX_COLUMNS = 2000

@@ -23,7 +23,7 @@ from somsweep.protocol import method
 def cluster_consensus(dataset: bytes) -> dict[str, Any]:
     """The bundle has the sequences, their labels, the settings, and each run's ``patterns``."""
     arrays, job = unpack(dataset)
-    runs = [_run(arrays[f"run_{number}"].tobytes()) for number in range(len(arrays) - 1)]
+    runs = [unpack_run(arrays[f"run_{number}"].tobytes()) for number in range(len(arrays) - 1)]
     with threaded(None) as mapper:
         found = consensus(
             ESTIMATORS[job["method"]](**job["settings"]), job["sequences"], job["letters"],
@@ -40,7 +40,8 @@ def cluster_consensus(dataset: bytes) -> dict[str, Any]:
     return {"map": format_map(found.family_map), "results": results}
 
 
-def _run(content: bytes) -> Run:
+def unpack_run(content: bytes) -> Run:
+    """From the file ``patterns`` of a cell of the sweep."""
     arrays, facts = unpack(content)
     groups = [arrays.pop(level) for level in Run._fields[1:]]
     return Run(Patterns(**arrays, shows_homology=facts["shows_homology"]), *groups)

@@ -13,9 +13,9 @@ from somcore.families.map_file import parse_map
 from somcore.sequences import Sequences, reverse_complement
 from somsweep.methods.families.exchange import unpack
 from somsweep.render.table_formats import format_delimited
+from somsweep.workflows.classify import MAP_FILE
 from somsweep.workflows.cluster import tables
 
-MAP_FILE = "map.npz"
 FILES = (MAP_FILE, "assignments.tsv", "neurons.tsv", "levels.tsv", "clusters.nwk", "families.hmm")
 CLUSTERS_FOLDER = "clusters"
 

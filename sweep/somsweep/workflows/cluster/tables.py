@@ -1,14 +1,17 @@
 """A family map's tables: of the sequences placed on it, of its neurons and of its clusters."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from somcore.families.clusters.consensus import Levels
 from somcore.families.family_map import Belongs, FamilyMap, Places
 from somcore.families.neurons import Indices
 from somcore.sequences import DNA
+
+if TYPE_CHECKING:  # It imports SciPy, which `classify` need not wait for.
+    from somcore.families.clusters.consensus import Levels
 
 UNCLASSIFIED = "unclassified"
 _BELONGS = np.array([verdict.name.lower() for verdict in Belongs], object)
@@ -37,7 +40,7 @@ def placed_table(
     return pd.DataFrame(columns)
 
 
-def level_table(levels: Levels) -> pd.DataFrame:
+def level_table(levels: "Levels") -> pd.DataFrame:
     """A row for each family, then for each subfamily, with its members' mean stability."""
     parts = []
     for level, numbers, stability in [

@@ -9,7 +9,11 @@ from somcore.families.clusters.grouping import group
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
-from somcore.families.profile.profiles import Profile
+from somcore.families.profile import screen, viterbi
+from somcore.families.profile.corpus import Corpus
+from somcore.families.profile.guides import parameters_used
+from somcore.families.profile.profiles import Prior, Profile
+from somcore.families.profile.scoring import rough_scores
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
 from somcore.sequences import DNA, PROTEIN
 
@@ -47,6 +51,63 @@ def test_expected_counts_are_derivatives_by_the_log_parameters(columns, seed):
     )
     counts = profile.counts(encoded, np.array([0, 0]), np.array([0.25, 0.75]))
     assert (counts * direction).sum() == pytest.approx((ahead - behind) / 2e-5, abs=1e-3)
+
+
+@given(st.integers(1, 20), st.integers(0, 1000))
+def test_the_screen_equals_the_reference(columns, seed):
+    profile, encoded = profile_and_relative(columns, seed)
+    lanes = [profile.odds, profile.odds[: 1 + columns // 2]]
+    gaps = screen.GAP_OPEN, screen.GAP_EXTEND
+    expected = [reference.summed_local_odds(odds, *gaps, encoded.codes) for odds in lanes]
+    assert screen.summed_odds(lanes, encoded)[0] == pytest.approx(expected, abs=0.1)
+
+
+@given(st.integers(1, 60), st.integers(0, 1000))
+def test_an_alignment_has_the_best_score(columns, seed):
+    profile, encoded = profile_and_relative(columns, seed)
+    path = profile.aligner.columns(encoded.codes)
+    ends = [path[path >= 0][0] == 0, path.max() == columns - 1]
+    score = profile.log_parameters[parameters_used(path, encoded.codes, 20)].sum()
+    score += np.log(0.3 / columns + 0.7 * np.array(ends)).sum()
+    expected = reference.best_alignment_score(profile.odds, profile.transitions, 0.3, encoded.codes)
+    assert score == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_band_changes_no_alignment(evolver, monkeypatch):
+    evolve = evolver(DNA)
+    gene = evolve.unrelated(900)
+    relative = evolve.relative(gene[30:400] + evolve.unrelated(70) + gene[400:], 0.15)
+    pair = Encoded.of([gene, relative], DNA)
+    aligner = Prior.of(DNA, pair.composition()).around(pair, 0).aligner
+    assert np.ptp(aligner._band(pair[1])) < 250
+    banded = aligner.columns(pair[1])
+    monkeypatch.setattr(viterbi, "_BANDED_FROM", np.inf)
+    assert np.array_equal(banded, aligner.columns(pair[1]))
+
+
+def test_guided_sequences_score_nearly_as_if_aligned_anew(evolver):
+    evolve = evolver(PROTEIN)
+    members, classes = evolve.families([evolve.unrelated(200) for _ in range(2)], 25, 0.2)
+    sequences, prior, *_ = Corpus.of(Encoded.of([*members, evolve.unrelated(200)], PROTEIN))
+    assert adjusted_rand(sequences.guide, np.r_[classes, 2]) == 1
+    profile, everyone = prior.around(sequences, 0), np.arange(51)
+    quick, anew = (
+        rough_scores([profile], sequences)[:, 0],
+        profile.by_strand(sequences, everyone)[0],
+    )
+    assert quick[:25] == pytest.approx(anew[:25], rel=0.2)
+    assert (quick[25:] < 5).all()
+
+
+def test_windows_score_and_count_as_in_the_full_model(evolver):
+    windows = Encoded.of([evolver(DNA, n).unrelated(29) + "N" for n in range(4)], DNA, True)
+    profile, everyone = Prior.of(DNA, windows.composition(), True).around(windows, 0), np.arange(1)
+    full = Profile(profile.odds, profile.transitions, profile.flank, 2 * profile.partial)
+    assert profile.log_odds(windows, everyone) == pytest.approx(
+        full.log_odds(windows, everyone), abs=0.05
+    )
+    quick, slow = (one.counts(windows, everyone, np.ones(1))[:, :4] for one in (profile, full))
+    assert quick == pytest.approx(slow, abs=0.02)
 
 
 def map_of(model):

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from somcore.families.clusters.grouping import by_size, group
+from somcore.families.patterns import Patterns
+
+
+def run_on(families, subfamilies, seed):
+    """Scores as landmarks would give them: high in a family, and higher in a subfamily."""
+    random, everyone = np.random.default_rng(seed), np.ones(len(families), bool)
+    scores = random.normal(-6, 1, (len(families),) * 2)
+    scores += np.equal.outer(families, families) * random.normal(60, 5, scores.shape)
+    scores += np.equal.outer(subfamilies, subfamilies) * 40
+    return Patterns(scores, scores[:, :0], families >= 0, everyone, True)
+
+
+def grouped(families, subfamilies, n_clusters=None):
+    return group([run_on(families, subfamilies, seed) for seed in range(2)], n_clusters)
+
+
+@pytest.mark.parametrize(("sizes", "lead"), [([30, 20, 10], "families"), ([60, 10], "subfamilies")])
+def test_both_levels_are_found_and_a_dominant_family_leads_with_its_parts(sizes, lead):
+    families = np.repeat(np.arange(len(sizes)), sizes)
+    subfamilies = np.arange(len(families)) // 10
+    found = grouped(families, subfamilies)
+    assert np.array_equal(found.families, families)
+    assert np.array_equal(found.subfamilies, subfamilies)
+    assert found.lead == lead
+    assert np.array_equal(found.clusters, getattr(found, lead))
+
+
+def test_a_family_without_parts_stays_whole_and_strangers_stay_out():
+    families = np.repeat([0, 1, -1], [80, 2, 1])
+    assert np.array_equal(grouped(families, families).subfamilies, families)
+
+
+@pytest.mark.parametrize("count", range(1, 8))
+def test_a_given_number_parts_families_before_it_splits_one(count):
+    families = np.repeat([0, 1, 2], [30, 20, 10])
+    clusters = grouped(families, np.arange(60) // 10, count).clusters
+    assert clusters.max() + 1 == count
+    assert len(set(zip(families, clusters, strict=True))) == max(count, 3)
+
+
+def test_groups_are_numbered_by_size_then_by_first_member():
+    assert by_size(np.array([7, -1, 3, 5, 5])).tolist() == [1, -1, 2, 0, 0]
