@@ -122,7 +122,8 @@ def somsweep(items: pd.DataFrame, held_out: pd.DataFrame) -> dict[str, Any]:
         fasta, labels = Path(scratch, "in.fa"), Path(scratch, "labels.tsv")
         write_fasta(fasta, items["sequence"].items())
         items["label"].to_csv(labels, sep="\t", header=False)
-        seconds = cpu_seconds(*program, "cluster", fasta, "-o", out, "--labels", labels)
+        options = ["--labels", labels, *["--workers", 0] * bool(len(held_out))]
+        seconds = cpu_seconds(*program, "cluster", fasta, "-o", out, *options)
         clusters = pd.read_csv(out / "assignments.tsv", sep="\t")["cluster"]
         run = {
             "AMI": mutual_information(items["label"], clusters),
@@ -179,8 +180,9 @@ def compare(items: pd.DataFrame, folder: Path, samples: int, peers_only: bool) -
 
     rows = {"MMseqs2, MCL": summary(items, *peers(items, folder / "peers", samples))}
     if not peers_only:
+        runs = [run(number) for number in range(samples)]
         whole = kept(folder / "somsweep/whole.json", lambda: somsweep(items, items[:0]))
-        rows["somsweep"] = summary(items, [run(n) for n in range(samples)], whole["seconds"])
+        rows["somsweep"] = summary(items, runs, whole["seconds"])
     return rows
 
 
