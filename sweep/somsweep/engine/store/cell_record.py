@@ -41,6 +41,16 @@ class CellFile:
         In bytes.
     read
         A function of no arguments that gives the content, as bytes.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def fit(*, seed):
+    ...     return {"model": b"weights"}
+    >>> _ = somsweep.run({"axes": {"algorithm": [fit], "seed": [0]}}, "out", workers=0)
+    >>> file = somsweep.show("out").files["model"]
+    >>> file.size, file.read()
+    (7, b'weights')
     """
 
     name: str
@@ -74,6 +84,16 @@ class CellRecord:
         What it printed, the warnings that it raised, and the traceback of its failure.
     debug_command
         What runs it again under a debugger, in a folder of its own.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def invert(*, x):
+    ...     return 1 / x
+    >>> _ = somsweep.run({"axes": {"algorithm": [invert], "x": [0, 1]}}, "out", workers=0)
+    >>> cell = somsweep.show("out", {"x": 0})
+    >>> cell.status, cell.traceback.splitlines()[-1]
+    ('failed', 'ZeroDivisionError: division by zero')
     """
 
     labels: dict[str, Any]
@@ -280,7 +300,7 @@ def _aligned(pairs: dict[str, Any]) -> str:
 
 def _summary(value: Any) -> str:
     if hasattr(value, "columns") and not hasattr(value, "dims"):
-        return f"a table of {len(value):,} rows: {', '.join(value.columns)}"
+        return f"table (rows: {len(value):,})  {', '.join(value.columns)}"
     if not hasattr(value, "dims"):
         return repr(value)
     sizes = ", ".join(f"{name}: {size:,}" for name, size in value.sizes.items())

@@ -40,6 +40,16 @@ class Compaction:
         The computing time that went into the ``unused`` results.
     bytes_before, bytes_after
         The log's size now, and about what it will be.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def double(*, n):
+    ...     return 2 * n
+    >>> _ = somsweep.run({"axes": {"algorithm": [double], "n": [1, 2]}}, "out", workers=0)
+    >>> print(somsweep.compact("out", confirm=lambda summary: False))
+    keep  2 cells of the current spec
+    size  ... now, about ... after
     """
 
     kept: int
