@@ -65,7 +65,7 @@ def export_file(
     ...     return {"twice": 2 * n}
     >>> cube = somsweep.run({"axes": {"algorithm": [double], "n": [1, 2]}}, "out", workers=0)
     >>> somsweep.export_file(cube, "cells.csv").read_text().splitlines()[0]
-    'algorithm,n,reason,seconds,status,twice'
+    'algorithm,n,status,reason,seconds,twice'
     """
     path = Path(path).expanduser()
     format = format or _FORMATS.get(path.suffix.lower())
