@@ -94,12 +94,12 @@ def varying_axes(cube: xr.Dataset) -> list[str]:
 
 
 def is_planned(cells: xr.Dataset) -> xr.DataArray:
-    """Where the spec asks for a cell. One that its method refused was still asked for."""
+    """Where the spec asks for a cell, including the cells that a method refused."""
     return (cells["status"] != Status.NOT_APPLICABLE) | cells["refused"]
 
 
 def cells_by_method(cube: xr.Dataset, variables: Iterable[str] = ()) -> dict[str, xr.Dataset]:
-    """Each method's cells, over only the axes that it takes, so that none is there twice."""
+    """Each method's cells, over only the axes that it takes, so that no cell is repeated."""
     return {name: cells.compute() for name, cells in lazy_cells_by_method(cube, variables).items()}
 
 
@@ -183,7 +183,7 @@ def as_frame(data: xr.Dataset, order: Iterable[object]) -> pd.DataFrame:
 
 
 def width_note(labels: Iterable[object]) -> list[str]:
-    """What to say if these labels of k come from `centre_k`."""
+    """A table's note on the meaning of w, if these labels of k come from `centre_k`."""
     centred = any(re.fullmatch(r"w([-+]\d+)?", str(label)) for label in labels)
     return ["w is the dataset's known width."] if centred else []
 

@@ -66,7 +66,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The question of which method is better, paired over the labels of ``over``, if any."""
+    """A comparison of methods, paired over the labels of ``over``, if any."""
 
     runs: Runs
     over: list[str]
@@ -95,7 +95,7 @@ class Comparison:
 
     @property
     def refusal_score(self) -> float | None:
-        """Zero, unless that would reward a method for refusing, as under a loss."""
+        """What a refused cell scores: 0, or None where 0 would be good, as for a loss."""
         negative = any((runs["value"] < 0).any() for runs in self.runs.methods.values())
         zero_is_worst = not negative or self.runs.metric == "correlation"
         return 0 if self.lower_is_better is False and zero_is_worst else None

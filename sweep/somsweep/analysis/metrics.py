@@ -37,7 +37,7 @@ def default_metric(cube: xr.Dataset) -> str:
 
 
 def lacks_key(cube: xr.Dataset) -> bool:
-    """Whether these are motif finders, with nothing but their own scores to judge them by."""
+    """Whether this is a sweep of motif finders without known sites to score them against."""
     return has_results(cube, "motifs") and default_metric(cube) == "score"
 
 
@@ -51,7 +51,7 @@ def is_lower_better(cube: xr.Dataset, metric: str, given: bool | None = None) ->
 
 
 def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
-    """The cube, sure to hold this variable. A families sweep's ``agreement`` is derived here."""
+    """The cube, if it has this variable or can derive it, as ``agreement``; else an error."""
     if name in cube.data_vars and "algorithm" in cube[name].dims:
         return cube
     derived = ["agreement"] if has_results(cube, "families") else []

@@ -79,7 +79,7 @@ def unseen_reach(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Robustness:
-    """The question of how a metric depends on the axis ``over``, asked for each of ``rows``."""
+    """How a metric depends on the axis ``over``, for each combination of the axes in ``rows``."""
 
     cube: xr.Dataset
     runs: Runs

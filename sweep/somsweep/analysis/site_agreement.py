@@ -47,7 +47,7 @@ class FirstMotifs:
         return replace(self, start=start, end=start + widths)
 
     def _cores(self, group: NDArray[np.intp] | int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Intervals on one line, which touch if their sites overlap enough and share a group."""
+        """Sites as intervals on one line, which meet if they overlap enough within a group."""
         origin = (self.lengths.cumsum() - self.lengths)[self.sequence] + group * self.lengths.sum()
         return origin + self.start, origin + np.maximum(self.end - MIN_OVERLAP + 1, self.start + 1)
 
@@ -62,7 +62,7 @@ class FirstMotifs:
         return self._shares(Cover(start[theirs], end[theirs]).within(start, end) > 0)
 
     def agreement(self, axis: str) -> float:
-        """The mean of that share over the pairs of finished cells that differ only in ``axis``."""
+        """The mean share of common sites between finished cells that differ only in ``axis``."""
         status = self.cells["status"]
         if axis not in status.dims:
             return np.nan

@@ -97,7 +97,7 @@ def dry_run(
 
 
 def _trial(sweep: Sweep, history: History, cells: Indices) -> dict[int, float]:
-    """The seconds of a few cells, drawn evenly from the built-in methods that have no times."""
+    """Time a few cells of each built-in method that has not been timed yet."""
     plan, timed = sweep.plan, history.totals()
     algorithms = plan.along("algorithm", plan.cells.places[cells])
     samples = [

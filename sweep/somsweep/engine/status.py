@@ -29,7 +29,7 @@ class Trouble(NamedTuple):
 
 @dataclass
 class Standing:
-    """Counts are of distinct cells: one that is repeated along an axis counts once."""
+    """A sweep's cells, counted by outcome. A cell that is repeated along an axis counts once."""
 
     axes: dict[str, list[Any]]
     done: int
@@ -52,7 +52,7 @@ class Standing:
         *,
         raced: bool = False,
     ) -> Self:
-        """Of the ``wanted`` cells, with the seconds that a ``trial`` of some of them took."""
+        """Count the ``wanted`` cells. ``trial`` gives the measured seconds of some pending ones."""
         wanted = np.ones(len(plan.cells), bool) if wanted is None else wanted
         state = history.state(plan.cells.keys, plan.outdated)
         if raced:

@@ -100,7 +100,7 @@ def mark_notes(counts: pd.DataFrame, refused_runs: str = "are left out") -> list
 
 
 def runs_note(counts: pd.DataFrame, what: str) -> list[str]:
-    """How many runs of each method stand behind the complete figures."""
+    """A table's note on how many runs of each method its complete figures average."""
     complete = counts[(counts["missing"] == 0) & (counts["runs"] > 0)]
     sizes = {
         name: " to ".join(map(str, dict.fromkeys([runs.min(), runs.max()])))

@@ -32,7 +32,7 @@ class Loaded:
 
     @cached_property
     def record(self) -> Record:
-        """What the log keeps of it, so that a results folder needs no input file.
+        """The dataset's record in the log, which lets a results folder open without its inputs.
 
         Its key is its own, because a description can change while no cell does.
         """

@@ -19,7 +19,7 @@ _BATCHES_A_SECOND = 200  # What one driver hands out and logs with ease.
 
 
 class Pool(ExitStack):
-    """Nothing starts until it is needed, and all that started ends with the ``with`` block."""
+    """The workers of a run. They start when first needed, and end with the ``with`` block."""
 
     batches_per_slot = 2  # One runs while the next is on its way.
     remote = False  # Whether workers may have other programs than this machine.
@@ -38,7 +38,7 @@ class Pool(ExitStack):
 
     @property
     def capacity(self) -> int:
-        """How many could, with every worker up."""
+        """How many cells could run at once if every worker were up."""
         return self.slots
 
     @property
@@ -50,7 +50,7 @@ class Pool(ExitStack):
         return None
 
     def check(self) -> None:
-        """Raise `InputError` now if the workers are known to be of no use."""
+        """Raise `InputError` if it is already clear that the workers cannot run these cells."""
 
     @property
     def has_workers(self) -> bool:
@@ -72,7 +72,7 @@ class Pool(ExitStack):
         raise NotImplementedError
 
     def tend(self, cells: int, seconds: float | None) -> str:
-        """Fit the workers to the unfinished work, and say what the user should know of them."""
+        """Scale the workers to the unfinished work, and return a status line for the user."""
         return ""
 
     def submit(self, batch: Batch) -> Future[Answer]:

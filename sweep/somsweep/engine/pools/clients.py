@@ -204,7 +204,7 @@ class DaskPool(Pool):
                 )
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """The result is fetched and released at once: it would die with its worker."""
+        """Run a task, and fetch its result at once, since Dask loses it if the worker dies."""
         try:
             task = self.client.submit(function, *arguments, pure=False)
             future = in_background(self.client, partial(self._fetch, task))

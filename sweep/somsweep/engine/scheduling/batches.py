@@ -24,7 +24,7 @@ class Batch:
 
     @property
     def budget(self) -> float:
-        """The seconds after which it hands back the cells that it has not begun."""
+        """The seconds after which a worker returns the batch's unstarted cells."""
         return self.seconds + GRACE_SECONDS
 
 

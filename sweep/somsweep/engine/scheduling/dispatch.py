@@ -60,7 +60,7 @@ class Dispatcher:
         deadline: float = math.inf,
         next_round: Callable[[], None] | None = None,
     ) -> None:
-        """Return when every cell has an outcome, or when going on is pointless.
+        """Hand out cells until each has an outcome, or until the run has to stop early.
 
         No cell starts after the ``deadline``. ``next_round`` lets a race release more cells.
         """
@@ -147,7 +147,7 @@ class Dispatcher:
         return {axis: self._plan.along(axis, places) for axis in self._plan.axes}
 
     def _note(self, cell: int, reason: str) -> None:
-        """Say each kind of trouble once, however many cells have it."""
+        """Count a failure or a refusal, and log it if it is the first of its kind."""
         failed = self._state.status[cell] == Status.FAILED
         kind = kind_of(reason)
         self._reasons[kind] += 1

@@ -70,7 +70,7 @@ class Queue:
 
     @property
     def seconds(self) -> float | None:
-        """The work that waits, if any cell's cost is known."""
+        """The estimated time of the waiting cells, or None if no cell's cost is known."""
         return self._remaining if self._known else None
 
     def take(self, slots: int, pace: float = 0.0) -> Batch:
@@ -106,7 +106,7 @@ class Queue:
         self._remaining += self._cost[cells].sum()
 
     def learn(self, cells: int) -> None:
-        """Note that the state holds the times of this many more cells."""
+        """Record that this many more cells have been timed, so that estimates can be renewed."""
         self._measured += cells
 
     def begin_round(self, dropped: Mask, end: int) -> None:

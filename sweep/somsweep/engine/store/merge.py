@@ -112,7 +112,7 @@ def _digest(content: Any) -> bytes:
 
 
 def _united(plans: Sequence[Plan]) -> Plan | None:
-    """One plan that has every plan's cells at their labels, if there can be one."""
+    """A plan that contains the cells of all these, or None if their axes do not allow one."""
     first = plans[0]
     if any(plan.axes.keys() != first.axes.keys() for plan in plans):
         return None

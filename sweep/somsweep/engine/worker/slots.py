@@ -36,7 +36,7 @@ class Lifetime:
 
     @property
     def fresh(self) -> bool:
-        """Whether no other job would have much more time to offer."""
+        """Whether the job has only just begun, so that a new one would have no more time left."""
         return time.monotonic() - self.start < max(5.0, self.seconds / 20)
 
     def accepts(self, seconds: float) -> bool:

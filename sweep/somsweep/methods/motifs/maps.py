@@ -12,7 +12,7 @@ _KEPT_BASES = 4_000_000  # A worker keeps a dataset's k-mers for as many widths 
 
 
 def find(finder: MapFinder, dataset: Dataset) -> Findings:
-    """Fit on one thread, since the sweep keeps the other cores busy, and on shared k-mers."""
+    """Fit a finder on the dataset's shared k-mers, on one thread: other cells use the cores."""
     cut = dataset.shared(Kmers, lambda: _cutter(dataset))
     finder.threads = 1
     return finder.fit(cut(finder.k, both_strands=finder.both_strands)).findings_

@@ -28,7 +28,7 @@ _SITE = re.compile(r"^>.*\t(\d+)\t([ACGTN]+)\t\S+\t(\d+)\t([+-])$", re.MULTILINE
 
 
 def _home() -> Path:
-    """Weeder looks for its FreqFiles in the working folder, and they are installed beside it."""
+    """The folder to run Weeder in: it seeks its FreqFiles there, and they lie beside it."""
     return Path(locate("weeder2")).resolve().parent
 
 

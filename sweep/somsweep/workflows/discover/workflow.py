@@ -177,7 +177,7 @@ def _check_folder(folder: Folder, *, runs: bool, with_known: bool) -> None:
 
 
 def _spec(inputs: Inputs, options: DiscoverSettings, scratch: Path) -> dict[str, Any]:
-    """The engine reads copies, because a pipe can be read only once and a genome takes long."""
+    """The sweep's spec, on copies of the inputs: a pipe reads only once, and a genome is slow."""
     records, _, control = inputs
     named = zip(records.ids, records.sequences, strict=True)
     entry = {"sequences": str(write_fasta(scratch / "searched.fa", named))}
@@ -194,7 +194,7 @@ def _spec(inputs: Inputs, options: DiscoverSettings, scratch: Path) -> dict[str,
 
 
 def _is_short(records: Sequences, options: DiscoverSettings) -> bool:
-    """Whether the cells take less time than workers would save.
+    """Whether the search is so short that starting workers would not pay.
 
     Cells that count sites are quick at any size, and spread their scoring over threads.
     """

@@ -78,7 +78,7 @@ def caption(means: Iterable[Means]) -> str:
 
 
 def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
-    """A range that shows every mean, and that no wide interval stretches past good sense."""
+    """An axis for means and their intervals, kept within 0 and 1 where the means are."""
     centres = np.concatenate([part.mean.ravel() for part in means])
     if not np.isfinite(centres).any():
         return Axis.of_numbers(title, 0, 1)

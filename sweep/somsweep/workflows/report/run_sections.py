@@ -30,7 +30,7 @@ _OUTCOMES = {
 
 
 def grid(cube: xr.Dataset) -> str:
-    """The axes in a line, by their labels where those are few."""
+    """The sweep's axes in one line: their labels where few, else their range or number."""
     parts = []
     for axis in cell_axes(cube):
         labels = cube[axis].values

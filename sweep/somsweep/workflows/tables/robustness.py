@@ -297,7 +297,7 @@ def tabulate(
     wide: bool = False,
     decimals: int | None = None,
 ) -> ResultTable:
-    """One table from the answers to one question under each pick."""
+    """One table from the same robustness analysis under each pick, ``top`` or ``best``."""
     first = questions[0]
     rows = list(map(_rows, questions, statistics))
     summarised = list(map(_with_averages, rows))

@@ -117,7 +117,7 @@ class Jobs(DaskPool):
             wait([self._adjusting], FAREWELL_SECONDS)
 
     def _withdraw(self) -> None:
-        """The workers end with their jobs."""
+        """Do nothing: the workers end with their jobs, so they need no cleaning up."""
 
 
 def _is_address_in_use(error: BaseException | None) -> bool:
