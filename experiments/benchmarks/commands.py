@@ -1,6 +1,6 @@
-"""Wall time of every command and its Python twin, on a small input and on ten times the usual one.
+"""Wall time of every command and its Python twin, on inputs of three sizes.
 
-    uv run python experiments/benchmarks/commands.py
+    uv run python experiments/benchmarks/commands.py [small|medium|large]...
 
 Each is a fresh process with compiled kernels, on generated data.
 """
@@ -17,7 +17,7 @@ import numpy as np
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 
 # Promoters of 200 bases, proteins, and megabases to scan.
-SIZES = {"small": (10, 50, 0.1), "large": (1000, 5000, 100)}
+SIZES = {"small": (12, 60, 0.15), "medium": (120, 600, 6), "large": (900, 4000, 80)}
 SPEC = """
 [datasets.planted]
 sequences = "a.fa"
@@ -28,14 +28,21 @@ map_size = ["10x10", "15x15"]
 k = [10, 12]
 seed = { count = 3 }
 """
+CELL = {"algorithm": "read_s", "map_size": "10x10", "k": 12, "seed": 0}
 # The command's arguments, and its twin. {} is a folder of its own for each.
 JOBS = [
     ("init a.fa a.bed -o {}.toml", "init(['a.fa', 'a.bed'], '{}.toml')"),
     ("run spec.toml -o {}", "run('spec.toml', '{}')"),
     ("status {}", "status('{}')"),
+    ("run spec.toml -o {}-race --race f_measure", "run('spec.toml', '{}-race', race='f_measure')"),
+    ("show {} " + " ".join(f"--sel {a}={label}" for a, label in CELL.items()), "show('{}', CELL)"),
+    ("compact {} --yes", "compact('{}')"),
     ("merge {0} -o {0}-merged", "merge(['{0}'], '{0}-merged')"),
     ("query {} f_measure --pick top", "query('{}', 'f_measure', pick='top')"),
     ("table robustness {}", "robustness_table('{}')"),
+    ("table best {}", "best_table('{}')"),
+    ("table repeats {}", "repeats_table('{}')"),
+    ("export cells {0} -o {0}.parquet", "export_file('{0}', '{0}.parquet', 'cells')"),
     ("export sites {}", "export('{}', 'sites').to_csv('sites.csv')"),
     ("report {}", "report('{}')"),
     ("discover a.fa -o {}-motifs", "discover('a.fa', '{}-motifs')"),
@@ -57,8 +64,10 @@ def generate(promoters: int, proteins: int, megabases: float) -> None:
     roots = random.choice(letters, (8, 150))
     with Path("proteins.fa").open("w") as file:
         for number in range(proteins):
-            own = np.where(random.random(150) < 0.4, random.choice(letters, 150), roots[number % 8])
-            print(f">p{number}\n{''.join(own[number % 9 :])}", file=file)
+            member = np.where(
+                random.random(150) < 0.4, random.choice(letters, 150), roots[number % 8]
+            )
+            print(f">p{number}\n{''.join(member[number % 9 :])}", file=file)
 
 
 def wall(*arguments: str) -> float:
@@ -68,14 +77,16 @@ def wall(*arguments: str) -> float:
 
 
 def main() -> None:
-    for size, (promoters, proteins, megabases) in SIZES.items():
+    for size in sys.argv[1:] or SIZES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            generate(promoters, proteins, megabases)
+            generate(*SIZES[size])
             for command, twin in JOBS:
                 shell = wall("-m", "somsweep", *command.format("shell").split())
-                python = wall("-c", f"import somsweep; somsweep.{twin.format('python')}")
+                program = f"import somsweep; CELL = {CELL}; somsweep.{twin.format('python')}"
+                python = wall("-c", program)
+                title = command.format("DIR")[:42]
                 print(
-                    f"{size:6} {command.split()[0]:9} {shell:6.1f} s, from Python {python:6.1f} s"
+                    f"{size:6} {title:42} {shell:5.1f} s, from Python {python:5.1f} s", flush=True
                 )
 
 

@@ -1,61 +1,17 @@
-"""What the engine costs around real cells: start-up, idle workers, and the driver's feeding rate.
+"""What the engine costs around real cells: idle workers, and the driver's feeding rate.
 
 uv run python experiments/benchmarks/engine_overhead.py
 """
 
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import chdir
-from pathlib import Path
 from unittest.mock import patch
 
 import somsweep
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somsweep.engine.scheduling import dispatch, queue
-
-SMALL_SPEC = """
-[datasets.small]
-sequences = "2000.fa"
-[axes]
-algorithm = "read"
-map_size = "10x10"
-seed = { count = 10 }
-"""
-# The same TLS cluster and two processes, each of which loads READ's cached kernels.
-BARE = """
-import subprocess, sys
-import numpy as np, xarray as xr
-from distributed import Security
-from somsweep.engine.pools.private import private_client
-
-load = [sys.executable, "-c", "import somcore.motifs.maps"]
-options = dict(dashboard=False, worker={"nthreads": 2}, host="127.0.0.1")
-with private_client(Security.temporary(), **options) as client:
-    client.gather([client.submit(subprocess.check_call, load, pure=False) for _ in range(2)])
-xr.Dataset({"value": ("seed", np.zeros(10))}).to_zarr(sys.argv[1])
-"""
-
-
-def wall(*arguments: str) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
-def start_up() -> None:
-    Path("spec.toml").write_text(SMALL_SPEC)
-    pairs = [
-        (
-            wall("-m", "somsweep", "run", "spec.toml", "-o", f"ours{n}", "--workers", "2"),
-            wall("-c", BARE, f"bare{n}"),
-        )
-        for n in range(6)
-    ]
-    ours, bare = map(statistics.median, zip(*pairs[1:], strict=True))
-    print(f"ten READ cells {ours:.2f} s, the bare script {bare:.2f} s: {ours / bare:.2f}x")
 
 
 def dispatched(spec: dict, out: str) -> tuple[float, float, int]:
@@ -99,7 +55,7 @@ def main() -> None:
         for bases in (2_000, 6_000, 20_000):
             planted = plant(markov_sequences(bases // 200, 200), {"motif": random_matrix(12)})
             planted.write(f"{bases}.fa", f"{bases}.bed")
-        for measure in sys.argv[1:] or ("start_up", "utilisation", "feeding"):
+        for measure in sys.argv[1:] or ("utilisation", "feeding"):
             globals()[measure]()
 
 

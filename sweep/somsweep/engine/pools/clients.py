@@ -51,6 +51,7 @@ _DELIVERY_SECONDS = 120.0
 # busy with a snapshot, or its disk is slower than the cluster.
 _MOST_UNLOGGED_BYTES = 64 << 20
 _FETCHES_AT_ONCE = 8
+_FETCH_SECONDS = 5.0
 
 
 class _Request:
@@ -220,7 +221,10 @@ class DaskPool(Pool):
         async with self._fetching:
             while sum(self._unlogged.copy().values()) > _MOST_UNLOGGED_BYTES:
                 await asyncio.sleep(_POLL_SECONDS / 10)
-            return await task
+            fetch = asyncio.ensure_future(task)
+            # If its worker has died meanwhile it is computed again, and others must not wait.
+            await asyncio.wait([fetch], timeout=_FETCH_SECONDS)
+        return await fetch
 
     def _unbundle(self, futures: list[Future[Answer]], task: Future[bytes]) -> None:
         try:

@@ -21,6 +21,7 @@ import signal
 import socket
 import struct
 import sys
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -88,7 +89,10 @@ class _Launcher:
 
     def _fork(self, scratch: str, conversation: int, lifeline: int) -> None:
         gc.freeze()  # Or the runner's collector would copy every page that it could share.
-        if (pid := os.fork()) == 0:
+        # Python warns of BLAS's threads, which are idle here, and which BLAS restarts by itself.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            pid = os.fork()
+        if pid == 0:
             try:
                 os.close(lifeline)
                 self._become_runner(scratch, conversation)
