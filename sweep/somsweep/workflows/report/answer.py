@@ -158,7 +158,7 @@ def _beyond_the_edge(study: Study) -> str:
         ends = {min(sizes): "below", max(sizes): "above"}  # type: ignore[type-var]
         if side := ends.get(_size(value)):
             edges.append(f"{name} {side} {label_text(value)}")
-    return f"It lies at the edge of what was tried, so try {listing(edges)} too." if edges else ""
+    return f"The best is at the edge of what was tried, so try {listing(edges)} too." * bool(edges)
 
 
 def _size(label: object) -> float | None:
