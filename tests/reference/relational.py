@@ -16,7 +16,9 @@ def label_distance(labels, item, members):
     return sum(
         (
             (labels[item] == label)
-            - sum(w for w, own in zip(members, labels, strict=True) if own == label)
+            - sum(
+                w for w, member_label in zip(members, labels, strict=True) if member_label == label
+            )
         )
         ** 2
         for label in set(labels)
@@ -49,8 +51,8 @@ def train(squared, initial, widths, prototype, assignment, apart=None, labels=No
             distances = [distance(squared, item, each) / unit for each in weights]
             if labels:
                 distances = [
-                    (own + label_distance(labels, item, each) / label_unit) / 2
-                    for own, each in zip(distances, members, strict=True)
+                    (distance + label_distance(labels, item, each) / label_unit) / 2
+                    for distance, each in zip(distances, members, strict=True)
                 ]
             rows.append(shares(distances, assignment, width, apart))
         weights = members = [

@@ -17,7 +17,7 @@ AWKWARD = [
 
 def _most_frequent(dataset, k, count, rng):
     """Words that recur with few mismatches, among a random few that were tried."""
-    places = [(i, j) for i, own in enumerate(dataset.sequences) for j in range(len(own) - k + 1)]
+    places = [(i, j) for i, text in enumerate(dataset.sequences) for j in range(len(text) - k + 1)]
     words = np.array([list(dataset.sequences[i][j : j + k].encode()) for i, j in places], np.uint8)
     found = []
     for word in words[rng.choice(len(words), count, replace=False)]:
@@ -33,7 +33,7 @@ def mapper(dataset, *, map_size: str = "3x3", k: int = 8, seed: int = 0):
     rng = np.random.default_rng([seed, rows, k])
     found = _most_frequent(dataset, k, rows * columns, rng)
     hits = np.zeros(rows * columns)
-    hits[[own.node for own in found]] = [len(own.sites) for own in found]
+    hits[[motif.node for motif in found]] = [len(motif.sites) for motif in found]
     hits = hits.reshape(rows, columns)
     return somsweep.Findings(found[:4], TrainedMap(hits, np.sqrt(hits), 5))
 

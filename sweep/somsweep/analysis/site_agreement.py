@@ -58,8 +58,8 @@ class FirstMotifs:
     def shared_with(self, cell: int) -> NDArray[np.float64]:
         """For each cell, the share of its sites that overlap a site of this one."""
         start, end = self._cores(0)
-        theirs = self.cell == cell
-        return self._shares(Cover(start[theirs], end[theirs]).within(start, end) > 0)
+        of_cell = self.cell == cell
+        return self._shares(Cover(start[of_cell], end[of_cell]).within(start, end) > 0)
 
     def agreement(self, axis: str) -> float:
         """The mean share of common sites between finished cells that differ only in ``axis``."""
@@ -74,8 +74,8 @@ class FirstMotifs:
         labels = np.unique(label[done])
         total, pairs = 0.0, 0
         for partner in labels[:: max(1, -(-len(labels) // _MOST_PARTNERS))]:
-            theirs = label[self.cell] == partner
-            shares = self._shares(Cover(start[theirs], end[theirs]).within(start, end) > 0)
+            of_partner = label[self.cell] == partner
+            shares = self._shares(Cover(start[of_partner], end[of_partner]).within(start, end) > 0)
             paired = done & done[group + partner * stride] & (label != partner)
             total, pairs = total + shares[paired].sum(), pairs + paired.sum()
         return total / pairs if pairs else np.nan

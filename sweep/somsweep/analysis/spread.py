@@ -103,13 +103,13 @@ def spread(values: NDArray[np.floating]) -> Spread:
     along += np.sqrt(max(shortfall, 0)) * rng.standard_normal(RESAMPLES)
     # The noise is itself estimated. A large spread feels it in one direction, and a small one in
     # all (Greenhouse and Geisser's degrees of freedom).
-    one, every = (
+    for_large, for_small = (
         df / rng.chisquare(df, RESAMPLES) for df in (seeds - 1, (seeds - 1) / sum(sizes**4))
     )
 
     def deviations(true: float) -> NDArray:
         """How far resampled spreads fall from a ``true`` one, in units of the noise."""
-        inflation = (true**2 * one + every) / (true**2 + 1)
+        inflation = (true**2 * for_large + for_small) / (true**2 + 1)
         squares = true**2 + 2 * true * along * np.sqrt(inflation) + squared * inflation
         return np.abs(np.sqrt(squares.clip(0)) - true)
 
@@ -118,7 +118,7 @@ def spread(values: NDArray[np.floating]) -> Spread:
         return abs(observed - true) - critical
 
     observed = sd / noise
-    furthest = observed + np.sqrt((squared + along**2) * np.maximum(one, every)).max()
+    furthest = observed + np.sqrt((squared + along**2) * np.maximum(for_large, for_small)).max()
     low = _root(excess, observed, 0) if excess(0) > 0 else 0
     high = _root(excess, observed, furthest)
     p_value = (1 + np.sum(deviations(0) >= observed)) / (RESAMPLES + 1)

@@ -112,9 +112,9 @@ class Plan:
             }
             rows = np.flatnonzero(algorithms == number)
             for start in range(0, len(rows), _PLACES_AT_A_TIME):
-                some = rows[start : start + _PLACES_AT_A_TIME]
-                sums[some] = fixed + sum(
-                    hashes.take(self.along(axis, places[some]), axis=0)
+                part = rows[start : start + _PLACES_AT_A_TIME]
+                sums[part] = fixed + sum(
+                    hashes.take(self.along(axis, places[part]), axis=0)
                     for axis, hashes in by_axis.items()
                 )
             for axis, columns in method.axes.items():

@@ -18,9 +18,9 @@ from support.toys import AWKWARD
 def pooled_by_hand(run, variable, limit):
     """The paper's rule, on one run's (k, candidate) values."""
     columns = (run[name].values.ravel() for name in ("score", "f_measure", variable))
-    found = [own for own in zip(*columns, strict=True) if not np.isnan(own[1])]
-    found.sort(key=lambda own: np.inf if np.isnan(own[0]) else -own[0])
-    return max(found[:limit], key=lambda own: own[1])[2] if found else np.nan
+    found = [row for row in zip(*columns, strict=True) if not np.isnan(row[1])]
+    found.sort(key=lambda row: np.inf if np.isnan(row[0]) else -row[0])
+    return max(found[:limit], key=lambda row: row[1])[2] if found else np.nan
 
 
 @pytest.mark.parametrize(

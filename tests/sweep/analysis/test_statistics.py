@@ -28,12 +28,12 @@ def test_the_interval_of_a_spread_covers_at_its_rate(seeds, true):
         spread(effects + rng.normal(size=(3, seeds)) + 5 * rng.normal(size=seeds))
         for _ in range(300)
     ]
-    covered = np.mean([own.sd_low <= true <= own.sd_high for own in found])
+    covered = np.mean([result.sd_low <= true <= result.sd_high for result in found])
     assert 0.92 <= covered <= (0.995 if seeds == 10 else 1)
-    assert np.mean([own.seed_noise**2 for own in found]) == pytest.approx(1 / seeds, rel=0.1)
-    assert all((own.sd_low > 0) == (own.p_value <= 0.05) for own in found)
+    assert np.mean([result.seed_noise**2 for result in found]) == pytest.approx(1 / seeds, rel=0.1)
+    assert all((result.sd_low > 0) == (result.p_value <= 0.05) for result in found)
     if true == 3:
-        assert np.mean([own.sd_low > 0 for own in found]) > 0.8
+        assert np.mean([result.sd_low > 0 for result in found]) > 0.8
 
 
 def test_spreads_that_cannot_be_estimated():
@@ -102,7 +102,7 @@ def test_variance_shares_are_recovered(lost):
         values = signal + rng.normal(0, 0.4**0.5, (4, 2, 3, 5))
         values[..., 2:][rng.random((4, 2, 3, 3)) < lost] = np.nan
         found.append(decompose(xr.DataArray(values, dims=["a", "b", "c", "seed"])).terms)
-    shares = {term: np.mean([own[term] for own in found]) for term in found[0]}
+    shares = {term: np.mean([result[term] for result in found]) for term in found[0]}
     expected = dict.fromkeys(shares, 0) | {"a": 0.4, f"a{TIMES}b": 0.2, "seed": 0.4}
     assert shares == pytest.approx(expected, abs=0.025)
 
@@ -175,11 +175,11 @@ def test_agreement_is_the_share_of_overlapping_sites(keyless):
         for place in np.ndindex(cube["status"].shape)
     }
 
-    def share(own, others):
-        overlap = np.minimum.outer(own[:, 2], others[:, 2]) - np.maximum.outer(
-            own[:, 1], others[:, 1]
+    def share(sites, others):
+        overlap = np.minimum.outer(sites[:, 2], others[:, 2]) - np.maximum.outer(
+            sites[:, 1], others[:, 1]
         )
-        return ((overlap >= 4) & np.equal.outer(own[:, 0], others[:, 0])).any(axis=1).mean()
+        return ((overlap >= 4) & np.equal.outer(sites[:, 0], others[:, 0])).any(axis=1).mean()
 
     result = site_agreement(keyless).squeeze()
     for position, axis in enumerate(cube["status"].dims):

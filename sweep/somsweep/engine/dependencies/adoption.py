@@ -76,8 +76,8 @@ def _values_got(
             if axis != "algorithm":
                 written |= read_axis(axis, values).columns
         settings = plan.spec["settings"]
-        own_table = settings[label] if isinstance(settings.get(label), dict) else {}
-        written |= {name: [value] for name, value in (settings | own_table).items()}
+        method_table = settings[label] if isinstance(settings.get(label), dict) else {}
+        written |= {name: [value] for name, value in (settings | method_table).items()}
         for name, parameter in bound.parameters.items():
             for value in written.get(name, [parameter.default]):
                 with suppress(InputError):  # The annotation has changed since.

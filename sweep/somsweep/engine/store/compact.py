@@ -140,9 +140,9 @@ class _Kept:
         ends = np.searchsorted(state.batch[cells], np.arange(len(history.batches) + 1))
         # Each batch that holds some, with its cells in the order of their rows.
         self._batches = [
-            (batch, some)
-            for batch, some in zip(history.batches, np.split(cells, ends)[1:], strict=False)
-            if len(some)
+            (batch, batch_cells)
+            for batch, batch_cells in zip(history.batches, np.split(cells, ends)[1:], strict=False)
+            if len(batch_cells)
         ]
 
     def summary(self) -> Compaction:
@@ -183,7 +183,7 @@ class _Kept:
         for number in history.dependencies.keys() & used:
             used.update(*(state["includes"] for state in history.dependencies[number]))
         states = (
-            s for number, some in history.dependencies.items() if number in used for s in some
+            s for number, sources in history.dependencies.items() if number in used for s in sources
         )
         yield from framed([*(run for run in history.runs if run["id"] in runs), *states, *moves])
         yield from framed([*history.plans[-1:], *history.races[-1:]])

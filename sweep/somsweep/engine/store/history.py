@@ -101,7 +101,7 @@ class History:
                 case _:
                     history.amend(record)
         # In a large log, damage to a body is known only from the record that reported it.
-        history.batches = [one for one in history.batches if one.frame.start not in reported]
+        history.batches = [batch for batch in history.batches if batch.frame.start not in reported]
         history.datasets = {k: at for k, at in history.datasets.items() if at.start not in reported}
         history.new_damage = [span for span in log.damage if span[0] not in reported]
         if history.new_damage:

@@ -77,9 +77,9 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "
             target.withdraw()
             for source, its_plan in zip(sources, plans[-len(sources) :], strict=True):
                 held.check()
-                theirs = History.read(source.log, check_bodies=True)
-                agreement.add(its_plan, theirs)
-                writer.append(_news(theirs, known))
+                incoming = History.read(source.log, check_bodies=True)
+                agreement.add(its_plan, incoming)
+                writer.append(_news(incoming, known))
             plan = replace(plan, outdated=agreement.outdated())
             writer.append(framed([plan.to_record()]))
         held.check()
@@ -149,13 +149,13 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
     )
     united.check_size()
     # Each plan's cells must keep their identities where the united plan puts them.
-    theirs, moved = [], []
+    old_keys, moved = [], []
     for plan in plans:
         planned = [plan.places(n, plan.planned(label)) for n, label in enumerate(plan.methods)]
-        theirs.append(plan.keys(old := np.concatenate(planned)))
+        old_keys.append(plan.keys(old := np.concatenate(planned)))
         new = [_positions(plan, axis, places)[plan.along(axis, old)] for axis in axes]
         moved.append(np.ravel_multi_index(new, united.shape))
-    same = np.array_equal(united.keys(np.concatenate(moved)), np.concatenate(theirs))
+    same = np.array_equal(united.keys(np.concatenate(moved)), np.concatenate(old_keys))
     return united if same else None
 
 

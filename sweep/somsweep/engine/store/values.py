@@ -194,12 +194,12 @@ class Column:
         if not len(result):
             return result
         targets, alike = np.cumsum(sizes) - sizes, sizes.min() == sizes.max()
-        for some, first, window in _windows(self.index.log, starts, sizes):
-            if alike and len(some) > _FEW_RANGES:
+        for covered, first, window in _windows(self.index.log, starts, sizes):
+            if alike and len(covered) > _FEW_RANGES:
                 pieces = sliding_window_view(window, int(sizes[0]))
-                result.reshape(len(sizes), -1)[some] = pieces[starts[some] - first]
+                result.reshape(len(sizes), -1)[covered] = pieces[starts[covered] - first]
                 continue
-            for at in some.tolist():
+            for at in covered.tolist():
                 start, size, target = int(starts[at]) - first, int(sizes[at]), int(targets[at])
                 result[target : target + size] = window[start : start + size]
         return result
@@ -209,8 +209,8 @@ class Column:
             return
         spans, log = self.spans[numbers], self.index.log
         starts, sizes = spans["start"], spans["rows"] * spans["size"]
-        for some, first, window in _windows(log, starts, sizes):
-            for _, checksum, _, rows, _, size, start in spans[some].tolist():
+        for covered, first, window in _windows(log, starts, sizes):
+            for _, checksum, _, rows, _, size, start in spans[covered].tolist():
                 if crc32(window.data[start - first :][: rows * size]) != checksum:
                     raise Damaged(log.path, start)
         self.checked[numbers] = True

@@ -58,8 +58,8 @@ def _is_installed(path: Path) -> bool:
 
 @cache
 def _known_libraries() -> set[Path]:
-    ours = [Path(package.__path__[0]) for package in (somcore, somsweep)]
-    return {path.resolve() for path in (Path(sysconfig.get_path("stdlib")), *ours)}
+    packages = [Path(package.__path__[0]) for package in (somcore, somsweep)]
+    return {path.resolve() for path in (Path(sysconfig.get_path("stdlib")), *packages)}
 
 
 @cache

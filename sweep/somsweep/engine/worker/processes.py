@@ -85,12 +85,12 @@ class Launcher:
             self._process.wait()
 
     def _start(self) -> None:
-        self._control, theirs = socket.socketpair()
-        with theirs:
+        self._control, child_end = socket.socketpair()
+        with child_end:
             self._process = subprocess.Popen(
-                _python(launcher.__name__, theirs.fileno(), os.getpid()),
+                _python(launcher.__name__, child_end.fileno(), os.getpid()),
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 env=self._environment,
                 process_group=0,  # So that it survives a kill of the owner's group, to clean up.
             )

@@ -64,8 +64,8 @@ def _alignments(found: Consensus, sequences: Sequence[str]) -> tuple[list[str] |
         for item, row in zip(members, aligned, strict=True):
             rows[item] = row
         if models.letters in hmmer.ALPHABETS:
-            named = {name: profile} | {f"{name}.{n}": one for n, one in supplements.items()}
+            named = {name: profile} | {f"{name}.{n}": part for n, part in supplements.items()}
             records += [
-                hmmer.format_hmm(*one, models.letters, models.background) for one in named.items()
+                hmmer.format_hmm(*part, models.letters, models.background) for part in named.items()
             ]
     return rows, "".join(records) or None

@@ -158,7 +158,9 @@ def cluster(
 
         size, reason = (sizes[-1], "") if map_size is None else runs.recommended()
         logger.info("Training the map of the clusters that they agree on.")
-        patterns = {f"run_{n}": np.frombuffer(one, np.uint8) for n, one in enumerate(runs.patterns)}
+        patterns = {
+            f"run_{n}": np.frombuffer(pattern, np.uint8) for n, pattern in enumerate(runs.patterns)
+        }
         bundle = pack(
             patterns | {"sampled": sampled},
             sequences=records.sequences,
@@ -196,10 +198,12 @@ def _cluster_files(out: Path) -> list[str]:
     """Those of an earlier run, or of the user's, with names that this run may need."""
     patterns = ("cluster_*.fa", "cluster_*.afa", "unclassified.fa")
     found = chain.from_iterable(map((out / CLUSTERS_FOLDER).glob, patterns))
-    ours = (
-        one for one in found if one.stem.removeprefix("cluster_").isdigit() or one.stem[0] == "u"
+    clashing = (
+        file
+        for file in found
+        if file.stem.removeprefix("cluster_").isdigit() or file.stem[0] == "u"
     )
-    return [f"{CLUSTERS_FOLDER}/{path.name}" for path in ours]
+    return [f"{CLUSTERS_FOLDER}/{path.name}" for path in clashing]
 
 
 def _warn_of_doubts(result: Clustering, n_clusters: int | None) -> None:

@@ -173,8 +173,8 @@ def test_workers_on_another_host_that_cannot_see_the_inputs(here):
 
     def worker(**environment):
         blind = ["sh", "-c", 'mount -t tmpfs none private && exec "$@"', "sh"]
-        own = [*dask, "worker", address, "--no-nanny", "--no-dashboard", "--nthreads", "1", *tls]
-        process = background(node, *blind, *own, env=os.environ | environment)
+        start = [*dask, "worker", address, "--no-nanny", "--no-dashboard", "--nthreads", "1", *tls]
+        process = background(node, *blind, *start, env=os.environ | environment)
         assert any("Registered to" in line for line in process.stderr)
         return process
 

@@ -207,11 +207,13 @@ def _take_scattered(index: Index, arrays: list[list[Layout]]) -> list[list[Layou
 
     def is_scattered(layouts: list[Layout]) -> bool:
         if len(layouts) == 1 or any(
-            len(one.labels) != 1 or one.labels == (None,) for one in layouts
+            len(layout.labels) != 1 or layout.labels == (None,) for layout in layouts
         ):
             return False
         column = index.column(layouts)
-        aligned = column.count() * len({label for one in layouts for label in one.labels[0] or ()})
+        aligned = column.count() * len(
+            {label for layout in layouts for label in layout.labels[0] or ()}
+        )
         real = index.count_owners(column.spans) @ column.spans["length"]
         return aligned > max(_MOST_ALIGNED_VALUES, _MOST_PADDING * real)
 

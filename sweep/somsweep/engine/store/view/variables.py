@@ -145,15 +145,15 @@ class Aligned(Variable):
             sizes[:], skipped = shape[0] * step, first * step
         most = 1 + _READ_BYTES // (int(sizes.max()) + 1)
         for at in range(0, len(rows), most):
-            some = rows[at : at + most]
-            data = self._column.read(spans[some], starts[some] + skipped, sizes[at : at + most])
-            values = decode(layout.dtype, data).reshape(len(some), *shape)
+            part = rows[at : at + most]
+            data = self._column.read(spans[part], starts[part] + skipped, sizes[at : at + most])
+            values = decode(layout.dtype, data).reshape(len(part), *shape)
             for axis, source in enumerate(sources, 1):
                 values = values[(*[slice(None)] * axis, _indexer(source))]
             if all(isinstance(target, range) for target in targets):
-                block[(some, *map(_indexer, targets))] = values
+                block[(part, *map(_indexer, targets))] = values
             else:
-                block[np.ix_(some, *map(_listed, targets))] = values
+                block[np.ix_(part, *map(_listed, targets))] = values
 
     def _match(
         self, layout: Layout, axis: int, size: int, wanted: Positions
@@ -180,9 +180,9 @@ class Aligned(Variable):
         if inner and isinstance(self._places[0], range):
             # So that one long array does not cost all the short ones its length.
             inner[0] = min(inner[0], 4 * math.ceil(self._column.spans["length"].mean()))
-        own_part = fitted(inner, _CELL_CHUNK_BYTES // self.dtype.itemsize)
-        room = _CHUNK_BYTES // max(self.dtype.itemsize * math.prod(own_part), 8)
-        return (*self._grid.chunk_shape(room), *own_part)
+        result_chunk = fitted(inner, _CELL_CHUNK_BYTES // self.dtype.itemsize)
+        room = _CHUNK_BYTES // max(self.dtype.itemsize * math.prod(result_chunk), 8)
+        return (*self._grid.chunk_shape(room), *result_chunk)
 
     def chunks(self) -> Iterator[tuple[int, ...]]:
         outer = len(self._grid.sizes)
@@ -204,7 +204,9 @@ class Aligned(Variable):
     def _identity(self) -> bytes:
         """What decides a block's values besides its owners: which result, and at which labels."""
         labels = [None if isinstance(places, range) else list(places) for places in self._places]
-        results = sorted({(one.name, one.role, one.dimensions) for one in self._layouts})
+        results = sorted(
+            {(layout.name, layout.role, layout.dimensions) for layout in self._layouts}
+        )
         return hashlib.sha256(packed([results, labels])).digest()
 
 
@@ -252,19 +254,19 @@ class TableColumn(Variable):
         owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
         spans, starts = self._column.locate(owners)
         targets = np.cumsum(counts) - counts
-        for layout, _, some in _alike(self._column, spans, by_length=False):
+        for layout, _, alike in _alike(self._column, spans, by_length=False):
             if layout.dtype == TEXT:
-                whole, at, back = np.unique(starts[some], return_index=True, return_inverse=True)
-                held = self._column.spans[spans[some][at]]
-                texts = decode(TEXT, self._column.read(spans[some][at], whole, held["size"]))
+                whole, at, back = np.unique(starts[alike], return_index=True, return_inverse=True)
+                held = self._column.spans[spans[alike][at]]
+                texts = decode(TEXT, self._column.read(spans[alike][at], whole, held["size"]))
                 offsets = np.cumsum(held["length"]) - held["length"]
-                values = texts[ranges(offsets[back] + firsts[some], counts[some])]
+                values = texts[ranges(offsets[back] + firsts[alike], counts[alike])]
             else:
                 size = np.dtype(layout.dtype).itemsize
-                wanted = spans[some], starts[some] + firsts[some] * size, counts[some] * size
+                wanted = spans[alike], starts[alike] + firsts[alike] * size, counts[alike] * size
                 values = decode(layout.dtype, self._column.read(*wanted))
             block[
-                slice(None) if len(some) == len(owners) else ranges(targets[some], counts[some])
+                slice(None) if len(alike) == len(owners) else ranges(targets[alike], counts[alike])
             ] = values
         return block
 
@@ -272,7 +274,9 @@ class TableColumn(Variable):
         if (tags := self._rows.grid.tags) is None:
             return super().fingerprint(chosen)
         owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
-        results = sorted({(one.name, one.role, one.dimensions) for one in self._layouts})
+        results = sorted(
+            {(layout.name, layout.role, layout.dimensions) for layout in self._layouts}
+        )
         return packed([results, tags[owners], firsts, counts])
 
 
@@ -281,7 +285,7 @@ class LabelColumn(Variable):
 
     def __init__(self, rows: Rows, layouts: list[Layout]) -> None:
         self._rows, self._column = rows, rows.grid.index.column(layouts)
-        samples = {type(label): label for one in layouts for label in one.labels[0] or ()}
+        samples = {type(label): label for layout in layouts for label in layout.labels[0] or ()}
         super().__init__({rows.table: len(rows)}, as_labels(list(samples.values())).dtype)
 
     def read(self, chosen: Chosen) -> np.ndarray:

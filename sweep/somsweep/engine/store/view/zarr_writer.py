@@ -35,7 +35,11 @@ def stored_names(view: View) -> dict[str, str]:
 def write_zarr(view: View, folder: Path, previous: Path) -> None:
     """Make ``folder``, taking what chunks it can from the cube at ``previous``, if there is one."""
     names, files = stored_names(view), _Files(folder, previous)
-    companions = {n: one.dims[0] for n, one in view.coordinates.items() if one.dims != (n,)}
+    companions = {
+        n: coordinate.dims[0]
+        for n, coordinate in view.coordinates.items()
+        if coordinate.dims != (n,)
+    }
     arrays = {}
     for name, variable in (view.coordinates | view.variables).items():
         attributes = dict(variable.attrs)
