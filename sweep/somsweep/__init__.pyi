@@ -5,7 +5,7 @@ from .analysis.query import query as query
 from .analysis.robustness import robustness as robustness
 from .analysis.site_agreement import site_agreement as site_agreement
 from .analysis.variance import variance_shares as variance_shares
-from .engine.driver import run as run
+from .engine.api import run as run
 from .engine.dry_run import dry_run as dry_run
 from .engine.errors import Stopped as Stopped
 from .engine.status import status as status

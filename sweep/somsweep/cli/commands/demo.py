@@ -27,7 +27,7 @@ def command(out: Path, **placement: Any) -> None:
       somsweep demo -o demo
     """
     from somsweep import demo, robustness_table
-    from somsweep.engine.driver import is_complete
+    from somsweep.engine.api import is_complete
 
     cube = demo(out, **placement)
     click.echo(robustness_table(cube))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from somcore.families.clusters.consensus import size_for
 from somcore.settings import map_shape
-from somsweep.engine.driver import is_complete, run
+from somsweep.engine.api import is_complete, run
 from somsweep.engine.errors import Stopped
 from somsweep.engine.store.cell_record import show
 

@@ -22,8 +22,8 @@ from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.sequences import Sequences, write_fasta
 from somsweep.analysis.cells import Source, select
+from somsweep.engine.api import is_complete, run
 from somsweep.engine.dependencies.digests import file_digest
-from somsweep.engine.driver import is_complete, run
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import scratch_folder
 from somsweep.engine.selection import Selection
