@@ -111,7 +111,7 @@ def run(
     given = locals()
     options = RunOptions(**{option.name: given[option.name] for option in fields(RunOptions)})
     with starting_early(wanted=options.uses_local_runners):
-        from somsweep.engine.execution import compute
+        from somsweep.engine.driver import compute
 
         view = compute(spec, out, options, meanwhile=lambda: import_module("xarray")).view
     from somsweep.engine.store.cube import as_dataset

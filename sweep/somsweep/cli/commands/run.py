@@ -69,7 +69,7 @@ def command(
 
     chosen = RunOptions(fail_fast=fail_fast, dashboard=dashboard, **choices)
     with starting_early(wanted=chosen.uses_local_runners):  # Before the engine is imported.
-        from somsweep.engine.execution import compute
+        from somsweep.engine.driver import compute
 
         _, failed, pending = compute(spec, out, chosen)
     click.echo(f"The cube is {out / 'cube.zarr'}", err=True)

@@ -97,7 +97,7 @@ def compute(
     if race:
         tried[(tried == Status.PENDING) & race.dropped[missing]] = Status.DROPPED
     counts = np.bincount(tried, minlength=len(Status)).tolist()
-    _summarise(counts, np.count_nonzero(wanted) - len(missing), time.monotonic() - start)
+    _summarise(counts, int(wanted.sum()) - len(missing), time.monotonic() - start)
     if time.monotonic() > deadline and counts[Status.PENDING]:
         logger.info("The budget is spent. Run the same command to go on.")
     return Finished(view, counts[Status.FAILED], counts[Status.PENDING])
