@@ -5,7 +5,7 @@ cache is not used: it goes stale when a callee in another file changes, and mixe
 processes race on it.
 
 Numba compiles on one core, so a first run shares the work between processes. One that needs a
-kernel which another is compiling takes a different missing kernel meanwhile, and one that has cores
+kernel which another is compiling takes another module's kernels meanwhile, and one that has cores
 to spare starts helpers that do the same.
 """
 
@@ -119,7 +119,8 @@ class Kernel:
                 logger.warning("Another process is slow to compile a kernel; compiling it here.")
                 self._compile()
                 return
-            if not _compile_another():
+            # With helpers, this process is the only one that runs the job, and keeps to it.
+            if _offered_to_helpers or not _compile_another_module():
                 time.sleep(0.02)
 
 
@@ -189,14 +190,19 @@ def _missing() -> list[Kernel]:
     return [k for k in _declared if not (k._ready or os.access(k._entry, os.F_OK))]
 
 
-def _compile_another() -> bool:
-    """Compile one imported kernel that nobody has begun, if there is one."""
+def _compile_another_module() -> bool:
+    """Compile the imported kernels of one module that nobody has begun, if there are any."""
     missing = _missing()
-    # A module's kernels share subroutines, which a process compiles only once. So it keeps to its
-    # own modules, and leaves those of other processes to the last.
+    # A module's kernels share subroutines, which a process compiles only once. So it finishes its
+    # modules, and leaves those of other processes to the last.
     taken = {k._module for k in missing if kernel_cache.is_marked(k._entry)}
     missing.sort(key=lambda k: (k._module not in _compiled_modules, k._module in taken))
-    return any(k._compile_unless_taken() for k in missing)
+    first = next((k for k in missing if k._compile_unless_taken()), None)
+    if first and first._module not in taken:
+        for sibling in missing:
+            if sibling._module == first._module and not sibling._ready:
+                sibling._compile_unless_taken()
+    return first is not None
 
 
 def _start_helpers() -> None:
@@ -225,5 +231,5 @@ def _help(modules: list[str]) -> None:
     parent = os.getppid()
     for module in modules:
         importlib.import_module(module)
-    while os.getppid() == parent and _compile_another():
+    while os.getppid() == parent and _compile_another_module():
         pass

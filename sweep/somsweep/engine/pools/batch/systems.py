@@ -70,7 +70,7 @@ class BatchSystem:
         return self._id(match)
 
     def unfinished(self, jobs: Collection[JobId]) -> dict[JobId, Listed]:
-        listed = {}
+        listed: dict[JobId, Listed] = {}
         for options, numbers in _by_options(jobs).items():
             found = self._list(numbers, options)
             listed |= {JobId(n, options): found[n] for n in numbers if n in found}
