@@ -1,1 +1,1 @@
-"""Problems, and the thin adapters that make somcore and outside programs sweepable."""
+"""Thin adapters that make somcore's estimators and outside programs sweepable."""

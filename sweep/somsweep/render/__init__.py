@@ -1,1 +1,1 @@
-"""Tables, figures and pages, and writing them without harm to the user's files."""
+"""From numbers to tables, figures and pages."""

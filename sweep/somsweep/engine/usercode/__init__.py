@@ -1,1 +1,1 @@
-"""Users' functions: finding them, sending them to workers and noticing edits."""
+"""Users' functions: finding them, telling them from libraries, and sending them to workers."""
