@@ -33,7 +33,26 @@ def scoring_for(letters: str) -> Scoring:
 
 
 def squared_dissimilarities(sequences: Sequence[str], letters: str) -> NDArray[np.float64]:
-    """s_ii + s_jj - 2 s_ij, where s is `alignment_scores`."""
+    """Align every pair of sequences, and give s_ii + s_jj - 2 s_ij of their local scores s.
+
+    Parameters
+    ----------
+    sequences
+        Unaligned.
+    letters
+        Their alphabet. Proteins are scored with BLOSUM62, and others by identity.
+
+    Returns
+    -------
+    numpy.ndarray
+        (sequences, sequences).
+
+    Examples
+    --------
+    >>> from somcore import squared_dissimilarities
+    >>> squared_dissimilarities(["ACGTACGT", "ACGTACGA"], "ACGT").tolist()
+    [[0.0, 4.0], [4.0, 0.0]]
+    """
     scores = alignment_scores(sequences, letters)
     self_scores = scores.diagonal()
     return np.add.outer(self_scores, self_scores, dtype=np.float64) - 2 * scores

@@ -22,6 +22,9 @@ Assignment = Literal["k_means", "neural_gas", "som", "hyperbolic_som", "annealin
 
 _NEGLIGIBLE = 1e-100  # Smaller weights would end up subnormal, and slow, in a matrix product.
 _JITTER = 0.01
+# Each schedule starts wide enough to draw all prototypes together, and ends as good as k-means.
+_LAST_RANGE, _LAST_RADIUS = 0.01, 0.2
+_TEMPERATURES = 0.5, 0.005  # In units of the mean dissimilarity.
 
 
 @dataclass(kw_only=True)
@@ -38,16 +41,30 @@ class RelationalClustering(Estimator):
         by a softmax of distance. Each but the first narrows towards it as training goes on.
     map_size
         Rows x columns of the ``som`` lattice. For the others only their product counts.
+    epochs
+        The most passes over the items.
     distinct
         Keep two median prototypes from being one item. Without it most of a median neural gas's
         prototypes meet in its first epochs and never part.
     supervision
         The labels' share of a distance while training, if ``fit`` is given labels.
+    seed
+        Decides the items at which prototypes start.
 
     Attributes
     ----------
     weights_
         (items, prototypes): each prototype as weights over the training items, summing to 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from somcore import RelationalClustering
+    >>> places = np.array([0, 1, 10, 11])
+    >>> squared = np.subtract.outer(places, places) ** 2
+    >>> prototypes = RelationalClustering(map_size="1x2").fit(squared).predict(squared)
+    >>> (prototypes == prototypes[0]).tolist()
+    [True, True, False, False]
     """
 
     prototype: Prototype = "relational"
@@ -68,10 +85,20 @@ class RelationalClustering(Estimator):
         *,
         initial: ArrayLike | None = None,
     ) -> Self:
-        """Train on an (items, items) matrix.
+        """Train the prototypes.
 
-        ``labels`` are class numbers from 0, or -1 for none. ``initial`` is the item at which each
-        prototype starts, by default a random one.
+        Parameters
+        ----------
+        squared
+            (items, items): squared dissimilarities.
+        labels
+            (items,): class numbers from 0, or -1 for none.
+        initial
+            (prototypes,): the item at which each starts, by default a random one.
+
+        Returns
+        -------
+        Self
         """
         self.check()
         squared = np.asarray(squared, np.float64)
@@ -102,11 +129,33 @@ class RelationalClustering(Estimator):
         return self
 
     def transform(self, squared: ArrayLike) -> Floats:
-        """Squared distances to the prototypes, from those to the training items (in columns)."""
+        """Find the squared distances from items to the prototypes.
+
+        Parameters
+        ----------
+        squared
+            (items, training items): squared dissimilarities.
+
+        Returns
+        -------
+        numpy.ndarray
+            (items, prototypes).
+        """
         return np.asarray(squared) @ self.weights_ - self.spreads_
 
     def predict(self, squared: ArrayLike) -> NDArray[np.intp]:
-        """The nearest prototype of each row."""
+        """Find each item's nearest prototype.
+
+        Parameters
+        ----------
+        squared
+            (items, training items): squared dissimilarities.
+
+        Returns
+        -------
+        numpy.ndarray
+            (items,): prototypes, counted from 0.
+        """
         return self.transform(squared).argmin(axis=1)
 
     @property
@@ -135,11 +184,11 @@ class RelationalClustering(Estimator):
         """Each epoch's range of ranks, radius on the lattice, or temperature."""
         match self.assignment:
             case "neural_gas":
-                first, last = len(self.lattice) / 2, 0.01
+                first, last = len(self.lattice) / 2, _LAST_RANGE
             case "annealing":
-                first, last = 0.5, 0.005
+                first, last = _TEMPERATURES
             case _:
-                first, last = max(np.sqrt(apart.max()) / 2, 1), 0.2
+                first, last = max(np.sqrt(apart.max()) / 2, 1), _LAST_RADIUS
         return np.geomspace(first, last, self.epochs)
 
     def _assign(

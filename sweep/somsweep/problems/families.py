@@ -65,12 +65,32 @@ class FamilyDataset(Dataset):
         return self._whole.fasta
 
     def require_sequences(self) -> tuple[str, ...]:
+        """Refuse the cell if the dataset has only a matrix.
+
+        Returns
+        -------
+        tuple of str
+            Every item's sequence.
+        """
         if not self.sequences:
             raise Refused("this method needs sequences, and the dataset has only dissimilarities")
         return self.sequences
 
     def shared(self, key: Hashable, compute: Callable[[], Shared]) -> Shared:
-        """As in `Dataset`. All folds share the result, so it must not depend on ``training``."""
+        """Compute something once per worker. All folds share it, so it must ignore ``training``.
+
+        Parameters
+        ----------
+        key
+            Names the result.
+        compute
+            Called without arguments, by the first cell that asks.
+
+        Returns
+        -------
+        object
+            What ``compute`` gave.
+        """
         return self._whole.shared(key, compute)
 
 

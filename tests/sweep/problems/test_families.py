@@ -33,10 +33,10 @@ def test_a_fixed_number_per_class():
 @given(partitions)
 def test_agreement_and_stability_equal_their_definitions(pairs):
     first, second = np.array(pairs).T
-    together = [np.equal.outer(own, own) for own in (first, second)]
+    together = [np.equal.outer(groups, groups) for groups in (first, second)]
     jaccard = (together[0] & together[1]).sum(axis=1) / (together[0] | together[1]).sum(axis=1)
     np.testing.assert_allclose(measures.stability(first, [second, first]), (jaccard + 1) / 2)
-    a, b = (own[np.triu_indices(len(pairs), 1)] for own in together)
+    a, b = (matrix[np.triu_indices(len(pairs), 1)] for matrix in together)
     by_chance = a.mean() * b.mean() + (~a).mean() * (~b).mean()
     expected = ((a == b).mean() - by_chance) / (1 - by_chance) if by_chance < 1 else 1
     assert measures.adjusted_rand(first, second) == pytest.approx(expected)
@@ -53,7 +53,7 @@ def sweep(tmp_path, three_families):
     _, members, classes = three_families
     fasta, labels = tmp_path / "a.fa", tmp_path / "a.tsv"
     fasta.write_text("".join(f">s{n}\n{one}\n" for n, one in enumerate(members)))
-    labels.write_text("".join(f"s{n}\tfamily {own}\n" for n, own in enumerate(classes)))
+    labels.write_text("".join(f"s{n}\tfamily {kind}\n" for n, kind in enumerate(classes)))
 
     def run(axes, **settings):
         datasets = {"a": {"sequences": str(fasta), "labels": str(labels)}}
@@ -74,7 +74,7 @@ def by_heart(dataset):
 @somsweep.method("families", version=1, supervised=True)
 def by_length(dataset):
     lengths = np.array([len(one) for one in dataset.sequences])
-    usual = [lengths[dataset.training][dataset.labels == own].mean() for own in range(3)]
+    usual = [lengths[dataset.training][dataset.labels == kind].mean() for kind in range(3)]
     return np.abs(lengths[:, None] - usual).argmin(axis=1)
 
 

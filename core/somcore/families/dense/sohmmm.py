@@ -142,7 +142,18 @@ class SOHMMM(MapOfHMMs):
     strand: Annotated[Literal["both", "given"], AddedLater()] = "given"
 
     def schedule(self, done: Floats) -> tuple[Floats, Floats, Floats]:
-        """The rate, sigma and squared reach on the lattice, at these shares of the training."""
+        """How training proceeds.
+
+        Parameters
+        ----------
+        done
+            Shares of the training, from 0 to 1.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            At each: the rate, sigma, and the squared distance on the lattice that a step reaches.
+        """
         ordering = done / (1 - self.tuning)
         along = np.minimum(ordering, 1)
         rates = self.rate * (self.final_rate / self.rate) ** along / np.maximum(ordering, 1)

@@ -132,8 +132,8 @@ def test_the_seed_alone_decides_the_map(evolver):
     texts, _ = two_sources(evolver)
     model = SOHMMM(map_size="2x3")
     first, again, other = (
-        replace(model, **own).fit(texts).score_samples(texts)
-        for own in ({"threads": 1}, {"threads": 2}, {"seed": 1})
+        replace(model, **change).fit(texts).score_samples(texts)
+        for change in ({"threads": 1}, {"threads": 2}, {"seed": 1})
     )
     assert np.array_equal(first, again)
     assert not np.allclose(first, other)
