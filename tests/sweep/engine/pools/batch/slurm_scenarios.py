@@ -72,6 +72,9 @@ def test_read_outlives_a_cancelled_job_and_a_walltime(monkeypatch):
         '[datasets.a]\nsequences = "a.fa"\nsites = "a.bed"\n'
         f'[axes]\nalgorithm = "paced:paced"\nk = [8, 9, 10]\nseed = {{ count = {seeds} }}',
     )
+    with monkeypatch.context() as hurried:  # First, so that no short job has to compile.
+        hurried.setattr("time.sleep", lambda seconds: None)
+        somsweep.run("spec.toml", "local", workers=0)
     driver = start("00:00:18") if seeds < 150 else start(more='directives = ["--time=1"]')
     until(some_done)
     (keys,) = Path("shared folder").glob("*/keys.pem")
@@ -87,8 +90,6 @@ def test_read_outlives_a_cancelled_job_and_a_walltime(monkeypatch):
     assert history.count("JobName=somsweep") >= 4, "the cancelled and the retired are replaced"
     assert any(f"JobId={cancelled} " in job and "CANCELLED" in job for job in history.splitlines())
     assert seeds < 150 or "JobState=TIMEOUT" in history
-    monkeypatch.setattr("time.sleep", lambda seconds: None)
-    somsweep.run("spec.toml", "local", workers=0)
     assert_same_values(stored("out"), stored("local"))
 
 
