@@ -26,7 +26,7 @@ sites = "a.bed"
 algorithm = ["read_s", "read_f"]
 map_size = ["10x10", "15x15"]
 k = [10, 12]
-seed = { count = 3 }
+seed = { count = 4 }
 """
 CELL = {"algorithm": "read_s", "map_size": "10x10", "k": 12, "seed": 0}
 # The command's arguments, and its twin. {} is a folder of its own for each.

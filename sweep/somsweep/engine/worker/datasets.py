@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable
 # Gives the first few of these datasets, pickled: at least one, and about `FETCH_BYTES` at most.
 Fetch = Callable[[list[str]], dict[str, bytes]]
 
-FETCH_BYTES = 16_000_000
-RUNNER_BYTES = 16_000_000  # What a runner keeps, unless its present cells need more.
-WORKER_BYTES = 64_000_000  # What a worker keeps for all its runners.
+FETCH_BYTES = 8_000_000
+RUNNER_BYTES = 12_000_000  # What a runner keeps, unless its present cells need more.
+WORKER_BYTES = 32_000_000  # What a worker keeps for all its runners.
 
 
 def first_few(keys: Iterable[str], pickled: Callable[[str], bytes | None]) -> dict[str, bytes]:
