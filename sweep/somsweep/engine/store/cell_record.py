@@ -23,6 +23,7 @@ from somsweep.engine.store.log import Record
 from somsweep.engine.store.names import portable_names
 from somsweep.engine.store.packing import Layout, Role, Status, decode
 from somsweep.engine.store.values import Index
+from somsweep.engine.store.xarray_internals import import_dask_only_when_used
 from somsweep.outputs import write_outputs
 
 _WORDS = {status: status.name.lower() for status in Status} | {Status.NOT_APPLICABLE: "refused"}
@@ -273,6 +274,7 @@ def _value(index: Index, layout: Layout) -> Any:
         return values.item()
     import xarray as xr
 
+    import_dask_only_when_used()
     labels = zip(layout.dimensions, layout.labels, strict=True)
     coordinates = {name: list(along) for name, along in labels if along is not None}
     shaped = values.reshape(layout.shape(index.longest(layout))).copy()
