@@ -41,14 +41,14 @@ def measure(folder: Path, name: str, both_strands: bool) -> dict[str, object]:
     tests = [folder / f"{name}.test{part}.fa.gz" for part in ("", ".control")]
     scored = [[scores(motif.matrix, path, both_strands) for path in tests] for motif in motifs]
     replicates = [
-        np.mean(ours > np.quantile(theirs, 0.98)) >= 0.04
-        for motif, (ours, theirs) in zip(motifs, scored, strict=True)
+        np.mean(bound > np.quantile(unbound, 0.98)) >= 0.04
+        for motif, (bound, unbound) in zip(motifs, scored, strict=True)
         if motif.significant
     ]
-    ours, theirs = scored[0]
+    bound, unbound = scored[0]
     return {
         "set": name,
-        "auroc": round(mannwhitneyu(ours, theirs).statistic / len(ours) / len(theirs), 3),
+        "auroc": round(mannwhitneyu(bound, unbound).statistic / len(bound) / len(unbound), 3),
         "significant": len(replicates),
         "replicate": sum(replicates),
     }

@@ -37,11 +37,11 @@ def cost(command: list[object]) -> tuple[float, float]:
     return round(usage.ru_utime + usage.ru_stime, 1), round(usage.ru_maxrss / 1024)
 
 
-def correlation(ours: np.ndarray, known: np.ndarray) -> float:
+def correlation(found: np.ndarray, known: np.ndarray) -> float:
     pairs = [
         (strand[max(shift, 0) : shift + len(known)], known[max(-shift, 0) : len(strand) - shift])
-        for strand in (ours, ours[::-1, ::-1])
-        for shift in range(7 - len(known), len(ours) - 6)
+        for strand in (found, found[::-1, ::-1])
+        for shift in range(7 - len(known), len(found) - 6)
     ]
     return max(np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in pairs)
 
@@ -50,13 +50,13 @@ def measure(path: Path, peer: str | None, scratch: Path) -> dict[str, object]:
     name, out = path.name.partition(".")[0], scratch / "out"
     records, fasta = read_fasta(path), scratch / "input.fa"
     write_fasta(fasta, enumerate(records.sequences))
-    ours = [sys.executable, "-m", "somsweep", "discover", fasta, "-o", out]
+    command = [sys.executable, "-m", "somsweep", "discover", fasta, "-o", out]
     peers = [*PEERS.get(peer, "").split(), fasta]
     if (control := path.with_name(f"{name}.control.fa.gz")).exists():
         control = write_fasta(scratch / "control.fa", enumerate(read_fasta(control).sequences))
-        ours += ["--one-strand", "--control", control]
+        command += ["--one-strand", "--control", control]
         peers = [word for word in peers if word != "--dna"] + ["--rna", "--n", control]
-    seconds, memory = cost(ours)
+    seconds, memory = cost(command)
     first = pd.read_csv(out / "motifs.tsv", sep="\t").iloc[0]
     row = {"set": name, "bases": sum(map(len, records.sequences)), "seconds": seconds, "MB": memory}
     row |= first[["consensus", "support", "p_value"]].to_dict()
@@ -64,11 +64,11 @@ def measure(path: Path, peer: str | None, scratch: Path) -> dict[str, object]:
         matrices = (read_motifs(file)[0].matrix for file in (out / "motifs.meme", known))
         row["known"] = round(correlation(*matrices), 2)
     if peer:
-        theirs, their_memory = cost(peers)
+        peer_seconds, their_memory = cost(peers)
         row |= {
-            "peer_seconds": theirs,
+            "peer_seconds": peer_seconds,
             "peer_MB": their_memory,
-            "ratio": round(seconds / theirs, 2),
+            "ratio": round(seconds / peer_seconds, 2),
         }
     return row
 

@@ -67,10 +67,10 @@ def test_the_method_equals_the_command(fasta, out, tmp_path):
         "axes": {"algorithm": ["discover"]},
         "settings": {"effort": "quick"},
     }
-    ours = somsweep.rows(somsweep.run(spec, tmp_path, workers=0).squeeze(), "site")
-    theirs = pd.read_csv(out / "sites.bed", sep="\t", header=None)
-    assert [PLANTED.ids[row] for row in ours["sequence"]] == theirs[0].tolist()
-    np.testing.assert_array_equal(ours[["start", "end"]], theirs[[1, 2]])
+    of_method = somsweep.rows(somsweep.run(spec, tmp_path, workers=0).squeeze(), "site")
+    of_command = pd.read_csv(out / "sites.bed", sep="\t", header=None)
+    assert [PLANTED.ids[row] for row in of_method["sequence"]] == of_command[0].tolist()
+    np.testing.assert_array_equal(of_method[["start", "end"]], of_command[[1, 2]])
 
 
 def test_python_takes_records_and_gives_biopython_motifs(out):

@@ -61,9 +61,9 @@ def _are_related(
         letters = letters_at(corpus.letters, codes, motif.width, distances.stop)
         return np.stack([letters, letters[:, ::-1]], axis=1)[:, :, -len(distances) :]
 
-    ours, related = flanks(codes), np.zeros(len(codes), bool)
-    for theirs in [ours, flanks(codes ^ 1)] if motif.palindrome else [ours]:
-        same = (ours[:, None] == theirs) & (theirs < GAP)
+    as_read, related = flanks(codes), np.zeros(len(codes), bool)
+    for compared in [as_read, flanks(codes ^ 1)] if motif.palindrome else [as_read]:
+        same = (as_read[:, None] == compared) & (compared < GAP)
         scores = np.where(same, 1, -MISMATCH).cumsum(axis=3).max(axis=3, initial=0).sum(axis=2)
         np.fill_diagonal(scores, 0)
         related |= (scores >= score).any(axis=1)

@@ -47,6 +47,13 @@ class SearchSettings(Estimator):
             raise InputError(f"min_width = {self.min_width} is above max_width = {self.max_width}")
 
     def search_params(self) -> dict[str, Any]:
+        """Give the settings that a search and all its cells share.
+
+        Returns
+        -------
+        dict
+            By name.
+        """
         return {name: getattr(self, name) for name in SearchSettings().get_params()}
 
 
@@ -79,7 +86,18 @@ class DiscoverSettings(SearchSettings):
     seed: Annotated[int, Field(ge=0, lt=2**56)] = 0
 
     def axes(self, bases: int) -> dict[str, list[Any]]:
-        """The labels of the cells. More effort adds cells to those of less."""
+        """Give the grid of cells. More effort adds cells to those of less.
+
+        Parameters
+        ----------
+        bases : int
+            The size of the input, which decides the sizes of the maps.
+
+        Returns
+        -------
+        dict
+            The labels of ``map_size``, ``k`` and ``seed``.
+        """
         sides = (4, 7, 10) if bases <= SMALL else (6, 9, 12) if bases <= LARGE else (8, 10, 12)
         widths = np.interp([1 / 9, 3 / 9, 5 / 9, 7 / 9], [0, 1], [self.min_width, self.max_width])
         return {
@@ -89,7 +107,13 @@ class DiscoverSettings(SearchSettings):
         }
 
     def cell_params(self) -> dict[str, Any]:
-        """What all the cells are given."""
+        """Give the settings of every cell, besides its labels.
+
+        Returns
+        -------
+        dict
+            By name.
+        """
         return self.search_params() | {"top": max(self.motifs + 1, CellSettings.top)}
 
 

@@ -130,15 +130,15 @@ class Contrast:
 
     def length_ratio(self, width: int) -> float:
         """How many times as many windows an input sequence has as a control sequence."""
-        return float(self._length_ratios[width])
+        return float(self.windows[0, width] / self.windows[1, width])
 
     def cuts(self, scores: NDArray[np.float32], widths: Sequence[int]) -> Cuts:
         """The best threshold for each matrix, from its row of the sequences' best ``scores``."""
-        ours, theirs = np.sort(scores[:, : self.size]), np.sort(scores[:, self.size :])
-        tried = np.maximum(ours[:, -self._ranks] - ROUNDING, RULED_OUT + 1)
+        of_input, of_control = np.sort(scores[:, : self.size]), np.sort(scores[:, self.size :])
+        tried = np.maximum(of_input[:, -self._ranks] - ROUNDING, RULED_OUT + 1)
         hits, control_hits = (
             rows.shape[1] - np.array(list(map(np.ndarray.searchsorted, rows, tried)))
-            for rows in (ours, theirs)
+            for rows in (of_input, of_control)
         )
         gains = self.gains(hits, control_hits, [[self.null_factor(width)] for width in widths])
         chosen = np.arange(len(tried)), (gains - BREADTH_COST * hits / self.size).argmax(axis=1)
@@ -190,7 +190,7 @@ class Contrast:
             letters[starts + column] = GAP
         rest = replace(self, letters=letters)
         # Thresholds keep their meaning, and an input with more hidden gets no credit for that.
-        vars(rest).update(composition=self.composition, _length_ratios=self._length_ratios)
+        vars(rest).update(composition=self.composition, windows=self.windows)
         return rest
 
     def sequence_of(self, codes: Integers) -> Integers:
@@ -219,8 +219,8 @@ class Contrast:
         return ranks.round().astype(np.int64)
 
     @cached_property
-    def _length_ratios(self) -> Floats:
-        """`length_ratio` for every width, from the lengths of the runs of letters between gaps."""
+    def windows(self) -> Floats:
+        """(2, widths): the mean number of windows in a sequence of the input and of the control."""
         edges = np.flatnonzero(np.diff(self.letters == GAP))
         lengths, in_input = np.diff(edges)[::2], edges[::2] < self.boundary - 1
         per_sequence = []
@@ -228,7 +228,7 @@ class Contrast:
             runs, counts = np.unique(lengths[part], return_counts=True)
             windows = np.maximum(runs + 1 - np.arange(MAX_WIDTH + 1)[:, None], 0) @ counts
             per_sequence.append(np.maximum(windows, 1) / max(size, 1))
-        return per_sequence[0] / per_sequence[1]
+        return np.array(per_sequence)
 
 
 def letters_at(letters: Letters, codes: Integers, width: int, flank: int = 0) -> Letters:

@@ -116,11 +116,11 @@ def _bits(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _shares_enough(query: NDArray[np.float64], match: Match) -> bool:
-    ours, theirs = (
+    query_bits, known_bits = (
         _bits(query)[max(match.offset, 0) :],
         _bits(match.matrix)[max(-match.offset, 0) :],
     )
-    return bool(sum(map(min, ours, theirs)) >= SHARED_BITS)
+    return bool(sum(map(min, query_bits, known_bits)) >= SHARED_BITS)
 
 
 def _similarities(query: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -64,9 +64,9 @@ def test_no_candidate_comes_from_a_held_out_sequence():
 
 def test_the_order_of_records_changes_nothing():
     sequences = planted(MOTIF)
-    ours, theirs = (fit(each, motifs=1).motifs_[0] for each in (sequences, sequences[::-1]))
-    assert ours.evidence == theirs.evidence
-    np.testing.assert_array_equal(ours.matrix, theirs.matrix)
+    forward, backward = (fit(each, motifs=1).motifs_[0] for each in (sequences, sequences[::-1]))
+    assert forward.evidence == backward.evidence
+    np.testing.assert_array_equal(forward.matrix, backward.matrix)
 
 
 @pytest.mark.parametrize(("size", "length"), [(40, 80), (400, 80), (1200, 30)])

@@ -47,10 +47,10 @@ def test_a_planted_motif_comes_first_at_its_width_and_alone(plain):
 
 
 def test_the_order_of_records_changes_nothing(plain):
-    for ours, theirs in zip(plain, find(PLANTED.sequences[::-1]), strict=True):
-        assert ours.evidence == theirs.evidence
-        mirrored = [(15 - row, *rest) for row, *rest in theirs.sites.tolist()]
-        assert ours.sites.tolist() == sorted(mirrored)
+    for forward, backward in zip(plain, find(PLANTED.sequences[::-1]), strict=True):
+        assert forward.evidence == backward.evidence
+        mirrored = [(15 - row, *rest) for row, *rest in backward.sites.tolist()]
+        assert forward.sites.tolist() == sorted(mirrored)
 
 
 def test_copies_of_records_add_sites_but_no_evidence(plain):

@@ -22,12 +22,12 @@ def call_sites(weights: Floats, sequences: Scorer, contrast: Contrast) -> Alignm
         return Alignment(codes, np.empty(0), width)
     edges = np.sort(scores)[len(scores) * np.arange(1, CONFIDENCE_BINS) // CONFIDENCE_BINS]
     sampled, sampled_scores = contrast.scorer.sites(weights, threshold)
-    ours, theirs = (
+    in_input, in_control = (
         np.bincount(edges.searchsorted(part, "right"), minlength=CONFIDENCE_BINS) + 0.5
         for part in np.split(sampled_scores, [sampled.searchsorted(2 * contrast.boundary)])
     )
     ratio = contrast.length_ratio(width) * contrast.size / contrast.control_size
-    chances = np.maximum.accumulate(np.where(ours < 1, 0, 1 - ratio * theirs / ours))
+    chances = np.maximum.accumulate(np.where(in_input < 1, 0, 1 - ratio * in_control / in_input))
     return Alignment(
         codes, chances.clip(LEAST_CONFIDENCE)[edges.searchsorted(scores, "right")], width
     )

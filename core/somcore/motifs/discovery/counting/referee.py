@@ -26,7 +26,7 @@ SEGMENT = 1000  # Long records are cut up, so that even a few of them give enoug
 HELD_OUT = 4  # One sequence in so many.
 TEST_SHUFFLES = 4  # Without a control, each of those is shuffled so often.
 # The most bases of the input, and as many of the control, that a cell and the refinement read.
-CELL_BASES, REFINE_BASES = 160_000, 400_000
+CELL_BASES, REFINE_BASES = 640_000, 400_000
 MAP_WINDOWS = 1000
 POOL = 32  # So many of the cells' candidates are kept from one pick to the next.
 POLISHED, ROUNDS = 8, 4  # Before each pick, so many of them are polished for so many rounds.

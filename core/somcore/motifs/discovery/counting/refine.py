@@ -19,7 +19,9 @@ STEPS, STEP_SIZE, MOMENTUM, SQUARE_MOMENTUM = 14, 0.25, 0.6, 0.9
 # The precision of a Gaussian prior around the counted weights. With less, logos get ragged for
 # little gain on unseen sequences; with more, the gain goes.
 PULL = 10.0
-PADDING = 1  # Flat columns added at each end.
+# Flat columns are added at each end, if a sequence has so many windows. In a shorter one, a wider
+# matrix would lose too many sites off its ends.
+PADDING, ROOM = 1, 20
 FAINT = 0.02  # Bits. End columns below this are trimmed.
 NEWTON_STEPS = 8
 
@@ -34,7 +36,7 @@ class _Link(NamedTuple):
 
 def refine(contrast: Contrast, matrices: Sequence[Floats], widths: range) -> list[Floats]:
     """Each matrix fitted by itself. They come and go as frequencies against even letters."""
-    padded = [_padded(np.log(4 * matrix), widths[-1]) for matrix in matrices]
+    padded = [_padded(np.log(4 * matrix), contrast, widths[-1]) for matrix in matrices]
     start, ends = np.concatenate(padded), np.cumsum([len(each) for each in padded])[:-1]
     weights, mean, square = start.copy(), np.zeros_like(start), np.zeros_like(start)
     link = None
@@ -80,8 +82,9 @@ def _fit_link(contrast: Contrast, weights: Sequence[Floats], before: _Link | Non
     return _Link(parameters, slopes, (np.log(2) - losses) @ importance)
 
 
-def _padded(weights: Floats, widest: int) -> Floats:
-    spare = min(widest - len(weights), 2 * PADDING)
+def _padded(weights: Floats, contrast: Contrast, widest: int) -> Floats:
+    roomy = contrast.windows[0, len(weights)] >= ROOM
+    spare = min(widest - len(weights), 2 * PADDING * roomy)
     return np.pad(weights, [(spare // 2, spare - spare // 2), (0, 0)])
 
 

@@ -14,6 +14,7 @@ from somcore.motifs.kmers import GAP
 FEWEST = 4  # A word that occurs less often in the input is passed over.
 NOTABLE = 3.0  # The log likelihood ratio from which a word's occurrences are shown to the maps,
 PLACES = 2  # at most this many times the number of sequences.
+APART = 32  # So that the many words of one common motif leave places for rarer ones.
 
 
 class _Enriched(NamedTuple):
@@ -44,19 +45,19 @@ class Words:
         self, shapes: tuple[Shape, ...], k: int, count: int, rng: np.random.Generator
     ) -> Letters:
         """A sample of the ``k``-mers around enriched words, with a gap after each."""
-        middles = rng.permutation(self._places(shapes, k))[:count]
+        middles = rng.permutation(self._places(shapes))[:count]
         windows = self._contrast.letters.take(
             middles[:, None] + np.arange(k + 1) - k // 2, mode="clip"
         )
         windows[:, -1] = GAP
         return windows.ravel()
 
-    def _find_places(self, shapes: tuple[Shape, ...], k: int) -> Integers:
-        """The most surprising occurrences, but only one in each stretch of ``k`` letters."""
+    def _find_places(self, shapes: tuple[Shape, ...]) -> Integers:
+        """The most surprising occurrences, but only one in each stretch of `APART` letters."""
         middles = np.concatenate([self._enriched(shape).middles for shape in shapes])
         surprises = np.concatenate([self._enriched(shape).surprises for shape in shapes])
         middles = middles[np.argsort(-surprises, kind="stable")]
-        firsts = np.sort(np.unique(middles // k, return_index=True)[1])
+        firsts = np.sort(np.unique(middles // APART, return_index=True)[1])
         return middles[firsts[: PLACES * self._contrast.size]]
 
     def _count(self, shape: Shape) -> _Enriched:
@@ -66,15 +67,15 @@ class Words:
         words = halves[: -lag or None] << 2 * half | halves[lag:]
         unknown = 16**half  # One more word, which stands for all with a gap.
         words[has_gap[: -lag or None] | has_gap[lag:]] = unknown
-        ours, theirs = (
+        in_input, in_control = (
             np.bincount(part, minlength=unknown + 1)[:-1] for part in np.split(words, [boundary])
         )
-        ratio = contrast.allowance * (ours.sum() + 1) / (theirs.sum() + 1)
+        ratio = contrast.allowance * (in_input.sum() + 1) / (in_control.sum() + 1)
         mirrors = mirror_words(2 * half) if contrast.both_strands else np.arange(unknown)
-        common = np.flatnonzero(ours + ours[mirrors] >= FEWEST)
+        common = np.flatnonzero(in_input + in_input[mirrors] >= FEWEST)
         mirrors = mirrors[common]
         seen, usual = (
-            each[common] + each[mirrors] * (mirrors != common) for each in (ours, theirs)
+            each[common] + each[mirrors] * (mirrors != common) for each in (in_input, in_control)
         )
 
         # The log likelihood ratio of how the word's occurrences split between input and control.

@@ -115,8 +115,8 @@ class Judge:
             shared = replace(motif, occupancy=occupancy, further=further)
             control_fit = control.posterior(_scaled(shared, 1 / longer), *in_control)[1]
             fits.append((self.polisher.posterior(shared, *scored)[1], control_fit))
-        ours, theirs = np.transpose(fits)
-        return max(float((ours + theirs).max() - theirs.max()), 0.0)
+        input_fits, control_fits = np.transpose(fits)
+        return max(float((input_fits + control_fits).max() - control_fits.max()), 0.0)
 
 
 def _scaled(motif: Alignment, longer: float) -> Alignment:
