@@ -112,8 +112,10 @@ class Page:
 
         ``data`` is saved as CSV in place of ``shown``, whose numbers are rounded there. ``rest``
         is a sentence that says where all rows are, should the page have no room for them; and
-        ``total`` is their number, if ``shown`` has only the first.
+        ``total`` is their number, if ``shown`` has only the first. An empty table is left out.
         """
+        if shown.empty:
+            return
         table = Table(shown, title, notes, data, rest, total or len(shown), legend or {})
         self._longest = max(self._longest, len(shown))
         self._blocks.append(table.html)

@@ -178,7 +178,8 @@ def _number_cell(cell: str) -> str:
 
 
 def _text_cell(cell: Any) -> str:
-    return "<td>" + (cell.html if isinstance(cell, Rich) else escape(cell, quote=False))
+    html, text = (cell.html, cell.text) if isinstance(cell, Rich) else (escape(cell, False), cell)
+    return ("<td class=long>" if len(text) > _LONGEST_UNBROKEN else "<td>") + html
 
 
 def _body(layout: Layout) -> str:

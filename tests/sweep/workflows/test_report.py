@@ -83,6 +83,22 @@ def test_a_race_of_sampled_settings_is_complete_and_drawn(tmp_path):
     assert points.read_text("utf-8").count('r="3"') == 15
 
 
+@pytest.mark.parametrize("dataset", ["*", "a_b&c"])
+def test_a_sweep_that_has_barely_begun_promises_nothing(sweep, datasets, dataset):
+    axes = {
+        "algorithm": [toys.mapper, toys.flaky],
+        "map_size": ["3x3", "5x5"],
+        "k": [8, 9],
+        "seed": [0, 1],
+    }
+    few = {"algorithm": "mapper", "map_size": "3x3", "k": 8, "seed": 0, "dataset": dataset}
+    text = text_of(report(sweep(axes, datasets, sel=few)))
+    assert "So far, the best setting is" in text
+    assert ("over the 3 datasets" if dataset == "*" else "on 1 of the 3 datasets") in text
+    assert "Give the same somsweep run command again" in text
+    assert not re.search(r"\bnan\b", text)
+
+
 def test_a_metric_of_unknown_direction_gets_no_best_setting(sweep):
     def wiggle(*, size):
         return {"wiggle": size / 2}

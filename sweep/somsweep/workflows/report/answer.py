@@ -54,11 +54,6 @@ def _what_is_left(study: Study) -> str:
     return " ".join(steps)
 
 
-def _over_datasets(study: Study) -> str:
-    datasets = study.cube.sizes.get("dataset", 1)
-    return f" over the {datasets:,} datasets" if datasets > 1 else ""
-
-
 def _more_repeats(study: Study) -> str:
     return (
         f"Add repeats to the spec, such as {repeats_of(study.cube)} = {{ count = 5 }} under "
@@ -70,7 +65,7 @@ def _only_setting(study: Study) -> Answer:
     means = mean_with_interval(study.runs, [])
     mean, low, high = (float(means[name]) for name in ("mean", "mean_low", "mean_high"))
     whose = f" of {study.settings.methods[0]}" * (study.cube.sizes["algorithm"] > 1)
-    finding = f"The mean {study.label}{whose} is {study.number(mean)}{_over_datasets(study)}."
+    finding = f"The mean {study.label}{whose} is {study.number(mean)}{study.scope}."
     if np.isnan(low):
         return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
     return Answer(
@@ -111,7 +106,7 @@ def _best_setting(study: Study) -> Answer:
         finding += f": expect a mean {study.label} of about {study.number(estimate)}"
     else:
         finding += f": its mean {study.label} is {study.number(mean)}"
-    finding = f"{finding}{_over_datasets(study)}. {most_robust(study)}".strip()
+    finding = f"{finding}{study.scope}. {most_robust(study)}".strip()
 
     if not repeated:
         certainty = "No setting has been repeated, so its lead may be luck."

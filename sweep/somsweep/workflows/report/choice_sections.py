@@ -27,8 +27,6 @@ def add_best(page: Page, study: Study) -> None:
     page.text(_luck(study), _safest(study), _race(study))
     table = tabulate_best(study.best, for_page=True)
     direction = f"; {study.best.attrs['direction']} is better" * is_ranked
-    datasets = study.cube.sizes.get("dataset", 1)
-    over = f" over {datasets:,} datasets" * (datasets > 1)
     if "verdict" in table.shown:
         tied = "Tied: the repeats cannot tell it from the best."
         table.shown.insert(1, "verdict", table.shown.pop("verdict"))  # In sight on a phone.
@@ -36,7 +34,7 @@ def add_best(page: Page, study: Study) -> None:
     if "worst regret" in table.shown:
         behind = "Furthest behind: the most by which it trails a dataset's own best setting."
         table = replace(table, notes=[*table.notes, behind])
-    show(page, table, "table best", f"Mean {study.label}{over}{direction}")
+    show(page, table, "table best", f"Mean {study.label}{study.scope}{direction}")
     for by_dataset in table.followed_by:
         show(page, by_dataset, "table best")
     _sampled(page, study)

@@ -127,6 +127,16 @@ class Study:
         return Runs.of(self.centred, self.metric, self.pick, keep=["k"])
 
     @cached_property
+    def scope(self) -> str:
+        """The datasets behind an overall mean, as the end of a sentence. Some may have no value."""
+        runs = self.runs.mean_arrays(["dataset"]).counts["runs"]
+        if runs.size == 1:
+            return ""
+        if runs.all():
+            return f" over the {runs.size:,} datasets"
+        return f" on {np.count_nonzero(runs):,} of the {runs.size:,} datasets"
+
+    @cached_property
     def plain_axes(self) -> list[str]:
         """The settings that vary, apart from sampled ones."""
         sampled = sampled_axes(self.cube)
