@@ -124,7 +124,7 @@ class SOHMMM(MapOfHMMs):
     --------
     >>> from somcore import SOHMMM
     >>> texts = ["ACACACACACAC", "CACACACACA", "GGTTGGTTGGTT", "TTGGTTGGTTGG"] * 5
-    >>> neurons = SOHMMM(map_size="1x4", states=2).fit(texts).predict(texts[:4])
+    >>> neurons = SOHMMM(map_size="1x4", states=2, epochs=30).fit(texts).predict(texts[:4])
     >>> bool(neurons[0] != neurons[2])
     True
     """
