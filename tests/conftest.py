@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -14,9 +15,10 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def benchmark_data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    beside_checkout = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("SOMSWEEP_TEST_DATA", beside_checkout)).absolute()
     if not folder.is_dir():
-        pytest.skip("the third-party benchmark data is not at ../shared/data")
+        pytest.skip("set SOMSWEEP_TEST_DATA to a data folder, as in experiments/README.md")
     return folder
 
 

@@ -85,8 +85,8 @@ class Clustering:
     def files(self) -> dict[str, str | bytes]:
         """By their names in the results folder."""
         frames = (self.assignments, self.neurons, self.levels)
-        contents = (self.map_file, *(format_delimited(one, "\t") for one in frames), self.tree)
-        files = {n: one for n, one in zip(FILES, (*contents, self.profiles), strict=True) if one}
+        contents = (self.map_file, *(format_delimited(frame, "\t") for frame in frames), self.tree)
+        files = {n: text for n, text in zip(FILES, (*contents, self.profiles), strict=True) if text}
         ids, sequences = self.records.ids, list(self.records.sequences)
         if "strand" in self.assignments:
             for item in np.flatnonzero(self.assignments["strand"] == "-"):
