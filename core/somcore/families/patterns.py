@@ -9,8 +9,9 @@ from somcore.families.neurons import Floats
 
 _DIMENSIONS = 32
 _LINEAR_WITHIN = 3.0  # Nats, beyond which a score counts by its logarithm.
-# A median score above these, in nats, comes of a dominant family and not of noise.
-_HIGHEST_MODEL_NOISE, _HIGHEST_SEQUENCE_NOISE = -4.0, 1.0
+# A median score beyond these, in nats, comes of a dominant family and not of noise. It is low if a
+# model suits the family's fixed alignments badly.
+_MODEL_NOISE, _SEQUENCE_NOISE = (-6.5, -4.0), (-2.0, 1.0)
 _SHRINKAGE = 0.3  # Of the mean squared length, added to each point's before it is made a unit.
 
 
@@ -53,8 +54,8 @@ def neuron_distances(scores: Floats) -> Floats:
 
 def above_noise(scores: Floats) -> Floats:
     """Log-odds less those that each model gives, and each sequence gets, without any kinship."""
-    scores = scores - np.median(scores, axis=0).clip(max=_HIGHEST_MODEL_NOISE)
-    return scores - np.median(scores, axis=1, keepdims=True).clip(max=_HIGHEST_SEQUENCE_NOISE)
+    scores = scores - np.median(scores, axis=0).clip(*_MODEL_NOISE)
+    return scores - np.median(scores, axis=1, keepdims=True).clip(*_SEQUENCE_NOISE)
 
 
 def principal_components(patterns: Floats, count: int) -> tuple[Floats, Floats]:

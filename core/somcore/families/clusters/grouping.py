@@ -39,6 +39,7 @@ _DIMENSIONS = 32
 _WHITENING, _VARIANCE_FLOOR = 0.35, 0.03
 _NEURON_WEIGHT = 0.4  # Against landmarks, for subfamilies: neurons exaggerate what they split.
 _SMALL_FAMILY, _SMALL_SUBFAMILY = 5, 3  # Smaller groups join a larger one, if any is like them.
+_SMALL_SHARE = 0.005  # So does a subfamily with less of its family than this.
 _LEAST_SILHOUETTE = 0.2  # Simulated families that have no subfamilies stay under this.
 _DOMINANT = 0.6  # If one family has this share of the sequences, subfamilies say more.
 
@@ -76,7 +77,8 @@ def group(runs: Sequence[Patterns], n_clusters: int | None = None) -> Grouping:
         details[inside, : points.shape[1]] = unit_rows(points)
         points = unit_rows(points / (squares + _VARIANCE_FLOOR * squares[-1] + 1e-9) ** _WHITENING)
         trees.append(_tree(points))
-        parts = _cut(trees[-1], points, _SAME_SUBFAMILY, _SMALL_SUBFAMILY)
+        small = max(_SMALL_SUBFAMILY, int(_SMALL_SHARE * len(inside)))
+        parts = _cut(trees[-1], points, _SAME_SUBFAMILY, small)
         # Windows have no families to fall back on.
         if (
             _silhouette(unit_rows(patterns), parts) >= _LEAST_SILHOUETTE

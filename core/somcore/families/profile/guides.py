@@ -29,6 +29,10 @@ _PIECE = 200  # Letters from a sequence's middle, which are enough to tell its f
 _PROBED = 400  # Sequences that candidate founders are tried on.
 _TRAINED_ON = 64
 _ROUNDS = 3
+_POLISHED_ON, _LONGEST_POLISHED = (
+    128,
+    800,
+)  # Members for a step of Baum-Welch, and its most columns.
 _MOST_GUIDES = 512
 
 
@@ -144,6 +148,12 @@ def _grow(
         asked = loose if round_number == _ROUNDS else loose[:_PROBED]
         scores = guide.log_odds(middles, asked)
         members = asked[_is_strong(scores[:, None], middles, asked)[:, 0]]
+    # Best alignments keep their first mistakes, and the family's outliers would be left unguided.
+    if len(guide) <= _LONGEST_POLISHED:
+        for trainers in np.array_split(
+            members[: 2 * _POLISHED_ON], 1 + (len(members) > _POLISHED_ON)
+        ):
+            guide = prior.refined(guide, sequences, trainers) if len(trainers) > 1 else guide
     # A repeat or a biased composition matches as well backwards, and is no family.
     is_biased = _knows(guide, _consensus_of([guide], sequences).reversed())
     return guide, members[:0] if is_biased else members

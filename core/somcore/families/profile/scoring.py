@@ -37,9 +37,8 @@ def rough_scores(profiles: Sequence[Profile], sequences: Encoded, mapper: Mapper
             parameters = np.column_stack([profiles[n].log_parameters for n in sharing])
             used = counts[members]
             used.resize(len(members), len(parameters))
-            first, lengths = profiles[sharing[0]], sequences.lengths[members, None]
-            passes = used @ parameters + first.local_cost(lengths)
-            scores[np.ix_(members, sharing)] = np.maximum(passes, first.unmatched(lengths))
+            costs = profiles[sharing[0]].local_cost(sequences.lengths[members])
+            scores[np.ix_(members, sharing)] = used @ parameters + costs[:, None]
     guides = np.unique(guide_of[guide_of >= 0])
     foreign = np.array([[profile.guide != guide for profile in profiles] for guide in guides], bool)
     if not foreign.any():
