@@ -128,7 +128,8 @@ def merge(options: argparse.Namespace) -> None:
 
 def read(options: argparse.Namespace) -> None:
     spec = (Path(__file__).parents[1] / "read-robustness.toml").read_text()
-    spec += f"\n[settings]\nepochs = {options.epochs}\n" if options.epochs else ""
+    if options.epochs:
+        spec = spec.replace("[axes]\n", f"[axes]\nepochs = {options.epochs}\n")
     run = f"{RUN} --path data={options.data / 'motifs'}"
     Path("spec.toml").write_text(re.sub(r"count = 10\b", "count = 9", spec))
     nine = measure("nine seeds", run)
