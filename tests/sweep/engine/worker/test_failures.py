@@ -128,11 +128,11 @@ def test_one_good_label_keeps_a_sweep_going():
 
 
 def test_long_cells_go_first_once_costs_are_known():
-    def nap(*, length, seed):
+    def nap(*, length, copy):
         time.sleep(length)
         return time.monotonic()
 
-    axes = {"algorithm": [nap], "length": [0.001, 0.02], "seed": {"count": 60}}
+    axes = {"algorithm": [nap], "length": [0.001, 0.02], "copy": {"count": 60}}
     short, long = somsweep.run({"axes": axes}, "out", workers=0).value[0]
     assert (short > long.max()).sum() > 30
 
