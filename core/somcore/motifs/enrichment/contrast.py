@@ -148,7 +148,7 @@ class Contrast:
         """The log likelihood ratio of the input's having more than ``factor`` times the sites."""
         size = self.control_size
         expected = size * statistics.scaled_share((control_hits + 0.5) / (size + 1), factor)
-        return statistics.separation(hits, self.size, expected, size)
+        return statistics.separation(hits.astype(float), self.size, expected, size)
 
     def enrichment(self, scores: NDArray[np.float32], width: int) -> Enrichment:
         """For a matrix that was not fitted to these sequences: its best of a few thresholds.

@@ -75,7 +75,7 @@ def _test(motifs: Sequence[Motif], contrast: Contrast) -> list[tuple[float, Enri
 
 def _groups(motifs: list[Motif], both_strands: bool) -> dict[Motif, Motif]:
     """The first motif leads its variants, then the first of the rest leads its own, and so on."""
-    leaders = {}
+    leaders: dict[Motif, Motif] = {}
     while motifs:
         leader, *rest = motifs
         reversible = both_strands and leader.alphabet == "dna"

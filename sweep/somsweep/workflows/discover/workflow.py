@@ -158,7 +158,8 @@ def discover(
             with suppress(InputError):  # An earlier run's table would mislead; a user's own stays.
                 check_outputs(folder.path, [KNOWN])
                 (folder.path / KNOWN).unlink(missing_ok=True)
-        given = {"sequences": sequences, "control": control, "known": known, "sweep": sweep}
+        given: dict[str, object] = {"sequences": sequences, "control": control}
+        given |= {"known": known, "sweep": sweep}
         given |= {"genome": genome, "window": window, "strongest": strongest}
         given |= options.get_params() | {"priors": prior, "mask_lower_case": mask_lower_case}
         discovery_page(discovery, files, given).write(folder.path / REPORT)

@@ -161,7 +161,7 @@ class Counting:
             stayed = self._is_variant(after, [before]) and not self._is_variant(after, matrices)
             matrices.append(after if stayed else before)
         gains = explained(self._everything, matrices)
-        order = np.lexsort((-gains, [not motif.significant for motif in motifs]))
+        order = np.lexsort((-gains, np.array([not motif.significant for motif in motifs])))
         return [self._outcome(matrices[index], motifs[index].evidence) for index in order]
 
     def _is_variant(self, matrix: Floats, others: Sequence[Floats]) -> bool:

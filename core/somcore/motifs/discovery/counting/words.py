@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from somcore.motifs.discovery.seeds import Shape, mirror_words, word_seed
 from somcore.motifs.enrichment.contrast import Contrast
@@ -93,8 +94,8 @@ class Words:
         return _Enriched(common[ranked], starts + shape.span // 2, at_starts[starts])
 
     @cached_property
-    def _halves(self) -> dict[int, tuple[Integers, Integers]]:
-        """For three and four letters: the word at each position, and whether it has a gap."""
+    def _halves(self) -> dict[int, tuple[NDArray[np.int32], NDArray[np.bool_]]]:
+        """For two to four letters: the word at each position, and whether it has a gap."""
         letters = self._contrast.letters
         words, has_gap, halves = (letters & 3).astype(np.int32), letters == GAP, {}
         for length in range(2, 5):

@@ -22,7 +22,7 @@ def terms(count: float, length: float) -> tuple[float, ...]:
 
 def calibrated(bound: float, corpus: Corpus) -> float:
     """Minus the log of the p-value: the Gumbel's, or far out in its tail the bound's own."""
-    count = max(np.count_nonzero(corpus.segments[:, 2]), 1)
+    count = max(int(np.count_nonzero(corpus.segments[:, 2])), 1)
     excess = (bound - np.dot(LOCATION, terms(count, max(corpus.bases / count, 1)))) / SCALE
     # Beyond these limits, the p-value is 1 or exp(-excess) to within rounding.
     tail = excess if excess > 30 else -math.log(-math.expm1(-math.exp(min(-excess, 3))))

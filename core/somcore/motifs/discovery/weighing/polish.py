@@ -123,7 +123,7 @@ class Polisher:
         extra, empty = max(weights.sum() - occupied, 0.0), max(eligible - occupied, 0.0)
         located = _located(motif, codes, weights, occupied, eligible)
         # The layouts' expected log prior plus their entropy, at the occupancy and rate just used;
-        placing = fit - located.weights @ ratios[weights > NEGLIGIBLE]
+        placing = fit - float(located.weights @ ratios[weights > NEGLIGIBLE])
         # then with the occupancy integrated out exactly,
         placing -= occupied * math.log(motif.occupancy) + empty * math.log1p(-motif.occupancy)
         placing += _log_beta(OCCUPIED + occupied, EMPTY + empty) - _log_beta(OCCUPIED, EMPTY)

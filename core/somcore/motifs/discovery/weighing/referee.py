@@ -36,7 +36,7 @@ class Weighing:
     def __init__(self, corpus: Corpus, control: Corpus | None, widths: range) -> None:
         training = np.concatenate([each.visible for each in (corpus, control) if each])
         self._polisher = Polisher(Modelled.of(corpus, training), widths[0], widths[-1])
-        self._control = control and Modelled.of(control.with_copies(), training)
+        self._control = Modelled.of(control.with_copies(), training) if control else None
         self._widths = widths
         self._words = cache(partial(word_seeds, self._polisher.corpus))  # For all cells of one k.
 
