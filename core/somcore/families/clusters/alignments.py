@@ -39,7 +39,7 @@ def align_cluster(family_map: FamilyMap, texts: Sequence[str], neurons: Indices)
     """
     models = family_map.neurons
     prior = Prior.of(models.letters, models.background)
-    profile = _as_family_reads(family_map, np.bincount(neurons).argmax(), prior)
+    profile = _as_family_reads(family_map, int(np.bincount(neurons).argmax()), prior)
     members = Encoded.of(texts, models.letters).pieces(np.arange(len(texts)), 0, _MOST_ALIGNED)
     for step in (1 + len(texts) // _FIRST_TRAINED_ON, 1):
         counts, paths, scores = np.zeros(len(profile.log_parameters)), [], []

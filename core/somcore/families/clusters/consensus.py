@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,7 +114,7 @@ def consensus(
     if (rest := np.setdiff1d(np.arange(len(sequences)), core)).size:
         further = family_map.place([sequences[index] for index in rest], estimator.threads)
         order = np.argsort(np.r_[core, rest])
-        places = Places(*(field[order] for field in Places.joined([places, further])))
+        places = Places._make(field[order] for field in Places.joined([places, further]))
         belongs = np.r_[belongs, family_map.belongs(further)][order]
     levels = _levels(grouping, runs, sampled, places.neurons, belongs > Belongs.NO, family_map)
     return Consensus(family_map, grouping, places, belongs, levels)
@@ -143,7 +143,8 @@ def unlabelled_map(
         names=cluster_names(renumbered.max() + 1),
         settings={name: value for name, value in fitted.get_params().items() if name != "threads"},
     )
-    return family_map, grouping._replace(**{"clusters": renumbered, grouping.lead: renumbered})
+    changed: dict[str, Any] = {"clusters": renumbered, grouping.lead: renumbered}
+    return family_map, grouping._replace(**changed)
 
 
 def _examples(classes: Indices) -> Indices:

@@ -121,7 +121,8 @@ class Labeller:
         return self._verdicts(self._call(sequences, scores, proposed))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        arrays = {"examples": np.column_stack([self.guides, self.neurons, self.classes])}
+        table = np.column_stack([self.guides, self.neurons, self.classes])
+        arrays: dict[str, NDArray[Any]] = {"examples": table}
         if self.examples is not None:
             arrays |= {"example_codes": self.examples.codes, "example_starts": self.examples.starts}
         return arrays | {"typical": self.typical, "confidence_weights": self.weights}

@@ -35,7 +35,7 @@ class Corpus(NamedTuple):
         key = (
             sequences.letters,
             sequences.both_strands,
-            *(hashlib.sha256(array).digest() for array in (sequences.codes, sequences.starts)),
+            *(hashlib.sha256(array.data).digest() for array in (sequences.codes, sequences.starts)),
         )
         if (corpus := _LAST.get(key)) is None:
             _LAST.clear()

@@ -38,18 +38,20 @@ def rough_scores(profiles: Sequence[Profile], sequences: Encoded, mapper: Mapper
             used = counts[members]
             used.resize(len(members), len(parameters))
             costs = profiles[sharing[0]].local_cost(sequences.lengths[members])
-            scores[np.ix_(members, sharing)] = used @ parameters + costs[:, None]
+            scores[np.ix_(members, np.array(sharing))] = used @ parameters + costs[:, None]
     guides = np.unique(guide_of[guide_of >= 0])
     foreign = np.array([[profile.guide != guide for profile in profiles] for guide in guides], bool)
     if not foreign.any():
         return scores
     asked, probes = np.flatnonzero(foreign.any(axis=0)), np.zeros(foreign.shape)
-    probes[:, asked] = _screened([profiles[n] for n in asked], consensus.take(guides), mapper)
+    probes[:, asked] = _screened(
+        [profiles[n] for n in asked.tolist()], consensus.take(guides), mapper
+    )
     for guide, others, probe in zip(guides, foreign, probes, strict=True):
         members = np.flatnonzero(guide_of == guide)
         scores[np.ix_(members, others)] = probe[others]
         if (kin := np.flatnonzero(others & (probe > significant_score(1)))).size:
-            related = [profiles[n] for n in kin]
+            related = [profiles[n] for n in kin.tolist()]
             scores[np.ix_(members, kin)] = _screened(related, sequences.take(members), mapper)
     return scores
 

@@ -58,7 +58,7 @@ def _alignments(found: Consensus, sequences: Sequence[str]) -> tuple[list[str] |
         members = np.flatnonzero(clusters == number)
         texts = [
             reverse_complement(sequences[item]) if places.on_other_strand[item] else sequences[item]
-            for item in members
+            for item in members.tolist()
         ]
         profile, aligned, supplements = align_cluster(family_map, texts, places.neurons[members])
         for item, row in zip(members, aligned, strict=True):

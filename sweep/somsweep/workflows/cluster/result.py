@@ -63,7 +63,8 @@ class Clustering:
     ) -> Self:  # fmt: skip
         """From the two files of the last cell."""
         family_map, (arrays, texts) = parse_map(map_file, MAP_FILE), unpack(results)
-        places, levels = (kind(*map(arrays.get, kind._fields)) for kind in (Places, Levels))
+        places = Places._make(arrays[name] for name in Places._fields)
+        levels = Levels._make(arrays[name] for name in Levels._fields)
         assignments = tables.placed_table(family_map, records.ids, places, arrays["belongs"])
         if given:
             assignments["given_label"] = given
@@ -85,8 +86,9 @@ class Clustering:
     def files(self) -> dict[str, str | bytes]:
         """By their names in the results folder."""
         frames = (self.assignments, self.neurons, self.levels)
-        contents = (self.map_file, *(format_delimited(frame, "\t") for frame in frames), self.tree)
-        files = {n: text for n, text in zip(FILES, (*contents, self.profiles), strict=True) if text}
+        texts = [*(format_delimited(frame, "\t") for frame in frames), self.tree, self.profiles]
+        files: dict[str, str | bytes] = {MAP_FILE: self.map_file}
+        files |= {name: text for name, text in zip(FILES[1:], texts, strict=True) if text}
         ids, sequences = self.records.ids, list(self.records.sequences)
         if "strand" in self.assignments:
             for item in np.flatnonzero(self.assignments["strand"] == "-"):
