@@ -209,7 +209,14 @@ def centre_k(cube: xr.Dataset) -> xr.Dataset:
     wanted = (widths + xr.DataArray(used, dims="k offset")).reset_coords(drop=True)
     places = cube.indexes["k"].get_indexer(wanted.values.ravel()).reshape(wanted.shape)
     place = wanted.copy(data=places)
-    centred = cube.drop_vars("k").isel(k=place)
+    # Left on the disk, each variable would keep an index several times the size of its values.
+    moved = {
+        name: variable.compute().isel(k=place.variable)
+        for name, variable in cube.data_vars.variables.items()
+        if "k" in variable.dims and variable.size <= BLOCK_VALUES
+    }
+    centred = cube.drop_vars(["k", *moved])
+    centred = centred.isel(k=place, missing_dims="ignore").assign(moved)
     centred["status"] = centred["status"].where(place >= 0, int(Status.NOT_APPLICABLE))
     centred["refused"] = centred["refused"] & (place >= 0)
     labels = np.array([f"w{offset:+}" if offset else "w" for offset in used], object)
