@@ -178,7 +178,9 @@ class FamilyMap:
         if self.both_strands:
             flips ^= models.on_other_strand(prepared, winners) ^ self.reversed_neurons[winners]
         numbers = {name: number for number, name in enumerate(self.names)}
-        classes = np.array([numbers[one] for one in self.labels]) if self.labels else self.clusters
+        classes = (
+            np.array([numbers[label] for label in self.labels]) if self.labels else self.clusters
+        )
         places = Places(
             winners,
             left.argmax(axis=1),

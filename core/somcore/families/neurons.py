@@ -64,7 +64,7 @@ class Neurons:
         return scores
 
     def bias(self, sequences: Encoded, winners: Indices) -> Floats:
-        """How much of each winning score is no evidence of kinship."""
+        """The part of each winning score that is due to length and composition, not homology."""
         return np.zeros(len(sequences))
 
     def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
@@ -89,7 +89,7 @@ class Neurons:
 
 
 def significant_score(neurons: int) -> float:
-    """What background scores on some neuron at most once in 1,000, by Markov's inequality."""
+    """The score that a random sequence reaches at most once in 1,000, by Markov's inequality."""
     return math.log(neurons / _CHANCE)
 
 

@@ -41,7 +41,7 @@ def unit_rows(vectors: Floats) -> Floats:
 
 
 def centred_patterns(scores: Floats) -> Floats:
-    """Rows without their level and scale, so that a fragment looks like its whole relatives."""
+    """Scores centred and scaled by row, so that a fragment resembles its full-length relatives."""
     patterns = unit_rows(scores - scores.mean(axis=1, keepdims=True))
     return patterns - patterns.mean(axis=0)
 

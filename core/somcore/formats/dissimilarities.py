@@ -82,7 +82,7 @@ def _has_numbers(cells: list[str]) -> bool:
 
 
 def _is_header(first: list[str], second: list[str]) -> bool:
-    """Where ids are numbers, a header is told by the diagonal's starting in the next line."""
+    """Whether the first line is a header. With numeric ids, the diagonal's zero decides."""
     if not (first[0] and _has_numbers(first)):
         return len(first) > 1 or first[0].isdigit() or " " in first[0]
     is_numbering = all(cell.isdigit() for cell in first[1:] if cell)

@@ -221,7 +221,7 @@ def _sample(rows: list[Cells]) -> list[Cells]:
 
 
 def _trimmed(cells: Cells) -> Cells:
-    """Without the empty columns that a spreadsheet may have on the left."""
+    """A row without the empty cells that a spreadsheet may have on the left."""
     return list(dropwhile(not_, cells))
 
 

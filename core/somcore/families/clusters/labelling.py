@@ -104,11 +104,13 @@ class Labeller:
         if len(np.unique(classes)) > 1:
             # Each class is withheld about as often, since unseen ones are seldom the largest.
             order = np.random.default_rng(0).random(len(classes)) * np.bincount(classes)[classes]
-            some = np.sort(order.argsort()[:_MOST_WITHHELD])
-            unseen = self._call(examples.take(some), scores[some], selves=some, withhold=True)
+            withheld = np.sort(order.argsort()[:_MOST_WITHHELD])
+            unseen = self._call(
+                examples.take(withheld), scores[withheld], selves=withheld, withhold=True
+            )
             cases.append((unseen, _UNSEEN_SHARE))
-        features = np.vstack([self._features(one) for one, _ in cases])
-        counts = [len(one.classes) for one, _ in cases]
+        features = np.vstack([self._features(case) for case, _ in cases])
+        counts = [len(case.classes) for case, _ in cases]
         shares = np.repeat([share * counts[0] for _, share in cases] / np.array(counts), counts)
         outcomes = np.pad(right, (0, len(features) - len(right)))
         self = replace(self, weights=_logistic_fit(features, outcomes, shares))

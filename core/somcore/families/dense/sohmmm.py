@@ -72,11 +72,11 @@ class DenseNeurons(Neurons):
         return cls(letters, background, w, r, u)
 
     def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
-        return np.max([self._on_one_strand(one, mapper) for one in sequences.strands], axis=0)
+        return np.max([self._on_one_strand(strand, mapper) for strand in sequences.strands], axis=0)
 
     def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
         rows = np.arange(len(winners))
-        scores = [self._on_one_strand(one, map)[rows, winners] for one in sequences.strands]
+        scores = [self._on_one_strand(strand, map)[rows, winners] for strand in sequences.strands]
         return np.argmax(scores, axis=0) == 1
 
     def _on_one_strand(self, sequences: Encoded, mapper: Mapper) -> Floats:

@@ -86,7 +86,7 @@ class BaumWelch:
         return scores
 
     def set_strangers_aside(self, scores: Scores) -> None:
-        """From now on learn only from what belongs.
+        """From now on, train only on the sequences that belong to some family.
 
         Strangers would otherwise take up neurons, which would learn them by heart.
         """

@@ -53,7 +53,7 @@ def _emissions(stripes: int, letter: int) -> int:
 
 @inline
 def _flank_for(flank: float, sequence: Any) -> float:
-    """No more than one pass is expected of any sequence, or length alone would raise the odds."""
+    """The flank probability, capped at 1 / length so that length alone does not raise the odds."""
     return min(flank, 1 / len(sequence))
 
 

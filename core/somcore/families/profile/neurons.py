@@ -79,7 +79,9 @@ class ProfileNeurons(Neurons):
         return cls(letters, background, tuple(profiles), guides)
 
     def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
-        return np.column_stack(list(mapper(lambda one: one.log_odds(sequences), self.profiles)))
+        return np.column_stack(
+            list(mapper(lambda profile: profile.log_odds(sequences), self.profiles))
+        )
 
 
 def _with_guide(profile: Profile, guide: int, guides: Sequence[Profile]) -> Profile:

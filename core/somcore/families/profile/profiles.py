@@ -132,7 +132,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Prior:
-    """What is expected of a family before any of it is seen.
+    """The prior on a profile's emissions and transitions.
 
     ``substitutions[a, b]`` is the chance of ``b`` in a relative of a sequence that has ``a``.
     """

@@ -42,7 +42,9 @@ def landmark_scores(
     size, drawn, is_fruitful = -(-min(landmarks, count) // _DRAWS), 0, False
     while drawn < min(count, _MOST_LANDMARKS if is_fruitful else landmarks):
         chosen = random.choice(count, min(size, count - drawn), False, chances / chances.sum())
-        scores = rough_scores([prior.around(sequences, one) for one in chosen], sequences, mapper)
+        scores = rough_scores(
+            [prior.around(sequences, member) for member in chosen], sequences, mapper
+        )
         scores[chosen, np.arange(len(chosen))] = np.nan
         is_new = (scores[~covered] > _CLEAR_SCORE).any(axis=0) & ~covered[chosen]
         is_fruitful = is_new.sum() > _FRUITFUL_SHARE * np.sum(~covered[chosen]) > 0
@@ -105,7 +107,7 @@ def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:
 
 
 def founder(sequences: Encoded, members: Indices, points: Floats, prior: Prior) -> int:
-    """Of the central members, the one that best explains the others, so rarely a fragment."""
+    """The central member whose profile best explains the others, which is rarely a fragment."""
     central = members[np.argsort(-points[members] @ points[members].mean(axis=0), kind="stable")]
     judges = central[:: 1 + len(central) // _JUDGES]
 

@@ -40,7 +40,7 @@ class Alignment:
 
     @property
     def rate(self) -> float:
-        """Nearly that at which a Poisson number, given that it is not 0, averages 1 + further."""
+        """About the Poisson rate at which a sequence with a site averages ``further`` more."""
         return min(self.further * (1 + 1 / (1 + 2 * self.further / 3)), 200.0)
 
     @cached_property
@@ -62,7 +62,7 @@ class Alignment:
         return replace(self, codes=codes, weights=weights, width=width, palindrome=palindrome)
 
     def shared(self, other: "Alignment") -> int:
-        """How many of its likely sites have their middle in one of the other's, or the reverse."""
+        """How many of its likely sites lie within half a width of a likely site of the other."""
         reach = max(self.width, other.width) / 2
         before = other.likely.searchsorted(self.likely - reach)
         return int(np.count_nonzero(other.likely.searchsorted(self.likely + reach) > before))

@@ -66,7 +66,7 @@ class Discovered:
 
     @property
     def sequences(self) -> int:
-        """How many of them have a site."""
+        """How many sequences have a site."""
         return len(np.unique(self.sites["sequence"]))
 
 

@@ -120,7 +120,7 @@ class Corpus:
         return replace(self, hidden=hidden)
 
     def with_copies(self) -> Self:
-        """The same with nothing but gaps hidden."""
+        """This corpus with its duplicated stretches visible again, and only gaps hidden."""
         return replace(self, hidden=self.letters == GAP)
 
     def positions(self) -> Integers:
@@ -130,7 +130,7 @@ class Corpus:
         return np.arange(lengths.sum()) + np.repeat(begins - lengths.cumsum() + lengths, lengths)
 
     def sites(self, codes: Integers, width: int) -> Sites:
-        """Windows in the input's own terms."""
+        """Windows as sites in the input's sequences."""
         record = self.offsets.searchsorted(codes >> 1, side="right") - 1
         start = (codes >> 1) - self.offsets[record]
         return make_sites(self.order[record], start, start + width, 1 - 2 * (codes & 1))

@@ -40,7 +40,7 @@ def is_periodic(excess: Floats) -> bool:
 
 
 def has_related_flanks(motif: Alignment, corpus: Corpus) -> bool:
-    """The sites of a factor are alike as far as it binds; those of a repeat stay alike beyond."""
+    """Whether the sites stay alike beyond the motif's ends, as a repeat's copies do."""
     return _are_related(motif, corpus, NEAR, NEAR_SCORE, NEAR_SHARE)
 
 

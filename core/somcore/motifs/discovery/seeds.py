@@ -86,7 +86,7 @@ def softened(matrix: Floats, composition: Floats, weight: float = MATRIX_WEIGHT)
 
 
 def resized(matrix: Floats, k: int) -> Floats:
-    """Its sharpest k columns, or all of them amid flat ones."""
+    """A matrix at width k: its sharpest k columns, or all of them with flat ones around."""
     spare = max(k - len(matrix), 0)
     matrix = np.pad(matrix, [(spare // 2, spare - spare // 2), (0, 0)], constant_values=0.25)
     first = np.convolve((matrix**2).sum(axis=1), np.ones(k), "valid").argmax()

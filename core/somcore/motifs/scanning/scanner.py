@@ -34,7 +34,7 @@ class Hits(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """What sites share with all others of the same motif and score, as columns."""
+    """The score, p-value and q-value of each distinct pair of motif and score, as columns."""
 
     motif: NDArray[np.int64]
     score: NDArray[np.float64]

@@ -19,7 +19,7 @@ SCORE_LEVELS = 1000
 
 @dataclass(frozen=True)
 class Weights:
-    """``losses`` is (width, 4). ``p_values`` is indexed by a site's loss, up to the allowance."""
+    """A motif as each letter's loss against the best, (width, 4), and each total loss's p-value."""
 
     losses: NDArray[np.int32]
     p_values: NDArray[np.float64]

@@ -170,7 +170,7 @@ class Contest:
         return replace(motif, codes=codes, weights=weights)
 
     def _trimmed(self, motif: Alignment) -> Alignment:
-        """With thousands of sites even a faint column has evidence, but it tells nobody much."""
+        """The motif less its faint end columns, which thousands of sites would otherwise keep."""
         polisher, first, last = self._everywhere, 0, motif.width - 1
         composition = polisher.corpus.composition
         frequencies = polisher.excess(motif) + composition
@@ -181,7 +181,7 @@ class Contest:
 
 
 def _polish_many(starts: list[Alignment], judge: Judge, limit: int) -> list[Alignment]:
-    """About ``limit`` of them: first those unlike any so far, then other takes on the same."""
+    """Polish about ``limit`` starts: distinct ones first, then variants of those."""
     queue = list({(start.width, start.codes.tobytes()): start for start in starts}.values())
     motifs: list[Alignment] = []
     spare = []

@@ -43,7 +43,7 @@ class Modelled(Corpus):
 
     @cached_property
     def cumulative(self) -> Floats:
-        """The background's log probability of a window is the difference of two of these."""
+        """Running sums of the background's log probabilities: a window's is a difference of two."""
         sums = np.zeros(len(self.letters) + 1)
         np.cumsum(np.where(self.hidden, HIDDEN, self.background), dtype=float, out=sums[1:])
         return sums

@@ -47,7 +47,7 @@ class Polisher:
         return Polisher(corpus, self.min_width, self.max_width)
 
     def settle(self, motif: Alignment, frames: int = FRAMES) -> Alignment:
-        """Rounds, and moves of the motif's ends, until the evidence no longer changes."""
+        """Refit the motif and move its ends, in turn, until its evidence no longer changes."""
         for _ in range(frames):
             before, motif = motif.evidence, self._best_frame(motif)
             motif = self._rounds(motif)
@@ -85,7 +85,7 @@ class Polisher:
     def ratios(
         self, motif: Alignment, prediction: Floats, left_out: float = LEFT_OUT
     ) -> tuple[Codes, Floats]:
-        """The windows that matter, and their log likelihood ratios."""
+        """The windows that score well enough to be sites, and their log likelihood ratios."""
         corpus, strands = self.corpus, self._strands(motif)
         codes, ratios = windows.scan(
             corpus.quads, corpus.cumulative, corpus.segments, prediction[0], strands
@@ -172,7 +172,7 @@ class Polisher:
         return self._inside(motif.reframed((mirror + 1 - width) // 2, width, palindrome=True))
 
     def _inside(self, motif: Alignment) -> Alignment:
-        """Without sites whose flanks would be read from beyond the ends of the corpus."""
+        """The motif without the sites whose flanks lie beyond the ends of the corpus."""
         starts, last = motif.codes >> 1, len(self.corpus.letters) - motif.width - FLANK
         return motif.where((starts >= FLANK) & (starts <= last))
 

@@ -15,7 +15,7 @@ MISSING = 1.0  # What a site pays, in nats, for a column that would lie on a hid
 
 @kernel("Tuple((i8[::1], f8[::1]))(u1[::1], f8[::1], i8[:, ::1], f8[:, ::1], i8)")
 def scan(quads: Any, cumulative: Any, segments: Any, matrix: Any, strands: int) -> Any:
-    """The windows that matter, in order, and their log likelihood ratios."""
+    """The windows that score well enough to be sites, in order, and their log likelihood ratios."""
     width, chunks = len(matrix), (len(matrix) + 3) // 4
     tables = np.zeros((chunks, 256, 2), np.float32)  # Four columns at a time, on each strand.
     for column in range(4 * chunks):
@@ -64,7 +64,7 @@ def scan(quads: Any, cumulative: Any, segments: Any, matrix: Any, strands: int) 
 def leave_out(
     letters: Any, codes: Any, ratios: Any, counted: Any, weights: Any, prediction: Any
 ) -> None:
-    """Lower each ratio by what its own window, ``counted`` with some weight, gave the matrix."""
+    """Make the ratios leave-one-out: remove what each ``counted`` window added to the matrix."""
     width, index = prediction.shape[1], 0
     for site in range(len(counted)):
         while index < len(codes) and codes[index] < counted[site]:
