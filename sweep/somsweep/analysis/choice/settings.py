@@ -159,7 +159,7 @@ def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.Data
             if cube[name].isnull().any():  # Its gaps have made whole numbers floats.
                 values = [int(x) if isinstance(x, float) and x.is_integer() else x for x in values]
             labels = xr.Variable(axis, np.array(values, object)).set_dims(sizes).values
-            columns[free_name(name)] = np.where(
-                passed.variable.set_dims(sizes).values, labels, None
-            ).ravel()
+            labels = labels.flatten()
+            labels[~passed.variable.set_dims(sizes).values.ravel()] = None
+            columns[free_name(name)] = labels
     return pd.DataFrame(columns, dtype=object)

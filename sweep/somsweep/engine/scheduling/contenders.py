@@ -41,7 +41,7 @@ class Gaps(NamedTuple):
 
     @property
     def beaten(self) -> NDArray[np.bool_]:
-        return (self.mean > self.margin).any(axis=0)
+        return (self.mean > self.margin).sum(axis=0) > 0
 
 
 def row_means(values: Values) -> Values:

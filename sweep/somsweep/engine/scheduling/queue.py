@@ -88,7 +88,7 @@ class Queue:
         size = max(1, int(np.searchsorted(np.cumsum(self._cost[source[:most]]), target)))
         cells, places = source[:size], self._plan.cells.places
         # In the grid's order, which keeps like results together in the log.
-        cells = cells[np.lexsort([places[cells], self._repeat[cells]])]
+        cells = cells[np.lexsort(np.stack([places[cells], self._repeat[cells]]))]
         if source is self._urgent:
             self._urgent = source[size:]
         else:
