@@ -80,7 +80,8 @@ class _Launcher:
         header, sockets, _, _ = socket.recv_fds(self._control, NUMBER.size, 2)
         if not header:
             return False
-        request = pickle.loads(self._control.recv(*NUMBER.unpack(header), socket.MSG_WAITALL))
+        (size,) = NUMBER.unpack(header)
+        request = pickle.loads(self._control.recv(size, socket.MSG_WAITALL))
         if sockets:
             self._fork(request, *sockets)
         else:

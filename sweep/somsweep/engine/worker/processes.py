@@ -111,7 +111,8 @@ def starting_early(*modules: str, wanted: bool = True) -> Iterator[None]:
 
     ``modules`` are those of the built-in methods that the run is known to use.
     """
-    if not wanted or _started_early.get(None):
+    already_started = _started_early.get([])
+    if already_started or not wanted:
         import_ahead(modules)
         yield
         return
