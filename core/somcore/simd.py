@@ -195,16 +195,6 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def true_lanes(_: Any, mask: Any) -> Any:
-    """A comparison as an integer, with bit n set if it holds in lane n: 0 if it holds in none."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
-
-    return types.int64(mask), emit
-
-
-@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 

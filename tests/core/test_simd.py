@@ -52,7 +52,8 @@ def test_each_operation_agrees_with_numpy():
         for row, result in enumerate(results):
             simd.add_to(rows, row * LANES, result)
         masks = a < b, a > b, a >= b, a == b
-        return simd.total(b), simd.smallest(b), [simd.true_lanes(mask) for mask in masks]
+        powers = simd.exp2(simd.lane_numbers())
+        return simd.total(b), simd.smallest(b), [simd.total(where(m, powers, 0)) for m in masks]
 
     rng = np.random.default_rng(0)
     numbers, small = rng.integers(9, size=20).astype("f4"), rng.integers(2, 7, 20, "u1")

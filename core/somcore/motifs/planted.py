@@ -134,8 +134,8 @@ def markov_sequences(
     contexts = 4**order
     counts = np.tile([1 - gc, gc, gc, 1 - gc], (contexts, 1))
     codes = encode("N".join(like) + "N" * (order + 1))
-    words = np.lib.stride_tricks.sliding_window_view(codes, order + 1)
-    words = words[(words < 4).all(axis=1)] @ 4 ** np.arange(order, -1, -1)
+    windows = np.lib.stride_tricks.sliding_window_view(codes, order + 1)
+    words = windows[(windows < 4).all(axis=1)] @ 4 ** np.arange(order, -1, -1)
     counts += np.bincount(words, minlength=4 * contexts).reshape(contexts, 4)
 
     totals = counts.sum(axis=1)

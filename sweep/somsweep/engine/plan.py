@@ -183,7 +183,7 @@ class Plan:
         for number, axis in enumerate(self.axes):
             if axis not in taken and mask.shape[number] > 1:
                 mask = mask.take(chosen[axis], number) if axis in chosen else mask
-                mask = mask.any(number, keepdims=True)
+                mask = np.asarray(mask.any(number, keepdims=True))
         mask = mask & self._box({axis: at for axis, at in chosen.items() if axis in taken})
         return np.broadcast_to(mask, shape)
 
@@ -233,7 +233,7 @@ class Plan:
 
     def check_size(self) -> None:
         """Refuse a plan with too many cells."""
-        check_cells(sum(np.count_nonzero(self.planned(label)) for label in self.methods))
+        check_cells(sum(int(np.count_nonzero(self.planned(label))) for label in self.methods))
         if math.prod(self.shape) > _MAX_PLACES:
             raise InputError(
                 f"the axes of all methods together span {math.prod(self.shape):.1e} combinations, "

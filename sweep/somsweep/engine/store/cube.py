@@ -22,7 +22,7 @@ import_dask_only_when_used()
 
 
 def as_dataset(view: View) -> xr.Dataset:
-    return loaded_if_small(xr.open_dataset(view, engine=_Backend))
+    return loaded_if_small(xr.open_dataset(view, engine=_Backend))  # type: ignore[arg-type]
 
 
 def loaded_if_small(cube: xr.Dataset) -> xr.Dataset:
@@ -30,7 +30,7 @@ def loaded_if_small(cube: xr.Dataset) -> xr.Dataset:
 
 
 class _Backend(BackendEntrypoint):
-    def open_dataset(self, view: Any, *, drop_variables: Any = None) -> xr.Dataset:  # type: ignore[override]
+    def open_dataset(self, view: Any, *, drop_variables: Any = None) -> xr.Dataset:
         def lazy(variable: Variable) -> xr.Variable:
             data = indexing.LazilyIndexedArray(_LazyArray(variable))
             return xr.Variable(variable.dims, data, variable.attrs)

@@ -136,11 +136,8 @@ class Aligned(Variable):
             if isinstance(wanted := sources[0], range):
                 first, shape[0], sources[0] = wanted.start, len(wanted), range(len(wanted))
             else:
-                first, shape[0], sources[0] = (
-                    wanted.min(),
-                    np.ptp(wanted) + 1,
-                    wanted - wanted.min(),
-                )
+                first = int(wanted.min())
+                shape[0], sources[0] = int(np.ptp(wanted)) + 1, wanted - first
             step = int(sizes[0]) // length
             sizes[:], skipped = shape[0] * step, first * step
         most = 1 + _READ_BYTES // (int(sizes.max()) + 1)
