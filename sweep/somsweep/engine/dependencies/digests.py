@@ -10,8 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
+from somcore.kernel_cache import cache_root
 from somsweep.outputs import replace_file
 
 
@@ -97,5 +96,4 @@ def unsettled_seconds(stamp: Stamp) -> float:
 
 
 def _note_for(name: str) -> Path:
-    root = os.environ.get("SOMSWEEP_CACHE") or platformdirs.user_cache_dir("somsweep")
-    return Path(root, "digests", hashlib.sha256(os.fsencode(name)).hexdigest()[:32])
+    return cache_root() / "digests" / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]

@@ -183,14 +183,3 @@ def layouts_digest(layouts: bytes) -> bytes:
 
 def unpack_layouts(layouts: bytes) -> list[Layout]:
     return list(map(Layout._make, msgpack.unpackb(layouts, use_list=False)))
-
-
-def first_values(values: Record, name: str, rows: int) -> np.ndarray:
-    """From what `pack` made, the first number of one result in each row, or NaN."""
-    firsts, body = np.full(rows, np.nan), values["body"]
-    layouts = unpack_layouts(body[: values["layouts"][1]])
-    for number, _, row, count, _, size, start in np.frombuffer(values["spans"], SPAN).tolist():
-        layout = layouts[number]
-        if layout[:2] == (name, Role.ARRAY) and layout.dtype != TEXT and size:
-            firsts[row : row + count] = np.ndarray(count, layout.dtype, body, start, (size,)).real
-    return firsts
