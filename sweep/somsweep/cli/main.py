@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import logging
+import os
 import pkgutil
 import signal
 import sys
@@ -67,6 +68,8 @@ def main() -> None:
     """Sweep self-organizing maps of biological sequences, and keep what survives the sweep."""
     atexit.register(gc.freeze)  # Or leaving takes longer than a small command's work.
     signal.signal(signal.SIGTERM, _interrupt)
+    # Idle threads of OpenBLAS otherwise spin for 2^28 cycles each, from NumPy's import on.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     logging.basicConfig(format="%(message)s", handlers=[_Messages()])
     for package in ("somcore", "somsweep"):
         logging.getLogger(package).setLevel(logging.INFO)

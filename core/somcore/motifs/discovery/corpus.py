@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from somcore.motifs.candidates import Sites, make_sites
 from somcore.motifs.discovery.duplicates import find_copies
 from somcore.motifs.discovery.settings import MANY_SEQUENCES
-from somcore.motifs.enrichment.contrast import Contrast, Stretches
-from somcore.motifs.enrichment.scorer import Integers, Letters
+from somcore.motifs.enrichment.contrast import Contrast, Stretches, letter_counts, letters_at
+from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
 from somcore.motifs.enrichment.shuffles import cut_evenly
 from somcore.motifs.kmers import GAP
 from somcore.sequences import encode
@@ -134,6 +134,12 @@ class Corpus:
         record = self.offsets.searchsorted(codes >> 1, side="right") - 1
         start = (codes >> 1) - self.offsets[record]
         return make_sites(self.order[record], start, start + width, 1 - 2 * (codes & 1))
+
+    def frequencies(self, codes: Integers, width: int) -> Floats:
+        """(width, 4): those of ACGT in some windows."""
+        counts = letter_counts(letters_at(self.letters, codes, width))
+        counts[counts.sum(axis=1) == 0] = 1  # A column of N alone says nothing.
+        return counts / counts.sum(axis=1, keepdims=True)
 
     def codes(self, sites: Sites, width: int) -> Integers:
         """The windows of this width that share the sites' middles, in order and each once."""

@@ -1,15 +1,16 @@
 """An input made ready for a sweep, and one cell of it: a map's nodes, screened into candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from somcore.motifs.candidates import Candidate
 from somcore.motifs.discovery import seeds
 from somcore.motifs.discovery.alignment import Alignment
-from somcore.motifs.discovery.corpus import lay_out, whole_contrast
+from somcore.motifs.discovery.corpus import Corpus, lay_out, whole_contrast
 from somcore.motifs.discovery.outcome import Outcome
 from somcore.motifs.discovery.settings import (
     MANY_BASES,
@@ -46,29 +47,50 @@ class Referee(Protocol):
 
 
 class Search:
-    """An input made ready, once, for any number of cells and for their consensus."""
+    """An input made ready for any number of cells and for their consensus: once, when needed."""
+
+    _in_use: ClassVar["WeakValueDictionary[Hashable, Search]"] = WeakValueDictionary()
 
     def __init__(
         self, sequences: Sequence[str], control: Sequence[str] | None, settings: SearchSettings
     ) -> None:
         check_size(sequences, control)
-        self.sequences, self._given_priors = sequences, settings.priors
+        self._sequences, self._control = sequences, control
+        self._given_priors, self._both_strands = settings.priors, settings.both_strands
         self.widths = range(settings.min_width, settings.max_width + 1)
-        self.corpus, self.control = lay_out(
-            sequences, control, max_width=settings.max_width, both_strands=settings.both_strands
-        )
-        usable = np.count_nonzero(self.corpus.segments[:, 2] >= settings.min_width)
-        self.holds_out = bool(usable >= MANY_SEQUENCES or self.corpus.bases >= MANY_BASES)
-        self.referee: Referee
+
+    @classmethod
+    def shared(
+        cls, sequences: Sequence[str], control: Sequence[str] | None, settings: SearchSettings
+    ) -> "Search":
+        """The search of these very letters and settings that this process holds, or a new one.
+
+        So cells that run beside their consensus prepare the input for it too.
+        """
+        letters = tuple(sequences), tuple(control or ())
+        key = letters, repr(settings.search_params())
+        return cls._in_use.setdefault(key, cls(*letters, settings))
+
+    @property
+    def corpus(self) -> Corpus:
+        return self._corpora[0]
+
+    @cached_property
+    def holds_out(self) -> bool:
+        """Whether there are enough sequences to test motifs on some that the search never sees."""
+        usable = np.count_nonzero(self.corpus.segments[:, 2] >= self.widths[0])
+        return bool(usable >= MANY_SEQUENCES or self.corpus.bases >= MANY_BASES)
+
+    @cached_property
+    def referee(self) -> Referee:
         # Imported here, so that a run loads and compiles only the kernels that it needs.
         if self.holds_out:
             from somcore.motifs.discovery.counting.referee import Counting
 
-            self.referee = Counting(self.corpus, self.control, self.widths)
-        else:
-            from somcore.motifs.discovery.weighing.referee import Weighing
+            return Counting(*self._corpora, self.widths)
+        from somcore.motifs.discovery.weighing.referee import Weighing
 
-            self.referee = Weighing(self.corpus, self.control, self.widths)
+        return Weighing(*self._corpora, self.widths)
 
     def cell(self, settings: CellSettings) -> list[Candidate]:
         """Distinct candidates, best first."""
@@ -88,7 +110,11 @@ class Search:
 
         scored = self.referee.cell(k, trained_map, self._priors, settings.top, rng)
         return [
-            Candidate(corpus.sites(sites.codes, sites.width), score)
+            Candidate(
+                corpus.sites(sites.codes, sites.width),
+                score,
+                corpus.frequencies(sites.codes, sites.width),
+            )
             for sites, score in sorted(scored, key=lambda each: -each[1])
             if len(sites.codes) > 1
         ]
@@ -103,7 +129,16 @@ class Search:
     @cached_property
     def contrast(self) -> Contrast:
         """All the records, whole, beside all of the control's or else beside their shuffles."""
-        return whole_contrast(self.corpus, self.control)
+        return whole_contrast(*self._corpora)
+
+    @cached_property
+    def _corpora(self) -> tuple[Corpus, Corpus | None]:
+        return lay_out(
+            self._sequences,
+            self._control,
+            max_width=self.widths[-1],
+            both_strands=self._both_strands,
+        )
 
     @cached_property
     def _priors(self) -> list[Floats]:

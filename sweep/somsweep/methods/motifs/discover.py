@@ -15,7 +15,7 @@ def discover_cell(dataset: Dataset, **settings: Any) -> list[Candidate]:
     """One map's nodes and some enriched words, polished into motifs of any width."""
     cell = CellSettings(**settings)
     key = Search, repr(cell.search_params())
-    search = dataset.shared(key, lambda: Search(dataset.sequences, dataset.background, cell))
+    search = dataset.shared(key, lambda: Search.shared(dataset.sequences, dataset.background, cell))
     return search.cell(cell)
 
 

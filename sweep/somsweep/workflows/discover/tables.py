@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from somcore.motifs.known.matching import Match
 
 _SHARES = ["input_share", "control_share", "fold"]
+_IUPAC = "-ACMGRSVTWYHKDBN"  # By a bit for each of ACGT.
 
 
 def motif_table(
@@ -81,8 +82,20 @@ def known_table(enriched: "Sequence[Enriched]") -> pd.DataFrame:
 
 
 def consensus_of(motif: "Discovered") -> str:
-    """In IUPAC letters."""
-    return str(Motif("", motif.matrix, len(motif.sites)).to_biopython().degenerate_consensus)
+    """In IUPAC letters, by Cavener's (1987) rules. Biopython has them too, but loads slowly."""
+    return "".join(map(_degenerate, (motif.matrix * len(motif.sites)).tolist()))
+
+
+def _degenerate(counts: list[float]) -> str:
+    letters = sorted(range(4), key=counts.__getitem__, reverse=True)
+    first, second, third, last = (counts[letter] for letter in letters)
+    if first > max(second + third + last, 2 * second):
+        allowed = 1
+    elif 4 * (first + second) > 3 * (first + second + third + last):
+        allowed = 2
+    else:
+        allowed = 4 if last else 3
+    return _IUPAC[sum(1 << letter for letter in letters[:allowed])]
 
 
 def _match_row(matches: "list[Match]") -> list[Any]:

@@ -1,49 +1,41 @@
 """From sequences or peaks to the motifs that survive a sweep."""
 
-import json
 import logging
-import os
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import xarray as xr
+import pandas as pd
 
 from somcore.errors import InputError
-from somcore.formats.text import some_of
-from somcore.motifs.discovery.settings import (
-    LARGE,
-    MANY_BASES,
-    MANY_SEQUENCES,
-    DiscoverSettings,
-    check_size,
-)
+from somcore.motifs.discovery.settings import DiscoverSettings, check_size
 from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
-from somcore.sequences import Sequences, write_fasta
-from somsweep.analysis.cells import Source, select
-from somsweep.engine.api import is_complete, run
-from somsweep.engine.dependencies.digests import file_digest
-from somsweep.engine.errors import Stopped
+from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.engine.janitor import scratch_folder
+from somsweep.engine.options import RunOptions
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.folder import Folder
 from somsweep.outputs import check_outputs, write_outputs
+from somsweep.workflows.discover.cells import Cells
 from somsweep.workflows.discover.inputs import File, Input, Inputs, Reader
+from somsweep.workflows.discover.own_sweep import CELL, is_short, run_cells
 from somsweep.workflows.discover.result import Discovery
-from somsweep.workflows.discover.sweep_candidates import candidates_of, datasets_like, was_stranded
 
 if TYPE_CHECKING:
     from distributed import Client
 
+    from somcore.motifs.discovery.search import Search
+    from somsweep.analysis.cells import Source
+
 logger = logging.getLogger(__name__)
 
-CELL = "discover_cell"
 REPORT = "report.html"
 OUTPUTS = ("motifs.meme", "motifs.tsv", "sites.bed", "sites.tsv", "set_aside.tsv")
 KNOWN = "known.tsv"
 
 
+@collecting_seldom()
 def discover(
     sequences: Input,
     out: File | None = None,
@@ -55,7 +47,7 @@ def discover(
     genome: File | None = None,
     window: int | None = None,
     strongest: int | None = None,
-    sweep: Source | None = None,
+    sweep: "Source | None" = None,
     sel: Selection | None = None,
     client: "Client | None" = None,
     workers: int | None = None,
@@ -114,7 +106,6 @@ def discover(
     if prior is not None:
         options.priors = tuple(motif.matrix.tolist() for motif in load_motifs(prior))
     options.check()
-    placement = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
     if sweep is None and sel:
         raise InputError("sel chooses among the cells of a finished sweep; name that sweep too")
     if sweep is not None and prior is not None:
@@ -128,12 +119,16 @@ def discover(
             "RNA motifs match only as written, so search one strand to name yours by them."
         )
 
-    finished = None if sweep is None else select(sweep, sel)
+    finished = None
+    if sweep is not None:
+        from somsweep.workflows.discover.finished_sweep import FinishedSweep
+
+        finished = FinishedSweep(sweep, sel)
     reader = Reader(
         genome=genome,
         window=window,
         strongest=strongest,
-        stranded=not options.both_strands if finished is None else was_stranded(finished),
+        stranded=not options.both_strands if finished is None else finished.was_stranded(),
         mask_lower_case=mask_lower_case,
     )
 
@@ -141,15 +136,22 @@ def discover(
         inputs = reader.read(sequences, control, scratch)
         records = inputs.records
         check_size(records.sequences, inputs.control)
-        if finished is None:
-            spec = _spec(inputs, options, scratch)
-            if all(place is None for place in placement.values()) and _is_short(records, options):
-                placement["workers"] = 0
-            cube = _run(spec, out or scratch / "sweep", progress=progress, **placement)
-        else:
-            cube = _dataset_of(finished, records, sequences)
+        # Imported late, so that bad input is refused before numba is loaded.
+        from somcore.motifs.discovery.search import Search
 
-    discovery = _combine(cube, inputs, options, known_motifs)
+        search = Search.shared(records.sequences, inputs.control, options)
+        if finished is None:
+            placement = RunOptions(
+                client=client, workers=workers, cluster=cluster, scheduler=scheduler
+            )
+            if placement == RunOptions() and is_short(records, options):
+                placement = RunOptions(workers=0)
+            placement = replace(placement, progress=progress)
+            cells = run_cells(inputs, options, placement, out or scratch / "sweep", scratch)
+        else:
+            cells = finished.cells(records, sequences)
+
+    discovery = _combine(search, cells, inputs, options, known_motifs)
     if folder:
         from somsweep.workflows.discover.page import discovery_page
 
@@ -177,66 +179,18 @@ def _check_folder(folder: Folder, *, runs: bool, with_known: bool) -> None:
     check_outputs(folder.path, [*OUTPUTS, REPORT, *[KNOWN] * with_known])
 
 
-def _spec(inputs: Inputs, options: DiscoverSettings, scratch: Path) -> dict[str, Any]:
-    """The sweep's spec, on copies of the inputs: a pipe reads only once, and a genome is slow."""
-    records, _, control = inputs
-    named = zip(records.ids, records.sequences, strict=True)
-    entry = {"sequences": str(write_fasta(scratch / "searched.fa", named))}
-    if control:
-        entry["background"] = str(write_fasta(scratch / "control.fa", enumerate(control)))
-    return {
-        "datasets": {"input": entry},
-        "axes": {
-            "algorithm": [CELL],
-            **options.axes(sum(map(len, records.sequences))),
-        },
-        "settings": options.cell_params(),
-    }
-
-
-def _is_short(records: Sequences, options: DiscoverSettings) -> bool:
-    """Whether the search is so short that starting workers would not pay.
-
-    Cells that count sites are quick at any size, and spread their scoring over threads.
-    """
-    bases = sum(map(len, records.sequences))
-    if options.effort == "thorough":
-        return bases < LARGE / 5
-    return bases < LARGE / 2 or bases >= MANY_BASES or len(records) >= MANY_SEQUENCES
-
-
-def _run(spec: dict[str, Any], out: File, **placement: Any) -> xr.Dataset:
-    cube = run(spec, out, **placement)
-    if not is_complete(cube, {}):
-        reason = max(cube["reason"].values.ravel().tolist(), key=len).strip().rpartition("\n")[2]
-        raise Stopped(f"not every cell is done, so no motif is reported: {reason}")
-    return cube
-
-
-def _dataset_of(cube: xr.Dataset, records: Sequences, source: Input) -> xr.Dataset:
-    """The part of a sweep that was run on these sequences."""
-    names = datasets_like(cube, records)
-    if isinstance(source, str | os.PathLike) and Path(source).is_file():
-        digest, inputs = file_digest(Path(source)), json.loads(cube.attrs["inputs"])
-        if same := [name for name in names if inputs[name]["sequences"]["sha256"] == digest]:
-            names = same[:1]
-        elif len(names) == 1:
-            logger.warning("%s is not the file that %s was read from.", source, names[0])
-    if len(names) > 1:
-        raise InputError(f"{records.source} could be any of {some_of(names)}; select one dataset")
-    return cube.sel(dataset=names)
-
-
 def _combine(
-    cube: xr.Dataset, inputs: Inputs, options: DiscoverSettings, known: list[Motif] | None
+    search: "Search",
+    cells: Cells,
+    inputs: Inputs,
+    options: DiscoverSettings,
+    known: list[Motif] | None,
 ) -> Discovery:
-    # Imported late, so that bad input is refused before any kernel is loaded.
     from somcore.motifs.discovery.consensus import combine
-    from somcore.motifs.discovery.search import Search
 
-    labels, cells = candidates_of(cube)
-    search = Search(inputs.records.sequences, inputs.control, options)
-    motifs, patterns = combine(search, cells, options.motifs)
+    if not cells.labels:
+        raise InputError("none of these cells is finished; see `somsweep status`")
+    motifs, patterns = combine(search, cells.candidates, options.motifs)
     found = {f"motif_{number}": motif for number, motif in enumerate(motifs, 1)}
     matches = enriched = None
     if known is not None:
@@ -250,7 +204,7 @@ def _combine(
         found=found,
         patterns=patterns,
         asked=options.motifs,
-        cells=labels,
+        cells=pd.DataFrame(cells.labels, dtype=object),
         records=inputs.records,
         composition=search.corpus.composition,
         both_strands=options.both_strands,

@@ -13,7 +13,6 @@ from somcore.motifs.discovery.seeds import softened
 from somcore.motifs.discovery.settings import LARGE, SIGNIFICANT
 from somcore.motifs.discovery.weighing.calls import call_sites
 from somcore.motifs.discovery.weighing.judge import Judge, Verdict, are_alike
-from somcore.motifs.enrichment.contrast import letter_counts, letters_at
 
 POLISHED, POLISHED_IF_LARGE = 40, 20  # So many candidates are polished.
 DISTINCT_SHARE = 0.75  # At most this share of them are unlike each other; the rest are variants.
@@ -118,9 +117,7 @@ class Contest:
 
     def _outcome(self, called: Alignment, evidence: float, reason: Reason | None = None) -> Outcome:
         corpus = self._whole.corpus
-        counts = letter_counts(letters_at(corpus.letters, called.codes, called.width))
-        counts[counts.sum(axis=1) == 0] = 1  # A column of N alone says nothing.
-        matrix = counts / counts.sum(axis=1, keepdims=True)
+        matrix = corpus.frequencies(called.codes, called.width)
         weights = np.log(softened(matrix, corpus.composition, SCORING_WEIGHT) / corpus.composition)
         return Outcome(called, matrix, weights, evidence, reason)
 
