@@ -26,3 +26,12 @@ def count_with_site(texts, weights, threshold, both_strands):
         any(score >= threshold for score in window_scores(text, weights, both_strands).values())
         for text in texts
     )
+
+
+def spaced_words(text, half, span):
+    """{start: its two halves joined}, for the windows whose halves have no unknown letter."""
+    words = {
+        start: text[start : start + half] + text[start + span - half : start + span]
+        for start in range(len(text) - span + 1)
+    }
+    return {start: word for start, word in words.items() if set(word) <= set("ACGT")}

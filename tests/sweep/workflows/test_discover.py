@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from somcore.motifs.files import Motif
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.sequences import reverse_complement
 from somsweep.cli.main import main
+from somsweep.workflows.discover.tables import consensus_of
 
 PLANTED = plant(markov_sequences(14, 90), {"m": random_matrix(12, 0.95, seed=1)}, seed=2)
 QUICK = {"effort": "quick", "progress": False}
@@ -176,3 +178,20 @@ def test_gained_peaks_are_judged_against_lost_ones(tmp_path):
 
 def test_it_says_why_there_are_fewer_motifs_than_asked_for():
     assert "0 of the 5 motifs asked for: " in str(somsweep.discover(["ACGTAC"], **QUICK))
+
+
+def test_the_consensus_is_biopythons():
+    counts = np.random.default_rng(0).integers(0, 6, (1000, 4)) ** 2 + [1, 0, 0, 0]
+    matrix = np.random.default_rng(1).permuted(counts / counts.sum(axis=1, keepdims=True), axis=1)
+    expected = str(Motif("", matrix, 20).to_biopython().degenerate_consensus)
+    assert len(set(expected)) == 15
+    assert consensus_of(SimpleNamespace(matrix=matrix, sites=range(20))) == expected
+
+
+def test_its_own_sweep_loads_no_library_that_it_can_do_without(tmp_path):
+    code = f"""if True:
+        import sys, somsweep
+        somsweep.discover({PLANTED.sequences!r}, {str(tmp_path)!r}, effort="quick")
+        assert not {{"xarray", "zarr", "dask", "matplotlib", "Bio.motifs"}} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -51,6 +51,10 @@ class Alignment:
     def likely(self) -> Floats:
         return self.middles[self.weights >= LIKELY]
 
+    @cached_property
+    def _likely_and_end(self) -> Floats:
+        return np.append(self.likely, np.inf)
+
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return replace(self, codes=self.codes[kept], weights=self.weights[kept])
 
@@ -64,8 +68,8 @@ class Alignment:
     def shared(self, other: "Alignment") -> int:
         """How many of its likely sites lie within half a width of a likely site of the other."""
         reach = max(self.width, other.width) / 2
-        before = other.likely.searchsorted(self.likely - reach)
-        return int(np.count_nonzero(other.likely.searchsorted(self.likely + reach) > before))
+        following = other._likely_and_end[other.likely.searchsorted(self.likely - reach)]
+        return int(np.count_nonzero(following < self.likely + reach))
 
     def finds(self, motif: "Alignment") -> bool:
         """Whether most of its sites are the motif's. It may have seen only a sample of them."""

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from somcore.motifs.candidates import Sites, make_sites
 from somcore.motifs.discovery.duplicates import find_copies
 from somcore.motifs.discovery.settings import MANY_SEQUENCES
-from somcore.motifs.enrichment.contrast import Contrast, Stretches, letter_counts, letters_at
+from somcore.motifs.enrichment.contrast import (
+    Contrast,
+    Stretches,
+    letter_counts,
+    letters_at,
+    random_rows,
+)
 from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
 from somcore.motifs.enrichment.shuffles import cut_evenly
 from somcore.motifs.kmers import GAP
@@ -60,7 +66,7 @@ class Corpus:
     @cached_property
     def segments(self) -> Integers:
         """``bounds``, with each one's number of usable letters as a third column."""
-        usable = np.add.reduceat(~self.hidden, self.bounds.ravel(), dtype=np.int64)[::2]
+        usable = np.diff(self.bounds - np.flatnonzero(self.hidden).searchsorted(self.bounds))
         return np.column_stack([self.bounds, usable])
 
     @cached_property
@@ -82,16 +88,13 @@ class Corpus:
     @property
     def lengths(self) -> Integers:
         """Of the records, in the input's order."""
-        return (np.diff(self.offsets) - FLANK)[np.argsort(self.order)]
+        return (np.diff(self.offsets) - FLANK)[self._ranks]
 
     def sample(self, bases: int, rng: np.random.Generator) -> Self:
         """Randomly chosen segments that hold about this many bases, or all if there are fewer."""
         if bases >= self.bases:
             return self
-        shuffled = rng.permutation(len(self.bounds))
-        enough = self.segments[shuffled, 2].cumsum().searchsorted(bases) + 1
-        chosen = np.sort(shuffled[:enough])
-        return self.part(chosen)
+        return self.part(random_rows(self.segments[:, 2], bases, rng))
 
     def part(self, chosen: Integers) -> Self:
         """Only these segments."""
@@ -143,10 +146,16 @@ class Corpus:
 
     def codes(self, sites: Sites, width: int) -> Integers:
         """The windows of this width that share the sites' middles, in order and each once."""
-        offsets = self.offsets[np.argsort(self.order)[sites["sequence"]]]
+        offsets = self.offsets[self._ranks[sites["sequence"]]]
         reverse = (sites["strand"] < 0) & self.both_strands
         starts = offsets + (sites["start"] + sites["end"] - width + reverse) // 2
-        return np.unique(2 * starts + reverse)
+        codes = np.sort(2 * starts + reverse)
+        return codes[np.diff(codes, prepend=codes[:1] - 1) > 0]  # Quicker than `np.unique`.
+
+    @cached_property
+    def _ranks(self) -> Integers:
+        """Where each of the input's records comes in ``letters``."""
+        return np.argsort(self.order)
 
 
 def lay_out(

@@ -33,14 +33,15 @@ def centrality(
     rows, widths = sites["sequence"], sites["end"] - sites["start"]
     places = lengths[rows] - widths + 1
     span = max(round(CENTRE * float(np.median(places))), 1)
-    central, chances = 0, 0.0
-    for row, start, width, room in zip(
-        *(each.tolist() for each in (rows, sites["start"], widths, places)), strict=True
-    ):
-        centres = [(lengths[row] - 1) / 2] if summits is None else summits[row]
-        # The first start of the `span` in a row whose sites' middles are nearest to each centre.
-        firsts = [round(centre - (width - 1) / 2 - (span - 1) / 2) for centre in centres]
-        central += any(0 <= start - first < span for first in firsts)
-        chances += min(span * len(firsts) / room, 1)
-    evidence = statistics.binomial_evidence(central, len(sites), chances / len(sites))
+    if summits is None:
+        counts, centres = np.ones(len(rows), np.int64), (lengths[rows] - 1) / 2
+    else:
+        own = [summits[row] for row in rows.tolist()]
+        counts, centres = np.array(list(map(len, own))), np.concatenate(own)
+    site = np.arange(len(sites)).repeat(counts)
+    # The first start of the `span` in a row whose sites' middles are nearest to each centre.
+    offsets = sites["start"][site] - np.rint(centres - (widths[site] - 1) / 2 - (span - 1) / 2)
+    central = int(np.count_nonzero(np.bincount(site[(offsets >= 0) & (offsets < span)])))
+    chance = float(np.minimum(span * counts / places, 1).mean())
+    evidence = statistics.binomial_evidence(central, len(sites), chance)
     return Centrality(central / len(sites), statistics.p_value(evidence))

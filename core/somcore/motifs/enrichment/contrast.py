@@ -193,6 +193,24 @@ class Contrast:
         vars(rest).update(composition=self.composition, windows=self.windows)
         return rest
 
+    def sample(self, bases: int, rng: np.random.Generator) -> Self:
+        """Random sequences that hold about this many bases, of the input and of the control.
+
+        They stay where they lie in ``letters``. A sequence with one shuffle keeps it.
+        """
+        lengths = np.diff(self.bounds).ravel()
+        inputs = random_rows(lengths[: self.size], bases, rng)
+        if np.array_equal(lengths[: self.size], lengths[self.size :]):
+            controls = inputs
+        else:
+            controls = random_rows(lengths[self.size :], bases, rng)
+        bounds = self.bounds[np.append(inputs, self.size + controls)]
+        part = replace(self, bounds=bounds, size=len(inputs), origins=self.origins[inputs])
+        vars(part).update(
+            composition=self.composition, windows=self.windows, scorer=self.scorer.part(bounds)
+        )
+        return part
+
     def sequence_of(self, codes: Integers) -> Integers:
         return self.bounds[:, 0].searchsorted(codes >> 1, side="right") - 1
 
@@ -229,6 +247,12 @@ class Contrast:
             windows = np.maximum(runs + 1 - np.arange(MAX_WIDTH + 1)[:, None], 0) @ counts
             per_sequence.append(np.maximum(windows, 1) / max(size, 1))
         return np.array(per_sequence)
+
+
+def random_rows(lengths: Integers, total: int, rng: np.random.Generator) -> Integers:
+    """In order, just enough of them for their ``lengths`` to reach ``total``, or else all."""
+    rows = rng.permutation(len(lengths))
+    return np.sort(rows[: lengths[rows].cumsum().searchsorted(total) + 1])
 
 
 def letters_at(letters: Letters, codes: Integers, width: int, flank: int = 0) -> Letters:

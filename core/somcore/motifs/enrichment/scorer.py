@@ -5,8 +5,10 @@ and each chunk becomes a table of its score for every three letters. A gap is a 
 rules a window out, so matrices of different widths can share a vector.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from somcore.jit import kernel
 from somcore.motifs.files import MAX_WIDTH
 from somcore.motifs.kmers import GAP
-from somcore.simd import LANES, add_to, load, maximum, splat, store, where
+from somcore.simd import LANES, add_to, constant, inline, load, maximum, splat, store, where
 from somcore.threads import threaded
 
 Floats = NDArray[np.float64]
@@ -25,6 +27,8 @@ CHUNK = 3
 TABLE = (GAP + 1) ** CHUNK * LANES  # The floats in one chunk's table.
 RULED_OUT = -1e4  # A window with a gap scores less than this.
 THREADED_WORK = 4_000_000  # Letters times chunks, below which starting threads costs more.
+SLOWER = 2  # A chunk takes so many times longer in the other kernels than in `_best`.
+MOST_PARTS = 64
 
 
 class Best(NamedTuple):
@@ -47,7 +51,9 @@ class Best(NamedTuple):
     def codes(self, chosen: NDArray[np.bool_]) -> Integers:
         """Those of the chosen windows, matrix by matrix."""
         flat = np.flatnonzero(chosen)
-        return self.places.take(flat).astype(np.int64) + self.firsts[flat % len(self.firsts)]
+        row_starts = len(self.firsts) * np.arange(len(chosen) + 1)
+        sequences = flat - row_starts[:-1].repeat(np.diff(flat.searchsorted(row_starts)))
+        return self.places.take(flat).astype(np.int64) + self.firsts.take(sequences)
 
 
 class Scorer:
@@ -62,26 +68,22 @@ class Scorer:
         padded = np.append(letters, np.full(MAX_WIDTH + 2 * CHUNK, GAP, np.uint8))
         self._triples = (padded[:-2] * (GAP + 1) + padded[1:-1]) * (GAP + 1) + padded[2:]
 
+    def part(self, bounds: Integers) -> Self:
+        """For other stretches of the same letters."""
+        part = copy.copy(self)
+        part.bounds = bounds
+        return part
+
     def best(self, weights: Sequence[Floats], bonus: NDArray[np.float32] | None = None) -> Best:
         """The best windows, with ``bonus[start]`` added to every window's score."""
-        bonus = np.zeros(len(self.letters), np.float32) if bonus is None else bonus
+        bonus = np.zeros(1, np.float32) if bonus is None else bonus
         order = np.argsort([len(matrix) for matrix in weights], kind="stable")
         tables, chunks = self._tables([weights[index] for index in order])
         results = np.empty((2, len(weights), len(self.bounds)), np.float32)
 
         def score(part: slice) -> None:
-            _best(
-                self._triples,
-                self.bounds,
-                part.start,
-                part.stop,
-                bonus,
-                tables,
-                chunks,
-                order,
-                self.strands,
-                results,
-            )
+            sequences = self._triples, self.bounds, part.start, part.stop
+            _best(*sequences, bonus, tables, chunks, order, self.strands, results)
 
         self._in_parts(score, chunks.sum())
         return Best(results[0], results[1], 2 * self.bounds[:, 0])
@@ -89,7 +91,11 @@ class Scorer:
     def above(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
         """The codes, in order, and the scores of all windows that reach ``threshold``."""
         tables, chunks = self._tables([weights])
-        codes, scores = _above(self._triples, self.bounds, tables[0], chunks[0], threshold)
+        parts = self._in_parts(
+            lambda part: _above(self._triples, self.bounds[part], tables[0], chunks[0], threshold),
+            SLOWER * chunks[0],
+        )
+        codes, scores = map(np.concatenate, zip(*parts, strict=True))
         kept = codes & 1 < self.strands
         return codes[kept], scores[kept]
 
@@ -132,47 +138,65 @@ class Scorer:
         lanes = np.zeros((len(self.bounds), len(tables) * LANES), np.float32)
         if factors.size:
             lanes[:, :used] = factors.T.repeat(self.strands, axis=1)
-        sums = _aligned_zeros(tables.shape)
-        _odds(self._triples, self.bounds, tables, chunks, bool(factors.size), lanes, sums)
+
+        def add_up(part: slice) -> NDArray[np.float32]:
+            sums, scatter = _aligned_zeros(tables.shape), bool(factors.size)
+            _odds(self._triples, self.bounds[part], tables, chunks, scatter, lanes[part], sums)
+            return sums
+
+        sums = sum(self._in_parts(add_up, SLOWER * chunks.sum()))
         return lanes.T[:used].reshape(len(weights), self.strands, -1).sum(1, dtype=float), sums
 
     def _tables(self, weights: Sequence[Floats]) -> tuple[NDArray[np.float32], Integers]:
         """A row of tables for each vector of matrices, and how many of its chunks are in use."""
         groups = -(-len(weights) * self.strands // LANES)
-        widths = np.zeros(groups * LANES, np.int64)
-        columns = np.zeros(
-            (len(widths), -(-max(map(len, weights)) // CHUNK) * CHUNK, GAP + 1), "f4"
-        )
-        for number, matrix in enumerate(weights):
-            lane, width = number * self.strands, len(matrix)
-            widths[lane], columns[lane, :width, :GAP] = width, matrix
-            columns[lane : lane + self.strands, :width, GAP] = 2 * RULED_OUT
-            if self.strands == 2:
-                columns[lane + 1, :width, :GAP] = matrix[::-1, ::-1]
+        widths = np.array([len(matrix) for matrix in weights])
+        columns = np.zeros((groups * LANES, -(-widths.max() // CHUNK) * CHUNK, GAP + 1), "f4")
+        rows = np.full((widths.sum(), GAP + 1), 2 * RULED_OUT, "f4")
+        rows[:, :GAP] = np.concatenate(weights)
+        matrix, column = np.nonzero(np.arange(columns.shape[1]) < widths[:, None])
+        columns[matrix * self.strands, column] = rows
+        if self.strands == 2:
+            columns[2 * matrix + 1, widths[matrix] - 1 - column] = rows[:, [3, 2, 1, 0, GAP]]
         by_lane = columns.reshape(groups, LANES, -1, CHUNK, GAP + 1).transpose(3, 0, 2, 4, 1)
         first, second, third = np.ascontiguousarray(by_lane)
         pairs = first[:, :, :, None] + second[:, :, None]
         tables = _aligned_zeros((*pairs.shape[:4], GAP + 1, LANES))
         np.add(pairs[:, :, :, :, None], third[:, :, None, None], out=tables)
-        return tables.reshape(groups, -1), -(-widths.reshape(groups, LANES).max(axis=1) // CHUNK)
+        widest = np.maximum.reduceat(widths, np.arange(0, len(widths), LANES // self.strands))
+        return tables.reshape(groups, -1), -(-widest // CHUNK)
 
-    def _in_parts(self, work: Any, chunks: int) -> None:
-        """Call ``work`` on slices of the sequences, on all cores if there is enough of it."""
-        parts = min(len(self.letters) * chunks // THREADED_WORK, len(self.bounds), 64)
+    def _in_parts(self, work: Callable[[slice], Any], chunks: int) -> list[Any]:
+        """Call ``work`` on slices of the sequences, on all cores if there is enough of it.
+
+        The slices do not depend on the number of cores, so neither does any sum over them.
+        """
+        ends = np.diff(self.bounds).cumsum()
+        parts = min(ends[-1:].sum() * chunks // THREADED_WORK, len(self.bounds), MOST_PARTS)
         if parts < 2:
-            work(slice(0, len(self.bounds)))
-            return
-        cuts = np.linspace(0, len(self.bounds), parts + 1).astype(int).tolist()
+            return [work(slice(0, len(self.bounds)))]
+        cuts = [0, *ends.searchsorted(np.arange(1, parts) * ends[-1] // parts), len(ends)]
         with threaded(None) as mapper:
-            list(mapper(work, map(slice, cuts, cuts[1:])))
+            return list(mapper(work, map(slice, cuts, cuts[1:])))
 
 
 def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
     """An array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + LANES, np.float32)
     first = -memory.ctypes.data // memory.itemsize % LANES
     return memory[first : first + size].reshape(shape)
+
+
+@inline
+def _bonus(bonus: Any, start: int) -> Any:
+    """The last one goes for all later windows."""
+    return splat(constant(bonus, min(start, len(bonus) - 1)))
+
+
+@inline
+def _better(best: Any, place: Any, score: Any, start: int) -> Any:
+    return maximum(score, best), where(score > best, start, place)
 
 
 @kernel(
@@ -197,18 +221,23 @@ def _best(
         for sequence in range(lowest, beyond):
             begin, end = bounds[sequence, 0], bounds[sequence, 1]
             best, place = splat(RULED_OUT), splat(0)
-            # Two windows a turn, so that one's additions run while the other's wait.
-            for start in range(begin, end, 2):
-                here, after = np.uint64(start), np.uint64(min(start + 1, end - 1))
-                score, later = splat(bonus[here]), splat(bonus[after])
+            # Four windows a turn, so that one's additions run while the others' wait.
+            for start in range(begin, end, 4):
+                a, b = _bonus(bonus, start), _bonus(bonus, start + 1)
+                c, d = _bonus(bonus, start + 2), _bonus(bonus, start + 3)
                 for chunk in range(chunks[group]):
-                    table, ahead = first + chunk * TABLE, np.uint64(CHUNK * chunk)
-                    score += load(tables, table + LANES * triples[here + ahead])
-                    later += load(tables, table + LANES * triples[after + ahead])
-                place = where(score > best, start - begin, place)
-                best = maximum(score, best)
-                place = where(later > best, start - begin + 1, place)
-                best = maximum(later, best)
+                    table, at = first + chunk * TABLE, start + CHUNK * chunk
+                    a += load(tables, table + LANES * constant(triples, at))
+                    b += load(tables, table + LANES * constant(triples, at + 1))
+                    c += load(tables, table + LANES * constant(triples, at + 2))
+                    d += load(tables, table + LANES * constant(triples, at + 3))
+                best, place = _better(best, place, a, start - begin)
+                if start + 1 < end:
+                    best, place = _better(best, place, b, start - begin + 1)
+                if start + 2 < end:
+                    best, place = _better(best, place, c, start - begin + 2)
+                if start + 3 < end:
+                    best, place = _better(best, place, d, start - begin + 3)
             store(lanes, 0, best)
             store(lanes, LANES, place)
             for matrix in range(min(matrices, len(rows) - group * matrices)):
@@ -221,15 +250,15 @@ def _best(
 @kernel("Tuple((i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, f4)")
 def _above(triples: Any, bounds: Any, tables: Any, chunks: int, threshold: float) -> Any:
     """The windows that reach ``threshold`` in the first two lanes. Unused room is never touched."""
-    codes, scores = np.empty(2 * len(triples), np.int64), np.empty(2 * len(triples), np.float32)
-    count = 0
+    room = 2 * (bounds[-1, 1] - bounds[0, 0]) if len(bounds) else 0
+    codes, scores, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
     for sequence in range(len(bounds)):
         for start in range(bounds[sequence, 0], bounds[sequence, 1]):
             forward = backward = np.float32(0)
             for chunk in range(chunks):
-                triple = triples[np.uint64(start + CHUNK * chunk)]
-                forward += tables[np.uint64(chunk * TABLE + LANES * triple)]
-                backward += tables[np.uint64(chunk * TABLE + LANES * triple + 1)]
+                entry = chunk * TABLE + LANES * constant(triples, start + CHUNK * chunk)
+                forward += constant(tables, entry)
+                backward += constant(tables, entry + 1)
             if forward >= threshold:
                 codes[count], scores[count] = 2 * start, forward
                 count += 1
@@ -249,17 +278,17 @@ def _odds(
     at the entries of ``tables`` that it came from.
     """
     for group in range(len(tables)):
-        first = group * tables.shape[1]
+        first, count = group * tables.shape[1], chunks[group]
         for sequence in range(len(bounds)):
             slot = sequence * lanes.shape[1] + group * LANES
             factor, total = load(lanes, slot) if scatter else splat(1), splat(0)
             for start in range(bounds[sequence, 0], bounds[sequence, 1]):
                 odds = factor
-                for chunk in range(chunks[group]):
-                    triple = triples[np.uint64(start + CHUNK * chunk)]
+                for chunk in range(count):
+                    triple = constant(triples, start + CHUNK * chunk)
                     odds *= load(tables, first + chunk * TABLE + LANES * triple)
                 total += odds
-                for chunk in range(chunks[group] if scatter else 0):
-                    triple = triples[np.uint64(start + CHUNK * chunk)]
+                for chunk in range(count if scatter else 0):
+                    triple = constant(triples, start + CHUNK * chunk)
                     add_to(sums, first + chunk * TABLE + LANES * triple, odds)
             store(lanes, slot, total)

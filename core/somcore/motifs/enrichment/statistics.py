@@ -24,7 +24,7 @@ def separation(hits: Floats, size: int, control_hits: Floats, control_size: int)
     """The log likelihood ratio of two shares against one; negative if the control's is larger."""
 
     def fit(count: Floats, total: int) -> Floats:
-        share = np.clip(count / total, 1e-12, 1 - 1e-12)
+        share = np.minimum(np.maximum(count / total, 1e-12), 1 - 1e-12)
         return count * np.log(share) + (total - count) * np.log1p(-share)
 
     apart = fit(hits, size) + fit(control_hits, control_size)

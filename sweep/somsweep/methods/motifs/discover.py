@@ -10,7 +10,7 @@ from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 
 
-@method("motifs", version=2, settings=CellSettings)
+@method("motifs", version=3, settings=CellSettings)
 def discover_cell(dataset: Dataset, **settings: Any) -> list[Candidate]:
     """One map's nodes and some enriched words, polished into motifs of any width."""
     cell = CellSettings(**settings)
@@ -19,7 +19,7 @@ def discover_cell(dataset: Dataset, **settings: Any) -> list[Candidate]:
     return search.cell(cell)
 
 
-@method("motifs", version=2, settings=Discover)
+@method("motifs", version=3, settings=Discover)
 def discover(dataset: Dataset, **settings: Any) -> list[Candidate]:
     """The consensus of a grid of maps. A motif's score is minus its rank."""
     motifs = Discover(**settings).fit(dataset.sequences, dataset.background).motifs_

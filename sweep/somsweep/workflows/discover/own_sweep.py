@@ -79,4 +79,6 @@ def _cells(view: View) -> Cells:
 
 def _values(view: View, name: str) -> np.ndarray:
     variable = view.variables[name]
+    if not all(variable.shape):
+        return np.empty(variable.shape, variable.dtype)
     return np.broadcast_to(variable.read([range(size) for size in variable.shape]), variable.shape)

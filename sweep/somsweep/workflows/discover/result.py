@@ -1,6 +1,5 @@
 """What ``discover`` returns: the motifs as tables, as Biopython objects and as files' text."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -113,7 +112,7 @@ class Discovery:
         """A row for each site; in genome coordinates if the input was peaks."""
         rows = [
             (sequence, start, end, name, confidence, STRAND_SIGNS[strand], letters)
-            for sequence, start, end, name, confidence, strand, letters in self._site_rows()
+            for sequence, start, end, name, confidence, strand, letters in self._site_rows
         ]
         return pd.DataFrame(rows, columns=_SITE_COLUMNS)
 
@@ -216,7 +215,7 @@ class Discovery:
         ]
         bed = (
             bed_row(record, start, end, name, round(1000 * chance), strand)
-            for record, start, end, name, chance, strand, _ in self._site_rows()
+            for record, start, end, name, chance, strand, _ in self._site_rows
         )
         return {
             "motifs.meme": format_meme(motifs, self.composition, both_strands=self.both_strands),
@@ -258,18 +257,22 @@ class Discovery:
             return {}
         return {name: centrality(each.sites, lengths, summits) for name, each in self.found.items()}
 
-    def _site_rows(self) -> Iterator[Any]:
-        ids = self.records.ids
+    @cached_property
+    def _site_rows(self) -> list[tuple[Any, ...]]:
+        ids, rows = self.records.ids, list[tuple[Any, ...]]()
         for name, motif in self.found.items():
             if self.peaks:
                 places = self.peaks.in_genome(motif.sites)
             else:
                 places = [(ids[row], *rest) for row, *rest in motif.sites.tolist()]
             letters = site_letters(motif.sites, self.records.sequences)
-            for (sequence, start, end, strand), confidence, text in zip(
-                places, motif.confidence.tolist(), letters, strict=True
-            ):
-                yield sequence, start, end, name, confidence, strand, text
+            rows += [
+                (sequence, start, end, name, confidence, strand, text)
+                for (sequence, start, end, strand), confidence, text in zip(
+                    places, motif.confidence.tolist(), letters, strict=True
+                )
+            ]
+        return rows
 
 
 def _worded_shares(table: pd.DataFrame, controlled: bool) -> dict[str, list[str]]:

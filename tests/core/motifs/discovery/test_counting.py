@@ -1,5 +1,7 @@
 """`discover` on enough sequences to hold some out."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,26 @@ def test_no_candidate_comes_from_a_held_out_sequence():
     cells = [search.cell(CellSettings(seed=seed)) for seed in range(4)]
     seen = {row for cell in cells for each in cell for row in each.sites["sequence"].tolist()}
     assert 250 < len(seen) <= 300
+
+
+def test_cells_that_see_a_sample_still_find_the_motif(monkeypatch):
+    monkeypatch.setattr("somcore.motifs.discovery.counting.referee.CELL_BASES", 8000)
+    for control in None, CONTROL[:300]:
+        search = Search(planted(exact("GCTTAGACC"), without=0), control, SearchSettings())
+        best = search.cell(CellSettings())[0]
+        assert 95 <= len(best.sites) <= 101
+        assert is_like(best, exact("GCTTAGACC"))
+
+
+def test_a_search_is_shared_only_for_the_same_letters_and_settings():
+    held = Search.shared(PLAIN, CONTROL, SearchSettings())
+    assert Search.shared(tuple(PLAIN), tuple(CONTROL), CellSettings(k=8)) is held
+    assert Search.shared(PLAIN[::-1], CONTROL, SearchSettings()) is not held
+    assert Search.shared(PLAIN, None, SearchSettings()) is not held
+    assert Search.shared(PLAIN, CONTROL, SearchSettings(max_width=20)) is not held
+    forgotten = weakref.ref(held)
+    del held
+    assert forgotten() is None
 
 
 def test_the_order_of_records_changes_nothing():

@@ -19,6 +19,11 @@ BEGINS = np.cumsum([0, *(len(text) + 1 for text in TEXTS)])
 either_way = pytest.mark.parametrize("both_strands", [True, False])
 
 
+@pytest.fixture(params=[1, 10**9], ids=["threads", "one thread"])
+def in_parts(request, monkeypatch):
+    monkeypatch.setattr(scorer_module, "THREADED_WORK", request.param)
+
+
 def scorer_of(both_strands):
     bounds = np.column_stack([BEGINS[:-1], BEGINS[1:] - 1])
     return Scorer(encode("N".join(TEXTS)), bounds, both_strands)
@@ -30,9 +35,7 @@ def by_code(sequence, weights, both_strands):
 
 
 @either_way
-@pytest.mark.parametrize("work", [1, 10**9], ids=["threads", "one thread"])
-def test_the_best_windows_of_matrices_of_mixed_widths(both_strands, work, monkeypatch):
-    monkeypatch.setattr(scorer_module, "THREADED_WORK", work)
+def test_the_best_windows_of_matrices_of_mixed_widths(both_strands, in_parts):
     best = scorer_of(both_strands).best(WEIGHTS)
     codes = best.codes(np.ones(best.scores.shape, bool)).reshape(best.scores.shape)
     for (row, sequence), score in np.ndenumerate(best.scores):
@@ -44,7 +47,7 @@ def test_the_best_windows_of_matrices_of_mixed_widths(both_strands, work, monkey
 
 
 @either_way
-def test_sites_are_the_best_windows_above_a_threshold_that_do_not_overlap(both_strands):
+def test_sites_are_the_best_windows_above_a_threshold_that_do_not_overlap(both_strands, in_parts):
     scorer, weights = scorer_of(both_strands), WEIGHTS[1]
     every = {code: s for n in range(4) for code, s in by_code(n, weights, both_strands).items()}
     above = [code for code, score in every.items() if score >= -0.5]
@@ -57,7 +60,7 @@ def test_sites_are_the_best_windows_above_a_threshold_that_do_not_overlap(both_s
 
 
 @either_way
-def test_the_odds_and_their_gradient(both_strands):
+def test_the_odds_and_their_gradient(both_strands, in_parts):
     scorer, factors = scorer_of(both_strands), np.random.default_rng(0).normal(size=(19, 4))
     odds = lambda matrix: np.array([reference.odds(t, matrix, both_strands) for t in TEXTS])  # noqa: E731
     np.testing.assert_allclose(scorer.odds(WEIGHTS), list(map(odds, WEIGHTS)), rtol=1e-4)

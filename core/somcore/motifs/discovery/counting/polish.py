@@ -93,14 +93,15 @@ def _frequencies(counts: Floats, contrast: Contrast) -> Floats:
 
 def distinct(contrast: Contrast, motifs: Sequence[Counted], number: int) -> list[Counted]:
     """The best motif, then the best by the sites that overlap none of the first's, and so on."""
-    owners = np.arange(len(motifs)).repeat([len(motif.codes) for motif in motifs])
     middles = np.concatenate([(motif.codes >> 1) + motif.width // 2 for motif in motifs])
-    kinds = 2 * owners + (middles >= contrast.boundary)
+    in_input = np.array([motif.codes.searchsorted(2 * contrast.boundary) for motif in motifs])
+    sites = np.column_stack([in_input, [len(motif.codes) for motif in motifs] - in_input]).ravel()
+    edges = np.append(0, sites.cumsum())
     widths = np.array([motif.width for motif in motifs])
-    factors = [contrast.null_factor(width) for width in widths]
+    factors = np.array([contrast.null_factor(width) for width in widths])
     taken, chosen = np.zeros(len(contrast.letters), bool), list[int]()
     for _ in range(min(number, len(motifs))):
-        hits = np.bincount(kinds[~taken[middles]], minlength=2 * len(motifs))
+        hits = sites - np.diff(np.flatnonzero(taken.take(middles)).searchsorted(edges))
         gains = contrast.gains(hits[::2], hits[1::2], factors) - OVERFIT * widths
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))

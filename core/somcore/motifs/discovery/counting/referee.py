@@ -67,7 +67,7 @@ class Counting:
             return []
         contrast = self._contrast
         if self._searched.bases > CELL_BASES:
-            contrast = _contrast(self._searched, self._guide, CELL_BASES, rng=rng)
+            contrast = contrast.sample(CELL_BASES, rng)
         best = polish.distinct(contrast, polish.count(contrast, matrices), top)
         return [(_alignment(contrast, motif), motif.gain) for motif in best]
 
@@ -193,15 +193,9 @@ def _split(corpus: Corpus) -> tuple[Corpus, Corpus]:
     return corpus.part(np.sort(searched)), corpus.part(np.sort(held))
 
 
-def _contrast(
-    corpus: Corpus,
-    control: Corpus | None,
-    bases: int,
-    shuffles: int = 1,
-    rng: np.random.Generator | None = None,
-) -> Contrast:
+def _contrast(corpus: Corpus, control: Corpus | None, bases: int, shuffles: int = 1) -> Contrast:
     """Samples of at most ``bases`` of the corpus and of the control, or else of its shuffles."""
-    rng = rng or np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     sequences = corpus.sample(bases, rng).stretches()
     if control:
         return Contrast.of(sequences, control.sample(bases, rng).stretches(), corpus.both_strands)
