@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from somcore.families import measures
 from somcore.families.clusters.grouping import Grouping, by_size, group
-from somcore.families.clusters.labelling import Labeller
+from somcore.families.clusters.labelling import Labeller, by_turns
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs, FamilyMap, Places, cluster_names
 from somcore.families.maps import MapOfHMMs
@@ -88,7 +88,7 @@ def consensus(
     names, classes = measures.number_labels(labels)
     if not names:
         classes[sampled] = grouping.clusters
-    examples = _examples(classes)
+    examples = np.sort(by_turns(classes)[:_MOST_EXAMPLES])
     core = np.union1d(sampled, examples)
     trained, members = core.searchsorted(sampled), grouping.clusters >= 0
     allowed = np.ones((len(core), len(family_map.neurons)), bool)
@@ -145,14 +145,6 @@ def unlabelled_map(
     )
     changed: dict[str, Any] = {"clusters": renumbered, grouping.lead: renumbered}
     return family_map, grouping._replace(**changed)
-
-
-def _examples(classes: Indices) -> Indices:
-    """The labelled sequences; if too many, without the last of the largest classes."""
-    labelled = np.flatnonzero(classes >= 0)
-    order = labelled[np.argsort(classes[labelled], kind="stable")]
-    ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    return np.sort(order[np.argsort(ranks, kind="stable")[:_MOST_EXAMPLES]])
 
 
 def _oriented(family_map: FamilyMap, places: Places) -> FamilyMap:

@@ -1,9 +1,11 @@
 """Labelling new sequences from labelled ones, with the chance that each label is right.
 
 A label's evidence is the score of its closest example, which decides among close relatives, plus
-the log of its share of the best neurons' votes, which decides among remote ones. The confidence is
-a logistic regression, fitted for each map on three kinds of case: examples judged without
-themselves, examples judged without their whole class, and shuffled sequences.
+the log of its share of the best neurons' votes, which decides among remote ones. Close examples are
+sought on the best neurons, and for an outlier, which those can mislead, all over the map.
+
+The confidence is a logistic regression, fitted for each map on three kinds of case: examples judged
+without themselves, examples judged without their whole class, and shuffled sequences.
 """
 
 from collections.abc import Mapping
@@ -16,13 +18,19 @@ from numpy.typing import NDArray
 
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, Neurons, significant_score
-from somcore.families.profile.profiles import Prior, aligned_row
+from somcore.families.profile.profiles import MAX_COLUMNS, Prior, aligned_row
+from somcore.families.profile.scoring import rough_scores
 
 _COMPARED, _COMPARED_ALIGNED = 32, 160  # Examples from the best neurons; aligned ones cost little.
 _RIVALS, _COMPARED_PER_RIVAL = 3, 6  # So that the next best labels are heard too.
 _CLEAR = 60.0  # Nats. Beside such a match, neurons that are not significant need no second look.
 _UNRELATED = -6.0  # About what an unrelated example scores.
 _SPARE_VOTES = 0.2  # Of each neuron, shared by all labels.
+# An outlier is less close than is typical of its label, or than the first of these; but not if its
+# closest example scores the second, in nats.
+_FAINT_CLOSENESS, _CLOSE_SCORE = 0.03, 150.0
+_MOST_SEARCHED, _SEARCHED_CELLS = 2500, 2e8  # Examples, and the sum of their squared lengths.
+_SEARCHED_AT_ONCE = 256
 _LOW_QUANTILE = 0.1
 _FEWEST_FOR_TYPICAL = 5
 _MOST_WITHHELD = 250
@@ -39,6 +47,28 @@ class Verdicts(NamedTuple):
 
     classes: Indices
     confidences: Floats
+
+
+class _Queries(NamedTuple):
+    """Prepared sequences with their neurons' scores. In the other arrays, -1 stands for none.
+
+    ``proposed`` is the class to judge in place of the best. ``selves`` is the example that a
+    sequence is, and ``hidden`` a class whose examples it may not see.
+    """
+
+    sequences: Encoded
+    scores: Floats
+    proposed: Indices
+    selves: Indices
+    hidden: Indices
+
+    @classmethod
+    def of(cls, sequences: Encoded, scores: Floats, proposed: Indices | None = None) -> Self:
+        none = np.full(len(sequences), -1)
+        return cls(sequences, scores, none if proposed is None else proposed, none, none)
+
+    def take(self, which: Indices) -> "_Queries":
+        return _Queries._make([self.sequences.take(which), *(array[which] for array in self[1:])])
 
 
 class _Calls(NamedTuple):
@@ -64,12 +94,15 @@ class Labeller:
     examples, guides, neurons, classes
         Each example as `aligned_row` gives it, and its guide, neuron and class. Maps of fully
         connected HMMs compare no letters, and have ``examples`` of None.
+    searched
+        The first examples by `by_turns`, unaligned, for outliers to be compared with; or None.
     typical
         (classes,): a closeness that nine in ten of each class's members reach.
     """
 
     background: Floats
     examples: Encoded | None
+    searched: Encoded | None
     guides: Indices
     neurons: Indices
     classes: Indices
@@ -85,30 +118,35 @@ class Labeller:
 
         ``decoys`` are sequences of no class, with their scores. ``proposed`` is as for `judge`.
         """
-        kept = None
+        kept = searched = None
         if models.kind == "profile":
             rows = [aligned_row(examples, index) for index in range(len(examples))]
             kept = Encoded.joined(rows, examples.letters, examples.both_strands)
+            turns = by_turns(classes)[:_MOST_SEARCHED]
+            cells = np.cumsum(examples.lengths[turns].clip(max=MAX_COLUMNS) ** 2)
+            searched = examples.pieces(turns[cells <= _SEARCHED_CELLS], 0, MAX_COLUMNS)
         typical, everyone = np.zeros(classes.max() + 1), np.arange(len(examples))
         self = cls(
-            models.background, kept, examples.guide, neurons, classes, typical, _PRIOR_WEIGHTS
-        )
-        calls = self._call(examples, scores, proposed, selves=everyone)
+            models.background, kept, searched, examples.guide, neurons, classes, typical,
+            _PRIOR_WEIGHTS,
+        )  # fmt: skip
+        queries = _Queries.of(examples, scores, proposed)._replace(selves=everyone)
+        calls = self._weigh(queries)
         right = calls.classes == classes
         typical[:] = np.quantile(calls.closeness, _LOW_QUANTILE)
         for number in np.flatnonzero(np.bincount(classes[right]) >= _FEWEST_FOR_TYPICAL):
             members = right & (classes == number)
             typical[number] = np.quantile(calls.closeness[members], _LOW_QUANTILE)
 
-        cases = [(calls, 1.0), (self._call(*decoys), _STRANGER_SHARE)]
+        calls = self._with_outliers_revisited(queries, calls)
+        right = calls.classes == classes
+
+        cases = [(calls, 1.0), (self._call(_Queries.of(*decoys)), _STRANGER_SHARE)]
         if len(np.unique(classes)) > 1:
             # Each class is withheld about as often, since unseen ones are seldom the largest.
             order = np.random.default_rng(0).random(len(classes)) * np.bincount(classes)[classes]
-            withheld = np.sort(order.argsort()[:_MOST_WITHHELD])
-            unseen = self._call(
-                examples.take(withheld), scores[withheld], selves=withheld, withhold=True
-            )
-            cases.append((unseen, _UNSEEN_SHARE))
+            unseen = _Queries.of(examples, scores)._replace(selves=everyone, hidden=classes)
+            cases.append((self._call(unseen.take(order.argsort()[:_MOST_WITHHELD])), _UNSEEN_SHARE))
         features = np.vstack([self._features(case) for case, _ in cases])
         counts = [len(case.classes) for case, _ in cases]
         shares = np.repeat([share * counts[0] for _, share in cases] / np.array(counts), counts)
@@ -120,31 +158,33 @@ class Labeller:
         self, sequences: Encoded, scores: Floats, proposed: Indices | None = None
     ) -> Verdicts:
         """The best class of each prepared sequence; or, if given, the ``proposed`` one."""
-        return self._verdicts(self._call(sequences, scores, proposed))
+        return self._verdicts(self._call(_Queries.of(sequences, scores, proposed)))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         table = np.column_stack([self.guides, self.neurons, self.classes])
         arrays: dict[str, NDArray[Any]] = {"examples": table}
-        if self.examples is not None:
-            arrays |= {"example_codes": self.examples.codes, "example_starts": self.examples.starts}
+        for name, texts in {"example": self.examples, "searched": self.searched}.items():
+            if texts is not None:
+                arrays |= {f"{name}_codes": texts.codes, f"{name}_starts": texts.starts}
         return arrays | {"typical": self.typical, "confidence_weights": self.weights}
 
     @classmethod
     def from_arrays(cls, models: Neurons, both_strands: bool, arrays: Mapping[str, Any]) -> Self:
         """Undo `arrays`. Kernels check no bounds, so what does not fit raises `ValueError` here."""
         guides, neurons, classes = arrays["examples"].astype(np.int64).T
-        typical, weights, examples = arrays["typical"], arrays["confidence_weights"], None
+        typical, weights = arrays["typical"], arrays["confidence_weights"]
         fits = weights.shape == _PRIOR_WEIGHTS.shape and min(neurons.min(), classes.min()) >= 0
         fits &= neurons.max() < len(models) and typical.shape == (classes.max() + 1,)
+        examples = searched = None
         if models.kind == "profile":
-            codes = arrays["example_codes"].astype(np.uint8).ravel()
-            starts = arrays["example_starts"].astype(np.int64).ravel()
-            examples = Encoded(models.letters, codes, starts, both_strands)
-            fits &= len(examples) == len(classes) and (starts[0], starts[-1]) == (0, len(codes))
-            fits &= examples.lengths.min() > 0 and codes.max() <= len(models.letters)
+            examples = _stored(arrays, "example", models.letters, both_strands)
+            searched = _stored(arrays, "searched", models.letters, both_strands)
+            fits &= len(searched) <= len(examples) == len(classes)
         if not fits:
             raise ValueError("the examples do not fit the map")
-        return cls(models.background, examples, guides, neurons, classes, typical, weights)
+        return cls(
+            models.background, examples, searched, guides, neurons, classes, typical, weights
+        )
 
     def _verdicts(self, calls: _Calls) -> Verdicts:
         return Verdicts(calls.classes, _logistic(self._features(calls) @ self.weights))
@@ -164,40 +204,62 @@ class Labeller:
             ]
         )
 
-    def _call(
-        self, sequences: Encoded, scores: Floats, proposed: Indices | None = None, *,
-        selves: Indices | None = None, withhold: bool = False,
-    ) -> _Calls:  # fmt: skip
-        """``selves`` are the examples that the sequences are. ``withhold`` hides their classes."""
-        count, rows = len(self.typical), []
-        votes = np.zeros((scores.shape[1], count))
+    def _call(self, queries: _Queries) -> _Calls:
+        return self._with_outliers_revisited(queries, self._weigh(queries))
+
+    def _with_outliers_revisited(self, queries: _Queries, calls: _Calls) -> _Calls:
+        """An outlier's alignment to its guide is often wrong, so each pair is aligned afresh."""
+        least = self.typical[calls.classes].clip(_FAINT_CLOSENESS, _CLOSE_SCORE / calls.self_scores)
+        outliers = np.flatnonzero(calls.closeness < least)
+        if self.searched is None or not outliers.size:
+            return calls
+        unaligned = queries.sequences.pieces(outliers, 0, MAX_COLUMNS)
+        queries = queries.take(outliers)._replace(sequences=unaligned)
+        revised = self._weigh(queries, self._search(unaligned, self.searched))
+        for old, new in zip(calls, revised, strict=True):
+            old[outliers] = new
+        return calls
+
+    def _search(self, sequences: Encoded, searched: Encoded) -> Floats:
+        """(sequences, searched examples): rough scores."""
+        scores, order = np.empty((len(sequences), len(searched))), searched.lengths.argsort()
+        for part in np.array_split(order, 1 + len(order) // _SEARCHED_AT_ONCE):
+            profiles = [self._prior.around(searched, number) for number in part]
+            scores[:, part] = rough_scores(profiles, sequences)
+        return scores
+
+    def _weigh(self, queries: _Queries, searches: Floats | None = None) -> _Calls:
+        """``searches``, from `_search`, take the place of the best neurons' examples."""
+        sequences, count, rows = queries.sequences, len(self.typical), []
+        votes = np.zeros((queries.scores.shape[1], count))
         np.add.at(votes, (self.neurons, self.classes), 1)
         leading, sizes = votes.argmax(axis=1), votes.sum(axis=1)
-        for index, neuron_scores in enumerate(scores):
-            itself = -1 if selves is None else selves[index]
-            hidden = self.classes[itself] if withhold else -1
-            neuron_scores = np.where((leading == hidden) | (sizes == 0), -1e9, neuron_scores)
-            posterior = np.exp(neuron_scores - neuron_scores.max())
+        for index, (scores, proposed, itself, hidden) in enumerate(zip(*queries[1:], strict=True)):
+            scores = np.where((leading == hidden) | (sizes == 0), -1e9, scores)
+            posterior = np.exp(scores - scores.max())
             shares = posterior @ votes + _SPARE_VOTES / count
             if itself >= 0:
                 shares[self.classes[itself]] -= posterior[self.neurons[itself]]
             pairs, self_score = np.full(count, _UNRELATED), 1.0
             if self.examples is not None:
-                is_aligned = sequences.guide[index] >= 0
-                compared = self._candidates(neuron_scores, leading, is_aligned)
-                compared = compared[(compared != itself) & (self.classes[compared] != hidden)]
-                pair_scores, self_score = self._compare(sequences, index, self.examples, compared)
-                np.maximum.at(pairs, self.classes[compared], pair_scores)
-            evidence = pairs + np.log(shares)
-            if withhold:
+                row = aligned_row(sequences, index)
+                self_score = max(self._log_odds[row, row].sum(), 1.0)
+                if searches is None:
+                    compared = self._candidates(scores, leading, sequences.guide[index] >= 0)
+                    pair_scores = self._compare(sequences, index, self.examples, compared)
+                else:
+                    compared, pair_scores = self._turns[: searches.shape[1]], searches[index]
+                seen = (compared != itself) & (self.classes[compared] != hidden)
+                np.maximum.at(pairs, self.classes[compared[seen]], pair_scores[seen])
+            evidence, closeness = pairs + np.log(shares), pairs.clip(min=0) / self_score
+            if hidden >= 0:
                 evidence[hidden] = -np.inf
-            chosen = evidence.argmax() if proposed is None else proposed[index]
+            chosen = evidence.argmax() if proposed < 0 else proposed
             support, evidence[chosen] = evidence[chosen], -np.inf
             # With no rival left, an unseen class is as near the withheld one as the chosen one.
             if np.isinf(rival := evidence.max()):
-                rival = support if withhold else _UNRELATED + np.log(_SPARE_VOTES)
-            closeness = max(pairs[chosen], 0) / self_score
-            rows.append((chosen, support - rival, closeness, self_score, neuron_scores.max()))
+                rival = support if hidden >= 0 else _UNRELATED + np.log(_SPARE_VOTES)
+            rows.append((chosen, support - rival, closeness[chosen], self_score, scores.max()))
         classes, *measures = np.array(rows).reshape(-1, len(_Calls._fields)).T
         return _Calls(classes.astype(np.int64), *measures)
 
@@ -219,8 +281,8 @@ class Labeller:
 
     def _compare(
         self, sequences: Encoded, index: int, examples: Encoded, compared: Indices
-    ) -> tuple[Floats, float]:
-        """One sequence's scores against some examples, and against itself."""
+    ) -> Floats:
+        """One sequence's scores against some examples."""
         row, guide = aligned_row(sequences, index), sequences.guide[index]
         log_odds, scores = self._log_odds[row], np.empty(len(compared))
         aligned = (self.guides[compared] == guide) & (examples.lengths[compared] == len(row))
@@ -232,7 +294,7 @@ class Labeller:
         if not aligned.all():
             profile = self._prior.around(sequences, index)
             scores[~aligned] = profile.by_strand(examples, compared[~aligned]).max(axis=0)
-        return scores, max(self._log_odds[row, row].sum(), 1.0)
+        return scores
 
     @cached_property
     def _prior(self) -> Prior:
@@ -250,8 +312,29 @@ class Labeller:
         return np.arange(self.examples.lengths.max()) * len(self._log_odds)
 
     @cached_property
+    def _turns(self) -> Indices:
+        return by_turns(self.classes)
+
+    @cached_property
     def _members(self) -> dict[int, Indices]:
         return {n: np.flatnonzero(self.neurons == n) for n in np.unique(self.neurons).tolist()}
+
+
+def by_turns(classes: Indices) -> Indices:
+    """The labelled items: the first of each class, then the second of each, and so on."""
+    labelled = np.flatnonzero(classes >= 0)
+    order = labelled[np.argsort(classes[labelled], kind="stable")]
+    ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    return order[np.argsort(ranks, kind="stable")]
+
+
+def _stored(arrays: Mapping[str, Any], name: str, letters: str, both_strands: bool) -> Encoded:
+    codes = arrays[f"{name}_codes"].astype(np.uint8).ravel()
+    starts = arrays[f"{name}_starts"].astype(np.int64).ravel()
+    is_whole = (starts[0], starts[-1]) == (0, len(codes)) and np.diff(starts).min() > 0
+    if not is_whole or codes.max() > len(letters):
+        raise ValueError("the examples do not fit the map")
+    return Encoded(letters, codes, starts, both_strands)
 
 
 def _logistic(logits: Floats) -> Floats:

@@ -10,6 +10,7 @@ import pytest
 
 import somsweep
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
+from somcore.sequences import write_fasta
 from support.listening import assert_private
 from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
 
@@ -91,6 +92,15 @@ def test_read_outlives_a_cancelled_job_and_a_walltime(monkeypatch):
     assert any(f"JobId={cancelled} " in job and "CANCELLED" in job for job in history.splitlines())
     assert seeds < 150 or "JobState=TIMEOUT" in history
     assert_same_values(stored("out"), stored("local"))
+
+
+def test_cluster_trains_every_map_in_jobs(three_families):
+    write_fasta(Path("in.fa"), enumerate(three_families[1]))
+    write("slurm.toml", f'{PROFILE}    max_jobs = 1\n    walltime = "00:10:00"')
+    here = somsweep.cluster("in.fa", "here", seeds=1, workers=0)
+    before = len(jobs("--states=all"))
+    assert somsweep.cluster("in.fa", "sent", seeds=1, cluster="slurm.toml").equals(here)
+    assert len(jobs("--states=all")) == before + 2, "one for the sweep, one for the saved map"
 
 
 def test_only_key_holders_get_in_and_a_killed_driver_leaves_nothing():
