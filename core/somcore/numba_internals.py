@@ -11,6 +11,7 @@ import uuid
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.core import serialize
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler import CompileResult
@@ -48,7 +49,14 @@ def compile_code(dispatcher: Any, signature: Any) -> bytes | None:
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     (result,) = dispatcher.overloads.values()
-    return None if result.library.has_dynamic_globals else serialize.dumps(result._reduce())
+    if result.library.has_dynamic_globals:
+        return None
+    # Beside the machine code, numba keeps bitcode for other functions to link, and parsing that is
+    # most of the time to load. No kernel is linked, so it need only name the way in from Python.
+    (name, kind, (machine_code, _)), *rest = result._reduce()
+    entry = f'define void @"{result.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}'
+    library = name, kind, (machine_code, binding.parse_assembly(entry).as_bitcode())
+    return serialize.dumps((library, *rest))
 
 
 def load_code(dispatcher: Any, code: bytes) -> Any:

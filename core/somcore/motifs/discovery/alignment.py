@@ -1,7 +1,7 @@
 """A motif as the windows that may be its sites."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -42,6 +42,12 @@ class Alignment:
     def rate(self) -> float:
         """About the Poisson rate at which a sequence with a site averages ``further`` more."""
         return min(self.further * (1 + 1 / (1 + 2 * self.further / 3)), 200.0)
+
+    @property
+    def contents(self) -> tuple[object, ...]:
+        """Every field, in a form that can be hashed."""
+        values = (getattr(self, field.name) for field in fields(self))
+        return tuple(each.tobytes() if isinstance(each, np.ndarray) else each for each in values)
 
     @cached_property
     def middles(self) -> Floats:

@@ -1,5 +1,6 @@
 """Sequences laid out for the search, in an order that depends on their letters alone."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -73,6 +74,11 @@ class Corpus:
     def visible(self) -> Letters:
         """``letters``, with a gap for each hidden one."""
         return np.where(self.hidden, np.uint8(GAP), self.letters)
+
+    @cached_property
+    def in_sight(self) -> bytes:
+        """A digest of which letters are hidden and which segments are in use."""
+        return hashlib.sha256(self.hidden.tobytes() + self.bounds.tobytes()).digest()
 
     @cached_property
     def bases(self) -> int:

@@ -149,22 +149,12 @@ class Scorer:
 
     def _tables(self, weights: Sequence[Floats]) -> tuple[NDArray[np.float32], Integers]:
         """A row of tables for each vector of matrices, and how many of its chunks are in use."""
-        groups = -(-len(weights) * self.strands // LANES)
         widths = np.array([len(matrix) for matrix in weights])
-        columns = np.zeros((groups * LANES, -(-widths.max() // CHUNK) * CHUNK, GAP + 1), "f4")
-        rows = np.full((widths.sum(), GAP + 1), 2 * RULED_OUT, "f4")
-        rows[:, :GAP] = np.concatenate(weights)
-        matrix, column = np.nonzero(np.arange(columns.shape[1]) < widths[:, None])
-        columns[matrix * self.strands, column] = rows
-        if self.strands == 2:
-            columns[2 * matrix + 1, widths[matrix] - 1 - column] = rows[:, [3, 2, 1, 0, GAP]]
-        by_lane = columns.reshape(groups, LANES, -1, CHUNK, GAP + 1).transpose(3, 0, 2, 4, 1)
-        first, second, third = np.ascontiguousarray(by_lane)
-        pairs = first[:, :, :, None] + second[:, :, None]
-        tables = _aligned_zeros((*pairs.shape[:4], GAP + 1, LANES))
-        np.add(pairs[:, :, :, :, None], third[:, :, None, None], out=tables)
         widest = np.maximum.reduceat(widths, np.arange(0, len(widths), LANES // self.strands))
-        return tables.reshape(groups, -1), -(-widest // CHUNK)
+        chunks = -(-widest // CHUNK)
+        tables = _aligned_zeros((len(chunks), chunks.max() * TABLE))
+        _tabulate(np.concatenate(weights).astype(np.float32, order="C"), widths, self.strands, tables)
+        return tables, chunks
 
     def _in_parts(self, work: Callable[[slice], Any], chunks: int) -> list[Any]:
         """Call ``work`` on slices of the sequences, on all cores if there is enough of it.
@@ -186,6 +176,31 @@ def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
     memory = np.zeros(size + LANES, np.float32)
     first = -memory.ctypes.data // memory.itemsize % LANES
     return memory[first : first + size].reshape(shape)
+
+
+@kernel("void(f4[:, ::1], i8[::1], i8, f4[:, ::1])")
+def _tabulate(weights: Any, widths: Any, strands: int, tables: Any) -> None:
+    """Fill in the tables of matrices of these ``widths``, whose rows are given end to end."""
+    side, chunks = GAP + 1, tables.shape[1] // TABLE
+    columns = np.zeros((len(tables), CHUNK * chunks, side, LANES), np.float32)
+    row = 0
+    for matrix in range(len(widths)):
+        group, lane = divmod(matrix * strands, LANES)
+        for column in range(widths[matrix]):
+            for letter in range(side):
+                weight = weights[row, letter] if letter < GAP else 2 * RULED_OUT
+                columns[group, column, letter, lane] = weight
+                if strands == 2:
+                    other = 3 - letter if letter < GAP else GAP
+                    columns[group, widths[matrix] - 1 - column, other, lane + 1] = weight
+            row += 1
+    for chunk in range(len(tables) * chunks):
+        first = chunk * CHUNK * side
+        for triple in range(side**CHUNK):
+            score = load(columns, LANES * (first + triple // side**2))
+            score += load(columns, LANES * (first + side + triple // side % side))
+            score += load(columns, LANES * (first + 2 * side + triple % side))
+            store(tables, chunk * TABLE + LANES * triple, score)
 
 
 @inline

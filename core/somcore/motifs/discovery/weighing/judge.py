@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Verdict:
     terms: Floats
     explained: float
 
-    @property
+    @cached_property
     def merit(self) -> float:
         return float(self.terms @ [*MERIT_WEIGHTS.values()]) - self.explained
 

@@ -1,7 +1,6 @@
 """The search for motifs in few sequences, where every one is needed to find them."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -18,7 +17,8 @@ from somcore.motifs.discovery.weighing.judge import Judge, Verdict
 from somcore.motifs.discovery.weighing.modelled import Modelled
 from somcore.motifs.discovery.weighing.polish import Polisher
 from somcore.motifs.discovery.weighing.runs import enriched_run
-from somcore.motifs.discovery.weighing.screen import Screened, screen, word_seeds
+from somcore.motifs.discovery.weighing.screen import Screened, screen
+from somcore.motifs.discovery.weighing.shared_work import SharedWork
 from somcore.motifs.enrichment.scorer import Floats
 
 MAP_BASES = 15_000  # Each cell draws its own samples: this for its map, and `LARGE` for the rest.
@@ -38,7 +38,7 @@ class Weighing:
         self._polisher = Polisher(Modelled.of(corpus, training), widths[0], widths[-1])
         self._control = Modelled.of(control.with_copies(), training) if control else None
         self._widths = widths
-        self._words = cache(partial(word_seeds, self._polisher.corpus))  # For all cells of one k.
+        self._shared = SharedWork()
 
     def cell(
         self,
@@ -53,11 +53,8 @@ class Weighing:
         nodes = trained_map(corpus.visible[corpus.sample(MAP_BASES, rng).positions()])
         shapes = seeds.spaced_shapes(k, self._widths)
         judge = self._judge(corpus, CELL_CONTROL * corpus.bases, rng)
-        words = (
-            self._words(shapes) if corpus is self._polisher.corpus else word_seeds(corpus, shapes)
-        )
-        queue = screen([*priors, *words, *nodes], judge.polisher)
-        verdicts = islice(_distinct(queue, shapes, judge, top + SPARE_TRIES), top)
+        queue = self._shared.screen([*priors, *nodes], shapes, judge.polisher)
+        verdicts = islice(_distinct(queue, shapes, judge, top + SPARE_TRIES, self._shared), top)
         return [(call_sites(verdict.motif), verdict.merit) for verdict in verdicts]
 
     def ranked(self, matrices: list[Floats]) -> list[Floats]:
@@ -86,7 +83,7 @@ class Weighing:
 
 
 def _distinct(
-    queue: list[Screened], shapes: Sequence[seeds.Shape], judge: Judge, tries: int
+    queue: list[Screened], shapes: tuple[seeds.Shape, ...], judge: Judge, tries: int, shared: SharedWork
 ) -> Iterator[Verdict]:
     """Polish the most promising seeds that do not lead to the same sites."""
     motifs: list[Alignment] = []
@@ -95,7 +92,7 @@ def _distinct(
         start = queue.pop(0).sites
         if any(start.shared(other) >= SAME * len(start.likely) for other in tried):
             continue
-        motif, tries = judge.polisher.polish(start, frames=FRAMES), tries - 1
+        motif, tries = shared.polish(start, FRAMES, judge.polisher), tries - 1
         tried += [start, motif]
         is_new = all(motif.agreement(other) < SAME for other in motifs)
         if is_new and not is_periodic(judge.polisher.excess(motif)):
@@ -107,4 +104,4 @@ def _distinct(
                 each for each in queue if each.sites.shared(motif) < SAME * len(each.sites.likely)
             )
             again = [each.seed for each in islice(others, RESCREENED)]
-            queue = screen(word_seeds(judge.polisher.corpus, shapes) + again, judge.polisher)
+            queue = shared.screen(again, shapes, judge.polisher)
