@@ -7,6 +7,7 @@ import numpy as np
 
 from somcore.jit import kernel
 from somcore.motifs.discovery.weighing.modelled import HIDDEN
+from somcore.simd import constant
 
 # A window is ignored below this likelihood ratio, or these odds of being its segment's one site.
 LEAST_RATIO, LEAST_ODDS = 2.0, 0.004
@@ -30,32 +31,26 @@ def scan(quads: Any, cumulative: Any, segments: Any, matrix: Any, strands: int) 
                 table[letter * known + word, 0] = table[word, 0] + forward
                 table[letter * known + word, 1] = table[word, 1] + backward
 
-    room = longest = 0
+    room = 0
     for segment in range(len(segments)):
-        length = segments[segment, 1] - segments[segment, 0]
-        room, longest = room + 2 * length, max(longest, length)
+        room += 2 * (segments[segment, 1] - segments[segment, 0])
     codes, ratios, count = np.empty(room, np.int64), np.empty(room), 0
-    sums = np.empty((longest, 2), np.float32)
     for segment in range(len(segments)):
         begin, end, usable = segments[segment, 0], segments[segment, 1], segments[segment, 2]
         if usable < width:
             continue
-        length = min(end, len(quads) - 4 * chunks) - begin
-        for offset in range(length):
-            sums[offset, 0] = sums[offset, 1] = 0
-        for chunk in range(chunks):
-            table, words = tables[chunk], quads[begin + 4 * chunk :]
-            for offset in range(length):
-                sums[offset, 0] += table[words[offset], 0]
-                sums[offset, 1] += table[words[offset], 1]
         least = math.log(max(LEAST_RATIO, LEAST_ODDS * strands * (usable - width + 1)))
-        before, after = cumulative[begin:], cumulative[begin + width :]
-        for offset in range(length):
-            background = after[offset] - before[offset]
-            if max(sums[offset, 0], sums[offset, 1]) - background > least:
+        for start in range(begin, min(end, len(quads) - 4 * chunks)):
+            forward = backward = np.float32(0)
+            for chunk in range(chunks):
+                word = constant(quads, start + 4 * chunk)
+                forward += tables[chunk, word, 0]
+                backward += tables[chunk, word, 1]
+            background = constant(cumulative, start + width) - constant(cumulative, start)
+            if max(forward, backward) - background > least:
                 for strand in range(strands):
-                    codes[count] = 2 * (begin + offset) + strand
-                    ratios[count] = sums[offset, strand] - background
+                    codes[count] = 2 * start + strand
+                    ratios[count] = (backward if strand else forward) - background
                     count += ratios[count] > least
     return codes[:count].copy(), ratios[:count].copy()
 
