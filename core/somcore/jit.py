@@ -10,6 +10,7 @@ to spare starts helpers that do the same.
 """
 
 import atexit
+import contextlib
 import functools
 import gc
 import hashlib
@@ -17,6 +18,7 @@ import importlib
 import logging
 import os
 import pickle
+import queue
 import re
 import subprocess
 import sys
@@ -39,10 +41,12 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 # A helper takes about as long to start as a few small kernels take to compile.
 _KERNELS_A_HELPER = 3
 _MOST_HELPERS = 7
-_HELPER = "import sys; from somcore.jit import _help; _help(sys.argv[1:])"
+_IDLE_SECONDS = 1.0  # A helper waits this long to hear of more kernels.
+_HELPER = "from somcore.jit import _help; _help()"
 
 _declared: list["Kernel"] = []
 _offered_to_helpers: set["Kernel"] = set()
+_helpers: list[Any] = []
 _compiled_modules: set[str] = set()
 _one_at_a_time = threading.RLock()
 
@@ -119,8 +123,8 @@ class Kernel:
                 logger.warning("Another process is slow to compile a kernel; compiling it here.")
                 self._compile()
                 return
-            # With helpers, this process is the only one that runs the job, and keeps to it.
-            if _offered_to_helpers or not _compile_another_module():
+            # With helpers, this process is the only one that runs the job, and soon returns to it.
+            if not _compile_another_module(whole=not _helpers):
                 time.sleep(0.02)
 
 
@@ -190,15 +194,15 @@ def _missing() -> list[Kernel]:
     return [k for k in _declared if not (k._ready or os.access(k._entry, os.F_OK))]
 
 
-def _compile_another_module() -> bool:
-    """Compile the imported kernels of one module that nobody has begun, if there are any."""
+def _compile_another_module(*, whole: bool = True) -> bool:
+    """Compile the imported kernels of one module that nobody has begun, or the first of them."""
     missing = _missing()
     # A module's kernels share subroutines, which a process compiles only once. So it finishes its
     # modules, and leaves those of other processes to the last.
     taken = {k._module for k in missing if kernel_cache.is_marked(k._entry)}
     missing.sort(key=lambda k: (k._module not in _compiled_modules, k._module in taken))
     first = next((k for k in missing if k._compile_unless_taken()), None)
-    if first and first._module not in taken:
+    if whole and first and first._module not in taken:
         for sibling in missing:
             if sibling._module == first._module and not sibling._ready:
                 sibling._compile_unless_taken()
@@ -209,27 +213,42 @@ def _start_helpers() -> None:
     # Only somcore's modules are known to be safe to import again.
     fresh = [k for k in _missing() if k._module.startswith("somcore.")]
     fresh = [k for k in fresh if k not in _offered_to_helpers]
+    running = [helper for helper in _helpers if helper.returncode is None]
     spare_cores = numba_internals.default_threads() - 1
-    helpers = min(spare_cores, len(fresh) // _KERNELS_A_HELPER, _MOST_HELPERS)
-    if not helpers or not os.access(_folder(), os.W_OK):
+    wanted = min(spare_cores, len(fresh) // _KERNELS_A_HELPER, _MOST_HELPERS)
+    if not (running or wanted) or not os.access(_folder(), os.W_OK):
         return
     _offered_to_helpers.update(fresh)
-    for _ in range(helpers):
-        helper = subprocess.Popen(
-            [sys.executable, "-P", "-c", _HELPER, *dict.fromkeys(k._module for k in fresh)],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,  # What fails there fails here too, if it is ever called.
-        )
-        threading.Thread(target=helper.wait, daemon=True).start()
-        atexit.register(helper.kill)
+    running += [_new_helper() for _ in range(wanted - len(running))]
+    names = "".join(f"{module}\n" for module in dict.fromkeys(k._module for k in fresh))
+    for helper in running:
+        with contextlib.suppress(OSError):  # It has just run out of work.
+            helper.stdin.write(names.encode())
 
 
-def _help(modules: list[str]) -> None:
+def _new_helper() -> Any:
+    helper: Any = subprocess.Popen(
+        [sys.executable, "-P", "-c", _HELPER],
+        bufsize=0,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,  # What fails there fails here too, if it is ever called.
+    )
+    _helpers.append(helper)
+    threading.Thread(target=helper.wait, daemon=True).start()
+    atexit.register(helper.kill)
+    atexit.register(helper.stdin.close)
+    return helper
+
+
+def _help() -> None:
+    """Compile the kernels of the modules that standard input names, now or while there is work."""
     gc.disable()  # Collecting only slows a process that is about to end.
-    parent = os.getppid()
-    for module in modules:
-        importlib.import_module(module)
-    while os.getppid() == parent and _compile_another_module():
-        pass
+    parent, named = os.getppid(), queue.SimpleQueue[str]()
+    threading.Thread(target=lambda: list(map(named.put, sys.stdin)), daemon=True).start()
+    with contextlib.suppress(queue.Empty):
+        while os.getppid() == parent:
+            if not (named.empty() and _compile_another_module()):
+                importlib.import_module(named.get(timeout=_IDLE_SECONDS).strip())
+    os._exit(0)  # An orderly exit would wait for the thread that reads.

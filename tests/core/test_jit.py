@@ -80,6 +80,23 @@ def test_only_what_is_called_is_compiled_and_a_damaged_entry_is_made_again():
     assert together(1, "twice") == ({3}, 1, 1)
 
 
+def test_a_helper_also_compiles_modules_that_are_imported_after_it_started():
+    kernels = "".join(f"@kernel('i8(i8)')\ndef k{n}(x): return x + {n}\n" for n in range(4))
+    for name in ("early", "late"):
+        write(f"somcore/{name}.py", f"from somcore.jit import kernel\n{kernels}")
+    program = """if True:
+        from somcore import early, jit
+        early.k0(1)
+        from somcore import late
+        late.k3(1)
+        for helper in jit._helpers:
+            helper.wait()
+        assert not jit._missing() and late.k2(1) == 3 and not late.k2.prepare().stats.cache_misses
+    """
+    environment = os.environ | {"SOMSWEEP_CACHE": "cache", "NUMBA_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-B", "-c", program], env=environment, check=True)
+
+
 def test_a_marker_holds_only_while_its_process_lives(here):
     entry = here / "a.kernel"
     assert kernel_cache.mark(entry) and not kernel_cache.mark(entry)

@@ -153,7 +153,9 @@ class Scorer:
         widest = np.maximum.reduceat(widths, np.arange(0, len(widths), LANES // self.strands))
         chunks = -(-widest // CHUNK)
         tables = _aligned_zeros((len(chunks), chunks.max() * TABLE))
-        _tabulate(np.concatenate(weights).astype(np.float32, order="C"), widths, self.strands, tables)
+        _tabulate(
+            np.concatenate(weights).astype(np.float32, order="C"), widths, self.strands, tables
+        )
         return tables, chunks
 
     def _in_parts(self, work: Callable[[slice], Any], chunks: int) -> list[Any]:

@@ -83,7 +83,11 @@ class Weighing:
 
 
 def _distinct(
-    queue: list[Screened], shapes: tuple[seeds.Shape, ...], judge: Judge, tries: int, shared: SharedWork
+    queue: list[Screened],
+    shapes: tuple[seeds.Shape, ...],
+    judge: Judge,
+    tries: int,
+    shared: SharedWork,
 ) -> Iterator[Verdict]:
     """Polish the most promising seeds that do not lead to the same sites."""
     motifs: list[Alignment] = []
