@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from somsweep.engine.dependencies.digests import Stamp, stamp_of, unsettled_seconds
+from somsweep.digests import Stamp, stamp_of, unsettled_seconds
 from somsweep.engine.dependencies.surroundings import MISSING, UNSTEADY
 
 Node = tuple[str, str]  # A dependency's name, and its state.

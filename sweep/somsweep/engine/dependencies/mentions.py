@@ -8,7 +8,7 @@ import os
 from pathlib import Path, PurePath
 from types import ModuleType
 
-from somsweep.engine.dependencies.digests import Stamp, stamp_of
+from somsweep.digests import Stamp, stamp_of
 from somsweep.engine.usercode.contents import Contents
 
 UNHEARD_READERS = frozenset(

@@ -18,8 +18,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
+from somsweep.digests import file_digest
 from somsweep.engine.dependencies.activity import Activity, Node
-from somsweep.engine.dependencies.digests import file_digest
 from somsweep.engine.dependencies.hooks import unheard
 from somsweep.engine.dependencies.memories import Memories
 from somsweep.engine.dependencies.mentions import UNHEARD_READERS, MentionedFiles

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from somsweep.engine.dependencies.digests import file_digest
+from somsweep.digests import file_digest
 from somsweep.engine.dependencies.surroundings import is_worth_watching, method_name
 from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.usercode.methods import Method

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from somcore.errors import InputError, located
-from somsweep.engine.dependencies.digests import file_digest
+from somsweep.digests import file_digest
 from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.planning.spec import validated
 from somsweep.engine.store.log import Record, packed

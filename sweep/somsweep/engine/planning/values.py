@@ -14,7 +14,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from somcore.errors import InputError
-from somsweep.engine.dependencies.digests import file_digest
+from somsweep.digests import file_digest
 
 _SAME_IN_JSON = (int, str, bool, NoneType)
 

@@ -14,6 +14,7 @@ from somcore.errors import InputError, Refused
 from somcore.formats.bed import read_bed
 from somcore.motifs.candidates import SITE, Candidate
 from somcore.settings import check_setting
+from somsweep.digests import file_digest
 from somsweep.methods.programs.running import ADAPTERS_VERSION, locate, run_program, workspace
 from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
@@ -59,8 +60,7 @@ def _version(*, arguments: object, spec_folder: Path) -> str:
     """A hash of the program and of the files that it is given, so that an edit recomputes."""
     digest = hashlib.sha256()
     for path in filter(None, _files(arguments, spec_folder)):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(bytes.fromhex(file_digest(path)))
     return f"files {digest.hexdigest()[:16]}, adapter {ADAPTERS_VERSION}"
 
 

@@ -13,7 +13,7 @@ from somcore.formats.text import some_of
 from somcore.sequences import Sequences
 from somsweep.analysis.cells import Source, as_frame, cells_by_method, select
 from somsweep.analysis.problems import has_results
-from somsweep.engine.dependencies.digests import file_digest
+from somsweep.digests import file_digest
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.cube import cell_axes, rows, table_rows
 from somsweep.engine.store.packing import Status, is_unfinished

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client
 
 import somsweep
-from somsweep.engine.dependencies import digests
+from somsweep import digests
 from support.sweeping import SOMSWEEP, write
 
 pytestmark = pytest.mark.usefixtures("here")
