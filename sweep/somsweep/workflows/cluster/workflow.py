@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
+from threadpoolctl import threadpool_limits
 
 from somcore.errors import InputError, suggest
 from somcore.families.maps import MOST_GROUPED, MapOfHMMs
@@ -136,7 +137,9 @@ def cluster(
     is_small = sum(map(len, records.sequences)) < _LETTERS_FOR_WORKERS
     where["progress"], here = progress, {"workers": 0, "progress": progress}
 
-    with scratch_folder() as scratch:  # Copies, as the input may have been a pipe.
+    # The input is copied, as it may have been a pipe. On matrices this small, BLAS's threads only
+    # spin, so cells that run here get one, as they do on a worker.
+    with scratch_folder() as scratch, threadpool_limits(1):
         named = ((records.ids[item], records.sequences[item]) for item in sampled)
         entry = {
             "sequences": str(write_fasta(scratch / "in.fa", named)),
