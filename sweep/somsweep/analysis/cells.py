@@ -197,6 +197,8 @@ def centre_k(cube: xr.Dataset) -> xr.Dataset:
     """Where datasets have different k around their known widths w, relabel k as w-1, w, w+1, ..."""
     if not ({"dataset", "k"} <= set(cube.dims) and k_follows_width(cube)):
         return cube
+    if cube["k"].dtype.kind not in "iuf":  # It is centred already.
+        return cube
     widths = cube["known_width"].astype(int)
     offsets, planned = xr.broadcast(cube["k"] - widths, is_planned(cube))
     if widths.min() == widths.max() or not planned.any():

@@ -1,6 +1,5 @@
 """The motifs that most often come first in a sweep's cells, found without an answer key."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,12 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from somcore.sequences import DNA
-from somsweep.analysis.site_agreement import FirstMotifs, first_motifs
+from somsweep.analysis.site_agreement import FirstMotifs
 from somsweep.engine.store.cube import table_rows
 from somsweep.engine.store.packing import Status
 
 _MOST_GROUPS = 30
-_MOST_LEADERS = 3
 _LEAST_SHARE = 0.1  # Of the cells, for any motif but the commonest.
 
 
@@ -62,26 +60,33 @@ class Leader:
         )
 
 
-def _groups(motifs: FirstMotifs) -> list[tuple[int, int]]:
-    """First motifs grouped around the best-scoring ones, as (that one's cell, size), by size."""
+def _groups(motifs: FirstMotifs, most: int) -> list[tuple[int, int]]:
+    """The largest groups of first motifs around best-scoring ones, as (that one's cell, size)."""
     scores = motifs.cells.variables["score"].isel(candidate=0).values.ravel()
     free = (motifs.cells["status"].values.ravel() == Status.DONE) & ~np.isnan(scores)
-    scattered = motifs.scattered()
     groups: list[tuple[int, int]] = []
     while free.any() and len(groups) < _MOST_GROUPS:
         best = int(np.flatnonzero(free)[scores[free].argmax()])
         free[best] = False
         # Wide sites in short sequences overlap by chance, so a match is halfway from that to all.
-        chance = scattered.shared_with(best)[free].sum() / max(free.sum(), 1)
+        chance = motifs.scattered.shared_with(best)[free].sum() / max(free.sum(), 1)
         members = free & (motifs.shared_with(best) >= (1 + chance) / 2)
         groups.append((best, 1 + int(members.sum())))
         free &= ~members
-    return sorted(groups, key=lambda group: -group[1])
+        groups.sort(key=lambda group: -group[1])
+        if len(groups) >= most and free.sum() <= groups[most - 1][1]:  # No larger one is left.
+            break
+    return groups[:most]
 
 
-def leaders(cube: xr.Dataset, most: int = _MOST_LEADERS) -> Iterator[list[Leader]]:
-    """For each dataset and method, which must be a motif finder: its motifs, commonest first."""
-    variables = ["matrix_offset", "matrix_count", *({"f_measure"} & set(map(str, cube)))]
-    for motifs in first_motifs(cube, variables):
-        found = [Leader.of(cube, motifs, *group) for group in _groups(motifs)[:most]]
-        yield found[:1] + [other for other in found[1:] if other.count >= _LEAST_SHARE * other.done]
+def leader_variables(cube: xr.Dataset) -> list[str]:
+    """What `leaders` needs `first_motifs` to read."""
+    return ["matrix_offset", "matrix_count", *({"f_measure"} & set(map(str, cube)))]
+
+
+def leaders(cube: xr.Dataset, motifs: FirstMotifs, most: int) -> list[Leader]:
+    """The motifs of one method on one dataset, commonest first."""
+    groups = _groups(motifs, most)
+    least = _LEAST_SHARE * (motifs.cells["status"].values == Status.DONE).sum()
+    common = groups[:1] + [(best, count) for best, count in groups[1:] if count >= least]
+    return [Leader.of(cube, motifs, *group) for group in common]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,24 +41,29 @@ class FirstMotifs:
     start: NDArray[np.intp]
     end: NDArray[np.intp]
 
+    @cached_property
     def scattered(self) -> Self:
         """The same sites, each at a random place in its own sequence."""
         widths = self.end - self.start
         start = np.random.default_rng(0).integers(self.lengths[self.sequence] - widths + 1)
         return replace(self, start=start, end=start + widths)
 
-    def _cores(self, group: NDArray[np.intp] | int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Sites as intervals on one line, which meet if they overlap enough within a group."""
-        origin = (self.lengths.cumsum() - self.lengths)[self.sequence] + group * self.lengths.sum()
-        return origin + self.start, origin + np.maximum(self.end - MIN_OVERLAP + 1, self.start + 1)
+    @cached_property
+    def _cores(self) -> NDArray[np.int64]:
+        """(2, sites): starts and ends on one line, which meet if the sites overlap enough."""
+        origin = (self.lengths.cumsum() - self.lengths)[self.sequence]
+        return origin + [self.start, np.maximum(self.end - MIN_OVERLAP + 1, self.start + 1)]
+
+    @cached_property
+    def _site_counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.cell, minlength=self.cells["status"].size)
 
     def _shares(self, hit: NDArray[np.bool_]) -> NDArray[np.float64]:
-        size = self.cells["status"].size
-        return np.bincount(self.cell, hit, size) / np.bincount(self.cell, minlength=size).clip(1)
+        return np.bincount(self.cell, hit, len(self._site_counts)) / self._site_counts.clip(1)
 
     def shared_with(self, cell: int) -> NDArray[np.float64]:
         """For each cell, the share of its sites that overlap a site of this one."""
-        start, end = self._cores(0)
+        start, end = self._cores
         of_cell = self.cell == cell
         return self._shares(Cover(start[of_cell], end[of_cell]).within(start, end) > 0)
 
@@ -70,7 +76,7 @@ class FirstMotifs:
         stride = int(np.prod(status.shape[status.dims.index(axis) + 1 :]))
         label = np.arange(status.size) // stride % status.sizes[axis]
         group = np.arange(status.size) - label * stride
-        start, end = self._cores(group[self.cell])
+        start, end = self._cores + group[self.cell] * self.lengths.sum()  # Groups never meet.
         labels = np.unique(label[done])
         total, pairs = 0.0, 0
         for partner in labels[:: max(1, -(-len(labels) // _MOST_PARTNERS))]:
@@ -134,12 +140,17 @@ def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:
     if not has_results(cube, "motifs"):
         raise InputError("no finished cell has sites, so there is no agreement between sites")
     cube = cube.sel(algorithm=methods_solving(cube, "motifs"))
+    return agreement_of(cube, first_motifs(cube))
+
+
+def agreement_of(cube: xr.Dataset, each: Iterable[FirstMotifs]) -> xr.Dataset:
+    """`site_agreement`, from what `first_motifs` gives for this cube."""
     axes = [axis for axis in varying_axes(cube) if axis not in ("dataset", "algorithm")]
     axes.sort(key=lambda axis: axis != repeats_of(cube))
     shares, counts = [], []
-    for motifs in first_motifs(cube):
+    for motifs in each:
         shares.append(
-            [[sites.agreement(axis) for axis in axes] for sites in (motifs, motifs.scattered())]
+            [[sites.agreement(axis) for axis in axes] for sites in (motifs, motifs.scattered)]
         )
         status = motifs.cells["status"].values
         unfinished = is_unfinished(status)

@@ -20,6 +20,7 @@ from somsweep.workflows.report import (
 )
 from somsweep.workflows.report.answer import answer
 from somsweep.workflows.report.failure_section import add_failures
+from somsweep.workflows.report.findings import Findings
 from somsweep.workflows.report.motif_sections import add_motifs
 from somsweep.workflows.report.study import Study
 
@@ -93,8 +94,9 @@ def report(
     chosen = map_sections.chosen_cell(select(cube, cell) if cell else cube)
 
     study = Study.of(cube, metric, pick, lower_is_better)
+    findings = Findings.of(study.cube, chosen)
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
-    page.answer(answer(study))
+    page.answer(answer(study, findings))
     run_sections.add_overview(page, study)
     choice_sections.add_best(page, study)
     add_failures(page, study, folder if has_log else None)
@@ -102,7 +104,7 @@ def report(
     robustness_sections.add_variance(page, study)
     choice_sections.add_comparison(page, study)
     robustness_sections.add_curves(page, study)
-    add_motifs(page, study, chosen)
+    add_motifs(page, study.cube, findings)
     map_sections.add_maps(page, cube, chosen)
     run_sections.add_time(page, study)
     run_sections.add_provenance(page, cube)

@@ -13,6 +13,7 @@ from somsweep.problems.directions import how_to_declare
 from somsweep.render.annotated_table import listing
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, percent
+from somsweep.workflows.report.findings import Findings
 from somsweep.workflows.report.robustness_sentences import most_robust
 from somsweep.workflows.report.study import MOST_MISSING, Study
 from somsweep.workflows.report.words import label_text
@@ -20,11 +21,11 @@ from somsweep.workflows.report.words import label_text
 _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
 
-def answer(study: Study) -> Answer:
+def answer(study: Study, findings: Findings) -> Answer:
     if not study.count("done"):
         found = Answer(_nothing_done(study))
     elif not study.is_comparable:
-        found = _leading_motif(study)
+        found = _leading_motif(study, findings)
     elif not len(study.ranked):
         found = Answer(f"No setting has a value of {study.label} on every dataset yet.")
     elif len(study.settings.methods) == 1:
@@ -165,20 +166,20 @@ def _size(label: object) -> float | None:
     return label if isinstance(label, int | float) and not isinstance(label, bool) else None
 
 
-def _leading_motif(study: Study) -> Answer:
-    if not study.leaders:
+def _leading_motif(study: Study, findings: Findings) -> Answer:
+    if not findings.leaders:
         return Answer(
             "No run found a motif." if study.has_motifs else "No run gave a finite number."
         )
-    leader = max(study.leaders, key=lambda leader: leader.count / leader.done)
+    leader = max(findings.leaders, key=lambda leader: leader.count / leader.done)
     where = f" in {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
     finding = (
         f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
         f"first in {leader.count:,} of {counted(leader.done, 'run')}."
     )
     certainty = "There are no known sites to check it against, and chance patterns can recur too."
-    if study.agreement:
-        pair = study.agreement.sel(dataset=leader.dataset, algorithm=leader.method)
+    if findings.agreement:
+        pair = findings.agreement.sel(dataset=leader.dataset, algorithm=leader.method)
         shared, chance = (float(pair[name].mean()) for name in ("agreement", "chance"))
         if np.isfinite(shared):
             certainty = (

@@ -114,7 +114,7 @@ def add_comparison(page: Page, study: Study) -> None:
     if not rivals and datasets == 1:
         return
     page.section("Methods compared" if rivals else "Datasets")
-    runs = Runs.of(study.cube, study.metric, study.pick)
+    runs = Runs.of(study.numbers, study.metric, study.pick)
     page.text(
         "These are means over all settings, good and bad: what to expect without tuning.",
         "Each method chooses its own width here: of its motifs at all k, the one that it scores "
@@ -129,7 +129,7 @@ def add_comparison(page: Page, study: Study) -> None:
         page.figure(figure, f"{study.label} by dataset", caption)
     if rivals:
         table = comparison_table(
-            study.cube, study.metric, pick=study.pick, lower_is_better=study.lower_is_better
+            study.numbers, study.metric, pick=study.pick, lower_is_better=study.lower_is_better
         )
         show(page, table, "table comparison", f"Mean {study.label} of each method")
         if datasets > 1:

@@ -7,30 +7,28 @@ import xarray as xr
 
 from somcore.formats.bed import bed_row
 from somcore.motifs.files import Motif, format_meme
-from somsweep.analysis.leading_motifs import Leader, leaders
-from somsweep.analysis.problems import has_results, methods_solving
+from somsweep.analysis.leading_motifs import Leader
+from somsweep.analysis.problems import methods_solving
 from somsweep.engine.store.cube import rows
 from somsweep.render.colours import GREY, colours_of
 from somsweep.render.page import Page
 from somsweep.render.page_parts import file_stem, lines, picture
 from somsweep.render.sequence_figures import Box, site_track, small_logo
-from somsweep.workflows.report.study import MOST_LOGOS, Study
+from somsweep.workflows.report.findings import MOST_LOGOS, Findings
 from somsweep.workflows.report.tables import show
 from somsweep.workflows.report.words import label_text
 from somsweep.workflows.tables.agreement import tabulate_agreement
 
-_MOST_SITE_TABLES = 2
 _MOST_SEQUENCES = 300
 _MOST_SITES = 12  # Of one motif in one sequence.
 _KNOWN = "known sites"
 _STRANDS = {1: " (+)", -1: " (-)", 0: ""}
 
 
-def add_motifs(page: Page, study: Study, chosen: xr.Dataset | None) -> None:
-    if not study.leaders:
+def add_motifs(page: Page, cube: xr.Dataset, findings: Findings) -> None:
+    if not findings.leaders:
         return
     page.section("Motifs")
-    cube = study.cube
     notes = [
         "Runs whose first motifs share most of their sites count as finding the same motif, and "
         "the highest-scoring of them is shown. Known sites play no part in this choice."
@@ -39,18 +37,13 @@ def add_motifs(page: Page, study: Study, chosen: xr.Dataset | None) -> None:
         notes.append(
             f"The first {MOST_LOGOS} of {pairs:,} pairs of dataset and method; see `--sel`."
         )
-    table = pd.DataFrame([_describe(page, leader) for leader in study.leaders])
+    table = pd.DataFrame([_describe(page, leader) for leader in findings.leaders])
     page.table(table, "The motifs that most often come first", notes=notes)
-    page.downloads([("these motifs (MEME)", "motifs.meme", _meme(study.leaders))])
-    if chosen is not None and has_results(chosen, "motifs"):
-        datasets = list(dict.fromkeys([chosen["dataset"].item(), *cube["dataset"].values]))
-        shown = cube.sel(
-            dataset=datasets[:_MOST_SITE_TABLES], algorithm=[chosen["algorithm"].item()]
-        )
-        for leading in filter(None, leaders(shown)):
-            _add_sites(page, shown.sel(dataset=leading[0].dataset), leading)
-    if study.agreement:
-        table_of_shares = tabulate_agreement(study.agreement)
+    page.downloads([("these motifs (MEME)", "motifs.meme", _meme(findings.leaders))])
+    for leading in findings.with_sites:
+        _add_sites(page, cube.sel(dataset=leading[0].dataset), leading)
+    if findings.agreement:
+        table_of_shares = tabulate_agreement(findings.agreement)
         show(
             page,
             table_of_shares,
@@ -83,9 +76,7 @@ def _meme(found: list[Leader]) -> str:
         )
         for n, leader in enumerate(found, start=1)
     ]
-    return format_meme(
-        motifs,
-    )
+    return format_meme(motifs)
 
 
 def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader]) -> None:

@@ -107,7 +107,7 @@ def _heat_maps(page: Page, study: Study) -> None:
 def add_variance(page: Page, study: Study) -> None:
     if not study.metric:
         return
-    result = variance_shares(study.cube, study.metric, pick=study.pick)
+    result = variance_shares(study.centred, study.metric, pick=study.pick)
     names = {study.runs.repeats: _CHANCE, HIGHER: _COMBINATIONS, "algorithm": "method"}
     sources = [
         _COMBINATIONS if TIMES in term else names.get(term, term) for term in result["term"].values

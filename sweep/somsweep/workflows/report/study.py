@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -16,36 +15,37 @@ from somsweep.analysis.cells import (
     cells_by_method,
     centre_k,
     repeats_of,
+    tables_of,
     varying_axes,
 )
 from somsweep.analysis.choice.best import judge
 from somsweep.analysis.choice.settings import Settings
-from somsweep.analysis.leading_motifs import Leader, leaders
 from somsweep.analysis.metrics import default_metric, is_lower_better, lacks_key, with_variable
 from somsweep.analysis.parameters import each_cell_once, sampled_axes
-from somsweep.analysis.problems import has_results, methods_solving
+from somsweep.analysis.problems import has_results
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
-from somsweep.analysis.site_agreement import site_agreement
 from somsweep.engine.store.packing import Status
 from somsweep.render.colours import colours_of
 from somsweep.render.table_formats import decimals_for, format_number
 from somsweep.workflows.report.words import metric_name, setting_name
 
 MOST_AXES = 6
-MOST_LOGOS = 60
 # Runs finish in no random order, so what lacks more than this share of them gets no verdict.
 MOST_MISSING = 0.1
 _OUTCOMES = (Status.DONE, Status.FAILED, Status.PENDING, Status.DROPPED)
 
 
-def _read_once(cube: xr.Dataset, metric: str | None) -> xr.Dataset:
-    """The cube, with the variables that most sections use in memory, if they are small."""
+def _read_once(cube: xr.Dataset, metric: str | None) -> tuple[xr.Dataset, xr.Dataset]:
+    """The cube, with what the statistics use in memory if it is small; and that part alone."""
     names = {"status", "refused", "seconds", metric}
     if has_results(cube, "motifs"):
-        names |= {"score", "sites", "f_measure", "site_offset", "site_count"}
-    small = (name for name in cube.data_vars if name in names and cube[name].size <= BLOCK_VALUES)
-    return cube.assign({name: cube.variables[name].compute() for name in small})
+        names |= {"score", "sites", "f_measure"}
+    used = [name for name in cube.data_vars if name in names]
+    unused = [n for n in cube.data_vars if "algorithm" in cube.variables[n].dims and n not in used]
+    small = (name for name in used if cube.variables[name].size <= BLOCK_VALUES)
+    cube = cube.assign({name: cube.variables[name].compute() for name in small})
+    return cube, cube.drop_dims(tables_of(cube)).drop_vars(unused)
 
 
 @dataclass
@@ -53,6 +53,7 @@ class Study:
     """``metric`` is None if no run gave a number, or if there are motifs but no known sites."""
 
     cube: xr.Dataset
+    numbers: xr.Dataset  # Without the results that the statistics do not need.
     metric: str | None
     pick: str
     lower_is_better: bool | None
@@ -68,7 +69,7 @@ class Study:
         elif not lacks_key(cube):
             metric = default_metric(cube)
         study = cls(
-            _read_once(cube, metric),
+            *_read_once(cube, metric),
             metric,
             pick,
             is_lower_better(cube, metric or "", lower_is_better),
@@ -118,7 +119,7 @@ class Study:
 
     @cached_property
     def centred(self) -> xr.Dataset:
-        return centre_k(self.cube)
+        return centre_k(self.numbers)
 
     @cached_property
     def runs(self) -> Runs:
@@ -156,7 +157,7 @@ class Study:
         return [(question, question.statistics()) for question in questions]
 
     def question(self, over: str, *, pool_k: bool) -> Robustness:
-        cube = self.cube if pool_k else self.centred
+        cube = self.numbers if pool_k else self.centred
         return Robustness.of(
             cube, self.metric, over, self.pick, lower_is_better=self.lower_is_better, pool_k=pool_k
         )
@@ -168,7 +169,7 @@ class Study:
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.of(self.cube, self.metric, None, self.pick)
+        return Settings.of(self.centred, self.metric, None, self.pick)
 
     @cached_property
     def best(self) -> xr.Dataset | None:
@@ -197,17 +198,3 @@ class Study:
     @cached_property
     def has_motifs(self) -> bool:
         return has_results(self.cube, "motifs")
-
-    @cached_property
-    def agreement(self) -> xr.Dataset | None:
-        agreement = site_agreement(self.cube) if self.has_motifs else None
-        return agreement if agreement and np.isfinite(agreement["agreement"].values).any() else None
-
-    @cached_property
-    def leaders(self) -> list[Leader]:
-        """The motifs that most often come first, for the first pairs of dataset and method."""
-        if not self.has_motifs:
-            return []
-        cube = self.cube.sel(algorithm=methods_solving(self.cube, "motifs"))
-        each = 3 if cube.sizes["dataset"] * cube.sizes["algorithm"] <= 4 else 1
-        return [leader for pair in islice(leaders(cube, each), MOST_LOGOS) for leader in pair]
