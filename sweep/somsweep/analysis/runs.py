@@ -238,11 +238,12 @@ class Runs:
         return with_picks(self.metric, [self.pick])
 
     def pick_note(self) -> list[str]:
-        pool = "the candidates of all k" if self.pooled_k else "the candidates at one k"
+        pool = "at all k" if self.pooled_k else "at one k"
         notes = {
-            "top": f"top: the highest-scoring of {pool}, chosen without the known sites.",
-            "best": f"best: the closest to the known sites, by F, among the {self.candidates} "
-            f"highest-scoring of {pool}.",
+            "top": f"top: of a method's motifs {pool}, the one that it scores highest. The known "
+            "sites play no part in that.",
+            "best": f"best: of the {self.candidates} motifs that a method scores highest {pool}, "
+            "the closest to the known sites, by F.",
         }
         return [notes[self.pick]] if self.pick else []
 

@@ -52,7 +52,8 @@ class FirstMotifs:
     def _cores(self) -> NDArray[np.int64]:
         """(2, sites): starts and ends on one line, which meet if the sites overlap enough."""
         origin = (self.lengths.cumsum() - self.lengths)[self.sequence]
-        return origin + [self.start, np.maximum(self.end - MIN_OVERLAP + 1, self.start + 1)]
+        end = np.maximum(self.end - MIN_OVERLAP + 1, self.start + 1)
+        return origin + np.stack([self.start, end])
 
     @cached_property
     def _site_counts(self) -> NDArray[np.intp]:

@@ -92,14 +92,14 @@ def annotated(texts: Iterable[str], counts: pd.DataFrame) -> list[str]:
 
 def mark_notes(counts: pd.DataFrame, refused_runs: str = "are left out") -> list[str]:
     notes = {
-        "missing": f"{INCOMPLETE} Incomplete: used/planned. The others failed, are "
-        "pending or gave no finite value.",
+        "missing": f"{INCOMPLETE} Incomplete: used/planned. The others failed, have "
+        "not been run or gave no finite value.",
         "refused": f"{REFUSED} The method refused the input. Such runs {refused_runs}.",
     }
     return [note for count, note in notes.items() if counts[count].any()]
 
 
-def runs_note(counts: pd.DataFrame, what: str) -> list[str]:
+def runs_note(counts: pd.DataFrame) -> list[str]:
     """A table's note on how many runs of each method its complete figures average."""
     complete = counts[(counts["missing"] == 0) & (counts["runs"] > 0)]
     sizes = {
@@ -107,9 +107,9 @@ def runs_note(counts: pd.DataFrame, what: str) -> list[str]:
         for name, runs in complete.groupby("algorithm", sort=False)["runs"]
     }
     if len(set(sizes.values())) == 1 and len(sizes) == counts["algorithm"].nunique():
-        return [f"Values behind {what}: {next(iter(sizes.values()))}."]
+        return [f"Values in each complete mean: {next(iter(sizes.values()))}."]
     listed = ", ".join(f"{name} {size}" for name, size in sizes.items())
-    return [f"Values behind {what}: {listed}."] if sizes else []
+    return [f"Values in each complete mean: {listed}."] if sizes else []
 
 
 def side_by_side(texts: Sequence[Sequence[str]]) -> list[str]:

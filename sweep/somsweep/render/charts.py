@@ -164,10 +164,11 @@ def histogram(
     return chart
 
 
-def add_colour_bar(drawing: Drawing, low: str, high: str, title: str) -> None:
-    """Lengthen a drawing by a key to `shade`, from ``low`` to ``high``."""
+def add_colour_bar(drawing: Drawing, low: str, high: str, title: str, right: float) -> None:
+    """Lengthen a drawing by a key to `shade`, from ``low`` to ``high``, that ends at ``right``."""
     steps, step_width, y = 12, 9, drawing.height + 0.8 * LINE_HEIGHT
-    left = drawing.width - steps * step_width - text_width(high) - 2 * _PADDING
+    left = right - steps * step_width - text_width(high) - _PADDING
+    left = max(left, text_width(low) + _PADDING)
     for step in range(steps):
         x = left + step * step_width
         drawing.add(Shape(box(x, y - 5, x + step_width, y + 5), shade(step / (steps - 1))))

@@ -19,6 +19,7 @@ from somsweep.render.drawing import (
     polyline,
     text_width,
 )
+from somsweep.render.table_formats import decimals_for
 
 _LARGEST_TILE = 70  # Pixels.
 _SHADES = 24  # Tiles of one shade share a path, which keeps a large map's file small.
@@ -63,8 +64,10 @@ class MapDrawing(Drawing):
         shades = np.array([shade(level / _SHADES) for level in range(_SHADES + 1)])
         colours = np.where(known, shades[levels], FAINT).tolist()
         self.fill(colours, tips)
-        least, most = (f"{end:,.0f}" if abs(end) >= 100 else f"{end:.3g}" for end in (low, high))
-        add_colour_bar(self, least, most, "")
+        whole = (values[known] % 1 == 0).all()
+        decimals = 0 if whole else decimals_for([low, high])
+        least, most = (f"{end:z,.{decimals}f}" for end in (low, high))
+        add_colour_bar(self, least, most, "", self._centres[:, 0].max() + self._tile / 2)
         return colours
 
     def outline_groups(self, groups: ArrayLike, colour: str = INK) -> None:

@@ -58,7 +58,9 @@ def coloured(text: object, colour: str) -> Rich:
 
 
 def lines(texts: Sequence[str]) -> Rich:
-    return Rich("<br>".join(escape(visible(text)) for text in texts), "; ".join(texts))
+    """Texts one under another, each unbroken on a screen."""
+    html = "<br>".join(escape(visible(text)) for text in texts)
+    return Rich(html and f"<div class=lines>{html}</div>", "; ".join(texts))
 
 
 def legend_html(legend: Mapping[str, str]) -> str:

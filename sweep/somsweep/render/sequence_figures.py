@@ -81,7 +81,7 @@ def logo(matrix: ArrayLike, letters: str = "ACGT", *, title: str = "") -> Drawin
     )
     for bits in range(int(most_bits) + 1):
         drawing.add(Text(left - 7, bottom - height * bits / most_bits, str(bits), "end", MUTED))
-    step = 1 if column > 1.25 * text_width(str(positions)) else 5
+    step = 1 if column > 1.4 * text_width(str(positions)) else 5
     for position in range(step, positions + 1, step):
         x = left + (position - 0.5) * column
         drawing.add(Text(x, bottom + 11, str(position), "middle", MUTED))

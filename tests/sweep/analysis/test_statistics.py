@@ -146,7 +146,7 @@ def test_a_comparison_is_fair_by_default(motifs):
     assert result["mean"].sel(algorithm="fixed")[0] == 0
     assert result["paired"].all()
     notes = " ".join(comparison_table(motifs, pick="best").notes)
-    assert "among the 2 highest" in notes  # All that `fixed` returns.
+    assert "of the 2 motifs that" in notes  # All that `fixed` returns.
     assert "Told the known width, through k: mapper and flaky." in notes
     assert "Such runs score 0" in notes
 

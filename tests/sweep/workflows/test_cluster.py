@@ -81,6 +81,8 @@ def test_a_reader_can_list_a_cluster_and_find_it_on_the_map(folder, three_famili
         colour = row.locator(".swatch").get_attribute("style").removeprefix("background:")
         tiles = tab.locator(f".picture svg >> nth=0 >> [fill='{colour}']").all_text_contents()
         assert {re.search(r"cluster (\d+)", tile)[1] for tile in tiles} == {"1"}
+        labelled = tab.locator(f".picture svg >> nth=1 >> [fill='{colour}']").all_text_contents()
+        assert labelled == tiles, "a label has the colour of its cluster"
         assert not re.search(r"\b(neurons?|cells?|won|nan)\b", tab.locator("main").text_content())
         check_layout(tab)
 

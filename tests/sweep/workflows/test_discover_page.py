@@ -6,7 +6,10 @@ import pytest
 
 from somcore.motifs.files import read_motifs
 from somcore.motifs.planted import markov_sequences, plant
+from somcore.motifs.candidates import SITE
+from somsweep.render.colours import BLUE
 from somsweep.workflows.discover.answer import is_palindrome
+from somsweep.workflows.discover.figures import position_histogram
 from support.browser import check_layout, chromium, saved
 
 WORD = "TTGTGACGCGCGTCACAA"
@@ -28,6 +31,13 @@ def test_other_motifs_are_no_palindromes(word):
     assert not is_palindrome(matrix(word))
 
 
+def test_evenly_spread_sites_give_level_bars():
+    sites = np.array([(0, start, start + 8, 1) for start in range(93)] * 4, SITE)
+    (bars,) = [x for x in position_histogram(sites, np.array([101])).items if BLUE in x]
+    tops = [bar.split()[1].split("L")[0] for bar in bars.path.split("M")[1:]]
+    assert len(set(tops[2:-2])) == 1
+
+
 def test_the_page_states_the_finding_and_gives_up_its_sites(cli, tmp_path):
     planted = plant(markov_sequences(45, 60, seed=1), {"m": matrix(WORD)}, seed=2)
     names = [f"{'a_long_name_' * 4}{number}{'_<b>' * 6}" for number in range(45)]
@@ -45,6 +55,8 @@ def test_the_page_states_the_finding_and_gives_up_its_sites(cli, tmp_path):
         assert finding.startswith("The palindrome")
         assert WORD[2:-2] in finding
         assert f"{sites['sequence'].nunique()} of the 45 sequences" in finding
+        shares = tab.locator("tbody tr").first.locator("td").all_text_contents()[3:5]
+        assert f"({shares[0]}), against {shares[1]} of" in finding
         assert tab.get_by_text("Reverse complement").count() >= 1
         assert "--effort quick" in tab.locator("pre").text_content()
 

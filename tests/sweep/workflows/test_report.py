@@ -61,7 +61,27 @@ def test_the_answer_names_the_best_setting_and_the_most_robust_method(sweep):
     assert "Use touchy with size = 4: expect a mean accuracy of about 0." in text
     assert "The method most robust to size is steady." in text
     assert "Every other setting is worse" in text
-    assert "more than chance (p < 0.05) for touchy: 1 of 2 cases" in text
+    assert "more than chance (p < 0.05) in 1 of 2 cases: touchy." in text
+    assert "against 0.212 for touchy." in text  # The sd of means that are 0.3 apart.
+    assert "Overall, touchy has the best mean (0.752), and steady the next (0.702)." in text
+
+
+def test_failures_that_differ_in_a_number_are_one_cause_and_the_answer_gives_it(sweep):
+    def diverging(*, seed):
+        raise ValueError(f"diverged at step {7 * seed}")
+
+    text = text_of(report(sweep({"algorithm": [diverging], "seed": {"count": 4}})))
+    assert "4 runs ended with: ValueError: diverged at step 0" in text
+    assert text.count("A failed run in full") == 1
+
+
+def test_a_lone_rival_is_named_and_equal_repeats_have_no_error(sweep):
+    def flat(*, size, seed):
+        return {"loss": {1: 0.1, 2: 0.1 + (seed - 0.99) / 10, 3: 9.0}[size]}
+
+    folder = sweep({"algorithm": [flat], "size": [1, 2, 3], "seed": {"count": 3}})
+    assert "The repeats cannot tell it from size = 2." in text_of(report(folder))
+    assert somsweep.best(folder)["standard_error"].values[0] == 0
 
 
 def test_a_race_of_sampled_settings_is_complete_and_drawn(tmp_path):
@@ -95,7 +115,7 @@ def test_a_sweep_that_has_barely_begun_promises_nothing(sweep, datasets, dataset
     text = text_of(report(sweep(axes, datasets, sel=few)))
     assert "So far, the best setting is" in text
     assert ("over the 3 datasets" if dataset == "*" else "on 1 of the 3 datasets") in text
-    assert "Give the same somsweep run command again" in text
+    assert "Give the spec to somsweep run again" in text
     assert not re.search(r"\bnan\b", text)
 
 

@@ -113,6 +113,7 @@ class Settings:
         means, repeats = contenders.row_means(values), np.isfinite(values).sum(axis=-1)
         squares = np.nansum((values - means[..., None]) ** 2, axis=-1)
         errors = np.sqrt(squares / np.where(repeats > 1, repeats * (repeats - 1), np.nan))
+        errors[errors < 1e-12 * np.abs(means)] = 0  # Equal repeats, but for rounding.
         scope, counts = self.over or "dataset", self.counts
         labels = list(self.runs.labels.get(self.over or "", [""]))
         if len(values) > len(labels):

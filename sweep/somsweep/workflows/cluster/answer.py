@@ -7,9 +7,8 @@ from somsweep.render.page import Answer
 from somsweep.render.wording import counted, percent
 from somsweep.workflows.cluster.result import CLUSTERS_FOLDER, Clustering
 
-STABLE = 0.75  # From this stability on, a sequence is said to keep its company.
+STABLE = 0.75  # From this stability on, a sequence is said to stay with the same others.
 _MOST_SIZES = 6
-_SINGULAR = {"families": "family", "subfamilies": "subfamily", "clusters": "cluster"}
 
 
 def answer(result: Clustering) -> Answer:
@@ -21,40 +20,60 @@ def answer(result: Clustering) -> Answer:
             "None of them matches the map's models better than chance would.",
             "Check that the file holds related sequences, several of each family.",
         )
+    if placed["cluster"].is_unique:
+        return Answer(
+            f"No two of the {counted(len(assignments), 'sequence')} fall in one cluster.",
+            "That does not show them to be unrelated: a family's model needs several members.",
+            "Add more sequences of each family.",
+        )
     return Answer(_finding(result, placed), _certainty(result, placed), _next_step(result, placed))
 
 
 def _finding(result: Clustering, placed: pd.DataFrame) -> str:
     sizes, total = placed["cluster"].value_counts(), len(result.assignments)
     subject = f"The {total:,}" if len(placed) == total else f"{len(placed):,} of the {total:,}"
-    finding = f"{subject} sequences form {counted(len(sizes), _SINGULAR[result.lead], result.lead)}"
-    if len(sizes) > _MOST_SIZES:
-        finding += f", with {sizes.min():,} to {sizes.max():,} members"
-    elif len(sizes) > 1:
-        finding += f", with {listing(f'{size:,}' for size in sizes)} members"
-    finding += "."
+    finding = f"{subject} sequences form {counted(len(sizes), 'cluster')}"
+    finding += f", with {_members(sizes)}." if len(sizes) > 1 else "."
     families, subfamilies = (
-        placed[level][placed[level] >= 0].nunique() for level in ("family", "subfamily")
+        placed[level][placed[level] >= 0].value_counts() for level in ("family", "subfamily")
     )
-    if result.lead == "families" and subfamilies > families:
-        finding += f" Looked at more closely, they part into {subfamilies:,} subfamilies."
-    elif result.lead == "subfamilies" and 1 < families < subfamilies:
-        finding += f" They group into {families:,} wider families."
-    elif result.lead == "clusters":
+    if result.lead == "clusters":
         finding += " That number was asked for."
+    elif result.lead == "families" and len(subfamilies) > len(families):
+        finding += f" Looked at more closely, they part into {len(subfamilies):,} subfamilies."
+    elif 1 == len(families) < len(subfamilies):
+        finding += " They are subfamilies of one family."
+    elif len(families) < len(subfamilies):
+        finding += (
+            f" They are subfamilies of {len(families):,} families, with {_members(families)}."
+        )
     return finding
+
+
+def _members(sizes: pd.Series) -> str:
+    if sizes.min() == sizes.max():
+        return f"{counted(sizes.max(), 'member')} each"
+    if len(sizes) > _MOST_SIZES:
+        return f"{sizes.min():,} to {sizes.max():,} members"
+    return f"{listing(f'{size:,}' for size in sizes)} members"
 
 
 def _certainty(result: Clustering, placed: pd.DataFrame) -> str:
     if (maps := int(result.runs["counted"].sum())) > 1:
         sentences = [
-            f"{percent((placed['stability'] >= STABLE).mean())} of them keep much the same company "
-            f"on {maps} maps trained from different starts."
+            f"{percent((placed['stability'] >= STABLE).mean())} of the sequences stay with much "
+            f"the same others on {maps} maps trained from different starts."
         ]
     else:
         sentences = ["Only one map was trained, so it is not known how stable the clusters are."]
+    if result.lead == "subfamilies" and placed["family"].nunique() > 1:
+        families = result.levels[result.levels["level"] == "family"]
+        if (families["stability"] < STABLE).any():
+            sentences.append("The maps do not agree on the wider families.")
     if doubtful := int((placed["belongs"] == "maybe").sum()):
-        sentences.append(f"The match of {doubtful:,} is too faint to tell from chance.")
+        sentences.append(
+            f"For {counted(doubtful, 'sequence')}, the match is too faint to tell from chance."
+        )
     if "given_label" in placed and len(known := placed.dropna(subset="given_label")):
         majorities = known.groupby(["cluster", "given_label"]).size().groupby("cluster").max()
         sentences.append(

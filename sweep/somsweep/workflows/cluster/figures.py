@@ -1,12 +1,14 @@
 """The map of a ``cluster`` run, and how well the sequences fit it."""
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from somcore.lattice import Lattice
 from somsweep.render.charts import Axis, histogram
-from somsweep.render.colours import FAINT, GREY, RED, colours_of, nth_colour
+from somsweep.render.colours import FAINT, GREY, RED, nth_colour
 from somsweep.render.drawing import Figure
 from somsweep.render.map_figures import MapDrawing, adjacent_pairs
 
@@ -37,10 +39,20 @@ class Maps:
         return self._coloured("Clusters", list(map(cluster_colour, self._clusters)))
 
     def by_label(self) -> tuple[MapDrawing, dict[str, str]]:
-        """The map, and the colour of each label."""
-        sizes = self._nodes[self._used].groupby("label")["sequences"].sum()
+        """The map, and each label's colour: that of its largest cluster, where that is free."""
+        used = self._nodes[self._used]
+        sizes = used.groupby("label")["sequences"].sum()
         names = sizes.sort_values(ascending=False, kind="stable").index
-        legend = colours_of(names[:_MOST_LABEL_COLOURS])
+        shared = used.groupby(["label", "cluster"])["sequences"].sum()
+        numbers: dict[str, int] = {}
+        for label, cluster in shared.sort_values(ascending=False, kind="stable").index:
+            if cluster not in numbers.values():
+                numbers.setdefault(label, cluster)
+        spare = count(self._clusters.max() + 1)
+        legend = {
+            str(label): cluster_colour(numbers[label] if label in numbers else next(spare))
+            for label in names[:_MOST_LABEL_COLOURS]
+        }
         colours = [legend.get(label, GREY) for label in self._nodes["label"]]
         if others := len(names) - len(legend):
             legend[f"{others:,} other labels"] = GREY
@@ -76,6 +88,7 @@ class Maps:
 
 def score_histogram(bits: NDArray[np.float64], threshold: float) -> Figure:
     ends = min(bits.min(), threshold), max(np.quantile(bits, _SCORES_SHOWN), threshold)
-    chart = histogram(bits, _SCORE_BINS, Axis.of_numbers("score (bits)", *ends), "sequences")
+    across = Axis.of_numbers("score (bits)", *ends)
+    chart = histogram(bits, _SCORE_BINS, across, "sequences", title="How well the sequences fit")
     chart.mark_x(threshold)
     return Figure([chart])

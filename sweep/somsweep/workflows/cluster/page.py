@@ -26,7 +26,7 @@ _NO_CLUSTER = "none"
 
 def family_page(result: Clustering) -> Page:
     records = result.records
-    page = Page(f"Families in {Path(records.source).name}", counted(len(records), "sequence"))
+    page = Page(f"Families in {Path(records.source).name}", _subtitle(result))
     page.answer(answer(result))
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
@@ -38,6 +38,16 @@ def family_page(result: Clustering) -> Page:
     _add_sequences(page, result)
     _add_details(page, result)
     return page
+
+
+def _subtitle(result: Clustering) -> str:
+    lengths = sorted(map(len, result.records.sequences))
+    extent = " to ".join(f"{length:,}" for length in dict.fromkeys([lengths[0], lengths[-1]]))
+    unit = {"dna": "bases", "protein": "residues"}.get(result.records.alphabet, "letters")
+    text = f"{counted(len(lengths), 'sequence')} of {extent} {unit}"
+    if "strand" in result.assignments and (turned := (result.assignments["strand"] == "-").sum()):
+        text += f". {turned:,} fit best as their reverse complement, and were read that way."
+    return text
 
 
 def _conserved_stretch(page: Page, result: Clustering, node: int, name: str) -> Rich:
@@ -62,7 +72,7 @@ def _add_clusters(page: Page, result: Clustering) -> None:
             continue
         row: dict[str, Any] = {
             "cluster": coloured(number, figures.cluster_colour(number)),
-            "sequences": len(members),
+            "sequences": f"{len(members):,}",
             "stability": f"{stability[members].mean():.2f}".replace("nan", "-"),
         }
         if "given_label" in assignments:
@@ -82,7 +92,11 @@ def _add_clusters(page: Page, result: Clustering) -> None:
         "Stability is 1 if a cluster has the same members on every map that was trained, and near "
         "0 if they scatter (the mean Jaccard index). The best fit has the highest score."
     ]
-    page.table(pd.DataFrame(rows), f"The {result.lead}", notes=notes, rest="See assignments.tsv.")
+    if "given_label" in assignments:
+        notes.append("Your labels: the commonest, each followed by its number of sequences.")
+    page.table(
+        pd.DataFrame(rows), "The clusters, largest first", notes=notes, rest="See assignments.tsv."
+    )
     page.downloads([("the tree of clusters (Newick)", "clusters.nwk", result.tree)])
 
 
@@ -94,16 +108,20 @@ def _add_map(page: Page, result: Clustering) -> None:
         "is its cluster's."
     )
     maps = figures.Maps(result.family_map.lattice, result.neurons)
-    page.figure(
-        Figure([maps.by_cluster(), maps.by_count(), maps.by_distance(result.family_map.distances)]),
-        "map of clusters",
-        "The clusters have their colours from the table, and a grey tile has no sequence. The "
-        "difference is 0 between nodes that fit the same sequences, and large between families.",
-    )
+    panels = [maps.by_cluster()]
+    legend: dict[str, str] = {}
+    caption = "The clusters have their colours from the table, and a pale grey tile is empty."
     if "given_label" in result.assignments:
-        panel, legend = maps.by_label()
-        caption = "The same map, coloured by the commonest of your labels on each node."
-        page.figure(Figure([panel], legend), "map of labels", caption)
+        labelled, legend = maps.by_label()
+        panels.append(labelled)
+        caption += " The second map, which the legend is for, has each node's commonest label."
+    page.figure(Figure(panels, legend), "map of clusters", caption)
+    page.figure(
+        Figure([maps.by_count(), maps.by_distance(result.family_map.distances)]),
+        "map of counts and differences",
+        "The same map, with the clusters' borders in orange. The difference is 0 between nodes "
+        "that fit the same sequences, and large between families.",
+    )
 
 
 def _add_levels(page: Page, result: Clustering) -> None:
@@ -112,9 +130,11 @@ def _add_levels(page: Page, result: Clustering) -> None:
     subfamilies = levels[levels["level"] == "subfamily"].sort_values(["family", "number"])
     if len(subfamilies) <= len(families) and result.lead != "clusters":
         return
+    if len(families) == 1 and result.lead == "subfamilies":  # The clusters' table says it all.
+        return
     page.section("Families and subfamilies")
     page.text(
-        f"The sequences form {counted(len(families), 'family', 'families')} and, inside those, "
+        f"The sequences form {counted(len(families), 'family', 'families')} and, at a finer level, "
         f"{counted(len(subfamilies), 'subfamily', 'subfamilies')}.",
         f"The clusters above are the {result.lead}, which the maps support better."
         * (result.lead != "clusters"),
@@ -130,7 +150,9 @@ def _add_levels(page: Page, result: Clustering) -> None:
     if "given_label" in result.assignments:
         labels = dict(list(result.assignments.groupby("subfamily")["given_label"]))
         table["subfamily", "your labels"] = [commonest(labels[n]) for n in subfamilies["number"]]
-    page.table(table, "Levels", data=levels, rest="levels.tsv has them all.")
+    page.table(
+        table, "Each subfamily, beside its family", data=levels, rest="levels.tsv has them all."
+    )
 
 
 def _doubts(assignments: pd.DataFrame) -> dict[str, pd.Series]:
@@ -153,12 +175,12 @@ def _add_sequences(page: Page, result: Clustering) -> None:
     assignments, doubts = result.assignments, _doubts(result.assignments)
     page.section("Sequences")
     if not doubts["unplaced"].all():
-        page.text("Search for a name, or type cluster=0 to list a cluster.")
+        page.text("Search for a name or a word of doubt, or type cluster=0 to list a cluster.")
     shown = pd.DataFrame({"name": assignments["id"]})
     levels = [
         level
         for level in ("family", "subfamily")
-        if not assignments[level].equals(assignments["cluster"])
+        if assignments[level].max() > 0 and not assignments[level].equals(assignments["cluster"])
     ]
     for level in ("cluster", *levels):
         shown[level] = assignments[level].astype(str).where(assignments[level] >= 0, _NO_CLUSTER)
@@ -180,8 +202,8 @@ def _add_sequences(page: Page, result: Clustering) -> None:
 
     meanings = {
         "unplaced": "it fits no cluster",
-        "faint": "it is placed, but matches no better than chance might",
-        "unstable": f"it keeps other company on other maps (stability under {STABLE})",
+        "faint": "it is placed, but models made without it match it no better than chance might",
+        "unstable": f"other maps group it with other sequences (stability under {STABLE})",
         "mismatch": "it is more like the sequences of another label than of its own",
     }
     found = [
@@ -190,10 +212,13 @@ def _add_sequences(page: Page, result: Clustering) -> None:
         if applies.any()
     ]
     notes = ["The score is the evidence, in bits, that a sequence belongs where it is.", *found]
+    if "strand" in assignments:
+        notes.append("Strand is - where the reverse complement reads like the rest of the family.")
     if "given_label" in assignments and len(known := assignments.dropna(subset="given_label")):
         notes.append(
             "Each label is predicted without the sequence's own, and "
-            f"{percent((known['label'] == known['given_label']).mean())} are right."
+            f"{percent((known['label'] == known['given_label']).mean())} are right. Confidence "
+            "is the chance that a prediction is right; it is low for a sequence unlike any other."
         )
     page.table(
         shown.iloc[:MOST_ROWS],

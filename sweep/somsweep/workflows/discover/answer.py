@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.motifs.discovery.settings import SIGNIFICANT
+from somcore.motifs.scoring import Cover
+from somsweep.render.annotated_table import listing
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, p_equals, percent
 from somsweep.workflows.discover.result import CENTRAL, Discovery
@@ -12,6 +14,19 @@ from somsweep.workflows.discover.result import CENTRAL, Discovery
 # middle base has no partner, gives 0.81.
 _PALINDROME = 0.8
 _SLIGHT_FOLD = 2  # A smaller enrichment may come from the sequences' composition.
+_AMBIGUOUS = {
+    "R": "A or G",
+    "Y": "C or T",
+    "S": "C or G",
+    "W": "A or T",
+    "K": "G or T",
+    "M": "A or C",
+    "B": "not A",
+    "D": "not C",
+    "H": "not G",
+    "V": "not T",
+    "N": "any base",
+}
 
 
 def is_palindrome(matrix: NDArray[np.floating]) -> bool:
@@ -20,6 +35,39 @@ def is_palindrome(matrix: NDArray[np.floating]) -> bool:
     reverse = departures[::-1, ::-1]
     overlaps = sum(np.correlate(departures[:, base], reverse[:, base], "full") for base in range(4))
     return bool(np.max(overlaps) > _PALINDROME * np.square(departures).sum())
+
+
+def consensus_of(discovery: Discovery, name: str) -> str:
+    """Without the positions at its ends that allow any base."""
+    consensus = discovery.table["consensus"].iloc[list(discovery.found).index(name)]
+    return consensus.strip("N") or consensus
+
+
+def explained_letters(consensus: str) -> str:
+    """A sentence on the IUPAC letters in it that stand for several bases."""
+    used = [f"{letter} is {bases}" for letter, bases in _AMBIGUOUS.items() if letter in consensus]
+    return f"In the consensus, {'; '.join(used)}." if used else ""
+
+
+def overlap(discovery: Discovery, name: str) -> str:
+    """A sentence, if most of a motif's sites lie on those of one that is listed before it."""
+    stride = max(map(len, discovery.records.sequences))
+
+    def on_one_line(motif: str) -> list[NDArray[np.int64]]:
+        sites = discovery.found[motif].sites
+        return [
+            sites["sequence"].astype(np.int64) * stride + sites[end] for end in ("start", "end")
+        ]
+
+    names, (start, end) = list(discovery.found), on_one_line(name)
+    for earlier in names[: names.index(name)]:
+        shared = 2 * Cover(*on_one_line(earlier)).within(start, end) >= end - start
+        if 2 * shared.sum() > len(shared):
+            return (
+                f"{percent(shared.mean())} of its sites lie on those of {earlier}, so it may be a "
+                "part or a variant of that motif."
+            )
+    return ""
 
 
 def evidence(discovery: Discovery, name: str) -> str:
@@ -49,14 +97,13 @@ def answer(discovery: Discovery) -> Answer:
     if not significant:
         return _nothing_found(discovery)
     name = significant[0]
-    motif, consensus = discovery.found[name], discovery.table["consensus"].iloc[0]
-    consensus = consensus.strip("N") or consensus
+    motif, consensus = discovery.found[name], consensus_of(discovery, name)
     kind = "palindrome" if discovery.both_strands and is_palindrome(motif.matrix) else "motif"
     finding = f"The {kind} {consensus} occurs in {evidence(discovery, name)}."
     if discovery.matches and (matches := discovery.matches[name]):
         finding += f" It looks like the known motif of {matches[0].label}."
-    if others := len(significant) - 1:
-        finding += f" {counted(others, 'more motif is', 'more motifs are')} enriched too."
+    if others := [consensus_of(discovery, other) for other in significant[1:]]:
+        finding += f" Also significant: {listing(others, 3)}."
 
     certainty = (
         f"Chance is {'very ' * (motif.p_value < SIGNIFICANT**2)}unlikely to give this "
@@ -69,7 +116,9 @@ def answer(discovery: Discovery) -> Answer:
         steps.append(
             "The enrichment is slight, so confirm it against real sequences (`--control`)."
         )
-    if discovery.matches is None:
+    if discovery.matches is None and not discovery.both_strands:  # JASPAR has no motifs of RNA.
+        steps.append("To see which protein binds it, give a file of known motifs to `--known`.")
+    elif discovery.matches is None:
         steps.append("To see which factor binds it, add `--known jaspar` or a file of motifs.")
     elif discovery.matches[name]:
         steps.append("Related factors share a motif, so check which of them your sample has.")

@@ -1,5 +1,7 @@
 """Where a motif's sites lie, and which searches found it."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -12,6 +14,7 @@ _AXIS_NAMES = {"k": "width", "map_size": "map", "algorithm": "method"}
 _MOST_BARS = 24
 _LEAST_REACH = 50  # Bases on each side of the summit.
 _MANY_SITES = 300  # These fill twice as many bars.
+_NUDGE = 0.01  # Bases. It keeps a site's middle off the edge between two bars.
 
 
 def _bins(sites: int) -> int:
@@ -22,22 +25,26 @@ def _bins(sites: int) -> int:
 def summit_histogram(distances: ArrayLike) -> Chart:
     """Sites by distance from the summit. Those of the factor that was pulled down gather at 0."""
     distances = np.asarray(distances)
-    reach = max(np.abs(distances).max(initial=0), _LEAST_REACH)
+    bins = _bins(len(distances))
+    # Bars of a whole number of bases. Otherwise some would hold one position more, and stand out.
+    reach = math.ceil(2 * max(np.abs(distances).max(initial=0), _LEAST_REACH) / bins) * bins / 2
     across = Axis.of_numbers("distance from the summit (bases)", -reach, reach, whole=True)
-    chart = histogram(distances, _bins(len(distances)), across, "sites", title="Where it lies")
+    chart = histogram(distances + _NUDGE, bins, across, "sites", title="Where it lies")
     chart.mark_x(0)
     return chart
 
 
 def position_histogram(sites: np.ndarray, lengths: np.ndarray) -> Chart:
     """Sites by the position of their middles: in bases if all sequences are equally long."""
-    middles = (sites["start"] + sites["end"]) / 2
+    middles, bins = (sites["start"] + sites["end"]) / 2 - _NUDGE, _bins(len(sites))
     if lengths.min() == lengths.max():
-        across = Axis.of_numbers("position in the sequence (bases)", 0, lengths[0], whole=True)
+        bases = math.ceil(lengths[0] / bins)  # In each bar.
+        bins = math.ceil(lengths[0] / bases)
+        across = Axis.of_numbers("position in the sequence (bases)", 0, bins * bases, whole=True)
     else:
         across = Axis.of_numbers("position along the sequence", 0, 1, percent=True)
         middles = middles / lengths[sites["sequence"]]
-    return histogram(middles, _bins(len(sites)), across, "sites", title="Where it lies")
+    return histogram(middles, bins, across, "sites", title="Where it lies")
 
 
 def support_bars(shares: pd.Series) -> Chart:

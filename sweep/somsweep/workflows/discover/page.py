@@ -18,7 +18,15 @@ from somsweep.render.page import Page
 from somsweep.render.sequence_figures import aligned_logos, logo, small_logo
 from somsweep.render.wording import counted, p_equals, p_value, percent
 from somsweep.workflows.discover import figures
-from somsweep.workflows.discover.answer import answer, centring, evidence, is_palindrome
+from somsweep.workflows.discover.answer import (
+    answer,
+    centring,
+    consensus_of,
+    evidence,
+    explained_letters,
+    is_palindrome,
+    overlap,
+)
 from somsweep.workflows.discover.result import CENTRAL, Discovery
 from somsweep.workflows.discover.site_table import add_site_table
 
@@ -27,8 +35,7 @@ if TYPE_CHECKING:
 
 _MOST_IN_DETAIL = 20
 _MOST_KNOWN_GROUPS = 50
-_FILES = {"motifs.meme": "the motifs (MEME)", "sites.bed": "their sites (BED)"}
-_BESIDE_THE_PAGE = "The files are in the folder that `somsweep discover` wrote."
+_BESIDE_THE_PAGE = "See motifs.meme and sites.bed in the folder that `somsweep discover` wrote."
 
 
 def discovery_page(
@@ -38,11 +45,7 @@ def discovery_page(
     records, found = discovery.records, discovery.found
     lengths = np.array([len(letters) for letters in records.sequences])
     significant = [name for name, motif in found.items() if motif.significant]
-    strands = "both strands" if discovery.both_strands else "the given strand"
-    page = Page(
-        f"Motifs in {Path(records.source).name}",
-        f"{counted(len(records), 'sequence')}, {lengths.sum():,} bases, searched on {strands}",
-    )
+    page = Page(f"Motifs in {Path(records.source).name}", _subtitle(discovery, lengths, settings))
     page.answer(answer(discovery))
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
@@ -56,13 +59,13 @@ def discovery_page(
                 "With the guesses below, that makes" if len(found) > len(significant) else "That is"
             )
             page.text(lead, discovery.shortfall)
-        page.downloads(
-            [(label, name, files[name]) for name, label in _FILES.items()], _BESIDE_THE_PAGE
-        )
-        bed_lines = files["sites.bed"].splitlines(keepends=True)
+        beds: dict[str, list[str]] = {name: [] for name in found}
+        for line in files["sites.bed"].splitlines(keepends=True):
+            beds[line.split("\t")[3]].append(line)
+        if len(significant) > 1:
+            _add_files(page, discovery, significant, beds)
         for name in significant[:_MOST_IN_DETAIL]:
-            bed = "".join(line for line in bed_lines if line.split("\t")[3] == name)
-            _add_motif(page, discovery, name, lengths, bed)
+            _add_motif(page, discovery, name, lengths, beds)
         if len(significant) > _MOST_IN_DETAIL:
             page.text(f"Only the first {_MOST_IN_DETAIL} are shown in detail; motifs.tsv has all.")
     _add_known(page, discovery)
@@ -71,7 +74,9 @@ def discovery_page(
         page.section("Guesses")
         page.text(
             f"These are not findings: chance alone gives patterns as good (p is {SIGNIFICANT} or "
-            "more). The output files list them too, for when you have other evidence."
+            "more). Their shares and folds flatter them, since each was fitted to these very "
+            "sequences and may rest on the sites of a better motif. The output files list them "
+            "too, for when you have other evidence."
         )
         with page.folded(f"Show {counted(len(guesses), 'guess', 'guesses')}"):
             _add_summary(page, discovery, guesses, "Guesses")
@@ -82,14 +87,52 @@ def discovery_page(
     return page
 
 
-def _shares(discovery: Discovery, table: pd.DataFrame) -> dict[str, Iterable[str]]:
+def _subtitle(discovery: Discovery, lengths: np.ndarray, settings: Mapping[str, Any]) -> str:
+    strands = "both strands" if discovery.both_strands else "the given strand"
+    if not discovery.controlled:
+        control = "Shuffles are the same sequences with their letters mixed up"
+    elif settings.get("control") is None and discovery.peaks:
+        control = "The control is nearby genome of like GC content"
+    elif isinstance(path := settings.get("control"), str | PathLike):
+        control = f"The control is {Path(path).name}"
+    else:
+        control = "The control was given with the sequences"
+    noun = "peak" if discovery.peaks else "sequence"
+    return (
+        f"{counted(len(lengths), noun)}, {lengths.sum():,} bases, searched on {strands}. {control}."
+    )
+
+
+def _shares(discovery: Discovery, rows: Iterable[Any]) -> dict[str, list[str]]:
+    """From motifs, or from the rows of a table with the same names."""
+    control = "in control" if discovery.controlled else "in shuffles"
+    rows = list(rows)
     return {
-        "in input": list(map(percent, table["input_share"])),
-        "in control" if discovery.controlled else "in shuffles": list(
-            map(percent, table["control_share"])
-        ),
-        "fold": [f"{fold:,.1f}" for fold in table["fold"]],
+        "in input": [percent(row.input_share) for row in rows],
+        control: [percent(row.control_share) for row in rows],
+        "fold": [f"{row.fold:,.{int(row.fold < 10)}f}" for row in rows],
     }
+
+
+def _add_files(
+    page: Page, discovery: Discovery, names: list[str], beds: Mapping[str, list[str]]
+) -> None:
+    found = discovery.found
+    consensus = dict(zip(found, discovery.table["consensus"], strict=True))
+    motifs = [
+        Motif(name, motif.matrix, len(motif.sites), consensus[name], motif.p_value)
+        for name, motif in found.items()
+        if name in names
+    ]
+    meme = format_meme(motifs, discovery.composition, both_strands=discovery.both_strands)
+    bed = "".join(line for name in names for line in beds[name])
+    stem, matrices, sites = names[0], "its matrix", "its sites"
+    if len(names) > 1:
+        stem, matrices, sites = "significant", "these motifs", "their sites"
+    page.downloads(
+        [(f"{matrices} (MEME)", f"{stem}.meme", meme), (f"{sites} (BED)", f"{stem}.bed", bed)],
+        _BESIDE_THE_PAGE,
+    )
 
 
 def _add_summary(page: Page, discovery: Discovery, names: list[str], title: str) -> None:
@@ -98,35 +141,38 @@ def _add_summary(page: Page, discovery: Discovery, names: list[str], title: str)
         page.logo(small_logo(discovery.found[name].matrix), f"{name} small logo", consensus)
         for name, consensus in zip(names, table["consensus"], strict=True)
     ]
-    shown: dict[str, Any] = {
-        "motif": names,
-        "logo": logos,
-        "p": list(map(p_value, table["p_value"])),
-    }
-    shown |= _shares(discovery, table)
-    shown |= {"sites": table["sites"].tolist(), "found by": list(map(percent, table["support"]))}
+    motifs = [discovery.found[name] for name in names]
+    shown: dict[str, Any] = {"motif": names, "logo": logos}
+    if discovery.matches and any(matches := [discovery.matches[name] for name in names]):
+        shown["looks like"] = [_name(found[0]) if found else "" for found in matches]
+    shown["p"] = [p_value(motif.p_value) for motif in motifs]
+    shown |= _shares(discovery, motifs)
+    shown["sites"] = [f"{len(motif.sites):,}" for motif in motifs]
+    shown["found by"] = [percent(motif.support) for motif in motifs]
     notes = [
         "In input: the share of the sequences with a site. Fold: how many times commoner it is "
         f"there than in {discovery.compared_with}. Found by: the share of the searches, each with "
         "other settings; a chance pattern can be found reliably too.",
         discovery.p_value_note,
     ]
-    if table["central_p_value"].notna().any():
-        shown["central"] = np.where(table["central_p_value"] < CENTRAL, "yes", "no")
+    if not table["control_share"].all():
+        notes.append("Where no sequence of the control has a site, the fold counts half of one.")
+    # Promoters of one length have a middle too, but nobody expects sites there.
+    if (central := table["central_p_value"] < CENTRAL).any() or discovery.peaks:
+        shown["central"] = np.where(central, "yes", "no")
         centre = "a peak's summit" if discovery.peaks else "the middle of the sequences"
         notes.append(
             f"Central: its sites gather at {centre} (p < {CENTRAL}), as those of the factor that "
             "was pulled down do."
         )
-    if discovery.matches is not None:
-        matches = (discovery.matches[name] for name in names)
-        shown["looks like"] = [found[0].label if found else "" for found in matches]
     page.table(pd.DataFrame(shown), title, notes=notes, data=table)
 
 
-def _add_motif(page: Page, discovery: Discovery, name: str, lengths: np.ndarray, bed: str) -> None:
+def _add_motif(
+    page: Page, discovery: Discovery, name: str, lengths: np.ndarray, beds: Mapping[str, list[str]]
+) -> None:
     motif = discovery.found[name]
-    consensus = discovery.table["consensus"].iloc[list(discovery.found).index(name)]
+    consensus = consensus_of(discovery, name)
     page.heading(f"{name}: {consensus}")
     palindrome = discovery.both_strands and is_palindrome(motif.matrix)
     page.text(
@@ -135,36 +181,40 @@ def _add_motif(page: Page, discovery: Discovery, name: str, lengths: np.ndarray,
         centring(discovery, name),
         "It is a palindrome: it reads much the same on both strands, as the sites of a dimer do."
         * palindrome,
+        overlap(discovery, name),
     )
     logos = [logo(motif.matrix, title="As reported")]
     if discovery.both_strands:
         logos.append(logo(motif.matrix[::-1, ::-1], title="Reverse complement"))
-    page.figure(Figure(logos), f"{name} logo", "Taller letters are more conserved.")
+    caption = f"Taller letters are more conserved. {explained_letters(consensus)}"
+    page.figure(Figure(logos), f"{name} logo", caption)
+    _add_files(page, discovery, [name], beds)
 
     panels: list[Drawing]
     if discovery.peaks:
         panels = [figures.summit_histogram(discovery.peaks.summit_distances(motif.sites))]
     else:
         panels = [figures.position_histogram(motif.sites, lengths)]
+    caption = ""
     if len(discovery.support):
         panels.append(figures.support_bars(discovery.support[name]))
-    caption = ""
+        caption = "The search was repeated with several map sizes, motif widths and random starts."
     if discovery.matches and (matches := discovery.matches[name]):
         rows = [(_caption(match), match.matrix, match.offset) for match in matches]
         panels.append(
             aligned_logos([(f"{name}, over the known motifs most like it", motif.matrix, 0), *rows])
         )
-        caption = "E is the number of matches this good that chance would give in the collection."
+        caption += " E is the number of matches this good that chance would give in the collection."
     page.figure(Figure(panels), f"{name} evidence", caption)
-    written = Motif(name, motif.matrix, len(motif.sites), consensus, motif.p_value)
-    meme = format_meme([written], discovery.composition, both_strands=discovery.both_strands)
-    files = [("its matrix (MEME)", f"{name}.meme", meme), ("its sites (BED)", f"{name}.bed", bed)]
-    page.downloads(files, _BESIDE_THE_PAGE)
+
+
+def _name(match: "Match") -> str:
+    return shorten(match.known.alias or match.known.name, 18)
 
 
 def _caption(match: "Match") -> str:
     details = [match.known.taxon, "reversed" * (match.strand < 0), f"E = {match.e_value:.1g}"]
-    return ", ".join(filter(None, [shorten(match.known.alias or match.known.name, 18), *details]))
+    return ", ".join(filter(None, [_name(match), *details]))
 
 
 def _add_known(page: Page, discovery: Discovery) -> None:
@@ -192,7 +242,7 @@ def _add_known(page: Page, discovery: Discovery) -> None:
         ],
         "logo": [page.logo(small_logo(m.matrix), f"known {m.name}", m.name) for m in motifs],
         "q": list(map(p_value, first["q_value"])),
-        **_shares(discovery, first),
+        **_shares(discovery, first.itertuples()),
         "alike": [", ".join(dict.fromkeys(members[group][1:])) for group in first["group_id"]],
     }
     page.table(
@@ -215,7 +265,7 @@ def _add_set_aside(page: Page, discovery: Discovery) -> None:
         page.logo(small_logo(pattern.matrix), f"set aside {consensus}", consensus)
         for pattern, consensus in zip(discovery.patterns, table["consensus"], strict=True)
     ]
-    shown = {"logo": logos, "reason": table["reason"], **_shares(discovery, table)}
+    shown = {"logo": logos, "reason": table["reason"], **_shares(discovery, discovery.patterns)}
     page.table(pd.DataFrame(shown), "Patterns set aside", data=table, rest="See set_aside.tsv.")
 
 

@@ -40,8 +40,12 @@ def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str])
         texts[row].append(f"{motif} {where}{start + 1}-{end} ({strand}) {letters}")
 
     rows, longest = range(len(lengths)), max(lengths)
+    names = records.ids[: len(lengths)]
+    if discovery.peaks:  # Their ids count from 0, unlike the sites beside them.
+        windows = discovery.peaks.windows[: len(lengths)]
+        names = tuple(window._replace(start=window.start + 1).id for window in windows)
     table = {
-        "sequence": records.ids[: len(lengths)],
+        "peak" if discovery.peaks else "sequence": names,
         "sites": [len(boxes[row]) for row in rows],
         f"map of {longest:,} bases": [
             picture(site_track(lengths[row], longest, boxes[row][:_MOST_DRAWN])) for row in rows
@@ -58,7 +62,7 @@ def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str])
         pd.DataFrame(table),
         "Sites in each sequence",
         notes=notes,
-        data=discovery.sites,
+        data=discovery.sites[discovery.sites["motif"].isin(list(colours))],
         rest="sites.tsv and sites.bed have every site.",
         total=len(records),
         legend=colours,

@@ -19,7 +19,7 @@ from somsweep.workflows.report import (
     run_sections,
 )
 from somsweep.workflows.report.answer import answer
-from somsweep.workflows.report.failure_section import add_failures
+from somsweep.workflows.report.failure_section import add_failures, causes_of
 from somsweep.workflows.report.findings import Findings
 from somsweep.workflows.report.motif_sections import add_motifs
 from somsweep.workflows.report.study import Study
@@ -94,12 +94,12 @@ def report(
     chosen = map_sections.chosen_cell(select(cube, cell) if cell else cube)
 
     study = Study.of(cube, metric, pick, lower_is_better)
-    findings = Findings.of(study.cube, chosen)
+    findings, causes = Findings.of(study.cube, chosen), causes_of(study)
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
-    page.answer(answer(study, findings))
+    page.answer(answer(study, findings, causes))
     run_sections.add_overview(page, study)
     choice_sections.add_best(page, study)
-    add_failures(page, study, folder if has_log else None)
+    add_failures(page, study, causes, folder if has_log else None)
     robustness_sections.add_robustness(page, study)
     robustness_sections.add_variance(page, study)
     choice_sections.add_comparison(page, study)

@@ -9,19 +9,20 @@ from somsweep.analysis.cells import repeats_of
 from somsweep.analysis.parameters import parameters_of
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.spread import CONFIDENCE
-from somsweep.problems.directions import how_to_declare
 from somsweep.render.annotated_table import listing
+from somsweep.render.drawing import shorten
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, percent
+from somsweep.workflows.report.failure_section import Cause
 from somsweep.workflows.report.findings import Findings
 from somsweep.workflows.report.robustness_sentences import most_robust
-from somsweep.workflows.report.study import MOST_MISSING, Study
+from somsweep.workflows.report.study import Study
 from somsweep.workflows.report.words import label_text
 
 _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
 
-def answer(study: Study, findings: Findings) -> Answer:
+def answer(study: Study, findings: Findings, causes: list[Cause]) -> Answer:
     if not study.count("done"):
         found = Answer(_nothing_done(study))
     elif not study.is_comparable:
@@ -34,7 +35,7 @@ def answer(study: Study, findings: Findings) -> Answer:
         found = _unranked(study)
     else:
         found = _best_setting(study)
-    return found._replace(next_step=_what_is_left(study) or found.next_step)
+    return found._replace(next_step=_what_is_left(study, causes) or found.next_step)
 
 
 def _nothing_done(study: Study) -> str:
@@ -43,15 +44,16 @@ def _nothing_done(study: Study) -> str:
     return f"No run has a result: {listing(parts)}."
 
 
-def _what_is_left(study: Study) -> str:
+def _what_is_left(study: Study, causes: list[Cause]) -> str:
     """Missing runs come before any other advice."""
     steps = []
-    if study.count("failed") or not (study.count("done") or study.count("pending")):
-        steps.append("See under Failures why runs have no result, and mend the cause.")
-    if study.count("failed") or study.count("pending"):
+    if causes and (study.count("failed") or not (study.count("done") or study.count("pending"))):
         steps.append(
-            "Give the same `somsweep run` command again: it computes only what is missing."
+            f"Mend what is listed under Failures. {counted(causes[0].runs, 'run')} ended with: "
+            f"{shorten(causes[0].reason, 160).rstrip('.')}."
         )
+    if study.count("failed") or study.count("pending"):
+        steps.append("Give the spec to `somsweep run` again: it computes only what is missing.")
     return " ".join(steps)
 
 
@@ -86,9 +88,16 @@ def _unranked(study: Study) -> Answer:
             study.overall["mean"].values[ends], study.setting_names(ends), strict=True
         )
     )
+    errors = study.overall["standard_error"].values[ends]
     return Answer(
-        f"The mean {study.label} runs from {low} to {high}.",
-        next_step=f"No setting is called the best. {how_to_declare(study.label)}.",
+        f"The mean {study.label} runs from {low} to {high}. No setting is called the best, since "
+        "it is not known whether lower or higher is better.",
+        f"Those two means have standard errors of {listing(map(study.number, errors))}."
+        if np.isfinite(errors).all()
+        else "Without repeats, chance cannot be judged.",
+        "To rank the settings, make this report again with `--lower-is-better` or "
+        f'`--higher-is-better`, or put {study.metric} = "lower" or "higher" under [metrics] in the '
+        "spec and run that again.",
     )
 
 
@@ -96,12 +105,10 @@ def _best_setting(study: Study) -> Answer:
     assert study.overall is not None
     overall, first = study.overall, study.ranked[0]
     (name,) = study.setting_names([first])
-    missing = study.count("failed") + study.count("pending")
-    provisional = missing > MOST_MISSING * (missing + study.count("done"))
     repeated, rivals = (overall["repeats"].values > 1).any(), int(overall["tied"].sum()) - 1
     mean, estimate = overall["mean"].values[first], float(overall["estimate"])
 
-    finding = f"So far, the best setting is {name}" if provisional else f"Use {name}"
+    finding = f"So far, the best setting is {name}" if study.is_provisional else f"Use {name}"
     finding += " (w being the known width)" * ("k = w" in name and study.has_motifs)
     if np.isfinite(estimate):
         finding += f": expect a mean {study.label} of about {study.number(estimate)}"
@@ -112,14 +119,12 @@ def _best_setting(study: Study) -> Answer:
     if not repeated:
         certainty = "No setting has been repeated, so its lead may be luck."
     elif rivals:
-        certainty = f"The repeats cannot tell it from {counted(rivals, 'other setting')}"
-        certainty += f", of {len(study.ranked) - 1:,}" if rivals < len(study.ranked) - 1 else ""
+        certainty = f"The repeats cannot tell it from {_rivals(study, rivals)}."
         if np.isfinite(tolerance := float(overall["tolerance"])):
             certainty += (
-                f"; with {CONFIDENCE:.0%} confidence, none is better by more than "
-                f"{study.number(tolerance)}"
+                f" With {CONFIDENCE:.0%} confidence, no setting is better by more than "
+                f"{study.number(tolerance)}."
             )
-        certainty += "."
     elif len(study.ranked) > 1:
         certainty = f"Every other setting is worse, with {CONFIDENCE:.0%} confidence."
     else:
@@ -131,13 +136,22 @@ def _best_setting(study: Study) -> Answer:
         return Answer(finding, certainty, _more_repeats(study))
     steps = [_beyond_the_edge(study)]
     if rivals:
-        steps.append(
-            "To separate the tied settings, add repeats: `somsweep table repeats` says how many."
-        )
+        steps.append("To break the tie, add repeats: `somsweep table repeats DIR` says how many.")
     return Answer(
         finding,
         certainty,
         " ".join(filter(None, steps)) or "More repeats are not needed to choose.",
+    )
+
+
+def _rivals(study: Study, count: int) -> str:
+    """The settings that are tied with the best."""
+    assert study.overall is not None
+    others = study.ranked[1:]
+    if count == 1:
+        return study.setting_names(others[study.overall["tied"].values[others]])[0]
+    return (
+        f"{'any' if count == len(others) else f'{count:,}'} of the {len(others):,} other settings"
     )
 
 

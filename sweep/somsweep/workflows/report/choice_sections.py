@@ -7,6 +7,7 @@ import numpy as np
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
+from somsweep.render.annotated_table import ResultTable
 from somsweep.render.page import Page
 from somsweep.render.wording import counted
 from somsweep.workflows.report import figures
@@ -34,9 +35,9 @@ def add_best(page: Page, study: Study) -> None:
     if "worst regret" in table.shown:
         behind = "Furthest behind: the most by which it trails a dataset's own best setting."
         table = replace(table, notes=[*table.notes, behind])
-    show(page, table, "table best", f"Mean {study.label}{study.scope}{direction}")
+    show(page, table, "table best DIR", f"Mean {study.label}{study.scope}{direction}")
     for by_dataset in table.followed_by:
-        show(page, by_dataset, "table best")
+        show(page, by_dataset, "table best DIR")
     _sampled(page, study)
 
 
@@ -106,6 +107,20 @@ def _sampled(page: Page, study: Study) -> None:
     page.figure(figure, f"{study.label} of the sampled settings", caption)
 
 
+def _best_untuned(study: Study, comparison: ResultTable) -> str:
+    if study.lower_is_better is None or study.is_provisional:
+        return ""
+    ranks = comparison.followed_by[0].data.dropna(subset="mean")
+    ranks = ranks.sort_values("mean", ascending=study.lower_is_better, kind="stable")
+    if len(ranks) < 2:
+        return ""
+    first, second = ranks["algorithm"][:2]
+    best, following = map(study.number, ranks["mean"][:2])
+    if best == following:
+        return f"Overall, {first} and {second} do equally well ({best})."
+    return f"Overall, {first} has the best mean ({best}), and {second} the next ({following})."
+
+
 def add_comparison(page: Page, study: Study) -> None:
     if not study.metric:
         return
@@ -115,7 +130,13 @@ def add_comparison(page: Page, study: Study) -> None:
         return
     page.section("Methods compared" if rivals else "Datasets")
     runs = Runs.of(study.numbers, study.metric, study.pick)
+    table = None
+    if rivals:
+        table = comparison_table(
+            study.numbers, study.metric, pick=study.pick, lower_is_better=study.lower_is_better
+        )
     page.text(
+        _best_untuned(study, table) if table else "",
         "These are means over all settings, good and bad: what to expect without tuning.",
         "Each method chooses its own width here: of its motifs at all k, the one that it scores "
         "highest counts." * (runs.pooled_k and study.cube.sizes["k"] > 1 and study.pick == "top"),
@@ -127,12 +148,9 @@ def add_comparison(page: Page, study: Study) -> None:
             caption += f" The first {_MOST_DATASETS} of {datasets:,} datasets."
         figure = figures.by_dataset(means.at(slice(_MOST_DATASETS)), study.label, study.colours)
         page.figure(figure, f"{study.label} by dataset", caption)
-    if rivals:
-        table = comparison_table(
-            study.numbers, study.metric, pick=study.pick, lower_is_better=study.lower_is_better
-        )
-        show(page, table, "table comparison", f"Mean {study.label} of each method")
+    if table:
+        show(page, table, "table comparison DIR", f"Mean {study.label} of each method")
         if datasets > 1:
             with page.folded("Ranks, and tests of each pair of methods"):
                 for following in table.followed_by:
-                    show(page, following, "table comparison")
+                    show(page, following, "table comparison DIR")

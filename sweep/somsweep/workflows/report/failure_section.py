@@ -12,12 +12,12 @@ from rich.filesize import decimal
 from somsweep.analysis.cells import as_frame, cells_by_method
 from somsweep.engine.store.cell_record import show
 from somsweep.engine.store.cube import cell_axes
-from somsweep.engine.store.packing import Status
+from somsweep.engine.store.packing import Status, kind_of
 from somsweep.render.annotated_table import listing
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Page
 from somsweep.workflows.report.study import Study
-from somsweep.workflows.report.words import setting_name
+from somsweep.workflows.report.words import label_text, setting_name
 
 _MOST_CAUSES = 20  # Of one method.
 _MOST_RECORDS = 5
@@ -25,61 +25,73 @@ _MOST_CHARACTERS = 6000  # Of a traceback or of printed output. The end says mos
 
 
 @dataclass(frozen=True)
-class _Cause:
-    """One method's runs that stopped for one reason. ``example`` has the labels of the first."""
+class Cause:
+    """One method's runs that stopped in one way. The reason and ``example`` are the first's."""
 
     outcome: str
     reason: str
     runs: int
-    only_at: str
+    where: str
     example: dict[str, Any]
 
 
-def _causes(cube: xr.Dataset) -> Iterator[_Cause]:
+def causes_of(study: Study) -> list[Cause]:
+    """Failures before refusals, and the commonest first."""
+    if not (study.count("failed") or study.count("refused")):
+        return []
+    return sorted(_causes(study.cube), key=lambda cause: (cause.outcome, -cause.runs))
+
+
+def _causes(cube: xr.Dataset) -> Iterator[Cause]:
     for method, cells in cells_by_method(cube, ["reason"]).items():
         stopped = ((cells["status"] == Status.FAILED) | cells["refused"]).values.ravel()
         if not stopped.any():
             continue
         axes = list(cell_axes(cells))
-        groups = as_frame(cells, axes)[stopped].groupby(["refused", "reason"], sort=False)
-        for refused, reason in groups.size().nlargest(_MOST_CAUSES).index:
-            group = groups.get_group((refused, reason))
-            narrowed = [axis for axis in axes if group[axis].nunique() < cells.sizes[axis]]
-            yield _Cause(
+        frame = as_frame(cells, axes)[stopped]
+        groups = frame.groupby(["refused", frame["reason"].map(kind_of)], sort=False)
+        for refused, kind in groups.size().nlargest(_MOST_CAUSES).index:
+            group = groups.get_group((refused, kind))
+            labels = {axis: group[axis].unique().tolist() for axis in axes}
+            yield Cause(
                 "refused" if refused else "failed",
-                shorten(reason, 400),
+                shorten(group["reason"].iloc[0], 400),
                 len(group),
-                "; ".join(f"{axis} {listing(group[axis].unique(), 3)}" for axis in narrowed),
-                {"algorithm": method} | {axis: group[axis].tolist()[0] for axis in axes},
+                "; ".join(
+                    f"{axis} {listing(map(label_text, at), 3)}"
+                    for axis, at in labels.items()
+                    if len(at) < cells.sizes[axis]
+                )
+                or "throughout",
+                {"algorithm": method} | {axis: at[0] for axis, at in labels.items()},
             )
 
 
-def add_failures(page: Page, study: Study, log_folder: Path | None) -> None:
+def add_failures(page: Page, study: Study, causes: list[Cause], log_folder: Path | None) -> None:
     """With the folder that has the sweep's log, also the record of a run of each cause."""
-    if not (study.count("failed") or study.count("refused")):
+    if not causes:
         return
     page.section("Failures")
-    causes = list(_causes(study.cube))
     rows = [
-        (cause.example["algorithm"], cause.outcome, cause.runs, cause.reason, cause.only_at)
+        (cause.runs, cause.reason, cause.outcome, cause.example["algorithm"], cause.where)
         for cause in causes
     ]
-    notes = ["Refused: the method said that it cannot take this input."] * bool(
-        study.count("refused")
-    )
+    notes = ["Reasons that differ only in their numbers share a row."]
+    if study.count("refused"):
+        notes.append("Refused: the method said that it cannot take this input.")
     if sum(cause.runs for cause in causes) < study.count("failed") + study.count("refused"):
         notes.append(
-            f"A method's {_MOST_CAUSES} commonest reasons; `somsweep export cells` has all."
+            f"A method's {_MOST_CAUSES} commonest reasons; `somsweep export cells DIR` has all."
         )
-    table = pd.DataFrame(rows, columns=["method", "outcome", "runs", "reason", "only at"])
+    table = pd.DataFrame(rows, columns=["runs", "reason", "outcome", "method", "where"])
     page.table(table, "Why runs have no result", notes=notes)
     if log_folder:
-        failures = sorted((c for c in causes if c.outcome == "failed"), key=lambda c: -c.runs)
+        failures = [cause for cause in causes if cause.outcome == "failed"]
         for cause in failures[:_MOST_RECORDS]:
             _add_record(page, cause, log_folder)
 
 
-def _add_record(page: Page, cause: _Cause, folder: Path) -> None:
+def _add_record(page: Page, cause: Cause, folder: Path) -> None:
     record = show(folder, {axis: [label] for axis, label in cause.example.items()})
     with page.folded(f"A failed run in full: {setting_name(cause.example)}"):
         memory = record.peak_memory and decimal(record.peak_memory)

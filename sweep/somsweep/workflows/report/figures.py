@@ -66,12 +66,9 @@ class Means(NamedTuple):
 
 def caption(means: Iterable[Means]) -> str:
     parts = list(means)
-    text = "Means over everything else"
-    text += (
-        ", with 95% intervals over the repeats."
-        if any(np.isfinite(p.low).any() for p in parts)
-        else "."
-    )
+    text = "Each point is a mean over everything else that was varied."
+    if any(np.isfinite(part.low).any() for part in parts):
+        text += " Its 95% interval is over the repeats."
     if any((part.incomplete & np.isfinite(part.mean)).any() for part in parts):
         text += " Hollow points lack runs that failed, were refused or have not been run."
     return text
@@ -226,14 +223,17 @@ def _parameter_axis(name: str, values: pd.Series, logarithmic: bool) -> tuple[Ax
     return Axis.of_numbers(name, *ends, whole=values.dtype.kind == "i"), places
 
 
-def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure:
+def heat_maps(
+    means: xr.Dataset, rows: str, columns: str, metric: str, lower_is_deeper: bool
+) -> Figure:
     """A panel for each method, of `Runs.mean` over two axes, all on one scale."""
     every = {
         axis: slice(None, None, -(-means.sizes[axis] // MOST_TILES)) for axis in (rows, columns)
     }
     means = means.isel(every).transpose("algorithm", rows, columns)
     values, incomplete = means["value"].values, means["missing"].values > 0
-    low, high = np.nanmin(values), np.nanmax(values)
+    ends = np.nanmin(values), np.nanmax(values)
+    pale, deep = ends[::-1] if lower_is_deeper else ends
     decimals = max(decimals_for(values) - 1, 0)
     across = Axis.of_labels(columns, means[columns].values.tolist())
     up = Axis.of_labels(rows, means[rows].values.tolist(), downwards=True)
@@ -242,10 +242,10 @@ def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure
         chart = Chart(across, up, title=method, plot_height=min(34 * means.sizes[rows], 300))
         xs = chart.x(np.arange(means.sizes[columns] + 1) - 0.5).tolist()
         ys = chart.y(np.arange(means.sizes[rows] + 1) - 0.5).tolist()
-        widest = max(text_width(format_number(end, decimals) + INCOMPLETE) for end in (low, high))
+        widest = max(text_width(format_number(end, decimals) + INCOMPLETE) for end in ends)
         has_room = widest < xs[1] - xs[0] and ys[1] - ys[0] > 15
         for (row, column), value in np.ndenumerate(values[number]):
-            fill = FAINT if np.isnan(value) else shade((value - low) / (high - low or 1))
+            fill = FAINT if np.isnan(value) else shade((value - pale) / (deep - pale or 1))
             chart.add(Shape(box(xs[column], ys[row], xs[column + 1], ys[row + 1]), fill, PAPER))
             text = format_number(value, decimals) * has_room + INCOMPLETE * bool(
                 incomplete[number, row, column]
@@ -255,7 +255,9 @@ def heat_maps(means: xr.Dataset, rows: str, columns: str, metric: str) -> Figure
                 chart.add(
                     Text(*middle, text, "middle", MUTED if fill == FAINT else legible_on(fill))
                 )
-        add_colour_bar(chart, format_number(low, decimals), format_number(high, decimals), metric)
+        add_colour_bar(
+            chart, format_number(pale, decimals), format_number(deep, decimals), metric, chart.right
+        )
         panels.append(chart)
     return Figure(panels)
 

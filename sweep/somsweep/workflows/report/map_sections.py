@@ -69,7 +69,7 @@ def _seed_agreement(page: Page, cube: xr.Dataset) -> None:
     )
     kept = ["dataset", "algorithm", *setting_axes(cube)[:1]]
     table = query_table(cube, "agreement", mean=[a for a in cell_axes(cube) if a not in kept])
-    show(page, table, "query", "Agreement between seeds")
+    show(page, table, "query DIR agreement", "Agreement between seeds")
 
 
 def _trained_map(page: Page, cube: xr.Dataset, cell: xr.Dataset) -> None:
@@ -102,4 +102,5 @@ def _trained_map(page: Page, cube: xr.Dataset, cell: xr.Dataset) -> None:
         panels = [MapDrawing(lattice, "Items on each node")]
         panels[0].write(dict(enumerate(map(str, hits))), panels[0].fill_by_value(hits))
     page.section("Trained map")
+    page.text("Each tile is a node: one model, which stands for the part of the input nearest it.")
     page.figure(Figure(panels), "trained map", caption)

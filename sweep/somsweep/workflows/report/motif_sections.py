@@ -47,7 +47,7 @@ def add_motifs(page: Page, cube: xr.Dataset, findings: Findings) -> None:
         show(
             page,
             table_of_shares,
-            "table agreement",
+            "table agreement DIR",
             "Share of the first motif's sites that two runs agree on",
         )
 
@@ -63,7 +63,8 @@ def _describe(page: Page, leader: Leader) -> dict[str, Any]:
     }
     if leader.f_measure is not None:
         row["F-measure"] = leader.f_measure
-    return row | {"shown from": ", ".join(f"{a} {label_text(x)}" for a, x in leader.labels.items())}
+    labels = (f"{axis}\N{NO-BREAK SPACE}{label_text(x)}" for axis, x in leader.labels.items())
+    return row | {"from the run with": ", ".join(labels)}
 
 
 def _meme(found: list[Leader]) -> str:
@@ -120,7 +121,7 @@ def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader]) -> None:
         "Positions count from 1 and include both ends. Forward sites are drawn above the line, and "
         f"reverse ones below. At most {_MOST_SITES} of a motif are shown in one sequence."
     )
-    rest = "`somsweep export sites` has every site."
+    rest = "`somsweep export sites DIR` has every site."
     with page.folded(title):
         table = {"sequence": ids[: len(lengths)], f"map of {longest:,} bases": drawn} | positions
         page.table(

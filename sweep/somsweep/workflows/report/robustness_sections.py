@@ -8,22 +8,23 @@ import xarray as xr
 
 from somsweep.analysis.cells import inner_dims, is_large, width_note
 from somsweep.analysis.metrics import measures
-from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.robustness import Robustness, mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.variance import ALL_METHODS, HIGHER, TIMES, UNATTRIBUTED, variance_shares
 from somsweep.render.annotated_table import listing
 from somsweep.render.page import Page
 from somsweep.render.table_formats import INCOMPLETE
 from somsweep.workflows.report import figures
-from somsweep.workflows.report.robustness_sentences import effect, steadiest
+from somsweep.workflows.report.robustness_sentences import effect, robustness_order, steadiest
 from somsweep.workflows.report.study import MOST_AXES, MOST_MISSING, Study
 from somsweep.workflows.report.tables import show
+from somsweep.workflows.report.words import in_plain_words
 from somsweep.workflows.tables.robustness import tabulate
 from somsweep.workflows.tables.variance import tabulate_shares
 
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
-_LEAST_SHARE_NAMED = 0.05
+_LEAST_SHARE_NAMED, _LEAST_SHARE_DRAWN = 0.05, 0.003
 _COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
 
@@ -40,6 +41,11 @@ def show_profiles(page: Page, study: Study, runs: Mapping[str, Runs], label: str
     caption = [figures.caption(means.values())]
     if any(constant.values()):
         caption.append("A dashed line is a method that does not have the setting.")
+    if {*runs} & {*study.sampled}:
+        caption.append(
+            "For a sampled parameter, the sampled settings stand in for repeats, and a label such "
+            "as 1..5 is a range of values."
+        )
     if "k" in runs:
         caption += width_note(runs["k"].labels["k"])
     figure = figures.profiles(means, label, study.colours, constant)
@@ -51,19 +57,23 @@ def add_robustness(page: Page, study: Study) -> None:
         return
     page.section("Robustness")
     for question, statistics in study.robustness:
-        page.text(effect(study, question, statistics))
+        page.text(*(say(study, question, statistics) for say in (effect, robustness_order)))
     if others := study.parameters[MOST_AXES:]:
-        page.text(f"For {listing(others)}, see `somsweep table robustness --over NAME`.")
+        page.text(f"For {listing(others)}, see `somsweep table robustness DIR --over NAME`.")
     runs = {question.over: question.runs for question, _ in study.robustness}
     show_profiles(page, study, runs, study.label)
     if len(study.plain_axes) > 1:
         _heat_maps(page, study)
     for question, statistics in study.robustness:
-        title = f"How far {question.over} moves {study.label}"
-        with page.folded(f"{title}: the numbers"):
-            show(page, tabulate([question], [statistics]), "table robustness", title)
+        _add_numbers(page, question, statistics, f"How far {question.over} moves {study.label}")
     if study.runs.pick and "k" in study.plain_axes[1:]:
         _with_width_chosen(page, study)
+
+
+def _add_numbers(page: Page, question: Robustness, statistics: xr.Dataset, title: str) -> None:
+    command = f"table robustness DIR --over {question.over}"
+    with page.folded(f"{title}: the numbers"):
+        show(page, tabulate([question], [statistics]), command, title)
 
 
 def _with_width_chosen(page: Page, study: Study) -> None:
@@ -75,15 +85,16 @@ def _with_width_chosen(page: Page, study: Study) -> None:
     page.text(
         "Above, k is a setting that you fix. You can instead try every k and let the motifs of "
         "all widths compete, as the READ paper and `somsweep table robustness` do. A good width "
-        f"can then make up for a poor {over}, so those numbers differ from the ones above.",
-        f"The method most robust to {over} is then {chosen[0]}, not {fixed[0]}."
-        if chosen and fixed and chosen[0] != fixed[0]
+        f"can then make up for a poor {over}, so those numbers differ from the ones above."
+    )
+    page.text(
+        f"The method most robust to {over} is then {chosen.method}, not {fixed.method}."
+        if chosen and fixed and chosen.method != fixed.method
         else "",
         effect(study, question, statistics),
     )
     title = f"How far {over} moves {study.label} if the method chooses k"
-    with page.folded(f"{title}: the numbers"):
-        show(page, tabulate([question], [statistics]), "table robustness", title)
+    _add_numbers(page, question, statistics, title)
 
 
 def _heat_maps(page: Page, study: Study) -> None:
@@ -93,14 +104,15 @@ def _heat_maps(page: Page, study: Study) -> None:
     shown = runs.takes(rows) & runs.takes(columns) & means["value"].notnull().any([rows, columns])
     if shown.any():
         means = means.isel(algorithm=np.flatnonzero(shown)[:_MOST_HEAT_MAPS])
-        caption = f"Means at each {rows} and {columns}, over everything else."
+        caption = f"The mean {study.label} at each {rows} and {columns}."
+        caption += " Deeper blue is better." * (study.lower_is_better is not None)
         if shown.sum() > _MOST_HEAT_MAPS:
             caption += f" The first {_MOST_HEAT_MAPS} methods; `--sel` chooses others."
         if max(means.sizes[rows], means.sizes[columns]) > figures.MOST_TILES:
             caption += f" Of over {figures.MOST_TILES} values, only evenly spaced ones are drawn."
         if means["missing"].any():
             caption += " An asterisk marks one with runs missing."
-        figure = figures.heat_maps(means, rows, columns, study.label)
+        figure = figures.heat_maps(means, rows, columns, study.label, bool(study.lower_is_better))
         page.figure(figure, f"heat maps of {study.label}", caption)
 
 
@@ -132,12 +144,14 @@ def add_variance(page: Page, study: Study) -> None:
     ]
     caption = f"Shares of the variance of {study.label}. Chance is what differs between repeats."
     caption += " An asterisk marks a method with runs missing." * bool((used < planned).any())
-    figure = figures.share_bars(shares, [_COMBINATIONS, _CHANCE, UNATTRIBUTED])
+    figure = figures.share_bars(
+        shares[shares.max(axis=1) >= _LEAST_SHARE_DRAWN], [_COMBINATIONS, _CHANCE, UNATTRIBUTED]
+    )
     page.figure(figure, "shares of the variance", caption)
     with page.folded("Every source and pair of sources"):
         table = tabulate_shares(result)
-        table.shown.iloc[-1, 0] = "runs"
-        show(page, table, "table variance", f"Shares of the variance of {study.label}")
+        table.shown["source"] = [*map(in_plain_words, table.shown["source"][:-1]), "runs"]
+        show(page, table, "table variance DIR", f"Shares of the variance of {study.label}")
 
 
 def add_curves(page: Page, study: Study) -> None:

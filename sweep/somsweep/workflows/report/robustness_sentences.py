@@ -1,5 +1,7 @@
 """In sentences: which settings matter, and which method they matter least to."""
 
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 
@@ -9,6 +11,19 @@ from somsweep.render.annotated_table import listing
 from somsweep.workflows.report.study import MOST_MISSING, Study
 
 _MOST_NAMED = 6
+
+
+class Steadiest(NamedTuple):
+    """The method with the least mean spread, and the one after it.
+
+    It ``is_clear`` if its intervals are below all others'.
+    """
+
+    method: str
+    spread: float
+    next_method: str
+    next_spread: float
+    is_clear: bool
 
 
 def _by_row(statistics: xr.Dataset, name: str) -> np.ndarray:
@@ -22,29 +37,39 @@ def _by_row(statistics: xr.Dataset, name: str) -> np.ndarray:
     return values.reshape(-1, statistics.sizes["algorithm"])
 
 
-def steadiest(question: Robustness, statistics: xr.Dataset) -> tuple[str, bool] | None:
-    """The method with the least mean spread, and whether its intervals are below all others'."""
+def steadiest(question: Robustness, statistics: xr.Dataset) -> Steadiest | None:
     compared = question.runs.takes(question.over).values
     sd, low, high = (_by_row(statistics, name)[:, compared] for name in ("sd", "sd_low", "sd_high"))
     whole = np.isfinite(sd).all(axis=1)
     if compared.sum() < 2 or not whole.any():
         return None
     spreads = sd[whole].mean(axis=0)
-    first = spreads.argmin()
+    first, second = spreads.argsort()[:2]
     if np.isclose(spreads, spreads[first], atol=0).sum() > 1:
         return None
     is_clear = high[whole, first].mean() < np.delete(low[whole], first, axis=1).mean(axis=0).min()
-    return statistics["algorithm"].values[compared][first], bool(is_clear)
+    names = statistics["algorithm"].values[compared]
+    return Steadiest(names[first], spreads[first], names[second], spreads[second], bool(is_clear))
 
 
 def most_robust(study: Study) -> str:
     """A sentence on the first setting that several methods have, or nothing."""
     for question, statistics in study.robustness:
         if found := steadiest(question, statistics):
-            method, is_clear = found
-            doubt = "" if is_clear else ", though not clearly so"
-            return f"The method most robust to {question.over} is {method}{doubt}."
+            doubt = "" if found.is_clear else ", though not clearly so"
+            return f"The method most robust to {question.over} is {found.method}{doubt}."
     return ""
+
+
+def robustness_order(study: Study, question: Robustness, statistics: xr.Dataset) -> str:
+    """The evidence for `most_robust`."""
+    if not (found := steadiest(question, statistics)):
+        return ""
+    return (
+        f"The most robust is {found.method}: its means have a standard deviation of "
+        f"{study.number(found.spread)}, against {study.number(found.next_spread)} for "
+        f"{found.next_method}{'' if found.is_clear else ', a lead that may be chance'}."
+    )
 
 
 def effect(study: Study, question: Robustness, statistics: xr.Dataset) -> str:
@@ -52,29 +77,36 @@ def effect(study: Study, question: Robustness, statistics: xr.Dataset) -> str:
     over = question.over
     if not np.isfinite(statistics["sd"].values).any():
         return ""
-    ranges, p_values = _by_row(statistics, "range"), _by_row(statistics, "p_value")
+    ranges = _by_row(statistics, "range")
     if np.isnan(ranges).all():
         return f"Too many runs are missing to judge the effect of {over}."
     extent = study.number(np.nanmean(ranges))
     on_average = ", on average" if np.isfinite(ranges).sum() > 1 else ""
-    sentence = f"Changing {over} moves the mean over a range of {extent}{on_average}."
+    sentence = f"Changing {over} moves the mean {study.label} over a range of {extent}{on_average}."
+    return f"{sentence} {_against_chance(study, question, statistics)}".strip()
+
+
+def _against_chance(study: Study, question: Robustness, statistics: xr.Dataset) -> str:
+    p_values = _by_row(statistics, "p_value")
     tested, beyond = np.isfinite(p_values), p_values <= 1 - CONFIDENCE
     if not tested.any():
-        return sentence + (
-            " Telling that from chance takes more repeats." * (over != question.runs.repeats)
+        return "Telling that from chance takes more repeats." * (
+            question.over != question.runs.repeats
         )
     if not beyond.any():
-        return f"{sentence} The repeats cannot tell that from chance."
+        if question.over in study.sampled:
+            return "The other parameters, which vary with it, could account for that."
+        return "The repeats cannot tell that from chance."
     if beyond.sum() == tested.sum():
-        always = " in every case" if tested.sum() > 1 else ""
-        return f"{sentence} That is more than chance{always} (p < 0.05)."
+        return f"That is more than chance{' in every case' * int(tested.sum() > 1)} (p < 0.05)."
     methods = statistics["algorithm"].values
     datasets = statistics["dataset"].values if "dataset" in question.rows else [""]
+    mostly = 2 * beyond.sum() > tested.sum()
     names = [
         " on ".join([methods[column]] * (len(methods) > 1) + [datasets[row]] * (len(datasets) > 1))
-        for row, column in np.argwhere(beyond)
+        for row, column in np.argwhere(tested & ~beyond if mostly else beyond)
     ]
-    return (
-        f"{sentence} That is more than chance (p < 0.05) for {listing(names, _MOST_NAMED)}: "
-        f"{beyond.sum()} of {tested.sum()} cases, where chance alone would give 1 in 20."
-    )
+    cases = f"That is more than chance (p < 0.05) in {beyond.sum()} of {tested.sum()} cases"
+    if mostly:
+        return f"{cases}: all but {listing(names, _MOST_NAMED)}."
+    return f"{cases}: {listing(names, _MOST_NAMED)}. Chance alone would give 1 case in 20."

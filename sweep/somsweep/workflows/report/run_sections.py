@@ -1,11 +1,13 @@
 """A report's sections on the sweep itself: its size, its time, and how it was made."""
 
 import json
+import re
 
 import pandas as pd
 import xarray as xr
 
 from somsweep.analysis.cells import repeats_of, varying_axes
+from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.engine.progress import duration
 from somsweep.engine.store.cube import cell_axes, methods_of
@@ -15,15 +17,16 @@ from somsweep.render.invocation import invocation
 from somsweep.render.page import Page
 from somsweep.workflows.report.robustness_sections import show_profiles
 from somsweep.workflows.report.study import Study
-from somsweep.workflows.report.words import described_methods, glossary
+from somsweep.workflows.report.words import described_methods, glossary, label_text
 
 _MOST_LABELS = 4
 _MOST_SESSIONS = 200
+_LEAST_SECONDS_DRAWN = 0.005  # The times of quicker runs are mostly noise.
 _MOST_SPEC_CHARACTERS = 50_000
 _OUTCOMES = {
     "done": "done",
     "failed": "failed",
-    "pending": "not yet run",
+    "pending": "still to do",
     "refused": "refused by the method",
     "dropped": "dropped by the race",
 }
@@ -31,11 +34,13 @@ _OUTCOMES = {
 
 def grid(cube: xr.Dataset) -> str:
     """The sweep's axes in one line: their labels where few, else their range or number."""
-    parts = []
+    parts, sampled = [], sampled_axes(cube)
     for axis in cell_axes(cube):
         labels = cube[axis].values
-        text = ", ".join(map(shorten, labels[:_MOST_LABELS]))
-        if len(labels) > _MOST_LABELS or len(text) > 50:
+        text = ", ".join(shorten(label_text(label)) for label in labels[:_MOST_LABELS])
+        if axis in sampled:
+            text = f"{len(labels):,} samples of {listing(sampled[axis])}"
+        elif len(labels) > _MOST_LABELS or len(text) > 50:
             numbers = labels.dtype.kind in "if"
             text = f"{labels.min():g} to {labels.max():g}" if numbers else f"{len(labels):,} in all"
         parts.append(f"{'method' if axis == 'algorithm' else axis}: {text}")
@@ -64,7 +69,7 @@ def add_time(page: Page, study: Study) -> None:
     if not study.count("done"):
         return
     page.section("Time")
-    if study.plain_axes:
+    if study.plain_axes and study.tally["median"].max() >= _LEAST_SECONDS_DRAWN:
         runs = dict.fromkeys(map(free_name, study.plain_axes), Runs.of(study.centred, "seconds"))
         show_profiles(page, study, runs, "seconds per run")
     unseen = [outcome for outcome in _OUTCOMES if not study.count(outcome)]
@@ -91,7 +96,7 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
     ]
     sessions = [
         {
-            "started": run["started"],
+            "started": re.sub(r"T([\d:]+)", r" \1 ", run["started"]),
             "software": ", ".join(f"{name} {version}" for name, version in run["versions"].items()),
             "CPU": listing(run["cpu_types"]),
         }

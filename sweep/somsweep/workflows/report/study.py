@@ -117,6 +117,11 @@ class Study:
     def count(self, outcome: str) -> int:
         return int(self.tally[outcome].sum())
 
+    @property
+    def is_provisional(self) -> bool:
+        missing = self.count("failed") + self.count("pending")
+        return missing > MOST_MISSING * (missing + self.count("done"))
+
     @cached_property
     def centred(self) -> xr.Dataset:
         return centre_k(self.numbers)
@@ -136,6 +141,11 @@ class Study:
         if runs.all():
             return f" over the {runs.size:,} datasets"
         return f" on {np.count_nonzero(runs):,} of the {runs.size:,} datasets"
+
+    @cached_property
+    def sampled(self) -> list[str]:
+        """The parameters of the sampled axes."""
+        return [name for names in sampled_axes(self.cube).values() for name in names]
 
     @cached_property
     def plain_axes(self) -> list[str]:

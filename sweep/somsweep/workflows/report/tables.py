@@ -4,21 +4,23 @@ import pandas as pd
 
 from somsweep.render.annotated_table import ResultTable
 from somsweep.render.page import Page
-from somsweep.workflows.report.words import with_plain_headings
+from somsweep.workflows.report.words import in_plain_words, with_plain_headings
 
 _MOST_ROWS = 1000
 _ROWS_AT_A_GLANCE = 20
 
 
 def show(page: Page, table: ResultTable, command: str, title: str = "") -> None:
-    """Add a table without those that follow it. ``command`` is the one that prints all its rows."""
+    """Add a table without those that follow it. ``command`` prints all its rows."""
     shown = table.shown
+    if shown.columns.nlevels == 1:  # A page judges one pick throughout.
+        shown = shown.drop(columns="pick", errors="ignore")
     if len(shown) > _ROWS_AT_A_GLANCE:  # The averages come last, where they would be out of sight.
         average = shown.iloc[:, 0].astype(str).str.fullmatch(r"mean of \d+").to_numpy()
         shown = pd.concat([shown[average], shown[~average]])
     page.table(
         with_plain_headings(shown.iloc[:_MOST_ROWS]),
-        title or table.title,
+        title or in_plain_words(table.title),
         notes=table.notes,
         data=table.data if len(table.data) <= 10 * _MOST_ROWS else None,
         rest=f"`somsweep {command} --format csv` has them all.",

@@ -1,5 +1,6 @@
 """The reader's words for what the commands and the cube call by short names."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
@@ -30,7 +31,6 @@ _HEADINGS = {
     "f_measure": "F-measure",
     "worst regret": "furthest behind",
     "between labels of": "between runs that differ in",
-    "pick": "motif judged",
 }
 
 
@@ -38,12 +38,16 @@ def metric_name(metric: str) -> str:
     return _METRICS.get(metric, metric)
 
 
+def in_plain_words(text: str) -> str:
+    return re.sub(r"\b(algorithm|f_measure)\b", lambda found: _HEADINGS[found[0]], text)
+
+
 def with_plain_headings(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=_HEADINGS)
 
 
 def label_text(label: object) -> str:
-    return f"{label:.4g}" if isinstance(label, float) else str(label)
+    return f"{label:.6g}" if isinstance(label, float) else str(label)
 
 
 def setting_name(parameters: Mapping[str, object]) -> str:

@@ -109,7 +109,7 @@ def tabulate_best(
         notes.append(f"The first {len(shown)} of {len(rows):,} settings; CSV has them all.")
     if lacking := len(frames[0]) - len(rows):
         notes.append(
-            f"{lacking:,} more lack a value{' somewhere' if each else ''}, and are left out."
+            f"Settings left out, for lack of a value{' somewhere' if each else ''}: {lacking:,}."
         )
     if result.attrs["averaged"]:
         notes.append(f"Each repeat is a mean over {listing(result.attrs['averaged'])}.")

@@ -41,7 +41,7 @@ def _width_note(cube: xr.Dataset) -> list[str]:
         else:
             given["free" if methods[name]["settings"].get("k") is None else "listed"].append(name)
     clauses = {
-        "told": "Told the known width, through k: {}.",
+        "told": "Told the known width, as k was set around it: {}.",
         "listed": "Given the spec's k, whatever the known width: {}.",
         "free": "Given no k: {}.",
     }
@@ -192,7 +192,7 @@ def _notes(cube: xr.Dataset, questions: Sequence[Comparison], answer: xr.Dataset
     varied = [axis for axis, labels in first.runs.labels.items() if len(labels) > 1]
     averaged = [axis for axis in varied if axis not in (*first.over, "algorithm", "factor")]
     means = [f"Each figure is a mean over {listing(averaged)}."] if averaged else []
-    notes += [" ".join(means + runs_note(counts, "a complete one")), *_width_note(cube)]
+    notes += [" ".join(means + runs_note(counts)), *_width_note(cube)]
     if first.over and not answer["paired"].all():
         left_out = listing(answer[first.over[0]].values[~answer["paired"].values])
         notes.append(f"Not in the mean, ranks or tests, as some method has no value: {left_out}.")

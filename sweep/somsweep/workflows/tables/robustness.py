@@ -196,7 +196,7 @@ def _notes(question: Robustness, rows: _Rows, wide: bool) -> list[str]:
     over, runs = question.over, question.runs
     counts = pd.concat(rows.at_label.values())
     means = [f"Each mean is over {listing(question.averaged)}."] if question.averaged else []
-    notes = [" ".join(means + runs_note(counts, "a complete mean"))]
+    notes = [" ".join(means + runs_note(counts))]
     notes.append(f"sd: the sample standard deviation of those means across {over}.")
     noise, repeats = "seed noise", "seeds"
     if runs.repeats in map(free_name, sampled_axes(question.cube)):
