@@ -132,10 +132,10 @@ class Table:
         return (
             f'<figure class="table"><figcaption>{text_html(self.title)}</figcaption>'
             f'<div class="tools">{tools}<span class="save">Save as {links}</span></div>'
-            f'{legend_html(self.legend)}<div class="scroll{tall}" tabindex="0">'
+            f'{on_paper}{legend_html(self.legend)}<div class="scroll{tall}" tabindex="0">'
             f'<table style="--on-paper:{_print_scale(layout):.2f}">'
             f"<thead>{_head(layout)}</thead><tbody>\n{_body(layout)}</tbody></table></div>"
-            f"{on_paper}{_notes_html(notes)}</figure>"
+            f"{_notes_html(notes)}</figure>"
         )
 
     def _downloads(self, layout: Layout, notes: list[str], whole: bool) -> Iterator[str]:

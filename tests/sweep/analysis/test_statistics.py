@@ -147,7 +147,7 @@ def test_a_comparison_is_fair_by_default(motifs):
     assert result["paired"].all()
     notes = " ".join(comparison_table(motifs, pick="best").notes)
     assert "of the 2 motifs that" in notes  # All that `fixed` returns.
-    assert "Told the known width, through k: mapper and flaky." in notes
+    assert "Told the known width, as k was set around it: mapper and flaky." in notes
     assert "Such runs score 0" in notes
 
 

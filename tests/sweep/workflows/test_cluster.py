@@ -87,6 +87,13 @@ def test_a_reader_can_list_a_cluster_and_find_it_on_the_map(folder, three_famili
         check_layout(tab)
 
 
+def test_the_page_calls_unrelated_sequences_no_family(tmp_path):
+    letters = np.random.default_rng(0).choice(list("ACGT"), (12, 60))
+    (tmp_path / "in.fa").write_text("".join(f">{n}\n{''.join(x)}\n" for n, x in enumerate(letters)))
+    somsweep.cluster(tmp_path / "in.fa", tmp_path / "map", workers=0)
+    assert 'class="finding">No ' in (tmp_path / "map/report.html").read_text("utf-8")
+
+
 def test_labels_do_not_change_the_map(folder, tmp_path):
     unlabelled = somsweep.cluster(folder / "in.fa", tmp_path)
     labelled = pd.read_csv(folder / "map/assignments.tsv", sep="\t")

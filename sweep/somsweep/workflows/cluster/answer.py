@@ -9,6 +9,7 @@ from somsweep.workflows.cluster.result import CLUSTERS_FOLDER, Clustering
 
 STABLE = 0.75  # From this stability on, a sequence is said to stay with the same others.
 _MOST_SIZES = 6
+_CHECK_THE_FILE = "Check that the file holds related sequences, several of each family."
 
 
 def answer(result: Clustering) -> Answer:
@@ -18,15 +19,27 @@ def answer(result: Clustering) -> Answer:
         return Answer(
             f"No family was found among the {counted(len(assignments), 'sequence')}.",
             "None of them matches the map's models better than chance would.",
-            "Check that the file holds related sequences, several of each family.",
+            _CHECK_THE_FILE,
         )
     if placed["cluster"].is_unique:
         return Answer(
-            f"No two of the {counted(len(assignments), 'sequence')} fall in one cluster.",
+            "No two sequences fall in one cluster.",
             "That does not show them to be unrelated: a family's model needs several members.",
             "Add more sequences of each family.",
         )
+    alone = placed["cluster"].map(placed["cluster"].value_counts()) == 1
+    if _is_faint(placed) and (alone | (placed["stability"] < STABLE)).mean() > 0.5:
+        return Answer(
+            f"No clear family was found among the {counted(len(assignments), 'sequence')}.",
+            "Most match the others no better than chance might, and stand alone or change cluster "
+            "from map to map. Do not rely on the clusters below.",
+            _CHECK_THE_FILE,
+        )
     return Answer(_finding(result, placed), _certainty(result, placed), _next_step(result, placed))
+
+
+def _is_faint(placed: pd.DataFrame) -> bool:
+    return bool((placed["belongs"] == "maybe").mean() > 0.5)
 
 
 def _finding(result: Clustering, placed: pd.DataFrame) -> str:
@@ -42,7 +55,7 @@ def _finding(result: Clustering, placed: pd.DataFrame) -> str:
     elif result.lead == "families" and len(subfamilies) > len(families):
         finding += f" Looked at more closely, they part into {len(subfamilies):,} subfamilies."
     elif 1 == len(families) < len(subfamilies):
-        finding += " They are subfamilies of one family."
+        finding += " They are subfamilies of one family." * (not _is_faint(placed))
     elif len(families) < len(subfamilies):
         finding += (
             f" They are subfamilies of {len(families):,} families, with {_members(families)}."

@@ -110,7 +110,7 @@ def _add_map(page: Page, result: Clustering) -> None:
     maps = figures.Maps(result.family_map.lattice, result.neurons)
     panels = [maps.by_cluster()]
     legend: dict[str, str] = {}
-    caption = "The clusters have their colours from the table, and a pale grey tile is empty."
+    caption = "The clusters have their colours from the table, and a grey tile is empty."
     if "given_label" in result.assignments:
         labelled, legend = maps.by_label()
         panels.append(labelled)

@@ -78,7 +78,7 @@ def discovery_page(
             "sequences and may rest on the sites of a better motif. The output files list them "
             "too, for when you have other evidence."
         )
-        with page.folded(f"Show {counted(len(guesses), 'guess', 'guesses')}"):
+        with page.folded(counted(len(guesses), "guess", "guesses")):
             _add_summary(page, discovery, guesses, "Guesses")
     if significant:
         page.section("Sites")
@@ -90,7 +90,7 @@ def discovery_page(
 def _subtitle(discovery: Discovery, lengths: np.ndarray, settings: Mapping[str, Any]) -> str:
     strands = "both strands" if discovery.both_strands else "the given strand"
     if not discovery.controlled:
-        control = "Shuffles are the same sequences with their letters mixed up"
+        control = "Shuffles have the same letters in mixed order"
     elif settings.get("control") is None and discovery.peaks:
         control = "The control is nearby genome of like GC content"
     elif isinstance(path := settings.get("control"), str | PathLike):

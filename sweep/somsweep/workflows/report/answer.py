@@ -136,7 +136,10 @@ def _best_setting(study: Study) -> Answer:
         return Answer(finding, certainty, _more_repeats(study))
     steps = [_beyond_the_edge(study)]
     if rivals:
-        steps.append("To break the tie, add repeats: `somsweep table repeats DIR` says how many.")
+        steps.append(
+            "Any of the tied settings may do. To choose among them, add repeats: "
+            "`somsweep table repeats DIR` says how many."
+        )
     return Answer(
         finding,
         certainty,
@@ -186,7 +189,7 @@ def _leading_motif(study: Study, findings: Findings) -> Answer:
             "No run found a motif." if study.has_motifs else "No run gave a finite number."
         )
     leader = max(findings.leaders, key=lambda leader: leader.count / leader.done)
-    where = f" in {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
+    where = f", in the dataset {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
     finding = (
         f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
         f"first in {leader.count:,} of {counted(leader.done, 'run')}."
