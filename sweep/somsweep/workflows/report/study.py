@@ -82,7 +82,7 @@ class Study:
     def label(self) -> str:
         """The metric in words."""
         name = metric_name(self.metric or "")
-        return f"{name} of the closest motif" if self.runs.pick == "best" else name
+        return f"{name} (closest motif)" if self.runs.pick == "best" else name
 
     def number(self, value: float) -> str:
         """A value of the metric, or a difference between two, to a sensible number of digits."""
