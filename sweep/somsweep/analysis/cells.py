@@ -25,6 +25,7 @@ Source = xr.Dataset | str | PathLike[str]
 
 # How many of a variable's values are held at a time, where they are too many to hold at once.
 BLOCK_VALUES = 4_000_000
+_GLANCE_VALUES = 100_000  # The same, where the first block usually settles the matter.
 
 
 def tables_of(cube: xr.Dataset) -> list[str]:
@@ -164,7 +165,7 @@ def has_value(cube: xr.Dataset, variable: str) -> bool:
     return any(
         cells[variable].isel(block).notnull().any()
         for cells in lazy_cells_by_method(cube, [variable]).values()
-        for block in blocks_of(cells[variable].sizes, BLOCK_VALUES)
+        for block in blocks_of(cells[variable].sizes, _GLANCE_VALUES)
     )
 
 

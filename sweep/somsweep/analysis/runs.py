@@ -5,6 +5,7 @@ The arithmetic is on NumPy arrays: a report takes a hundred means, and xarray's 
 would be most of its time.
 """
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -87,10 +88,21 @@ def spread_over(variable: xr.Variable, dims: Sequence[object]) -> np.ndarray:
 
 def mean_of_known(values: np.ndarray, axes: int | tuple[int, ...]) -> np.ndarray:
     """The mean without NaNs, keeping the dimensions. Unlike `np.nanmean`, it never warns."""
+    if values.size and not np.isnan(values.min()):  # One pass, where masks take four.
+        with np.errstate(invalid="ignore"):
+            return values.mean(axes, float, keepdims=True)
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         total = np.where(known, values, 0).sum(axes, float, keepdims=True)
         return total / known.sum(axes, keepdims=True)
+
+
+def _total(counts: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """The sum, keeping the dimensions. A finished sweep's counts are all equal, and need none."""
+    if not counts.size or counts.min() != counts.max():
+        return counts.sum(axes, int, keepdims=True)
+    shape = [1 if axis in axes else size for axis, size in enumerate(counts.shape)]
+    return np.full(shape, int(counts.flat[0]) * (counts.size // math.prod(shape)))
 
 
 @dataclass(frozen=True)
@@ -232,7 +244,7 @@ class Runs:
             first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
             counts = [count * spread_over(passed.variable | first, dims) for count in counts]
         axes = tuple(map(dims.index, others))
-        return [mean_of_known(value, axes), *(c.sum(axes, int, keepdims=True) for c in counts)]
+        return [mean_of_known(value, axes), *(_total(count, axes) for count in counts)]
 
     def description(self) -> str:
         return with_picks(self.metric, [self.pick])
@@ -313,7 +325,7 @@ def _runs(
     missing = is_unfinished(status) | (done & expected & ~has_value)
     counts = {"cells": has_value, "missing": missing, "refused": array("refused")}
     summed = tuple(number for number, dim in enumerate(dims) if dim not in axes or dim in pooled)
-    counts = {name: count.sum(summed) for name, count in counts.items()}
+    counts = {name: count.sum(summed, np.int32) for name, count in counts.items()}
     counts["refused"] = (counts["refused"] > 0) & (counts["cells"] + counts["missing"] == 0)
     if pick:
         # A cell that found nothing has one candidate with no score. It comes last, but it counts.

@@ -12,7 +12,7 @@ from somsweep.render.page import Page
 from somsweep.render.wording import counted
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.study import MOST_AXES, Study
-from somsweep.workflows.report.tables import show
+from somsweep.workflows.report.tables import MOST_TABLE_ROWS, show
 from somsweep.workflows.tables.best import tabulate_best
 from somsweep.workflows.tables.comparison import comparison_table
 
@@ -26,7 +26,7 @@ def add_best(page: Page, study: Study) -> None:
     is_ranked = study.lower_is_better is not None
     page.section("Best settings" if is_ranked else "Settings")
     page.text(_luck(study), _safest(study), _race(study))
-    table = tabulate_best(study.best, for_page=True)
+    table = tabulate_best(study.best, page_rows=MOST_TABLE_ROWS)
     direction = f"; {study.best.attrs['direction']} is better" * is_ranked
     if "verdict" in table.shown:
         tied = "Tied: the repeats cannot tell it from the best."
@@ -35,7 +35,13 @@ def add_best(page: Page, study: Study) -> None:
     if "worst regret" in table.shown:
         behind = "Furthest behind: the most by which it trails a dataset's own best setting."
         table = replace(table, notes=[*table.notes, behind])
-    show(page, table, "table best DIR", f"Mean {study.label}{study.scope}{direction}")
+    show(
+        page,
+        table,
+        "table best DIR",
+        f"Mean {study.label}{study.scope}{direction}",
+        len(study.ranked),
+    )
     for by_dataset in table.followed_by:
         show(page, by_dataset, "table best DIR")
     _sampled(page, study)

@@ -79,9 +79,9 @@ def best_table(
 
 
 def tabulate_best(
-    result: xr.Dataset, decimals: int | None = None, *, for_page: bool = False
+    result: xr.Dataset, decimals: int | None = None, *, page_rows: int = 0
 ) -> ResultTable:
-    """A page has room for every setting, and states the verdict in its own words."""
+    """A page shows up to ``page_rows`` settings, and states the verdict in its own words."""
     over = result.attrs["over"]
     scopes = [result.isel({over: i}) for i in range(result.sizes[over])] if over else [result]
     *each, overall = scopes
@@ -103,9 +103,9 @@ def tabulate_best(
     else:
         shown, title, following = rows[:_MOST_ROWS], f"Mean {subject} of each setting{where}", []
         notes = [unknown_direction(result.attrs["metric"])]
-    if for_page:
-        shown, notes = rows, []
-    if len(shown) < len(rows):
+    if page_rows:
+        shown, notes = rows[:page_rows], []
+    elif len(shown) < len(rows):
         notes.append(f"The first {len(shown)} of {len(rows):,} settings; CSV has them all.")
     if lacking := len(frames[0]) - len(rows):
         notes.append(
