@@ -80,7 +80,7 @@ def test_a_lone_rival_is_named_and_equal_repeats_have_no_error(sweep):
         return {"loss": {1: 0.1, 2: 0.1 + (seed - 0.99) / 10, 3: 9.0}[size]}
 
     folder = sweep({"algorithm": [flat], "size": [1, 2, 3], "seed": {"count": 3}})
-    assert "The repeats cannot tell it from size = 2." in text_of(report(folder))
+    assert "The repeats cannot tell this setting from size = 2." in text_of(report(folder))
     assert somsweep.best(folder)["standard_error"].values[0] == 0
 
 

@@ -119,7 +119,7 @@ def _best_setting(study: Study) -> Answer:
     if not repeated:
         certainty = "No setting has been repeated, so its lead may be luck."
     elif rivals:
-        certainty = f"The repeats cannot tell it from {_rivals(study, rivals)}."
+        certainty = f"The repeats cannot tell this setting from {_rivals(study, rivals)}."
         if np.isfinite(tolerance := float(overall["tolerance"])):
             certainty += (
                 f" With {CONFIDENCE:.0%} confidence, no setting is better by more than "
@@ -137,7 +137,7 @@ def _best_setting(study: Study) -> Answer:
     steps = [_beyond_the_edge(study)]
     if rivals:
         steps.append(
-            "Any of the tied settings may do. To choose among them, add repeats: "
+            "To tell the tied settings apart, add repeats: "
             "`somsweep table repeats DIR` says how many."
         )
     return Answer(
