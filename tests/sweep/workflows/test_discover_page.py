@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from somcore.motifs.candidates import SITE
 from somcore.motifs.files import read_motifs
 from somcore.motifs.planted import markov_sequences, plant
-from somcore.motifs.candidates import SITE
 from somsweep.render.colours import BLUE
 from somsweep.workflows.discover.answer import is_palindrome
 from somsweep.workflows.discover.figures import position_histogram
