@@ -26,7 +26,7 @@ Letters = NDArray[np.uint8]
 CHUNK = 3
 TABLE = (GAP + 1) ** CHUNK * LANES  # The floats in one chunk's table.
 RULED_OUT = -1e4  # A window with a gap scores less than this.
-THREADED_WORK = 4_000_000  # Letters times chunks, below which starting threads costs more.
+THREADED_WORK = 8_000_000  # Letters times chunks, below which starting threads costs more.
 SLOWER = 2  # A chunk takes so many times longer in the other kernels than in `_best`.
 MOST_PARTS = 64
 

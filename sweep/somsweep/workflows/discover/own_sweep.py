@@ -12,21 +12,19 @@ from somsweep.engine.errors import Stopped
 from somsweep.engine.options import RunOptions
 from somsweep.engine.store.packing import Status
 from somsweep.engine.store.view import View
-from somsweep.engine.worker.processes import starting_early
 from somsweep.workflows.discover.cells import SITE_COLUMNS, Cells, stored_candidates
 from somsweep.workflows.discover.inputs import File, Inputs
 
-CELL = "discover_cell"
+CELL, CELL_MODULE = "discover_cell", "somsweep.methods.motifs.discover"
 
 
 def run_cells(
     inputs: Inputs, settings: DiscoverSettings, options: RunOptions, out: File, scratch: Path
 ) -> Cells:
     """Compute the cells that ``out`` lacks, and give them all."""
-    with starting_early(wanted=options.uses_local_runners):
-        from somsweep.engine.driver import compute
+    from somsweep.engine.driver import compute
 
-        view, failed, pending = compute(_spec(inputs, settings, scratch), out, options)
+    view, failed, pending = compute(_spec(inputs, settings, scratch), out, options)
     if failed or pending:
         reason = max(_values(view, "reason").ravel().tolist(), key=len).strip().rpartition("\n")[2]
         raise Stopped(f"not every cell is done, so no motif is reported: {reason}")

@@ -16,10 +16,11 @@ from somsweep.engine.janitor import scratch_folder
 from somsweep.engine.options import RunOptions
 from somsweep.engine.selection import Selection
 from somsweep.engine.store.folder import Folder
+from somsweep.engine.worker.processes import starting_early
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.discover.cells import Cells
 from somsweep.workflows.discover.inputs import File, Input, Inputs, Reader
-from somsweep.workflows.discover.own_sweep import CELL, is_short, run_cells
+from somsweep.workflows.discover.own_sweep import CELL, CELL_MODULE, is_short, run_cells
 from somsweep.workflows.discover.result import Discovery
 
 if TYPE_CHECKING:
@@ -136,20 +137,19 @@ def discover(
         inputs = reader.read(sequences, control, scratch)
         records = inputs.records
         check_size(records.sequences, inputs.control)
-        # Imported late, so that bad input is refused before numba is loaded.
-        from somcore.motifs.discovery.search import Search
+        placement = RunOptions(client=client, workers=workers, cluster=cluster, scheduler=scheduler)
+        if finished or (placement == RunOptions() and is_short(records, options)):
+            placement = RunOptions(workers=0)
+        with starting_early(CELL_MODULE, wanted=placement.uses_local_runners):
+            # Imported late, so that bad input is refused before numba is loaded.
+            from somcore.motifs.discovery.search import Search
 
-        search = Search.shared(records.sequences, inputs.control, options)
-        if finished is None:
-            placement = RunOptions(
-                client=client, workers=workers, cluster=cluster, scheduler=scheduler
-            )
-            if placement == RunOptions() and is_short(records, options):
-                placement = RunOptions(workers=0)
-            placement = replace(placement, progress=progress)
-            cells = run_cells(inputs, options, placement, out or scratch / "sweep", scratch)
-        else:
-            cells = finished.cells(records, sequences)
+            search = Search.shared(records.sequences, inputs.control, options)
+            if finished:
+                cells = finished.cells(records, sequences)
+            else:
+                placement = replace(placement, progress=progress)
+                cells = run_cells(inputs, options, placement, out or scratch / "sweep", scratch)
 
     discovery = _combine(search, cells, inputs, options, known_motifs)
     if folder:
