@@ -3,7 +3,7 @@
     git worktree add /tmp/baseline c43e29e
     uv run python experiments/benchmarks/engine_start_up.py /tmp/baseline [JOB...]
 
-Each is a fresh process on two workers. The baseline needs its own dependencies installed too.
+Each is a fresh process; sweeps have two workers. The baseline needs its own dependencies too.
 """
 
 import os
@@ -29,8 +29,10 @@ seed = { count = 10 }
 WARM = {
     "ten-cells": ["-m", "somsweep", "run", "spec.toml", "-o", "{}", "--workers", "2"],
     "ten-cells-python": ["-c", "import somsweep; somsweep.run('spec.toml', '{}', workers=2)"],
+    "discover": ["-m", "somsweep", "discover", "small.fa", "-o", "{}"],
+    "discover-python": ["-c", "import somsweep; somsweep.discover('small.fa', '{}')"],
 }
-COLD = {"first-demo": ["-m", "somsweep", "demo", "-o", "{}", "--workers", "2"]}
+COLD = {"first-demo": ["-m", "somsweep", "demo", "-o", "{}", "--workers", "2"], "first-discover": WARM["discover"],}
 
 
 def seconds(checkout: Path, arguments: list[str], *, cold: bool) -> float:

@@ -108,7 +108,7 @@ class Contrast:
     def control_size(self) -> int:
         return len(self.bounds) - self.size
 
-    @property
+    @cached_property
     def boundary(self) -> int:
         """Where the control's letters begin."""
         return int(self.bounds[self.size - 1, 1]) + 1
@@ -257,9 +257,9 @@ def random_rows(lengths: Integers, total: int, rng: np.random.Generator) -> Inte
 
 def letters_at(letters: Letters, codes: Integers, width: int, flank: int = 0) -> Letters:
     """(sites, columns): windows and ``flank`` more letters a side, as read on their strand."""
-    read = letters.take((codes >> 1)[:, None] + np.arange(-flank, width + flank), mode="clip")
-    reverse = (codes & 1).astype(bool)
-    read[reverse] = np.array([3, 2, 1, 0, GAP], np.uint8)[read[reverse, ::-1]]
+    starts, reverse = codes >> 1, (codes & 1).astype(bool)
+    read = letters.take(starts[:, None] + np.arange(-flank, width + flank), mode="clip")
+    read[reverse] = np.array([3, 2, 1, 0, GAP], np.uint8).take(read[reverse, ::-1])
     return read
 
 

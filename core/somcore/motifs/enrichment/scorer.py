@@ -78,21 +78,23 @@ class Scorer:
         """The best windows, with ``bonus[start]`` added to every window's score."""
         bonus = np.zeros(1, np.float32) if bonus is None else bonus
         order = np.argsort([len(matrix) for matrix in weights], kind="stable")
-        tables, chunks = self._tables([weights[index] for index in order])
+        tables, chunks, narrowest = self._tables([weights[index] for index in order])
         results = np.empty((2, len(weights), len(self.bounds)), np.float32)
 
         def score(part: slice) -> None:
             sequences = self._triples, self.bounds, part.start, part.stop
-            _best(*sequences, bonus, tables, chunks, order, self.strands, results)
+            _best(*sequences, bonus, tables, chunks, narrowest, order, self.strands, results)
 
         self._in_parts(score, chunks.sum())
         return Best(results[0], results[1], 2 * self.bounds[:, 0])
 
     def above(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
         """The codes, in order, and the scores of all windows that reach ``threshold``."""
-        tables, chunks = self._tables([weights])
+        tables, chunks, narrowest = self._tables([weights])
         parts = self._in_parts(
-            lambda part: _above(self._triples, self.bounds[part], tables[0], chunks[0], threshold),
+            lambda part: _above(
+                self._triples, self.bounds[part], tables[0], chunks[0], narrowest[0], threshold
+            ),
             SLOWER * chunks[0],
         )
         codes, scores = map(np.concatenate, zip(*parts, strict=True))
@@ -102,16 +104,8 @@ class Scorer:
     def sites(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
         """As `above`, but from the best down, only windows that overlap none taken before."""
         codes, scores = self.above(weights, threshold)
-        starts, width = codes >> 1, len(weights)
-        firsts, ends = starts.searchsorted([starts - width + 1, starts + width])
-        kept = ends - firsts == 1
-        contested, blocked = np.flatnonzero(~kept), bytearray(len(codes))
-        order = contested[np.argsort(-scores[contested], kind="stable")]
-        for window, first, end in zip(
-            *(each.tolist() for each in (order, firsts[order], ends[order])), strict=True
-        ):
-            if not blocked[window]:
-                kept[window], blocked[first:end] = True, b"\1" * (end - first)
+        kept = np.zeros(len(codes), bool)
+        _take_apart(codes >> 1, np.argsort(-scores, kind="stable"), len(weights), kept)
         return codes[kept], scores[kept]
 
     def odds(self, weights: Sequence[Floats]) -> Floats:
@@ -132,7 +126,7 @@ class Scorer:
         return gradients
 
     def _odds(self, weights: Sequence[Floats], factors: Floats) -> tuple[Floats, Any]:
-        tables, chunks = self._tables(weights)
+        tables, chunks, narrowest = self._tables(weights)
         np.exp(tables, out=tables)
         used = len(weights) * self.strands
         lanes = np.zeros((len(self.bounds), len(tables) * LANES), np.float32)
@@ -141,22 +135,31 @@ class Scorer:
 
         def add_up(part: slice) -> NDArray[np.float32]:
             sums, scatter = _aligned_zeros(tables.shape), bool(factors.size)
-            _odds(self._triples, self.bounds[part], tables, chunks, scatter, lanes[part], sums)
+            _odds(
+                self._triples,
+                self.bounds[part],
+                tables,
+                chunks,
+                narrowest,
+                scatter,
+                lanes[part],
+                sums,
+            )
             return sums
 
         sums = sum(self._in_parts(add_up, SLOWER * chunks.sum()))
         return lanes.T[:used].reshape(len(weights), self.strands, -1).sum(1, dtype=float), sums
 
-    def _tables(self, weights: Sequence[Floats]) -> tuple[NDArray[np.float32], Integers]:
-        """A row of tables for each vector of matrices, and how many of its chunks are in use."""
+    def _tables(self, weights: Sequence[Floats]) -> tuple[NDArray[np.float32], Integers, Integers]:
+        """For each vector of matrices: a row of tables, its chunks in use, and its least width."""
         widths = np.array([len(matrix) for matrix in weights])
-        widest = np.maximum.reduceat(widths, np.arange(0, len(widths), LANES // self.strands))
-        chunks = -(-widest // CHUNK)
+        firsts = np.arange(0, len(widths), LANES // self.strands)
+        chunks = -(-np.maximum.reduceat(widths, firsts) // CHUNK)
         tables = _aligned_zeros((len(chunks), chunks.max() * TABLE))
         _tabulate(
             np.concatenate(weights).astype(np.float32, order="C"), widths, self.strands, tables
         )
-        return tables, chunks
+        return tables, chunks, np.minimum.reduceat(widths, firsts)
 
     def _in_parts(self, work: Callable[[slice], Any], chunks: int) -> list[Any]:
         """Call ``work`` on slices of the sequences, on all cores if there is enough of it.
@@ -206,6 +209,13 @@ def _tabulate(weights: Any, widths: Any, strands: int, tables: Any) -> None:
 
 
 @inline
+def _starts(triples: Any, bounds: Any, sequence: int, width: int) -> tuple[int, int]:
+    """The bounds of a stretch's windows, less those that would run into a gap at its end."""
+    begin, end = bounds[sequence, 0], bounds[sequence, 1]
+    return begin, end - (width - 1) * (triples[end] >= GAP * (GAP + 1) ** (CHUNK - 1))
+
+
+@inline
 def _bonus(bonus: Any, start: int) -> Any:
     """The last one goes for all later windows."""
     return splat(constant(bonus, min(start, len(bonus) - 1)))
@@ -217,7 +227,8 @@ def _better(best: Any, place: Any, score: Any, start: int) -> Any:
 
 
 @kernel(
-    "void(u1[::1], i8[:, ::1], i8, i8, f4[::1], f4[:, ::1], i8[::1], i8[::1], i8, f4[:, :, ::1])"
+    "void(u1[::1], i8[:, ::1], i8, i8, f4[::1], f4[:, ::1], i8[::1], i8[::1], i8[::1], i8,"
+    " f4[:, :, ::1])"
 )
 def _best(
     triples: Any,
@@ -227,6 +238,7 @@ def _best(
     bonus: Any,
     tables: Any,
     chunks: Any,
+    narrowest: Any,
     rows: Any,
     strands: int,
     results: Any,
@@ -236,7 +248,7 @@ def _best(
     for group in range(len(tables)):
         first, matrices = group * tables.shape[1], LANES // strands
         for sequence in range(lowest, beyond):
-            begin, end = bounds[sequence, 0], bounds[sequence, 1]
+            begin, end = _starts(triples, bounds, sequence, narrowest[group])
             best, place = splat(RULED_OUT), splat(0)
             # Four windows a turn, so that one's additions run while the others' wait.
             for start in range(begin, end, 4):
@@ -264,13 +276,16 @@ def _best(
                 results[1, row, sequence] = 2 * lanes[LANES + lane + reverse] + reverse
 
 
-@kernel("Tuple((i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, f4)")
-def _above(triples: Any, bounds: Any, tables: Any, chunks: int, threshold: float) -> Any:
+@kernel("Tuple((i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, i8, f4)")
+def _above(
+    triples: Any, bounds: Any, tables: Any, chunks: int, width: int, threshold: float
+) -> Any:
     """The windows that reach ``threshold`` in the first two lanes. Unused room is never touched."""
     room = 2 * (bounds[-1, 1] - bounds[0, 0]) if len(bounds) else 0
     codes, scores, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
     for sequence in range(len(bounds)):
-        for start in range(bounds[sequence, 0], bounds[sequence, 1]):
+        begin, end = _starts(triples, bounds, sequence, width)
+        for start in range(begin, end):
             forward = backward = np.float32(0)
             for chunk in range(chunks):
                 entry = chunk * TABLE + LANES * constant(triples, start + CHUNK * chunk)
@@ -285,9 +300,29 @@ def _above(triples: Any, bounds: Any, tables: Any, chunks: int, threshold: float
     return codes[:count], scores[:count]
 
 
-@kernel("void(u1[::1], i8[:, ::1], f4[:, ::1], i8[::1], b1, f4[:, ::1], f4[:, ::1])")
+@kernel("void(i8[::1], i8[::1], i8, b1[::1])")
+def _take_apart(starts: Any, order: Any, width: int, kept: Any) -> None:
+    """Keep each window in turn, unless it overlaps one that is kept. ``starts`` is sorted."""
+    for window in order:
+        is_free = True
+        for step in range(-1, 2, 2):
+            other = window + step
+            while 0 <= other < len(starts) and step * (starts[other] - starts[window]) < width:
+                is_free &= not kept[other]
+                other += step
+        kept[window] = is_free
+
+
+@kernel("void(u1[::1], i8[:, ::1], f4[:, ::1], i8[::1], i8[::1], b1, f4[:, ::1], f4[:, ::1])")
 def _odds(
-    triples: Any, bounds: Any, tables: Any, chunks: Any, scatter: bool, lanes: Any, sums: Any
+    triples: Any,
+    bounds: Any,
+    tables: Any,
+    chunks: Any,
+    narrowest: Any,
+    scatter: bool,
+    lanes: Any,
+    sums: Any,
 ) -> None:
     """Replace ``lanes``, (sequences, lanes), with the sums of the windows' products of chunks.
 
@@ -299,7 +334,8 @@ def _odds(
         for sequence in range(len(bounds)):
             slot = sequence * lanes.shape[1] + group * LANES
             factor, total = load(lanes, slot) if scatter else splat(1), splat(0)
-            for start in range(bounds[sequence, 0], bounds[sequence, 1]):
+            begin, end = _starts(triples, bounds, sequence, narrowest[group])
+            for start in range(begin, end):
                 odds = factor
                 for chunk in range(count):
                     triple = constant(triples, start + CHUNK * chunk)

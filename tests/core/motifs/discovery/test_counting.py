@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from somcore.motifs.discovery.consensus import combine
+from somcore.motifs.discovery.counting import polish
 from somcore.motifs.discovery.finder import Discover
 from somcore.motifs.discovery.outcome import Reason
 from somcore.motifs.discovery.search import Search
@@ -82,6 +83,23 @@ def test_a_search_is_shared_only_for_the_same_letters_and_settings():
     forgotten = weakref.ref(held)
     del held
     assert forgotten() is None
+
+
+def test_each_distinct_motif_is_the_best_by_the_sites_that_the_earlier_leave():
+    contrast = Search(planted(MOTIF, planted(PARTNER, seed=1)), CONTROL, SearchSettings()).contrast
+    parts = [MOTIF, MOTIF[1:], MOTIF[:7], PARTNER, PARTNER[:7], random_matrix(9, 0.8, seed=9)]
+    left, taken = polish.count(contrast, parts), set()
+
+    def gain(motif):
+        middles = [code // 2 + motif.width // 2 for code in motif.codes]
+        in_input = np.array([at < contrast.boundary for at in middles if at not in taken], bool)
+        fit = contrast.gains(in_input.sum(), (~in_input).sum(), contrast.null_factor(motif.width))
+        return fit - polish.OVERFIT * motif.width
+
+    for chosen in polish.distinct(contrast, list(left), 6):
+        assert chosen is max(left, key=gain)
+        left.remove(chosen)
+        taken |= {code // 2 + at for code in chosen.codes for at in range(-3, chosen.width + 3)}
 
 
 def test_the_order_of_records_changes_nothing():

@@ -152,6 +152,16 @@ def test_one_long_sequence_may_hold_all_the_sites():
     assert 14 <= len(motif.sites) <= 18
 
 
+def test_a_cell_gives_the_same_after_other_cells_as_alone():
+    def results(search, **labels):
+        return [(each.score, each.sites.tolist()) for each in search.cell(CellSettings(**labels))]
+
+    used = Search(PLANTED.sequences, None, CellSettings())
+    for labels in {"k": 8}, {"seed": 1}, {"map_size": "4x4"}, {}, {"k": 13}:
+        fresh = Search(PLANTED.sequences, None, CellSettings())
+        assert results(used, **labels) == results(fresh, **labels)
+
+
 def test_a_prior_finds_what_a_tiny_map_cannot_and_invents_nothing():
     matrix = random_matrix(22, 0.75, seed=3)
     planted = plant(markov_sequences(14, 1000), {"m": matrix}, seed=1)

@@ -6,9 +6,11 @@ new matrix from the input's windows above it. Many matrices share each pass over
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from somcore.jit import kernel
 from somcore.motifs.enrichment.contrast import Contrast, letter_counts, letters_at
 from somcore.motifs.enrichment.scorer import Floats, Integers
 
@@ -93,18 +95,30 @@ def _frequencies(counts: Floats, contrast: Contrast) -> Floats:
 
 def distinct(contrast: Contrast, motifs: Sequence[Counted], number: int) -> list[Counted]:
     """The best motif, then the best by the sites that overlap none of the first's, and so on."""
-    middles = np.concatenate([(motif.codes >> 1) + motif.width // 2 for motif in motifs])
-    in_input = np.array([motif.codes.searchsorted(2 * contrast.boundary) for motif in motifs])
-    sites = np.column_stack([in_input, [len(motif.codes) for motif in motifs] - in_input]).ravel()
-    edges = np.append(0, sites.cumsum())
+    codes = np.concatenate([motif.codes for motif in motifs])
+    edges = np.cumsum([0, *(len(motif.codes) for motif in motifs)])
     widths = np.array([motif.width for motif in motifs])
-    factors = np.array([contrast.null_factor(width) for width in widths])
+    factors = np.array([contrast.null_factor(width) for width in widths.tolist()])
     taken, chosen = np.zeros(len(contrast.letters), bool), list[int]()
+    hits = np.empty((2, len(motifs)), np.int64)
     for _ in range(min(number, len(motifs))):
-        hits = sites - np.diff(np.flatnonzero(taken.take(middles)).searchsorted(edges))
-        gains = contrast.gains(hits[::2], hits[1::2], factors) - OVERFIT * widths
+        _count_free(codes, edges, widths, taken, contrast.boundary, hits)
+        gains = contrast.gains(hits[0], hits[1], factors) - OVERFIT * widths
         gains[chosen] = -np.inf
         chosen.append(int(gains.argmax()))
         best = motifs[chosen[-1]]
         taken[(best.codes >> 1)[:, None] + np.arange(-LOOK // 4, best.width + LOOK // 4)] = True
     return [motifs[index] for index in chosen]
+
+
+@kernel("void(i8[::1], i8[::1], i8[::1], b1[::1], i8, i8[:, ::1])")
+def _count_free(codes: Any, edges: Any, widths: Any, taken: Any, boundary: int, hits: Any) -> None:
+    """Each motif's sites, in the input and in the control, whose middles are not ``taken``."""
+    for motif in range(len(widths)):
+        free = in_control = 0
+        for site in range(edges[motif], edges[motif + 1]):
+            middle = (codes[np.uint64(site)] >> 1) + widths[motif] // 2
+            is_free = not taken[np.uint64(middle)]
+            free += is_free
+            in_control += is_free & (middle >= boundary)
+        hits[0, motif], hits[1, motif] = free - in_control, in_control
