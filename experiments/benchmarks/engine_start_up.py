@@ -32,7 +32,10 @@ WARM = {
     "discover": ["-m", "somsweep", "discover", "small.fa", "-o", "{}"],
     "discover-python": ["-c", "import somsweep; somsweep.discover('small.fa', '{}')"],
 }
-COLD = {"first-demo": ["-m", "somsweep", "demo", "-o", "{}", "--workers", "2"], "first-discover": WARM["discover"],}
+COLD = {
+    "first-demo": ["-m", "somsweep", "demo", "-o", "{}", "--workers", "2"],
+    "first-discover": WARM["discover"],
+}
 
 
 def seconds(checkout: Path, arguments: list[str], *, cold: bool) -> float:

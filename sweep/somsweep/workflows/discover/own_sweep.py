@@ -39,7 +39,7 @@ def is_short(records: Sequences, settings: DiscoverSettings) -> bool:
     bases = sum(map(len, records.sequences))
     if settings.effort == "thorough":
         return bases < LARGE / 5
-    return bases < LARGE / 2 or bases >= MANY_BASES or len(records) >= MANY_SEQUENCES
+    return bases <= LARGE or bases >= MANY_BASES or len(records) >= MANY_SEQUENCES
 
 
 def _spec(inputs: Inputs, settings: DiscoverSettings, scratch: Path) -> dict[str, Any]:

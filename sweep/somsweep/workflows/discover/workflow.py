@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from somcore.errors import InputError
 from somcore.motifs.discovery.settings import DiscoverSettings, check_size
 from somcore.motifs.files import Motif
@@ -21,13 +19,13 @@ from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.discover.cells import Cells
 from somsweep.workflows.discover.inputs import File, Input, Inputs, Reader
 from somsweep.workflows.discover.own_sweep import CELL, CELL_MODULE, is_short, run_cells
-from somsweep.workflows.discover.result import Discovery
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from somcore.motifs.discovery.search import Search
     from somsweep.analysis.cells import Source
+    from somsweep.workflows.discover.result import Discovery
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +54,7 @@ def discover(
     scheduler: str | None = None,
     progress: bool = True,
     **settings: Any,
-) -> Discovery:
+) -> "Discovery":
     """Find the motifs in some sequences, and write them with a report into ``out``, if given.
 
     Parameters
@@ -185,8 +183,12 @@ def _combine(
     inputs: Inputs,
     options: DiscoverSettings,
     known: list[Motif] | None,
-) -> Discovery:
+) -> "Discovery":
+    # Imported here, where the garbage collector is held back.
+    import pandas as pd
+
     from somcore.motifs.discovery.consensus import combine
+    from somsweep.workflows.discover.result import Discovery
 
     if not cells.labels:
         raise InputError("none of these cells is finished; see `somsweep status`")
