@@ -33,12 +33,12 @@ def agreements(folder: Path) -> dict[str, float]:
         for size in cube["map_size"].values.tolist()[-2:]
         for seed in cube["seed"].values.tolist()
     ]
-    runs = [unpack_run(cell.files["patterns"].read()).patterns for cell in cells]
-    found = {"as they are": grouping.group(runs).clusters}
+    runs = [unpack_run(cell.files["patterns"].read()) for cell in cells]
+    found = {"as they are": grouping.group_together(runs).clusters}
     for name in CONSTANTS:
         for factor in (2 / 3, 4 / 3):
             with patch.object(grouping, name, getattr(grouping, name) * factor):
-                found[f"{name} x {factor:.2f}"] = grouping.group(runs).clusters
+                found[f"{name} x {factor:.2f}"] = grouping.group_together(runs).clusters
     return {case: adjusted_mutual_info_score(labels, clusters) for case, clusters in found.items()}
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.families import measures
-from somcore.families.clusters.grouping import Grouping, by_size, group
+from somcore.families.clusters.grouping import Grouping, Run, by_size, group_together
 from somcore.families.clusters.labelling import Labeller, by_turns
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs, FamilyMap, Places, cluster_names
 from somcore.families.maps import MapOfHMMs
 from somcore.families.neurons import MAX_NEURONS, Floats, Indices, significant_score
-from somcore.families.patterns import Patterns, neuron_distances
+from somcore.families.patterns import neuron_distances
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.settings import map_shape
 from somcore.threads import Mapper
@@ -23,15 +23,6 @@ from somcore.threads import Mapper
 _MOST_EXAMPLES = 10_000
 _DECOYS, _DECOY_LETTERS = 48, 200
 _NEURONS_PER_CLUSTER = 1.5
-
-
-class Run(NamedTuple):
-    """One map of a sweep: its patterns, and the groups that it would give alone."""
-
-    patterns: Patterns
-    families: Indices
-    subfamilies: Indices
-    clusters: Indices
 
 
 class Levels(NamedTuple):
@@ -74,8 +65,7 @@ def consensus(
 
     ``labels`` name things afterwards, and have no part in clusters or neurons.
     """
-    patterns = [run.patterns for run in runs]
-    grouping = group(patterns, n_clusters)
+    patterns, grouping = [run.patterns for run in runs], group_together(runs, n_clusters)
     roomy = size_for(grouping.clusters.max() + 1)
     if may_grow and np.prod(map_shape(roomy)) > np.prod(map_shape(estimator.map_size)):
         estimator.map_size = roomy

@@ -2,8 +2,9 @@
 
 Both levels cut an average-linkage tree at a fixed similarity, which gives like numbers of clusters
 on like samples. A sequence's patterns from all the maps are laid side by side, so that sequences
-stay together only if the maps mostly agree. The constants were chosen on simulated families and on
-subsets of SCOP, kinases and 16S genes; experiments/cluster_constants.py shows what each is worth.
+stay together only if the maps mostly agree; and groups stay apart only if most maps part them. The
+constants were chosen on simulated families and on subsets of SCOP, kinases and 16S genes;
+experiments/cluster_constants.py shows what each is worth.
 """
 
 from collections.abc import Sequence
@@ -58,14 +59,33 @@ class Grouping(NamedTuple):
     points: Floats
 
 
-def group(runs: Sequence[Patterns], n_clusters: int | None = None) -> Grouping:
+class Run(NamedTuple):
+    """One map of a sweep: its patterns, and the groups that it would give alone."""
+
+    patterns: Patterns
+    families: Indices
+    subfamilies: Indices
+    clusters: Indices
+
+
+def group_alone(patterns: Patterns, n_clusters: int | None = None) -> Grouping:
+    """The groups of one map. ``n_clusters`` is as for `group_together`."""
+    return _group([patterns], (), n_clusters)
+
+
+def group_together(runs: Sequence[Run], n_clusters: int | None = None) -> Grouping:
     """``n_clusters`` cuts the same trees elsewhere, and parts families before it splits one."""
+    return _group([run.patterns for run in runs], runs, n_clusters)
+
+
+def _group(runs: Sequence[Patterns], voters: Sequence[Run], n_clusters: int | None) -> Grouping:
     members = np.flatnonzero(np.mean([run.belongs for run in runs], axis=0) >= 0.5)
     kinship = _kinship_points(runs)
     families = np.full(len(kinship), -1)
     families[members] = 0
     if all(run.shows_homology for run in runs) and len(members):
-        families[members] = _families(kinship[members])
+        votes = [voter.families[members] for voter in voters]
+        families[members] = _joined_by_vote(_families(kinship[members]), votes)
     families = by_size(families)
 
     subfamilies, trees = families.copy(), []
@@ -79,6 +99,7 @@ def group(runs: Sequence[Patterns], n_clusters: int | None = None) -> Grouping:
         trees.append(_tree(points))
         small = max(_SMALL_SUBFAMILY, int(_SMALL_SHARE * len(inside)))
         parts = _cut(trees[-1], points, _SAME_SUBFAMILY, small)
+        parts = _joined_by_vote(parts, [voter.subfamilies[inside] for voter in voters])
         # Windows have no families to fall back on.
         if (
             _silhouette(unit_rows(patterns), parts) >= _LEAST_SILHOUETTE
@@ -178,6 +199,24 @@ def _cut(tree: Floats, points: Floats, similarity: float, small: int) -> Indices
     return by_size(targets[groups])
 
 
+def _joined_by_vote(groups: Indices, votes: Sequence[Indices]) -> Indices:
+    """Join two groups while most pairs of their members share a group in most of the ``votes``."""
+    if not votes:
+        return groups
+    # A row for each group: how many of its members each group of each vote has. None has -1.
+    counts = np.hstack([_crossed(groups, vote + 1)[:, 1:] for vote in votes])
+    sizes, targets = np.bincount(groups).astype(float), np.arange(len(counts))
+    pairs = counts @ counts.T / len(votes)
+    while True:
+        together = np.triu(pairs / np.outer(sizes, sizes), 1)
+        kept, joining = np.unravel_index(together.argmax(), together.shape)
+        if together[kept, joining] <= 0.5:
+            return by_size(targets[groups])
+        for table in (pairs, pairs.T, sizes):
+            table[kept] += table[joining]
+        sizes[joining], targets[targets == joining] = np.inf, kept
+
+
 def _so_many(count: int, families: Indices, kinship: Floats, trees: list[Floats]) -> Indices:
     members, clusters = families >= 0, families.copy()
     if count < len(trees):
@@ -209,6 +248,10 @@ def _size(tree: Floats, node: float) -> float:
 
 def _sums(points: Floats, groups: Indices) -> Floats:
     return coo_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ points
+
+
+def _crossed(rows: Indices, columns: Indices) -> Floats:
+    return coo_array((np.ones(len(rows)), (rows, columns))).toarray()
 
 
 def _silhouette(points: Floats, groups: Indices) -> float:

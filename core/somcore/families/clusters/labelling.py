@@ -29,7 +29,7 @@ _SPARE_VOTES = 0.2  # Of each neuron, shared by all labels.
 # An outlier is less close than is typical of its label, or than the first of these; but not if its
 # closest example scores the second, in nats.
 _FAINT_CLOSENESS, _CLOSE_SCORE = 0.03, 150.0
-_MOST_SEARCHED, _SEARCHED_CELLS = 2500, 2e8  # Examples, and the sum of their squared lengths.
+_MOST_SEARCHED, _SEARCHED_CELLS = 2500, 2e8  # Examples; their squared lengths on each strand.
 _SEARCHED_AT_ONCE = 256
 _LOW_QUANTILE = 0.1
 _FEWEST_FOR_TYPICAL = 5
@@ -123,7 +123,8 @@ class Labeller:
             rows = [aligned_row(examples, index) for index in range(len(examples))]
             kept = Encoded.joined(rows, examples.letters, examples.both_strands)
             turns = by_turns(classes)[:_MOST_SEARCHED]
-            cells = np.cumsum(examples.lengths[turns].clip(max=MAX_COLUMNS) ** 2)
+            lengths = examples.lengths[turns].clip(max=MAX_COLUMNS)
+            cells = np.cumsum(lengths**2) * len(examples.strands)
             searched = examples.pieces(turns[cells <= _SEARCHED_CELLS], 0, MAX_COLUMNS)
         typical, everyone = np.zeros(classes.max() + 1), np.arange(len(examples))
         self = cls(

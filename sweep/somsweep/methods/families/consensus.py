@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from somcore.families.clusters.alignments import align_cluster
-from somcore.families.clusters.consensus import Consensus, Run, consensus
-from somcore.families.clusters.grouping import newick
+from somcore.families.clusters.consensus import Consensus, consensus
+from somcore.families.clusters.grouping import Run, newick
 from somcore.families.family_map import cluster_names
 from somcore.families.map_file import format_map
 from somcore.families.patterns import Patterns

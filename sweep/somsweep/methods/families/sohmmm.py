@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from somcore.families.clusters.consensus import Run, unlabelled_map
-from somcore.families.clusters.grouping import Grouping, group
+from somcore.families.clusters.consensus import unlabelled_map
+from somcore.families.clusters.grouping import Grouping, Run, group_alone
 from somcore.families.dense.sohmmm import SOHMMM
 from somcore.families.encoded import Encoded
 from somcore.families.maps import MapOfHMMs, Step
@@ -79,7 +79,7 @@ def _train(
             history.append(step.neurons.scores(prepared).exact.argmax(axis=1))
 
     estimator.fit(training, letters=dataset.letters, watch=watch)
-    grouping = group([estimator.sample_.patterns], n_clusters)
+    grouping = group_alone(estimator.sample_.patterns, n_clusters)
     if keep_patterns:
         if len(estimator.sample_.indices) < len(sequences):
             raise Refused("keep_patterns needs folds = 1, and no more sequences than the sample")

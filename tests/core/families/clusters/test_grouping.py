@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from somcore.families.clusters.grouping import by_size, group
+from somcore.families.clusters.grouping import Run, by_size, group_together
 from somcore.families.patterns import Patterns
 
 
@@ -15,7 +15,8 @@ def run_on(families, subfamilies, seed):
 
 
 def grouped(families, subfamilies, n_clusters=None):
-    return group([run_on(families, subfamilies, seed) for seed in range(2)], n_clusters)
+    runs = [Run(run_on(families, subfamilies, n), families, subfamilies, families) for n in (0, 1)]
+    return group_together(runs, n_clusters)
 
 
 @pytest.mark.parametrize(("sizes", "lead"), [([30, 20, 10], "families"), ([60, 10], "subfamilies")])
@@ -32,6 +33,16 @@ def test_both_levels_are_found_and_a_dominant_family_leads_with_its_parts(sizes,
 def test_a_family_without_parts_stays_whole_and_strangers_stay_out():
     families = np.repeat([0, 1, -1], [80, 2, 1])
     assert np.array_equal(grouped(families, families).subfamilies, families)
+
+
+@pytest.mark.parametrize(("joining", "count"), [(1, 4), (2, 4), (3, 3)])
+@pytest.mark.parametrize("level", ["families", "subfamilies"])
+def test_groups_that_most_maps_join_are_one(level, joining, count):
+    groups = np.arange(40) // 10
+    families = groups if level == "families" else 0 * groups
+    run = Run(run_on(families, groups, 0), families, groups, groups)
+    runs = [run._replace(**{level: groups.clip(max=2)})] * joining + [run] * (4 - joining)
+    assert getattr(group_together(runs), level).max() + 1 == count
 
 
 @pytest.mark.parametrize("count", range(1, 8))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from reference import profile_hmm as reference
 from somcore.families.clusters.consensus import unlabelled_map
-from somcore.families.clusters.grouping import group
+from somcore.families.clusters.grouping import group_alone
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
@@ -111,7 +111,7 @@ def test_windows_score_and_count_as_in_the_full_model(evolver):
 
 
 def map_of(model):
-    grouping = group([model.sample_.patterns])
+    grouping = group_alone(model.sample_.patterns)
     return unlabelled_map(model, grouping, model.sample_.scores.argmax(axis=1))[0]
 
 
