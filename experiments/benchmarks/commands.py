@@ -60,10 +60,15 @@ def generate(promoters: int, proteins: int, megabases: float) -> None:
         random.integers(4, size=int(megabases * 1e6), dtype="u1")
     ]
     Path("genome.fa").write_bytes(b">chr1\n" + bases.tobytes())
-    letters = list("ACDEFGHIKLMNPQRSTVWY")
+    write_proteins(proteins)
+
+
+def write_proteins(count: int) -> None:
+    """Eight families, in proteins.fa."""
+    random, letters = np.random.default_rng(0), list("ACDEFGHIKLMNPQRSTVWY")
     roots = random.choice(letters, (8, 150))
     with Path("proteins.fa").open("w") as file:
-        for number in range(proteins):
+        for number in range(count):
             member = np.where(
                 random.random(150) < 0.4, random.choice(letters, 150), roots[number % 8]
             )

@@ -15,6 +15,8 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+from commands import write_proteins
+
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 
 SPEC = """
@@ -35,6 +37,7 @@ WARM = {
 COLD = {
     "first-demo": ["-m", "somsweep", "demo", "-o", "{}", "--workers", "2"],
     "first-discover": WARM["discover"],
+    "first-cluster": ["-m", "somsweep", "cluster", "proteins.fa", "-o", "{}"],
 }
 
 
@@ -54,6 +57,7 @@ def main(baseline: str, *jobs: str) -> None:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         plant(markov_sequences(10, 200), {"motif": random_matrix(12)}).write("small.fa", "a.bed")
         Path("spec.toml").write_text(SPEC)
+        write_proteins(300)
         for job in jobs or [*WARM, *COLD]:
             pairs = [
                 [seconds(checkout, (WARM | COLD)[job], cold=job in COLD) for checkout in checkouts]

@@ -57,8 +57,9 @@ def _flank_for(flank: float, sequence: Any) -> float:
     return min(flank, 1 / len(sequence))
 
 
-@subroutine()
-def _table(odds: Any, transitions: Any) -> Any:
+@kernel("f4[::1](f8[:, ::1], f8[:, ::1])")
+def striped_table(odds: Any, transitions: Any) -> Any:
+    """A profile as the other kernels take it, from (columns, letters) and (columns, 7)."""
     columns, letters = odds.shape
     stripes = -(-columns // LANES)
     table = aligned_zeros(_emissions(stripes, letters + 1))
@@ -76,8 +77,9 @@ def _table(odds: Any, transitions: Any) -> Any:
             table[at + _MD] = leaving[MD] * transitions[column + 1, DM]
             table[at + _DD] = leaving[DD] * transitions[column + 1, DM] / leaving[DM]
     # The chance that a deletion runs from a lane's start to each stripe, and through whole lanes.
-    through = np.ones(LANES)
+    through = np.empty(LANES)
     for lane in range(LANES):
+        through[lane] = 1
         for at in range(lane, stripes * _STEP, _STEP):
             table[at + _RUN] = through[lane] if through[lane] > _NEGLIGIBLE else 0
             through[lane] *= table[at + _DD]
@@ -209,35 +211,34 @@ def _backward(
         ended = outside * flank
 
 
-_PROFILE_AND_SEQUENCES = "f8[:, ::1], f8[:, ::1], f8, f8, u1[::1], i8[::1], i8[::1]"
+_PROFILE_AND_SEQUENCES = "f4[::1], i8, f8, f8, u1[::1], i8[::1], i8[::1]"
 
 
 @kernel(f"f8[::1]({_PROFILE_AND_SEQUENCES})")
 def log_odds(
-    odds: Any, transitions: Any, flank: float, partial: float, codes: Any, starts: Any, which: Any
+    table: Any, columns: int, flank: float, partial: float, codes: Any, starts: Any, which: Any
 ) -> Any:
     """The natural log-odds of the sequences ``which``; i is ``codes[starts[i]:starts[i + 1]]``.
 
-    ``odds`` is (columns, letters) and ``transitions`` (columns, 7). ``flank`` is the weight of a
-    stretch of background, and ``partial`` the chance of entering, or leaving, at a random column.
+    ``flank`` is the weight of a stretch of background, and ``partial`` the chance of entering, or
+    leaving, at a random column.
     """
-    table, scores = _table(odds, transitions), np.empty(len(which))
-    cells, unused = aligned(-(-len(odds) // LANES) * _CELL + LANES), np.empty(1, np.bool_)
+    scores = np.empty(len(which))
+    cells, unused = aligned(-(-columns // LANES) * _CELL + LANES), np.empty(1, np.bool_)
     for place, index in enumerate(which):
         sequence = codes[starts[index] : starts[index + 1]]
-        scaled, rescalings = _forward(table, len(odds), flank, partial, sequence, cells, 0, unused)
+        scaled, rescalings = _forward(table, columns, flank, partial, sequence, cells, 0, unused)
         scores[place] = math.log(scaled) - rescalings * math.log(_RESCALE)
     return scores
 
 
-@kernel(f"f8[:, ::1]({_PROFILE_AND_SEQUENCES}, f8[::1])")
+@kernel(f"f8[:, ::1]({_PROFILE_AND_SEQUENCES}, f8[::1], i8)")
 def expected_counts(
-    odds: Any, transitions: Any, flank: float, partial: float, codes: Any, starts: Any, which: Any,
-    weights: Any,
+    table: Any, columns: int, flank: float, partial: float, codes: Any, starts: Any, which: Any,
+    weights: Any, letters: int,
 ) -> Any:  # fmt: skip
     """(columns, letters + 7): the weighted sum of each column's emissions, then transitions."""
-    (columns, letters), table, longest = odds.shape, _table(odds, transitions), 0
-    stripes = -(-columns // LANES)
+    stripes, longest = -(-columns // LANES), 0
     for index in which:
         longest = max(longest, starts[index + 1] - starts[index])
     stride, rescaled = stripes * _CELL + LANES, np.empty(longest, np.bool_)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices
-from somcore.families.profile import kernels as profile_kernels
+from somcore.families.profile import kernels
 from somcore.families.profile.screen import GAP_EXTEND, GAP_OPEN
 from somcore.families.profile.viterbi import Aligner
 from somcore.families.substitutions import blosum62
@@ -83,7 +83,7 @@ class Profile:
             if (places := self._gapless_places(strand, which)) is not None:
                 row[:] = self._letter_scores.take(places).sum(axis=1)
             elif len(which):
-                row[:] = profile_kernels.log_odds(*self._on(strand), which)
+                row[:] = kernels.log_odds(*self._on(strand), which)
         return scores
 
     def prefers_other_strand(self, sequences: Encoded, which: Indices) -> NDArray[np.bool_]:
@@ -106,8 +106,13 @@ class Profile:
                 emitted = np.bincount(places.ravel(), shares.repeat(len(self)), size)
                 counts[:, :-TRANSITIONS] += emitted.reshape(len(self), -1)[:, :-1]
             elif len(chosen):
-                counts += profile_kernels.expected_counts(*self._on(strand), chosen, shares)
+                letters = self.odds.shape[1]
+                counts += kernels.expected_counts(*self._on(strand), chosen, shares, letters)
         return counts
+
+    @cached_property
+    def _table(self) -> NDArray[np.float32]:
+        return kernels.striped_table(self.odds, self.transitions)
 
     @cached_property
     def _letter_scores(self) -> Floats:
@@ -126,8 +131,7 @@ class Profile:
         return codes + columns * (self.odds.shape[1] + 1)
 
     def _on(self, sequences: Encoded) -> tuple[object, ...]:
-        model = self.odds, self.transitions, self.flank, self.partial
-        return *model, sequences.codes, sequences.starts
+        return self._table, len(self), self.flank, self.partial, sequences.codes, sequences.starts
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _INSERT_EXTENDS, _DELETE_EXTENDS = 4, 8
 
 
 class Aligner:
-    """Aligns sequences to one profile, given as for `kernels.log_odds`."""
+    """Aligns sequences to one profile, given as for `kernels.striped_table`."""
 
     def __init__(
         self, odds: NDArray[np.float64], transitions: NDArray[np.float64], partial: float

@@ -196,8 +196,16 @@ class Recorder:
 
 
 def traceback_of(error: BaseException) -> Values:
-    """The values of a cell that failed."""
-    return dict([text_value("traceback", "".join(traceback.format_exception(error)), Role.NOTE)])
+    """The values of a cell that failed. Its traceback starts where the engine called the method."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and _is_callers(str(frames.tb_frame.f_globals.get("__name__"))):
+        frames = frames.tb_next
+    lines = traceback.format_exception(type(error), error, frames)
+    return dict([text_value("traceback", "".join(lines), Role.NOTE)])
+
+
+def _is_callers(module: str) -> bool:
+    return module.startswith(("somsweep.engine.", "somsweep.problems."))
 
 
 class _Tee:

@@ -160,15 +160,15 @@ class Discovery:
     def p_value_note(self) -> str:
         """How the p-values were got, in a sentence."""
         if self.held_out:
-            margin = "" if self.controlled else ", which the input must beat by half as many again"
+            margin = "" if self.controlled else ", and asks for 1.5 times as many as they have"
             return (
                 "The p-value counts sites in a quarter of the sequences, which the search never "
                 f"saw, against {self.compared_with}{margin}."
             )
-        control = ", less what the control explains" if self.controlled else ""
+        control = ", allowing for its sites in the control" if self.controlled else ""
         return (
-            "The p-value is the chance that a whole search of sequences without a motif finds as "
-            f"much evidence against a Markov model{control}."
+            "The p-value is the chance that a whole search finds so good a motif in random "
+            f"sequences with the same short words as the input{control}."
         )
 
     def summary(self) -> pd.DataFrame:

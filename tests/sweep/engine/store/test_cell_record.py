@@ -61,6 +61,7 @@ def test_each_cell_keeps_its_own_record(workers, capfd):
     flood = cells["floods"].output
     assert len(flood) < 17_000 and flood.startswith("starting") and flood.endswith("last words\n")
     assert all(part in cells["fails"].traceback for part in ("in inner", "KeyError", "no fit"))
+    assert "cell_calls.py" not in cells["fails"].traceback
     assert cells["a"].host == socket.gethostname() and cells["a"].peak_memory > 1e7
     assert cells["a"].parameters == {"case": "a", "rate": 0.5}
     assert cells["b"].files["model"].read() == b"b"
