@@ -119,7 +119,7 @@ class FamilyMap:
                 texts = sequences[start : start + BATCH]
                 places, prepared, scores = self._locate(texts, mapper)
                 least = self.thresholds[0] if least_bits is None else least_bits
-                self._judge(places, prepared, scores, np.flatnonzero(places.bits >= least))
+                self._judge(places, prepared, scores, np.flatnonzero(places.bits >= least), mapper)
                 batches.append(places)
         return Places.joined(batches)
 
@@ -192,11 +192,13 @@ class FamilyMap:
         )
         return places, prepared, scores
 
-    def _judge(self, places: Places, prepared: Encoded, scores: Floats, which: Indices) -> None:
+    def _judge(
+        self, places: Places, prepared: Encoded, scores: Floats, which: Indices, mapper: Mapper
+    ) -> None:
         """Fill in the classes and confidences of the places ``which``."""
         if self.labeller is not None and len(which):
             proposed = None if self.labels else places.classes[which]
-            verdicts = self.labeller.judge(prepared.take(which), scores[which], proposed)
+            verdicts = self.labeller.judge(prepared.take(which), scores[which], proposed, mapper)
             places.classes[which], places.confidences[which] = verdicts
 
 

@@ -98,8 +98,11 @@ def consensus(
     known = np.flatnonzero(np.isin(core, examples))
     if (belongs[known] > Belongs.NO).any():
         known = known[belongs[known] > Belongs.NO]
-    family_map = _labelled(family_map, names, places, prepared, scores, known, classes[core[known]])
-    family_map._judge(places, prepared, scores, np.setdiff1d(np.flatnonzero(belongs), known))
+    family_map = _labelled(
+        family_map, names, places, prepared, scores, known, classes[core[known]], mapper
+    )
+    unknown = np.setdiff1d(np.flatnonzero(belongs), known)
+    family_map._judge(places, prepared, scores, unknown, mapper)
 
     if (rest := np.setdiff1d(np.arange(len(sequences)), core)).size:
         further = family_map.place([sequences[index] for index in rest], estimator.threads)
@@ -161,7 +164,7 @@ def _oriented(family_map: FamilyMap, places: Places) -> FamilyMap:
 
 def _labelled(
     family_map: FamilyMap, names: tuple[str, ...], places: Places, prepared: Encoded,
-    scores: Floats, known: Indices, classes: Indices,
+    scores: Floats, known: Indices, classes: Indices, mapper: Mapper,
 ) -> FamilyMap:  # fmt: skip
     """The map with its examples, ``known``, whose verdicts go into ``places``."""
     models, neurons = family_map.neurons, places.neurons[known]
@@ -176,7 +179,7 @@ def _labelled(
         places.classes[:] = numbers[places.neurons]
     labeller, verdicts = Labeller.fit(
         models, prepared.take(known), scores[known], neurons, classes,
-        (decoys, models.scores(decoys).ranked), None if names else classes,
+        (decoys, models.scores(decoys).ranked), None if names else classes, mapper,
     )  # fmt: skip
     places.classes[known], places.confidences[known] = verdicts
     return replace(family_map, labeller=labeller)

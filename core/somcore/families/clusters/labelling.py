@@ -20,6 +20,7 @@ from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, Neurons, significant_score
 from somcore.families.profile.profiles import MAX_COLUMNS, Prior, aligned_row
 from somcore.families.profile.scoring import rough_scores
+from somcore.threads import Mapper
 
 _COMPARED, _COMPARED_ALIGNED = 32, 160  # Examples from the best neurons; aligned ones cost little.
 _RIVALS, _COMPARED_PER_RIVAL = 3, 6  # So that the next best labels are heard too.
@@ -95,7 +96,8 @@ class Labeller:
         Each example as `aligned_row` gives it, and its guide, neuron and class. Maps of fully
         connected HMMs compare no letters, and have ``examples`` of None.
     searched
-        The first examples by `by_turns`, unaligned, for outliers to be compared with; or None.
+        The first examples by `by_turns`, unaligned, for outliers to be compared with. None if
+        the classes are only the map's clusters.
     typical
         (classes,): a closeness that nine in ten of each class's members reach.
     """
@@ -112,7 +114,7 @@ class Labeller:
     @classmethod
     def fit(
         cls, models: Neurons, examples: Encoded, scores: Floats, neurons: Indices, classes: Indices,
-        decoys: tuple[Encoded, Floats], proposed: Indices | None = None,
+        decoys: tuple[Encoded, Floats], proposed: Indices | None = None, mapper: Mapper = map,
     ) -> tuple[Self, Verdicts]:  # fmt: skip
         """Also judges each example without itself. ``scores`` should be cross-validated.
 
@@ -122,6 +124,7 @@ class Labeller:
         if models.kind == "profile":
             rows = [aligned_row(examples, index) for index in range(len(examples))]
             kept = Encoded.joined(rows, examples.letters, examples.both_strands)
+        if kept is not None and proposed is None:  # Only a choice of class repays a search.
             turns = by_turns(classes)[:_MOST_SEARCHED]
             lengths = examples.lengths[turns].clip(max=MAX_COLUMNS)
             cells = np.cumsum(lengths**2) * len(examples.strands)
@@ -139,15 +142,16 @@ class Labeller:
             members = right & (classes == number)
             typical[number] = np.quantile(calls.closeness[members], _LOW_QUANTILE)
 
-        calls = self._with_outliers_revisited(queries, calls)
+        calls = self._with_outliers_revisited(queries, calls, mapper)
         right = calls.classes == classes
 
-        cases = [(calls, 1.0), (self._call(_Queries.of(*decoys)), _STRANGER_SHARE)]
+        cases = [(calls, 1.0), (self._call(_Queries.of(*decoys), mapper), _STRANGER_SHARE)]
         if len(np.unique(classes)) > 1:
             # Each class is withheld about as often, since unseen ones are seldom the largest.
             order = np.random.default_rng(0).random(len(classes)) * np.bincount(classes)[classes]
             unseen = _Queries.of(examples, scores)._replace(selves=everyone, hidden=classes)
-            cases.append((self._call(unseen.take(order.argsort()[:_MOST_WITHHELD])), _UNSEEN_SHARE))
+            unseen = unseen.take(order.argsort()[:_MOST_WITHHELD])
+            cases.append((self._call(unseen, mapper), _UNSEEN_SHARE))
         features = np.vstack([self._features(case) for case, _ in cases])
         counts = [len(case.classes) for case, _ in cases]
         shares = np.repeat([share * counts[0] for _, share in cases] / np.array(counts), counts)
@@ -156,10 +160,11 @@ class Labeller:
         return self, self._verdicts(calls)
 
     def judge(
-        self, sequences: Encoded, scores: Floats, proposed: Indices | None = None
-    ) -> Verdicts:
+        self, sequences: Encoded, scores: Floats, proposed: Indices | None = None,
+        mapper: Mapper = map,
+    ) -> Verdicts:  # fmt: skip
         """The best class of each prepared sequence; or, if given, the ``proposed`` one."""
-        return self._verdicts(self._call(_Queries.of(sequences, scores, proposed)))
+        return self._verdicts(self._call(_Queries.of(sequences, scores, proposed), mapper))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         table = np.column_stack([self.guides, self.neurons, self.classes])
@@ -179,8 +184,10 @@ class Labeller:
         examples = searched = None
         if models.kind == "profile":
             examples = _stored(arrays, "example", models.letters, both_strands)
+            fits &= len(examples) == len(classes)
+        if "searched_codes" in arrays:
             searched = _stored(arrays, "searched", models.letters, both_strands)
-            fits &= len(searched) <= len(examples) == len(classes)
+            fits &= examples is not None and len(searched) <= len(classes)
         if not fits:
             raise ValueError("the examples do not fit the map")
         return cls(
@@ -205,10 +212,10 @@ class Labeller:
             ]
         )
 
-    def _call(self, queries: _Queries) -> _Calls:
-        return self._with_outliers_revisited(queries, self._weigh(queries))
+    def _call(self, queries: _Queries, mapper: Mapper) -> _Calls:
+        return self._with_outliers_revisited(queries, self._weigh(queries), mapper)
 
-    def _with_outliers_revisited(self, queries: _Queries, calls: _Calls) -> _Calls:
+    def _with_outliers_revisited(self, queries: _Queries, calls: _Calls, mapper: Mapper) -> _Calls:
         """An outlier's alignment to its guide is often wrong, so each pair is aligned afresh."""
         least = self.typical[calls.classes].clip(_FAINT_CLOSENESS, _CLOSE_SCORE / calls.self_scores)
         outliers = np.flatnonzero(calls.closeness < least)
@@ -216,17 +223,17 @@ class Labeller:
             return calls
         unaligned = queries.sequences.pieces(outliers, 0, MAX_COLUMNS)
         queries = queries.take(outliers)._replace(sequences=unaligned)
-        revised = self._weigh(queries, self._search(unaligned, self.searched))
+        revised = self._weigh(queries, self._search(unaligned, self.searched, mapper))
         for old, new in zip(calls, revised, strict=True):
             old[outliers] = new
         return calls
 
-    def _search(self, sequences: Encoded, searched: Encoded) -> Floats:
+    def _search(self, sequences: Encoded, searched: Encoded, mapper: Mapper) -> Floats:
         """(sequences, searched examples): rough scores."""
         scores, order = np.empty((len(sequences), len(searched))), searched.lengths.argsort()
         for part in np.array_split(order, 1 + len(order) // _SEARCHED_AT_ONCE):
             profiles = [self._prior.around(searched, number) for number in part]
-            scores[:, part] = rough_scores(profiles, sequences)
+            scores[:, part] = rough_scores(profiles, sequences, mapper)
         return scores
 
     def _weigh(self, queries: _Queries, searches: Floats | None = None) -> _Calls:
