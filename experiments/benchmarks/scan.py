@@ -113,9 +113,8 @@ def main():
             motifs,
             fasta,
         ]
-        write_inputs(motifs, fasta, 1, 1)
-        cpu_seconds(command, output)  # Compiles the kernels, if they are not cached yet.
         write_inputs(motifs, fasta, options.megabases, options.motifs)
+        cpu_seconds(command, output)  # Compiles the kernels, if this size needs them.
         our_seconds, ours = cpu_seconds(command, output), p_values(output)
         print(f"somsweep {our_seconds:7.2f} s, {len(ours):,} sites")
         for peer in [peer for peer in PEERS if peer != options.without]:
