@@ -41,6 +41,9 @@ _WHITENING, _VARIANCE_FLOOR = 0.35, 0.03
 _NEURON_WEIGHT = 0.4  # Against landmarks, for subfamilies: neurons exaggerate what they split.
 _SMALL_FAMILY, _SMALL_SUBFAMILY = 5, 3  # Smaller groups join a larger one, if any is like them.
 _SMALL_SHARE = 0.005  # So does a subfamily with less of its family than this.
+# The share of the cut's similarity that it takes to join. A tiny family of close relatives has so
+# few models of its own that it reaches the first by chance.
+_STRAYS_JOIN_AT, _TIGHT_JOIN_AT = 0.25, 0.75
 _LEAST_SILHOUETTE = 0.2  # Simulated families that have no subfamilies stay under this.
 _DOMINANT = 0.6  # If one family has this share of the sequences, subfamilies say more.
 
@@ -159,7 +162,7 @@ def _kinship_points(runs: Sequence[Patterns]) -> Floats:
 
 def _families(kinship: Floats) -> Indices:
     tree = _tree(kinship)
-    strict = _cut(tree, kinship, _SAME_CLEAR_FAMILY, _SMALL_FAMILY)
+    strict = _cut(tree, kinship, _SAME_CLEAR_FAMILY, _SMALL_FAMILY, tight=_CLEAR)
     cohesion = np.sum(_sums(kinship, strict) ** 2, axis=1) @ (1 / np.bincount(strict)) / len(strict)
     return strict if cohesion >= _CLEAR else _cut(tree, kinship, _SAME_FAMILY, _SMALL_FAMILY)
 
@@ -185,7 +188,10 @@ def _tree(points: Floats) -> Floats:
     return linkage((1 - squareform(cosines, checks=False)).clip(min=0), "average")
 
 
-def _cut(tree: Floats, points: Floats, similarity: float, small: int) -> Indices:
+def _cut(
+    tree: Floats, points: Floats, similarity: float, small: int, tight: float = np.inf
+) -> Indices:
+    """``tight`` is the mean cosine from which a small group is more than a few strays."""
     if not len(tree):
         return np.zeros(1, np.int64)
     groups = fcluster(tree, 1 - similarity, "distance").astype(np.int64) - 1
@@ -194,7 +200,9 @@ def _cut(tree: Floats, points: Floats, similarity: float, small: int) -> Indices
         return groups
     means = _sums(points, groups) / sizes[:, None]
     likeness = means @ means[large].T
-    joins = (sizes < small) & (likeness.max(axis=1) > similarity / 4)
+    is_tight = (sizes > 1) & (np.sum(means**2, axis=1) >= tight)
+    least = similarity * np.where(is_tight, _TIGHT_JOIN_AT, _STRAYS_JOIN_AT)
+    joins = (sizes < small) & (likeness.max(axis=1) > least)
     targets = np.where(joins, large[likeness.argmax(axis=1)], np.arange(len(sizes)))
     return by_size(targets[groups])
 

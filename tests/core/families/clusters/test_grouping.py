@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from somcore.families.clusters.grouping import Run, by_size, group_together
+from somcore.families.clusters.grouping import Run, by_size, group_alone, group_together
 from somcore.families.patterns import Patterns
 
 
@@ -33,6 +33,14 @@ def test_both_levels_are_found_and_a_dominant_family_leads_with_its_parts(sizes,
 def test_a_family_without_parts_stays_whole_and_strangers_stay_out():
     families = np.repeat([0, 1, -1], [80, 2, 1])
     assert np.array_equal(grouped(families, families).subfamilies, families)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 2), (2, 3)])
+def test_a_faint_likeness_draws_in_a_stray_but_not_a_tiny_family(size, count):
+    families = np.repeat([0, 1, 2], [20, 20, size])
+    patterns = run_on(families, families, 0)
+    patterns.landmarks[families == 2, :2] = 10
+    assert group_alone(patterns).families.max() + 1 == count
 
 
 @pytest.mark.parametrize(("joining", "count"), [(1, 4), (2, 4), (3, 3)])
