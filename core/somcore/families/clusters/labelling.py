@@ -254,11 +254,13 @@ class Labeller:
                 self_score = max(self._log_odds[row, row].sum(), 1.0)
                 if searches is None:
                     compared = self._candidates(scores, leading, sequences.guide[index] >= 0)
-                    pair_scores = self._compare(sequences, index, self.examples, compared)
+                    compared = compared[self._is_visible(compared, itself, hidden)]
+                    pair_scores = self._compare(sequences, index, row, self.examples, compared)
                 else:
-                    compared, pair_scores = self._turns[: searches.shape[1]], searches[index]
-                seen = (compared != itself) & (self.classes[compared] != hidden)
-                np.maximum.at(pairs, self.classes[compared[seen]], pair_scores[seen])
+                    searched = self._turns[: searches.shape[1]]
+                    visible = self._is_visible(searched, itself, hidden)
+                    compared, pair_scores = searched[visible], searches[index, visible]
+                np.maximum.at(pairs, self.classes[compared], pair_scores)
             evidence, closeness = pairs + np.log(shares), pairs.clip(min=0) / self_score
             if hidden >= 0:
                 evidence[hidden] = -np.inf
@@ -270,6 +272,9 @@ class Labeller:
             rows.append((chosen, support - rival, closeness[chosen], self_score, scores.max()))
         classes, *measures = np.array(rows).reshape(-1, len(_Calls._fields)).T
         return _Calls(classes.astype(np.int64), *measures)
+
+    def _is_visible(self, examples: Indices, itself: int, hidden: int) -> NDArray[np.bool_]:
+        return (examples != itself) & (self.classes[examples] != hidden)
 
     def _candidates(self, neuron_scores: Floats, leading: Indices, is_aligned: bool) -> Indices:
         order = np.argsort(-neuron_scores, kind="stable")
@@ -288,10 +293,11 @@ class Labeller:
         return np.concatenate([self.neurons[:0], *chosen])
 
     def _compare(
-        self, sequences: Encoded, index: int, examples: Encoded, compared: Indices
-    ) -> Floats:
-        """One sequence's scores against some examples."""
-        row, guide = aligned_row(sequences, index), sequences.guide[index]
+        self, sequences: Encoded, index: int, row: NDArray[np.uint8], examples: Encoded,
+        compared: Indices,
+    ) -> Floats:  # fmt: skip
+        """One sequence's scores against some examples. ``row`` is its `aligned_row`."""
+        guide = sequences.guide[index]
         log_odds, scores = self._log_odds[row], np.empty(len(compared))
         aligned = (self.guides[compared] == guide) & (examples.lengths[compared] == len(row))
         aligned &= guide >= 0
