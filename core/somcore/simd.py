@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 from somcore.jit import subroutine
 from somcore.numba_internals import cast, data_pointer
@@ -289,6 +290,14 @@ def aligned_zeros(size: int) -> Any:
     for offset in range(0, size, LANES):
         store(array, offset, splat(0))
     return array
+
+
+def aligned_array(*shape: int) -> NDArray[np.float32]:
+    """As `aligned_zeros`, but of any shape, and for Python to call."""
+    size = math.prod(shape)
+    memory = np.zeros(size + LANES, np.float32)
+    first = -memory.ctypes.data // memory.itemsize % LANES
+    return memory[first : first + size].reshape(shape)
 
 
 @intrinsic(prefer_literal=True)

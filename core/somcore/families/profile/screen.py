@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from somcore.families.encoded import Encoded
 from somcore.jit import kernel
-from somcore.simd import LANES, load, splat, store
+from somcore.simd import LANES, aligned_array, load, splat, store
 
 GAP_OPEN, GAP_EXTEND = 0.015, 0.65  # Near BLAST's gap costs of 11 + n half bits, as chances.
 _GAP = GAP_OPEN * (1 - GAP_EXTEND)
@@ -31,25 +31,18 @@ def summed_odds(
     """
     letters, lengths = len(sequences.letters), [len(odds) for odds in emissions]
     columns = min(max(lengths), max(int(_MOST_PADDING * np.median(lengths)), _NEVER_CROPPED))
-    table = _aligned((letters + 2, columns, LANES))  # The letters, an unknown one, and padding.
+    table = aligned_array(letters + 2, columns, LANES)  # The letters, an unknown one, and padding.
     table[:] = _PADDING
     for lane, odds in enumerate(emissions):
         middle = odds[max(len(odds) - columns, 0) // 2 :][:columns]
         table[:letters, : len(middle), lane] = middle.T * (1 - 2 * GAP_OPEN)
         table[letters, : len(middle), lane] = 1 - 2 * GAP_OPEN
-    row, best = _aligned((columns, 2, LANES)), np.zeros((len(sequences), LANES), np.float32)
+    row, best = aligned_array(columns, 2, LANES), np.zeros((len(sequences), LANES), np.float32)
     for strand in sequences.strands:
         totals = np.empty_like(best)
         _sum_odds(table, strand.codes, strand.starts, row, totals)
         np.maximum(best, totals, out=best)
     return np.log(best[:, : len(emissions)], dtype=np.float64) - np.log(_ENTRY)
-
-
-def _aligned(shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Uninitialised, and starting on a cache line."""
-    memory = np.empty(np.prod(shape) + LANES, np.float32)
-    first = -memory.ctypes.data // memory.itemsize % LANES
-    return memory[first : first + np.prod(shape)].reshape(shape)
 
 
 @kernel("void(f4[:, :, ::1], u1[::1], i8[::1], f4[:, :, ::1], f4[:, ::1])")

@@ -6,7 +6,6 @@ rules a window out, so matrices of different widths can share a vector.
 """
 
 import copy
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +15,18 @@ from numpy.typing import NDArray
 from somcore.jit import kernel
 from somcore.motifs.files import MAX_WIDTH
 from somcore.motifs.kmers import GAP
-from somcore.simd import LANES, add_to, constant, inline, load, maximum, splat, store, where
+from somcore.simd import (
+    LANES,
+    add_to,
+    aligned_array,
+    constant,
+    inline,
+    load,
+    maximum,
+    splat,
+    store,
+    where,
+)
 from somcore.threads import threaded
 
 Floats = NDArray[np.float64]
@@ -134,7 +144,7 @@ class Scorer:
             lanes[:, :used] = factors.T.repeat(self.strands, axis=1)
 
         def add_up(part: slice) -> NDArray[np.float32]:
-            sums, scatter = _aligned_zeros(tables.shape), bool(factors.size)
+            sums, scatter = aligned_array(*tables.shape), bool(factors.size)
             _odds(
                 self._triples,
                 self.bounds[part],
@@ -155,7 +165,7 @@ class Scorer:
         widths = np.array([len(matrix) for matrix in weights])
         firsts = np.arange(0, len(widths), LANES // self.strands)
         chunks = -(-np.maximum.reduceat(widths, firsts) // CHUNK)
-        tables = _aligned_zeros((len(chunks), chunks.max() * TABLE))
+        tables = aligned_array(len(chunks), chunks.max() * TABLE)
         _tabulate(
             np.concatenate(weights).astype(np.float32, order="C"), widths, self.strands, tables
         )
@@ -173,14 +183,6 @@ class Scorer:
         cuts = [0, *ends.searchsorted(np.arange(1, parts) * ends[-1] // parts), len(ends)]
         with threaded(None) as mapper:
             return list(mapper(work, map(slice, cuts, cuts[1:])))
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """An array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + LANES, np.float32)
-    first = -memory.ctypes.data // memory.itemsize % LANES
-    return memory[first : first + size].reshape(shape)
 
 
 @kernel("void(f4[:, ::1], i8[::1], i8, f4[:, ::1])")

@@ -20,7 +20,17 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from somcore.jit import kernel
-from somcore.simd import LANES, add_to, constant, inline, load, prefetch_ahead, splat, store
+from somcore.simd import (
+    LANES,
+    add_to,
+    aligned_array,
+    constant,
+    inline,
+    load,
+    prefetch_ahead,
+    splat,
+    store,
+)
 
 # Rough costs in CPU cycles, for each vector of nodes. They only choose where k-mers are cut, which
 # changes the speed and the rounding. experiments/benchmarks/read_cuts.py times the other choices.
@@ -128,10 +138,7 @@ def lay_out(text: Any, starts: Any, cuts: Sequence[int], stride: int) -> Layout:
 
 
 def new_tables(cuts: Sequence[int], stride: int) -> Tables:
-    size = stride * count_words(cuts)
-    memory = np.empty(2 * size + LANES, np.float32)
-    first = -memory.ctypes.data // 4 % LANES  # On a cache line, a vector is one access, not two.
-    return Tables(memory[first:][:size], memory[first + size :][:size])
+    return Tables(*aligned_array(2, stride * count_words(cuts)))
 
 
 @inline
