@@ -37,7 +37,7 @@ def is_palindrome(matrix: NDArray[np.floating]) -> bool:
     return bool(np.max(overlaps) > _PALINDROME * np.square(departures).sum())
 
 
-def consensus_of(discovery: Discovery, name: str) -> str:
+def trimmed_consensus(discovery: Discovery, name: str) -> str:
     """Without the positions at its ends that allow any base."""
     consensus = discovery.table["consensus"].iloc[list(discovery.found).index(name)]
     return consensus.strip("N") or consensus
@@ -97,12 +97,12 @@ def answer(discovery: Discovery) -> Answer:
     if not significant:
         return _nothing_found(discovery)
     name = significant[0]
-    motif, consensus = discovery.found[name], consensus_of(discovery, name)
+    motif, consensus = discovery.found[name], trimmed_consensus(discovery, name)
     kind = "palindrome" if discovery.both_strands and is_palindrome(motif.matrix) else "motif"
     finding = f"The {kind} {consensus} occurs in {evidence(discovery, name)}."
     if discovery.matches and (matches := discovery.matches[name]):
         finding += f" It looks like the known motif of {matches[0].label}."
-    if others := [consensus_of(discovery, other) for other in significant[1:]]:
+    if others := [trimmed_consensus(discovery, other) for other in significant[1:]]:
         finding += f" Also significant: {listing(others, 3)}."
 
     certainty = (

@@ -10,7 +10,6 @@ import pandas as pd
 
 from somcore.formats.text import some_of
 from somcore.motifs.discovery.settings import SIGNIFICANT
-from somcore.motifs.files import Motif, format_meme
 from somsweep.render.colours import colours_of
 from somsweep.render.drawing import Drawing, Figure, shorten
 from somsweep.render.invocation import invocation
@@ -21,13 +20,13 @@ from somsweep.workflows.discover import figures
 from somsweep.workflows.discover.answer import (
     answer,
     centring,
-    consensus_of,
     evidence,
     explained_letters,
     is_palindrome,
     overlap,
+    trimmed_consensus,
 )
-from somsweep.workflows.discover.result import CENTRAL, Discovery
+from somsweep.workflows.discover.result import CENTRAL, Discovery, meme_text
 from somsweep.workflows.discover.site_table import add_site_table
 
 if TYPE_CHECKING:
@@ -117,14 +116,7 @@ def _shares(discovery: Discovery, rows: Iterable[Any]) -> dict[str, list[str]]:
 def _add_files(
     page: Page, discovery: Discovery, names: list[str], beds: Mapping[str, list[str]]
 ) -> None:
-    found = discovery.found
-    consensus = dict(zip(found, discovery.table["consensus"], strict=True))
-    motifs = [
-        Motif(name, motif.matrix, len(motif.sites), consensus[name], motif.p_value)
-        for name, motif in found.items()
-        if name in names
-    ]
-    meme = format_meme(motifs, discovery.composition, both_strands=discovery.both_strands)
+    meme = meme_text(discovery, names)
     bed = "".join(line for name in names for line in beds[name])
     stem, matrices, sites = names[0], "its matrix", "its sites"
     if len(names) > 1:
@@ -172,7 +164,7 @@ def _add_motif(
     page: Page, discovery: Discovery, name: str, lengths: np.ndarray, beds: Mapping[str, list[str]]
 ) -> None:
     motif = discovery.found[name]
-    consensus = consensus_of(discovery, name)
+    consensus = trimmed_consensus(discovery, name)
     page.heading(f"{name}: {consensus}")
     palindrome = discovery.both_strands and is_palindrome(motif.matrix)
     page.text(

@@ -1,5 +1,6 @@
 """What ``discover`` returns: the motifs as tables, as Biopython objects and as files' text."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -207,18 +208,12 @@ class Discovery:
         dict
             The text of each file, by its name.
         """
-        motifs = [
-            Motif(name, motif.matrix, len(motif.sites), consensus, motif.p_value)
-            for (name, motif), consensus in zip(
-                self.found.items(), self.table["consensus"], strict=True
-            )
-        ]
         bed = (
             bed_row(record, start, end, name, round(1000 * chance), strand)
             for record, start, end, name, chance, strand, _ in self._site_rows
         )
         return {
-            "motifs.meme": format_meme(motifs, self.composition, both_strands=self.both_strands),
+            "motifs.meme": meme_text(self, self.found),
             "motifs.tsv": format_table(self.table, "tsv"),
             "sites.bed": "".join(bed),
             "sites.tsv": format_table(self.sites.round({"confidence": 3}), "tsv"),
@@ -273,6 +268,17 @@ class Discovery:
                 )
             ]
         return rows
+
+
+def meme_text(discovery: Discovery, names: Container[str]) -> str:
+    """A MEME file of the motifs with these names."""
+    listed = zip(discovery.found.items(), discovery.table["consensus"], strict=True)
+    motifs = [
+        Motif(name, motif.matrix, len(motif.sites), consensus, motif.p_value)
+        for (name, motif), consensus in listed
+        if name in names
+    ]
+    return format_meme(motifs, discovery.composition, both_strands=discovery.both_strands)
 
 
 def _worded_shares(table: pd.DataFrame, controlled: bool) -> dict[str, list[str]]:
