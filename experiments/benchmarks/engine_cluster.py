@@ -24,10 +24,10 @@ import psutil
 from distributed import Client, Security
 
 import somsweep
+from somsweep.engine.packing import Outcome, Status
 from somsweep.engine.pools.dask_internals import LOOPBACK, WorkerWithoutHttp
 from somsweep.engine.pools.private import private_client, private_settings, security_from
 from somsweep.engine.scheduling.batches import Answer
-from somsweep.engine.store.packing import Outcome, Status
 
 CELLS = """
 import os, time

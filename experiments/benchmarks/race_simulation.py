@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 import somsweep
 from somsweep.analysis.choice.best import verdict
 from somsweep.analysis.choice.settings import Settings
-from somsweep.engine.scheduling import contenders
+from somsweep.engine import contenders
 from somsweep.render.table_formats import format_table
 
 REPEATS, SWEEPS, SWEEPS_FOR_PRUNER, SWEEPS_FOR_TPE = 30, 400, 100, 30

@@ -13,11 +13,11 @@ import xarray as xr
 
 from somcore.errors import InputError, suggest
 from somsweep.analysis.parameters import parameters_of
+from somsweep.engine import opening as results
+from somsweep.engine.cube import cell_axes, methods_of
+from somsweep.engine.grids import fitted
+from somsweep.engine.packing import Status
 from somsweep.engine.selection import Selection, axis_name, positions
-from somsweep.engine.store import opening as results
-from somsweep.engine.store.cube import cell_axes, methods_of
-from somsweep.engine.store.packing import Status
-from somsweep.engine.store.view.grids import fitted
 
 # A cube, or the results folder that holds one.
 Source = xr.Dataset | str | PathLike[str]

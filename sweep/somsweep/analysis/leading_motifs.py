@@ -9,8 +9,8 @@ import xarray as xr
 
 from somcore.sequences import DNA
 from somsweep.analysis.site_agreement import FirstMotifs
-from somsweep.engine.store.cube import table_rows
-from somsweep.engine.store.packing import Status
+from somsweep.engine.cube import table_rows
+from somsweep.engine.packing import Status
 
 _MOST_GROUPS = 30
 _LEAST_SHARE = 0.1  # Of the cells, for any motif but the commonest.

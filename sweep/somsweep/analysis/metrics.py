@@ -7,7 +7,7 @@ import xarray as xr
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import has_value, tables_of
 from somsweep.analysis.problems import has_results
-from somsweep.engine.store.cube import cell_axes, methods_of
+from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.problems.directions import direction_of
 
 _PREFERRED = ("f_measure", "accuracy", "log_likelihood", "score", "loss", "error")

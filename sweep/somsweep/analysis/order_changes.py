@@ -9,7 +9,7 @@ from somsweep.analysis.cells import centre_k
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.robustness import Robustness, by_seed, setting_axes
 from somsweep.analysis.runs import Runs, free_name, mean_of_known
-from somsweep.engine.scheduling import contenders
+from somsweep.engine import contenders
 
 _MOST_TESTS = 50  # Of one method's labels, those with the largest reversals.
 _ROUNDING = 1e-9

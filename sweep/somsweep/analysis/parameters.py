@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.engine.store.cube import cell_axes, methods_of
-from somsweep.engine.store.packing import Status
+from somsweep.engine.cube import cell_axes, methods_of
+from somsweep.engine.packing import Status
 
 _MOST_VALUES = 8  # A sampled number with more distinct values is grouped into ranges.
 _RANGES = 4

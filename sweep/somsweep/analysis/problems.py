@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from somsweep.analysis.cells import any_done
-from somsweep.engine.store.cube import methods_of
+from somsweep.engine.cube import methods_of
 
 
 def methods_solving(cube: xr.Dataset, problem: str) -> list[str]:

@@ -27,7 +27,7 @@ from somsweep.analysis.cells import (
 from somsweep.analysis.metrics import measures, with_variable
 from somsweep.analysis.parameters import conditions_of, is_passed
 from somsweep.analysis.problems import has_results
-from somsweep.engine.store.packing import Status, is_unfinished
+from somsweep.engine.packing import Status, is_unfinished
 
 PICKS = ("top", "best")
 _NEEDED_TO_PICK = {None: [], "top": ["score", "sites"], "best": ["score", "sites", "f_measure"]}

@@ -19,9 +19,9 @@ from somsweep.analysis.cells import (
     varying_axes,
 )
 from somsweep.analysis.problems import has_results, methods_solving
+from somsweep.engine.cube import table_rows
+from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import table_rows
-from somsweep.engine.store.packing import Status, is_unfinished
 
 MIN_OVERLAP = 4
 _PLACE = ("sequence", "start", "end")

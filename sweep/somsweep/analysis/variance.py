@@ -15,8 +15,8 @@ from somsweep.analysis.parameters import conditions_of, is_passed, sampled_axes
 from somsweep.analysis.polynomial_chaos import Factor, Term, split_variance
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.spread import seed_errors
+from somsweep.engine.cube import cell_axes
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import cell_axes
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 HIGHER, UNATTRIBUTED, ALL_METHODS = "higher interactions", "not attributed", "all methods"

@@ -1,7 +1,5 @@
 """The ``somsweep`` command: finds its subcommands, and turns errors into exit statuses."""
 
-import atexit
-import gc
 import importlib
 import logging
 import os
@@ -15,7 +13,6 @@ import click
 from somcore.errors import InputError
 from somsweep.cli import commands
 from somsweep.engine.errors import Stopped
-from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.render.invocation import recording
 
 
@@ -40,8 +37,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with collecting_seldom():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except InputError as error:
             raise BadInput(str(error)) from None
         except Stopped as error:
@@ -66,7 +62,6 @@ def _interrupt(number: int, frame: object) -> None:
 @click.version_option(package_name="somsweep")
 def main() -> None:
     """Sweep self-organizing maps of biological sequences, and keep what survives the sweep."""
-    atexit.register(gc.freeze)  # Or leaving takes longer than a small command's work.
     signal.signal(signal.SIGTERM, _interrupt)
     # Idle threads of OpenBLAS otherwise spin for 2^28 cycles each, from NumPy's import on.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")

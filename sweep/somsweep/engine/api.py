@@ -12,7 +12,6 @@ from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.engine.options import Edited, RunOptions
 from somsweep.engine.worker.processes import starting_early
 
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from somsweep.engine.selection import Selection
 
 
-@collecting_seldom()
 def run(
     spec: SpecSource,
     out: str | PathLike[str],
@@ -114,15 +112,15 @@ def run(
         from somsweep.engine.driver import compute
 
         view = compute(spec, out, options, meanwhile=lambda: import_module("xarray")).view
-    from somsweep.engine.store.cube import as_dataset
+    from somsweep.engine.cube import as_dataset
 
     return as_dataset(view)
 
 
 def is_complete(cube: xr.Dataset, sel: Selection) -> bool:
     """Whether none of the selected cells is pending or failed."""
+    from somsweep.engine.packing import is_unfinished
     from somsweep.engine.selection import positions
-    from somsweep.engine.store.packing import is_unfinished
 
     status = cube["status"]
     labels = {str(axis): status[axis].values for axis in status.dims}

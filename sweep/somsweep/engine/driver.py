@@ -14,25 +14,25 @@ from somcore.errors import InputError
 from somcore.settings import check_setting
 from somsweep.engine.dependencies.edits import settle_edits
 from somsweep.engine.errors import Stopped
+from somsweep.engine.folder import Folder
+from somsweep.engine.history import History, State
+from somsweep.engine.lock import claim
 from somsweep.engine.options import Edited, RunOptions
+from somsweep.engine.packing import Status
 from somsweep.engine.plan import Indices
 from somsweep.engine.planning.prepare import Sweep, prepare
 from somsweep.engine.planning.spec import SpecSource
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.pools.choice import choose_pool
 from somsweep.engine.progress import duration
+from somsweep.engine.race import Race, Rounds
 from somsweep.engine.run_log import RunLog
 from somsweep.engine.scheduling.budget import seconds_of
 from somsweep.engine.scheduling.dispatch import Dispatcher
 from somsweep.engine.scheduling.queue import Queue
-from somsweep.engine.scheduling.race import Race, Rounds
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.history import History, State
-from somsweep.engine.store.lock import claim
-from somsweep.engine.store.packing import Status
 
 if TYPE_CHECKING:
-    from somsweep.engine.store.view import View
+    from somsweep.engine.view import View
 
 logger = logging.getLogger(__name__)
 

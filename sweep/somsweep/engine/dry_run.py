@@ -10,6 +10,8 @@ import numpy as np
 
 from somcore.errors import InputError
 from somsweep.engine.dependencies.edits import settle_edits
+from somsweep.engine.folder import Folder
+from somsweep.engine.history import History
 from somsweep.engine.options import Edited, RunOptions
 from somsweep.engine.plan import Indices
 from somsweep.engine.planning.prepare import Sweep, prepare
@@ -20,8 +22,6 @@ from somsweep.engine.pools.machine import usable_memory
 from somsweep.engine.scheduling.batches import Batch
 from somsweep.engine.selection import Selection
 from somsweep.engine.status import Standing
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.history import History
 from somsweep.engine.worker.slots import Lifetime, Slots
 from somsweep.methods.registry import METHODS
 

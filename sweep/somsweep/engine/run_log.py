@@ -10,11 +10,11 @@ from os import PathLike
 from pathlib import Path
 
 from somsweep.engine.errors import Stopped
+from somsweep.engine.folder import Append, Folder
+from somsweep.engine.history import History
+from somsweep.engine.lock import Claim
+from somsweep.engine.log import Record
 from somsweep.engine.plan import Plan
-from somsweep.engine.store.folder import Append, Folder
-from somsweep.engine.store.history import History
-from somsweep.engine.store.lock import Claim
-from somsweep.engine.store.log import Record
 
 _PACKAGES = ("somsweep", "numpy", "numba", "scipy", "biopython", "distributed", "xarray", "zarr")
 _FIRST_SNAPSHOT_SECONDS = 20.0

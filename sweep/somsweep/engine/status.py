@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from somsweep.engine.folder import Folder
+from somsweep.engine.history import History
+from somsweep.engine.lock import running
+from somsweep.engine.packing import Status, kind_of
 from somsweep.engine.plan import Mask, Plan
 from somsweep.engine.progress import duration
 from somsweep.engine.scheduling import costs
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.history import History
-from somsweep.engine.store.lock import running
-from somsweep.engine.store.packing import Status, kind_of
 
 _MOST_TROUBLES = 10
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somsweep.engine.api import run
-from somsweep.engine.store.folder import Folder
+from somsweep.engine.folder import Folder
 from somsweep.outputs import write_outputs
 from somsweep.workflows.report import report
 

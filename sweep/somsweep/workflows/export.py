@@ -25,10 +25,10 @@ from somsweep.analysis.metrics import measures
 from somsweep.analysis.parameters import conditions_of
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.runs import PICKS, Runs
+from somsweep.engine.cube import cell_axes, table_rows
+from somsweep.engine.packing import Status
 from somsweep.engine.plan import CELL_VARIABLES
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import cell_axes, table_rows
-from somsweep.engine.store.packing import Status
 from somsweep.render.annotated_table import listing, planned_rows
 
 logger = logging.getLogger(__name__)

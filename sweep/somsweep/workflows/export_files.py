@@ -12,9 +12,9 @@ import xarray as xr
 
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import Source, blocks_of, select
+from somsweep.engine.grids import fitted
+from somsweep.engine.names import portable_names, renaming
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.names import portable_names, renaming
-from somsweep.engine.store.view.grids import fitted
 from somsweep.outputs import writing_output
 from somsweep.render.table_formats import SEPARATORS, format_delimited
 from somsweep.workflows.export import tidy_frames

@@ -5,7 +5,7 @@ import pytest
 
 import somsweep
 from somcore.errors import InputError
-from somsweep.engine.store.cube import rows
+from somsweep.engine.cube import rows
 
 # Reports the first k bases of each sequence, from an offset, under the ids that it is given.
 FINDER = """

@@ -8,8 +8,8 @@ import xarray as xr
 from somsweep.analysis.cells import Source, select
 from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
-from somsweep.engine.scheduling import contenders
-from somsweep.engine.scheduling.contenders import Values, row_means
+from somsweep.engine import contenders
+from somsweep.engine.contenders import Values, row_means
 from somsweep.engine.selection import Selection
 
 _SPLITS = 200

@@ -12,9 +12,9 @@ from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
 from somsweep.analysis.parameters import each_cell_once
 from somsweep.analysis.spread import CONFIDENCE
-from somsweep.engine.scheduling import contenders
+from somsweep.engine import contenders
+from somsweep.engine.packing import Status
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.packing import Status
 
 _QUANTILE = (1 + CONFIDENCE) / 2
 

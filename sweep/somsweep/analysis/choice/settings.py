@@ -15,10 +15,10 @@ from somsweep.analysis.comparison import check_comparable, common_candidates
 from somsweep.analysis.metrics import default_metric
 from somsweep.analysis.parameters import is_passed, parameters_of
 from somsweep.analysis.runs import COUNTS, Runs, free_name
+from somsweep.engine import contenders
+from somsweep.engine.contenders import Values
+from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.engine.plan import NEVER_SETTINGS
-from somsweep.engine.scheduling import contenders
-from somsweep.engine.scheduling.contenders import Values
-from somsweep.engine.store.cube import cell_axes, methods_of
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def command(results: Path, dry_run: bool, yes: bool) -> None:
     Example:
       somsweep compact results --dry-run
     """
-    from somsweep.engine.store.compact import compact
+    from somsweep.engine.compact import compact
 
     def confirm(summary: Any) -> bool:
         click.echo(summary)

@@ -19,8 +19,8 @@ def command(folders: tuple[Path, ...], out: Path) -> None:
     Example:
       somsweep merge laptop cluster -o all
     """
+    from somsweep.engine.merge import merge
     from somsweep.engine.status import status
-    from somsweep.engine.store.merge import merge
 
     merge(folders, out)
     click.echo(status(out), err=True)

@@ -28,7 +28,7 @@ def command(results: Path, sel: Any, save: Path | None) -> None:
       somsweep show results --sel rate=0.1 --sel seed=3
       somsweep show results --sel rate=0.1 --sel seed=3 --save model
     """
-    from somsweep.engine.store.cell_record import show
+    from somsweep.engine.cell_record import show
 
     cell = show(results, sel)
     click.echo(cell)

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from somcore.errors import InputError
+from somsweep.engine.history import History
+from somsweep.engine.packing import Status
 from somsweep.engine.plan import Indices, Keys, Plan
 from somsweep.engine.planning.axes import read_axis
 from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.planning.prepare import Sweep
-from somsweep.engine.store.history import History
-from somsweep.engine.store.packing import Status
 
 _NO_SUCH_VALUE = {"ambiguous": None}
 

@@ -4,9 +4,9 @@ import logging
 from collections import defaultdict
 
 from somsweep.engine.dependencies.surroundings import is_version
+from somsweep.engine.history import History
+from somsweep.engine.log import Record
 from somsweep.engine.plan import Plan
-from somsweep.engine.store.history import History
-from somsweep.engine.store.log import Record
 
 logger = logging.getLogger(__name__)
 

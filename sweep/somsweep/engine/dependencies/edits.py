@@ -8,12 +8,12 @@ import numpy as np
 from somcore.errors import InputError
 from somsweep.engine.dependencies.adoption import unobserved_cells
 from somsweep.engine.dependencies.surroundings import describe_change, method_name
+from somsweep.engine.history import History
+from somsweep.engine.log import Record
 from somsweep.engine.options import Edited
 from somsweep.engine.plan import KEY, Keys, Mask
 from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.base import Pool
-from somsweep.engine.store.history import History
-from somsweep.engine.store.log import Record
 
 Changes = dict[str, str]  # By a dependency's name, how it has changed, in words.
 

@@ -31,7 +31,7 @@ from somsweep.engine.dependencies.surroundings import (
     code_state,
     is_worth_watching,
 )
-from somsweep.engine.store.packing import Dependencies
+from somsweep.engine.packing import Dependencies
 from somsweep.engine.usercode.contents import module_file
 from somsweep.engine.usercode.libraries import is_library_module
 

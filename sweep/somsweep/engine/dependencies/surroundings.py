@@ -25,7 +25,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from somsweep.digests import code_digest, file_digest, files_in, is_clutter
-from somsweep.engine.store.packing import Dependencies
+from somsweep.engine.packing import Dependencies
 from somsweep.engine.usercode.libraries import is_library_module, library_version
 from somsweep.engine.usercode.shipped_modules import ShippedModules, find_module
 

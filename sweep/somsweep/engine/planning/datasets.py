@@ -11,11 +11,11 @@ from typing import Any
 
 from somcore.errors import InputError, located
 from somsweep.digests import file_digest
+from somsweep.engine.log import Record, packed
+from somsweep.engine.packing import pack
 from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.planning.spec import validated
-from somsweep.engine.store.log import Record, packed
-from somsweep.engine.store.packing import pack
-from somsweep.engine.store.returns import standardise
+from somsweep.engine.returns import standardise
 from somsweep.problems.registry import PROBLEMS, problem_named
 
 logger = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ import numpy as np
 from somcore.errors import InputError, located
 from somcore.settings import check_setting
 from somsweep.engine.dependencies.surroundings import as_dependencies
+from somsweep.engine.packing import Dependencies
 from somsweep.engine.plan import CELL_VARIABLES, Plan
 from somsweep.engine.planning.axes import read_axes, repeats_axis, split_algorithms
 from somsweep.engine.planning.calls import call_of, foreseen_names
@@ -19,7 +20,6 @@ from somsweep.engine.planning.labels import apply_rules, label_axes
 from somsweep.engine.planning.parameters import BoundMethod, bind_methods, swept_names
 from somsweep.engine.planning.spec import Spec, SpecSource, read_spec
 from somsweep.engine.planning.values import plain
-from somsweep.engine.store.packing import Dependencies
 from somsweep.engine.usercode.methods import load_methods
 from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.engine.worker.cell_calls import Work

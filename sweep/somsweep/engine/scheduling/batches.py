@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from somsweep.engine.log import Record
+from somsweep.engine.packing import Outcome, Status, pack
 from somsweep.engine.plan import Indices
-from somsweep.engine.store.log import Record
-from somsweep.engine.store.packing import Outcome, Status, pack
 
 GRACE_SECONDS = 1.5
 

@@ -11,15 +11,15 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from somsweep.engine.history import State, totals_of
+from somsweep.engine.log import Record
+from somsweep.engine.packing import Status, kind_of
 from somsweep.engine.plan import Indices, Plan
 from somsweep.engine.pools.base import Pool
 from somsweep.engine.progress import Progress
 from somsweep.engine.run_log import RunLog
 from somsweep.engine.scheduling.batches import Answer, Batch
 from somsweep.engine.scheduling.queue import Queue
-from somsweep.engine.store.history import State, totals_of
-from somsweep.engine.store.log import Record
-from somsweep.engine.store.packing import Status, kind_of
 
 logger = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from somsweep.engine.history import State
+from somsweep.engine.packing import Status
 from somsweep.engine.plan import Indices, Mask, Plan
 from somsweep.engine.scheduling import costs
 from somsweep.engine.scheduling.batches import GRACE_SECONDS, Batch
-from somsweep.engine.store.history import State
-from somsweep.engine.store.packing import Status
 
 # Long enough that Dask's milliseconds a task vanish, short enough that a kill loses little.
 _TARGET_SECONDS = 0.5

@@ -20,9 +20,9 @@ from somsweep.engine.dependencies.activity import Node
 from somsweep.engine.dependencies.hooks import reporting_to
 from somsweep.engine.dependencies.observer import Observer, Watched
 from somsweep.engine.dependencies.surroundings import Surroundings
+from somsweep.engine.packing import Dependencies, Outcome, Status, Values
 from somsweep.engine.plan import Indices, Mask
-from somsweep.engine.store.packing import Dependencies, Outcome, Status, Values
-from somsweep.engine.store.returns import standardise
+from somsweep.engine.returns import standardise
 from somsweep.engine.usercode.libraries import is_library_file
 from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.engine.worker.arguments import Arguments, named_by

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from somsweep.engine.garbage_collection import collecting_seldom
 from somsweep.engine.scheduling.batches import Answer, cpu_type
 from somsweep.engine.usercode.contents import module_file
 from somsweep.engine.usercode.libraries import is_library_module
@@ -29,7 +28,6 @@ def warm_up() -> None:
         is_library_module(name, module_file(module))
 
 
-@collecting_seldom()
 def serve(reading: int, writing: int, scratch: str) -> NoReturn:
     """Converse on two file descriptors, with ``scratch`` as the temporary folder."""
     os.environ["SOMSWEEP_SCRATCH"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch

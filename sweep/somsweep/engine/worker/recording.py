@@ -16,8 +16,8 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from pathlib import Path
 from typing import Any, TextIO
 
-from somsweep.engine.store.packing import BATCH_BYTES, Role, Values, size_of
-from somsweep.engine.store.returns import text_value
+from somsweep.engine.packing import BATCH_BYTES, Role, Values, size_of
+from somsweep.engine.returns import text_value
 
 _OUTPUT_FILE = ".somsweep-output"  # In a runner's temporary folder.
 _FIRST_BYTES, _LAST_BYTES = 4_000, 12_000  # What is kept of a cell's output.

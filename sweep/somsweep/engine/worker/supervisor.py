@@ -9,9 +9,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from somsweep.engine.packing import BATCH_BYTES, Outcome, Status, Values, size_of
 from somsweep.engine.plan import Indices
 from somsweep.engine.scheduling.batches import Answer
-from somsweep.engine.store.packing import BATCH_BYTES, Outcome, Status, Values, size_of
 from somsweep.engine.worker.cell_calls import Work
 from somsweep.engine.worker.datasets import RUNNER_BYTES, Fetch, Recency
 from somsweep.engine.worker.processes import Launcher, RunnerProcess

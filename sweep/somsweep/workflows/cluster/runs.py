@@ -12,8 +12,8 @@ import pandas as pd
 from somcore.families.clusters.consensus import size_for
 from somcore.settings import map_shape
 from somsweep.engine.api import is_complete, run
+from somsweep.engine.cell_record import show
 from somsweep.engine.errors import Stopped
-from somsweep.engine.store.cell_record import show
 
 logger = logging.getLogger(__name__)
 

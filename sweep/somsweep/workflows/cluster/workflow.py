@@ -21,8 +21,8 @@ from somcore.formats.labels import read_labels
 from somcore.formats.text import Source
 from somcore.sequences import Sequences, read_fasta, write_fasta
 from somcore.settings import MapSize, check_setting
+from somsweep.engine.cell_record import show
 from somsweep.engine.janitor import scratch_folder
-from somsweep.engine.store.cell_record import show
 from somsweep.methods.families.exchange import pack
 from somsweep.methods.families.sohmmm import ESTIMATORS
 from somsweep.outputs import check_outputs, write_outputs

@@ -14,9 +14,9 @@ from somcore.sequences import Sequences
 from somsweep.analysis.cells import Source, as_frame, cells_by_method, select
 from somsweep.analysis.problems import has_results
 from somsweep.digests import file_digest
+from somsweep.engine.cube import cell_axes, rows, table_rows
+from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import cell_axes, rows, table_rows
-from somsweep.engine.store.packing import Status, is_unfinished
 from somsweep.workflows.discover.cells import SITE_COLUMNS, Cells, stored_candidates
 from somsweep.workflows.discover.inputs import Input
 

@@ -10,8 +10,8 @@ from somcore.motifs.discovery.settings import LARGE, MANY_BASES, MANY_SEQUENCES,
 from somcore.sequences import Sequences, write_fasta
 from somsweep.engine.errors import Stopped
 from somsweep.engine.options import RunOptions
-from somsweep.engine.store.packing import Status
-from somsweep.engine.store.view import View
+from somsweep.engine.packing import Status
+from somsweep.engine.view import View
 from somsweep.workflows.discover.cells import SITE_COLUMNS, Cells, stored_candidates
 from somsweep.workflows.discover.inputs import File, Inputs
 

@@ -9,11 +9,10 @@ from somcore.errors import InputError
 from somcore.motifs.discovery.settings import DiscoverSettings, check_size
 from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
-from somsweep.engine.garbage_collection import collecting_seldom
+from somsweep.engine.folder import Folder
 from somsweep.engine.janitor import scratch_folder
 from somsweep.engine.options import RunOptions
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.folder import Folder
 from somsweep.engine.worker.processes import starting_early
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.discover.cells import Cells
@@ -34,7 +33,6 @@ OUTPUTS = ("motifs.meme", "motifs.tsv", "sites.bed", "sites.tsv", "set_aside.tsv
 KNOWN = "known.tsv"
 
 
-@collecting_seldom()
 def discover(
     sequences: Input,
     out: File | None = None,

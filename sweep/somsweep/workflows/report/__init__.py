@@ -7,8 +7,8 @@ import xarray as xr
 
 from somcore.errors import InputError
 from somsweep.analysis.cells import Source, select
+from somsweep.engine.folder import Folder
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.folder import Folder
 from somsweep.outputs import check_outputs, is_url
 from somsweep.render.figure_files import check_format
 from somsweep.render.page import Page

@@ -10,9 +10,9 @@ import xarray as xr
 from rich.filesize import decimal
 
 from somsweep.analysis.cells import as_frame, cells_by_method
-from somsweep.engine.store.cell_record import show
-from somsweep.engine.store.cube import cell_axes
-from somsweep.engine.store.packing import Status, kind_of
+from somsweep.engine.cell_record import show
+from somsweep.engine.cube import cell_axes
+from somsweep.engine.packing import Status, kind_of
 from somsweep.render.annotated_table import listing
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Page

@@ -7,8 +7,8 @@ from somcore.lattice import Lattice
 from somsweep.analysis.cells import cells_by_method
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.robustness import setting_axes
-from somsweep.engine.store.cube import cell_axes, methods_of, table_rows
-from somsweep.engine.store.packing import Status
+from somsweep.engine.cube import cell_axes, methods_of, table_rows
+from somsweep.engine.packing import Status
 from somsweep.render.drawing import Figure
 from somsweep.render.map_figures import MapDrawing
 from somsweep.render.page import Page

@@ -9,7 +9,7 @@ from somcore.formats.bed import bed_row
 from somcore.motifs.files import Motif, format_meme
 from somsweep.analysis.leading_motifs import Leader
 from somsweep.analysis.problems import methods_solving
-from somsweep.engine.store.cube import rows
+from somsweep.engine.cube import rows
 from somsweep.render.colours import GREY, colours_of
 from somsweep.render.page import Page
 from somsweep.render.page_parts import file_stem, lines, picture

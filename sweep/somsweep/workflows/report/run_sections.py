@@ -9,8 +9,8 @@ import xarray as xr
 from somsweep.analysis.cells import repeats_of, varying_axes
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import Runs, free_name
+from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.engine.progress import duration
-from somsweep.engine.store.cube import cell_axes, methods_of
 from somsweep.render.annotated_table import listing
 from somsweep.render.drawing import shorten
 from somsweep.render.invocation import invocation

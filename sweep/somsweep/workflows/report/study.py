@@ -25,7 +25,7 @@ from somsweep.analysis.parameters import each_cell_once, sampled_axes
 from somsweep.analysis.problems import has_results
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
-from somsweep.engine.store.packing import Status
+from somsweep.engine.packing import Status
 from somsweep.render.colours import colours_of
 from somsweep.render.table_formats import decimals_for, format_number
 from somsweep.workflows.report.words import metric_name, setting_name

@@ -9,7 +9,7 @@ import xarray as xr
 from somsweep.analysis.cells import Source
 from somsweep.analysis.choice.best import best
 from somsweep.analysis.runs import with_picks
-from somsweep.engine.scheduling.contenders import ERROR_RATE
+from somsweep.engine.contenders import ERROR_RATE
 from somsweep.engine.selection import Selection
 from somsweep.problems.directions import how_to_declare
 from somsweep.render.annotated_table import (

@@ -12,8 +12,8 @@ from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.metrics import default_metric
 from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.runs import COUNTS, picks_for, with_picks
+from somsweep.engine.cube import methods_of
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import methods_of
 from somsweep.render.annotated_table import (
     ResultTable,
     annotated,

@@ -6,8 +6,8 @@ from somsweep.analysis.cells import Source, as_frame, checked_axes, select
 from somsweep.analysis.parameters import parameters_of
 from somsweep.analysis.query import query_with_runs
 from somsweep.analysis.runs import COUNTS, free_name
+from somsweep.engine.cube import cell_axes
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.cube import cell_axes
 from somsweep.render.annotated_table import (
     ResultTable,
     cell_counts,

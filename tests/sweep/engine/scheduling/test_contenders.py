@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from somsweep.engine.scheduling import contenders
+from somsweep.engine import contenders
 
 
 def test_two_settings_are_compared_by_a_paired_t_test():

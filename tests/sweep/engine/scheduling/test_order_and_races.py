@@ -7,9 +7,9 @@ import pytest
 
 import somsweep
 from somsweep.analysis.choice.settings import Settings
-from somsweep.engine.scheduling import contenders
+from somsweep.engine import contenders
+from somsweep.engine.packing import Status
 from somsweep.engine.scheduling.budget import seconds_of
-from somsweep.engine.store.packing import Status
 from support import toys
 from support.sweeping import write
 

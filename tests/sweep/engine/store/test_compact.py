@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import somsweep
-from somsweep.engine.store import log
+from somsweep.engine import log
 from support.sweeping import COUNTING, assert_same_values, stored, take_calls, write
 
 pytestmark = pytest.mark.usefixtures("here")

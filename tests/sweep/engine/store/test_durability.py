@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import somsweep
-from somsweep.engine.store import log
+from somsweep.engine import log
 from support.sweeping import (
     COUNTING,
     SOMSWEEP,

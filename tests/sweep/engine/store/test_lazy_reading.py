@@ -16,11 +16,10 @@ import xarray as xr
 
 import somsweep
 from somsweep.analysis import cells, runs
-from somsweep.engine.store import cube as cube_module
-from somsweep.engine.store import log, view
-from somsweep.engine.store.history import History
-from somsweep.engine.store.packing import BATCH_BYTES
-from somsweep.engine.store.view import variables
+from somsweep.engine import cube as cube_module
+from somsweep.engine import log, variables, view
+from somsweep.engine.history import History
+from somsweep.engine.packing import BATCH_BYTES
 from support.sweeping import assert_same_values, stored, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -250,7 +249,7 @@ def test_writing_the_cube_imports_no_array_library_but_numpy():
     shutil.rmtree("out/cube.zarr")
     code = """if True:
         import sys
-        from somsweep.engine.store.folder import Folder
+        from somsweep.engine.folder import Folder
         Folder("out").publish(Folder("out").read()[0])
         assert not {"xarray", "pandas", "dask", "zarr"} & set(sys.modules)
     """

@@ -11,12 +11,12 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from somsweep import InputError, Stopped
-from somsweep.engine.store import lock
-from somsweep.engine.store.lock import claim, running
+from somsweep.engine import lock
+from somsweep.engine.lock import claim, running
 
 HOLDER = """
 import fcntl, pathlib, socket, sys
-from somsweep.engine.store import lock
+from somsweep.engine import lock
 fcntl.flock, lock._RENEWAL_SECONDS = (lambda *_: None), 0.02
 if sys.argv[2] == "elsewhere":
     socket.gethostname = lambda: "node7"

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import somsweep
-from somsweep.engine.store.cube import methods_of
+from somsweep.engine.cube import methods_of
 from support.sweeping import assert_same_values, stored, write
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import somsweep
-from somsweep.engine.store import log
-from somsweep.engine.store.cube import table_rows
+from somsweep.engine import log
+from somsweep.engine.cube import table_rows
 
 
 def test_format_1(here):

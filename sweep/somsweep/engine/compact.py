@@ -11,14 +11,14 @@ from os import PathLike
 import numpy as np
 from rich.filesize import decimal
 
+from somsweep.engine.folder import Folder
+from somsweep.engine.history import History, LoggedBatch, find_keys, totals_of
+from somsweep.engine.lock import claim
+from somsweep.engine.log import Record, Writer, framed
+from somsweep.engine.packing import Status, pack
 from somsweep.engine.plan import Indices, Plan, first_halves
 from somsweep.engine.progress import duration
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.history import History, LoggedBatch, find_keys, totals_of
-from somsweep.engine.store.lock import claim
-from somsweep.engine.store.log import Record, Writer, framed
-from somsweep.engine.store.packing import Status, pack
-from somsweep.engine.store.values import Index
+from somsweep.engine.values import Index
 
 logger = logging.getLogger(__name__)
 

@@ -15,15 +15,15 @@ import numpy as np
 from rich.filesize import decimal
 
 from somcore.errors import InputError
+from somsweep.engine.folder import Folder
+from somsweep.engine.history import History
+from somsweep.engine.log import Record
+from somsweep.engine.names import portable_names
+from somsweep.engine.packing import Layout, Role, Status, decode
 from somsweep.engine.plan import Plan
 from somsweep.engine.selection import Selection
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.history import History
-from somsweep.engine.store.log import Record
-from somsweep.engine.store.names import portable_names
-from somsweep.engine.store.packing import Layout, Role, Status, decode
-from somsweep.engine.store.values import Index
-from somsweep.engine.store.xarray_internals import import_dask_only_when_used
+from somsweep.engine.values import Index
+from somsweep.engine.xarray_internals import import_dask_only_when_used
 from somsweep.outputs import write_outputs
 
 _WORDS = {status: status.name.lower() for status in Status} | {Status.NOT_APPLICABLE: "refused"}

@@ -14,10 +14,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from somsweep.engine.log import Frame, Log, Record
+from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.plan import Indices, Keys, Mask, Plan, first_halves
-from somsweep.engine.store.log import Frame, Log, Record
-from somsweep.engine.store.packing import Status, is_unfinished
-from somsweep.engine.store.values import Index
+from somsweep.engine.values import Index
 
 logger = logging.getLogger(__name__)
 

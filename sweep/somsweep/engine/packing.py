@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
-from somsweep.engine.store.log import Record, packed
+from somsweep.engine.log import Record, packed
 
 # A batch ends once its results pass this size, however little time it has taken.
 BATCH_BYTES = 8 << 20

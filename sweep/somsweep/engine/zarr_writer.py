@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numcodecs import VLenUTF8, Zstd
 
-from somsweep.engine.store.log import packed
-from somsweep.engine.store.names import portable_names, renaming
-from somsweep.engine.store.view import View
-from somsweep.engine.store.view.variables import Chosen, Variable, positions_of
+from somsweep.engine.log import packed
+from somsweep.engine.names import portable_names, renaming
+from somsweep.engine.variables import Chosen, Variable, positions_of
+from somsweep.engine.view import View
 
 # Inside an array's folder, where Zarr looks only for chunks: the cube's files by fingerprint.
 _FILE_LIST = Path("status", "somsweep-files.json")

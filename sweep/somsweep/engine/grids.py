@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from somsweep.engine.history import History, State
 from somsweep.engine.plan import Indices, Mask, Plan, first_halves
-from somsweep.engine.store.history import History, State
-from somsweep.engine.store.values import Index
+from somsweep.engine.values import Index
 
 # Per variable, the most chunks of cube.zarr that may hold nothing but repeats of other chunks.
 MOST_REPEATED_CHUNKS = 4096

@@ -11,9 +11,9 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from somcore.errors import InputError, suggest
-from somsweep.engine.store.view import View
-from somsweep.engine.store.view.variables import Variable, ranges
-from somsweep.engine.store.xarray_internals import import_dask_only_when_used
+from somsweep.engine.variables import Variable, ranges
+from somsweep.engine.view import View
+from somsweep.engine.xarray_internals import import_dask_only_when_used
 
 # A cube up to this size is read at once, so that printing it shows its values.
 _SMALL_CUBE_BYTES = 1 << 20

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from somsweep.engine.grids import Grid, fitted
+from somsweep.engine.log import packed
+from somsweep.engine.packing import TEXT, Layout, decode, encode_text
 from somsweep.engine.plan import Indices
-from somsweep.engine.store.log import packed
-from somsweep.engine.store.packing import TEXT, Layout, decode, encode_text
-from somsweep.engine.store.values import Column
-from somsweep.engine.store.view.grids import Grid, fitted
+from somsweep.engine.values import Column
 
 # Along each dimension, the positions to read; a block is all their combinations. A range spares a
 # long dimension an index that would be larger than its values.

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from somsweep.engine.grids import CellGrid, Grid
+from somsweep.engine.history import History
+from somsweep.engine.log import FORMAT_VERSION
+from somsweep.engine.packing import TEXT, Layout, Role, Status
 from somsweep.engine.plan import CELL_VARIABLES, Plan
-from somsweep.engine.store.history import History
-from somsweep.engine.store.log import FORMAT_VERSION
-from somsweep.engine.store.packing import TEXT, Layout, Role, Status
-from somsweep.engine.store.values import Index
-from somsweep.engine.store.view.grids import CellGrid, Grid
-from somsweep.engine.store.view.variables import (
+from somsweep.engine.values import Index
+from somsweep.engine.variables import (
     Aligned,
     LabelColumn,
     Labels,

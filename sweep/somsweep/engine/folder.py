@@ -10,10 +10,10 @@ from pathlib import Path
 
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
+from somsweep.engine.history import History, report_damage
+from somsweep.engine.log import FORMAT_VERSION, Damaged, Record, Writer, framed
 from somsweep.engine.plan import Plan
-from somsweep.engine.store.history import History, report_damage
-from somsweep.engine.store.log import FORMAT_VERSION, Damaged, Record, Writer, framed
-from somsweep.engine.store.view import View
+from somsweep.engine.view import View
 from somsweep.outputs import check_outputs, is_url, replace_file
 
 logger = logging.getLogger(__name__)
@@ -130,7 +130,7 @@ class Folder:
 
     def _write_cube(self, view: View) -> None:
         """Build the cube aside and swap it in, so that half a cube never looks like one."""
-        from somsweep.engine.store.view.zarr_writer import stored_names, write_zarr
+        from somsweep.engine.zarr_writer import stored_names, write_zarr
 
         with self.writing():
             try:

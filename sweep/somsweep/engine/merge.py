@@ -12,11 +12,11 @@ import numpy as np
 
 from somcore.errors import InputError
 from somsweep.engine.dependencies.agreement import Agreement
+from somsweep.engine.folder import Folder
+from somsweep.engine.history import History
+from somsweep.engine.lock import claim
+from somsweep.engine.log import framed, packed
 from somsweep.engine.plan import Columns, Indices, Mask, Plan, check_combinations, without_repeats
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.history import History
-from somsweep.engine.store.lock import claim
-from somsweep.engine.store.log import framed, packed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -52,7 +52,7 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "
     >>> somsweep.merge(["part1", "part2"], "all").twice.values.tolist()
     [[2.0, 4.0]]
     """
-    from somsweep.engine.store.cube import as_dataset
+    from somsweep.engine.cube import as_dataset
 
     target, sources = Folder(out), [Folder(path) for path in folders]
     target.check_writable()

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, suggest
+from somsweep.engine import contenders
+from somsweep.engine.folder import Append
+from somsweep.engine.history import History
+from somsweep.engine.packing import Status
 from somsweep.engine.plan import NEVER_SETTINGS, Indices, Mask
 from somsweep.engine.planning.prepare import Sweep
-from somsweep.engine.scheduling import contenders
 from somsweep.engine.scheduling.queue import Queue
 from somsweep.engine.selection import axis_name
-from somsweep.engine.store.folder import Append
-from somsweep.engine.store.history import History
-from somsweep.engine.store.packing import Status
-from somsweep.engine.store.view import View
+from somsweep.engine.view import View
 from somsweep.problems.directions import direction_of, how_to_declare
 from somsweep.problems.registry import RANKED_DIMENSIONS
 

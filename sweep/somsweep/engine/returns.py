@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from somsweep.engine.store.packing import BYTES, TEXT, Encoded, Layout, Role, Values, encode_text
+from somsweep.engine.packing import BYTES, TEXT, Encoded, Layout, Role, Values, encode_text
 from somsweep.protocol import Results, Table
 
 _NUMBERS = (int, float, np.floating, np.integer, np.bool_)

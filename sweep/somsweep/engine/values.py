@@ -10,9 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from somsweep.engine.plan import Indices, Mask
-from somsweep.engine.store.log import Damaged, Frame, Log, Record
-from somsweep.engine.store.packing import (
+from somsweep.engine.log import Damaged, Frame, Log, Record
+from somsweep.engine.packing import (
     SPAN,
     TEXT,
     Layout,
@@ -23,6 +22,7 @@ from somsweep.engine.store.packing import (
     layouts_digest,
     unpack_layouts,
 )
+from somsweep.engine.plan import Indices, Mask
 
 # Ranges of the log are fetched in one read if they are this close, and within one window.
 _GAP_BYTES = 8 << 10

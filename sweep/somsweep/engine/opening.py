@@ -6,11 +6,11 @@ from os import PathLike, fspath
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.engine.store.cube import as_dataset, loaded_if_small
-from somsweep.engine.store.folder import Folder
-from somsweep.engine.store.log import FORMAT_VERSION
-from somsweep.engine.store.names import ORIGINAL_NAMES
-from somsweep.engine.store.view import View
+from somsweep.engine.cube import as_dataset, loaded_if_small
+from somsweep.engine.folder import Folder
+from somsweep.engine.log import FORMAT_VERSION
+from somsweep.engine.names import ORIGINAL_NAMES
+from somsweep.engine.view import View
 from somsweep.outputs import is_url
 
 

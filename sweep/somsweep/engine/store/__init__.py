@@ -1,1 +1,0 @@
-"""The results folder: its log, and the cube that is made from the log."""
