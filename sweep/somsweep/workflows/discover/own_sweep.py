@@ -15,7 +15,7 @@ from somsweep.engine.view import View
 from somsweep.workflows.discover.cells import SITE_COLUMNS, Cells, stored_candidates
 from somsweep.workflows.discover.inputs import File, Inputs
 
-CELL, CELL_MODULE = "discover_cell", "somsweep.methods.motifs.discover"
+CELL = "discover_cell"
 
 
 def run_cells(

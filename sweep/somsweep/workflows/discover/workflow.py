@@ -13,11 +13,10 @@ from somsweep.engine.folder import Folder
 from somsweep.engine.janitor import scratch_folder
 from somsweep.engine.options import RunOptions
 from somsweep.engine.selection import Selection
-from somsweep.engine.worker.processes import starting_early
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.discover.cells import Cells
 from somsweep.workflows.discover.inputs import File, Input, Inputs, Reader
-from somsweep.workflows.discover.own_sweep import CELL, CELL_MODULE, is_short, run_cells
+from somsweep.workflows.discover.own_sweep import CELL, is_short, run_cells
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -136,16 +135,14 @@ def discover(
         placement = RunOptions(client=client, workers=workers, cluster=cluster, scheduler=scheduler)
         if finished or (placement == RunOptions() and is_short(records, options)):
             placement = RunOptions(workers=0)
-        with starting_early(CELL_MODULE, wanted=placement.uses_local_runners):
-            # Imported late, so that bad input is refused before numba is loaded.
-            from somcore.motifs.discovery.search import Search
+        from somcore.motifs.discovery.search import Search
 
-            search = Search.shared(records.sequences, inputs.control, options)
-            if finished:
-                cells = finished.cells(records, sequences)
-            else:
-                placement = replace(placement, progress=progress)
-                cells = run_cells(inputs, options, placement, out or scratch / "sweep", scratch)
+        search = Search.shared(records.sequences, inputs.control, options)
+        if finished:
+            cells = finished.cells(records, sequences)
+        else:
+            placement = replace(placement, progress=progress)
+            cells = run_cells(inputs, options, placement, out or scratch / "sweep", scratch)
 
     discovery = _combine(search, cells, inputs, options, known_motifs)
     if folder:
