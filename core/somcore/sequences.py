@@ -71,6 +71,8 @@ class Sequences:
         The ids that the file gives to different sequences, which no key or label may refer to.
     copies : mapping
         For each record that repeats an earlier one's id and letters, that id.
+    is_rna : bool
+        Whether the file was written with U rather than T. ``sequences`` has T either way.
 
     Examples
     --------
@@ -87,6 +89,7 @@ class Sequences:
     skipped: Mapping[str, Skipped] = field(default_factory=dict)
     repeated: frozenset[str] = frozenset()
     copies: Mapping[str, str] = field(default_factory=dict)
+    is_rna: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -152,7 +155,10 @@ def read_fasta(
     repeated = frozenset(old for new, old in renamed.items() if records[new] != records.get(old))
     copies = {new: old for new, old in renamed.items() if old not in repeated}
     ids, sequences = tuple(records), tuple(records.values())
-    return Sequences(ids, sequences, reader.alphabet, reader.name, reader.skipped, repeated, copies)
+    is_rna = reader.is_rna
+    return Sequences(
+        ids, sequences, reader.alphabet, reader.name, reader.skipped, repeated, copies, is_rna
+    )
 
 
 def write_fasta(path: Path, records: Iterable[tuple[object, object]]) -> Path:
@@ -190,12 +196,12 @@ class _Reader:
         size = 0
         for piece in pieces:
             head.append(piece)
-            if (size := size + len(piece.letters)) >= _SAMPLE_LETTERS or len(
-                head
-            ) == _SAMPLE_RECORDS:
+            size += len(piece.letters)
+            if size >= _SAMPLE_LETTERS or len(head) == _SAMPLE_RECORDS:
                 break
-        sample = "".join(piece.letters for piece in head)
+        sample = "".join(piece.letters for piece in head).upper()
         self.alphabet = settle_alphabet(self.name, sample, alphabet)
+        self.is_rna = self.alphabet == "dna" and sample.count("U") > sample.count("T")
         self._unknown = _ALPHABETS[self.alphabet].unknown
         self._by_record = groupby(chain(head, pieces), attrgetter("id"))
 

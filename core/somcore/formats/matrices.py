@@ -47,6 +47,9 @@ class WrittenMotif(NamedTuple):
     sites: float | None = None
     evalue: float | None = None
     background: NDArray[np.float64] | None = None
+    threshold: float | None = None
+    one_strand: bool = False
+    guess: bool = False
 
 
 @dataclass

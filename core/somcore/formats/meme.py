@@ -36,7 +36,7 @@ def parse_meme_text(text: str) -> Iterator[WrittenMotif]:
             frequencies = header.rpartition(_BACKGROUND)[2]
             background = parse_background(frequencies)
             is_rna |= bool(re.search(r" U [.\d]", frequencies[:500]))
-        yield _text_motif(block)._replace(background=background, is_rna=is_rna)
+        yield _text_motif(block, background, is_rna)
         header = block
 
 
@@ -89,7 +89,7 @@ def _check_alphabet(letters: str) -> None:
         raise InputError(f"its alphabet is {letters}, but DNA or RNA motifs are needed")
 
 
-def _text_motif(block: str) -> WrittenMotif:
+def _text_motif(block: str, background: NDArray[np.float64] | None, is_rna: bool) -> WrittenMotif:
     title, _, body = block.partition("\n")
     name, alias = [*takewhile(lambda word: not word.startswith("width"), title.split()), "", ""][:2]
     name = name or title.strip()
@@ -109,11 +109,19 @@ def _text_motif(block: str) -> WrittenMotif:
         counts = [(float(a), float(c), float(g), float(t)) for a, c, g, t in rows]
         width, sites = int(stated.get("w", len(rows))), float(stated.get("nsites", 0))
         evalue = float(stated["E"]) if "E" in stated else None
+        threshold = float(stated["threshold"]) if "threshold" in stated else None
+        if "bg" in stated:
+            pairs = zip("ACGT", stated["bg"].split(","), strict=True)
+            background = parse_background(" ".join(map(" ".join, pairs)))
     except ValueError:
         raise InputError(f"motif {name}: each row needs four numbers, as in 0.25") from None
     if width != len(rows):
         raise InputError(f"motif {name}: w= {width}, but it has {len(rows)} rows; is it cut off?")
-    return WrittenMotif(name, alias, counts, sites=sites, evalue=evalue)
+    is_rna |= stated.get("alphabet") == "rna"
+    one_strand, guess = stated.get("strand") == "+", stated.get("guess") == "yes"
+    return WrittenMotif(
+        name, alias, counts, is_rna, sites, evalue, background, threshold, one_strand, guess
+    )
 
 
 def _xml_motif(name: str, motif: "Element") -> WrittenMotif:

@@ -24,6 +24,7 @@ MAX_MOTIFS = 20_000
 MAX_WIDTH = 300
 MAX_FILE_SIZE = 100_000_000
 DEFAULT_SITES = 20  # What the MEME format assumes where a file gives no count.
+PSEUDOCOUNT = 0.1  # FIMO's, so that the two give a site the same score.
 _MOST_FOR_FREQUENCIES = 1.1  # Positions that add up to more than this, on average, hold counts.
 
 
@@ -49,6 +50,12 @@ class Motif:
         "rna" if its file has U for T. Such a motif is sought on one strand only.
     taxon : str
         JASPAR's taxonomic group, such as "insects", where it is known.
+    threshold : float or None
+        The least score of a site, in bits: the sum of `log_odds` over the site's letters.
+    one_strand : bool
+        Whether it was found on the given strand alone, and so is sought only there.
+    guess : bool
+        Whether the search that found it judged it not significant.
 
     Examples
     --------
@@ -66,6 +73,44 @@ class Motif:
     background: NDArray[np.float64] | None = None
     alphabet: Literal["dna", "rna"] = "dna"
     taxon: str = ""
+    threshold: float | None = None
+    one_strand: bool = False
+    guess: bool = False
+
+    @property
+    def both_strands(self) -> bool:
+        """Whether it is sought on both strands: it is DNA, and not ``one_strand``."""
+        return self.alphabet == "dna" and not self.one_strand
+
+    def log_odds(self) -> NDArray[np.float64]:
+        """The scores to which ``threshold`` applies.
+
+        Returns
+        -------
+        ndarray of shape (width, 4)
+            Bits against ``background``, or else against uniform letters, with FIMO's pseudocount.
+            For a motif of both strands, the background is averaged with its complement.
+        """
+        stated = np.ones(4) if self.background is None else self.background
+        background = stated + self.both_strands * stated[::-1]
+        background = background / background.sum()
+        counts = self.matrix * self.sites + PSEUDOCOUNT * background
+        return np.log2(counts / (self.sites + PSEUDOCOUNT) / background)
+
+    def rounded(self) -> Self:
+        """Round it as `format_meme` does, so that a threshold chosen now holds for its file too.
+
+        Returns
+        -------
+        Motif
+            With frequencies of six decimals, and a whole number of sites.
+        """
+        return replace(
+            self,
+            matrix=_six_decimals(self.matrix),
+            sites=max(1, round(self.sites)),
+            background=None if self.background is None else _six_decimals(self.background),
+        )
 
     @classmethod
     def from_counts(cls, name: str, counts: ArrayLike, alias: str = "") -> Self:
@@ -198,7 +243,9 @@ def format_meme(
     Returns
     -------
     str
-        The text of the file, in which each position adds up to exactly 1.
+        The text of the file, in which each position adds up to exactly 1. What the format has no
+        place for follows ``nsites=`` and ``E=``, where other programs pass over it: ``threshold=``
+        with its background ``bg=``, ``strand= +``, ``guess= yes`` and ``alphabet= rna``.
 
     Examples
     --------
@@ -210,25 +257,37 @@ def format_meme(
      0.800000 0.000000 0.100000 0.100000
      0.000000 1.000000 0.000000 0.000000
     """
-    motifs = [motif for motif in motifs if len(motif.matrix) and motif.sites > 0]
+    motifs = [motif.rounded() for motif in motifs if len(motif.matrix) and motif.sites > 0]
     is_rna = {motif.alphabet for motif in motifs} == {"rna"}
     letters = "ACGU" if is_rna else DNA
-    frequencies = _decimals(np.full(4, 0.25) if background is None else np.asarray(background))
+    both_strands &= not motifs or any(motif.both_strands for motif in motifs)
     lines = [
         f"MEME version 4\n\nALPHABET= {letters}\n",
-        "strands: + -\n" if both_strands and not is_rna else "strands: +\n",
+        "strands: + -\n" if both_strands else "strands: +\n",
         "Background letter frequencies",
-        " ".join(map(" ".join, zip(letters, frequencies, strict=True))),
+        " ".join(map(" ".join, zip(letters, _decimals(background), strict=True))),
     ]
     for motif in motifs:
-        evalue = "" if motif.evalue is None else f" E= {motif.evalue:.2e}"
         lines += [
             f"\nMOTIF {_one_word(motif.name)} {_one_word(motif.alias)}".rstrip(),
-            f"letter-probability matrix: alength= 4 w= {len(motif.matrix)} "
-            f"nsites= {max(1, round(motif.sites))}{evalue}",
+            "letter-probability matrix: " + " ".join(_attributes(motif, is_rna)),
             *(" " + " ".join(_decimals(row)) for row in motif.matrix),
         ]
     return "\n".join(lines) + "\n\n"
+
+
+def _attributes(motif: Motif, file_is_rna: bool) -> Iterator[str]:
+    yield f"alength= 4 w= {len(motif.matrix)} nsites= {motif.sites}"
+    if motif.evalue is not None:
+        yield f"E= {motif.evalue:.2e}"
+    if motif.threshold is not None:
+        yield f"threshold= {float(motif.threshold)} bg= {','.join(_decimals(motif.background))}"
+    if motif.one_strand:
+        yield "strand= +"
+    if motif.guess:
+        yield "guess= yes"
+    if motif.alphabet == "rna" and not file_is_rna:
+        yield "alphabet= rna"
 
 
 def _parse(lines: list[str], file: Path) -> Iterable[WrittenMotif]:
@@ -268,6 +327,9 @@ def _checked(written: WrittenMotif) -> Motif:
         evalue=written.evalue,
         background=written.background,
         alphabet="rna" if written.is_rna else "dna",
+        threshold=written.threshold,
+        one_strand=written.one_strand,
+        guess=written.guess,
     )
 
 
@@ -287,8 +349,13 @@ def _one_word(name: str) -> str:
     return "_".join(name.split())
 
 
-def _decimals(frequencies: NDArray[np.floating]) -> list[str]:
-    """Six decimals that sum to exactly 1."""
-    millionths = np.rint(frequencies / frequencies.sum() * 1e6)
-    millionths[millionths.argmax()] += 1e6 - millionths.sum()
-    return [f"{value / 1e6:.6f}" for value in millionths]
+def _six_decimals(frequencies: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The greatest of each four takes up the error of rounding, so that they add up to 1."""
+    millionths = np.rint(frequencies / frequencies.sum(-1, np.float64, keepdims=True) * 1e6)
+    is_greatest = millionths.argmax(-1, keepdims=True) == np.arange(4)
+    return (millionths + is_greatest * (1e6 - millionths.sum(-1, keepdims=True))) / 1e6
+
+
+def _decimals(frequencies: ArrayLike | None) -> list[str]:
+    stated = np.ones(4) if frequencies is None else np.asarray(frequencies, float)
+    return [f"{value:.6f}" for value in _six_decimals(stated)]

@@ -228,3 +228,20 @@ def test_jaspar_is_read_as_pyjaspar_reads_it():
     for motif in map(Motif.from_biopython, theirs):
         assert ours[motif.name].alias == motif.alias
         np.testing.assert_allclose(ours[motif.name].matrix, motif.matrix)
+
+
+def test_threshold_strand_and_verdict_survive_a_file_that_biopython_still_reads(tmp_path):
+    random = np.random.default_rng(0)
+    matrix, background = random.dirichlet([0.3] * 4, 9), random.dirichlet([9] * 4)
+    written = [
+        Motif("a", matrix, 41.4, evalue=1e-9, background=background, threshold=7.123456789),
+        Motif("b", matrix, evalue=0.5, threshold=-1, one_strand=True, guess=True),
+        Motif("c", matrix, evalue=0.5, alphabet="rna", background=np.array([0.1, 0.4, 0.4, 0.1])),
+    ]
+    (path := tmp_path / "m.meme").write_text(format_meme(written, [1, 4, 4, 1]))
+    for before, after in zip(written, read_motifs(path), strict=True):
+        for name in ["threshold", "one_strand", "guess", "alphabet", "evalue"]:
+            assert getattr(after, name) == getattr(before, name)
+        np.testing.assert_allclose(after.log_odds(), before.rounded().log_odds(), atol=1e-12)
+    with path.open() as file:
+        assert [motif.evalue for motif in bio_motifs.parse(file, "minimal")] == [1e-9, 0.5, 0.5]
