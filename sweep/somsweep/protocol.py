@@ -56,6 +56,7 @@ class Declaration:
     takes: Callable[[Mapping[str, Any]], Iterable[str]] | None = None
     supervised: bool = False
     metrics: Mapping[str, str] = field(default_factory=dict)
+    needs: Mapping[str, Callable[..., Any] | str] = field(default_factory=dict)
 
 
 def method(
@@ -67,6 +68,7 @@ def method(
     takes: Callable[[Mapping[str, Any]], Iterable[str]] | None = None,
     supervised: bool = False,
     metrics: Mapping[str, str] | None = None,
+    needs: Mapping[str, Callable[..., Any] | str] | None = None,
 ) -> Callable[[Function], Function]:
     """Say how a function is swept. An undecorated function is a plain method.
 
@@ -92,6 +94,10 @@ def method(
     metrics
         Which way each of its results is better, as in ``{"regret": "lower", "reward": "higher"}``.
         The spec's ``[metrics]`` overrides this.
+    needs
+        The stages that run before it, by the parameter that gets each one's results, as in
+        ``{"model": train}``. A stage is a function, a built-in method's name, ``module:function``
+        or a label of the spec's ``algorithm``. It runs once for each combination of its own axes.
 
     Returns
     -------
@@ -110,7 +116,14 @@ def method(
 
     def declare(function: Function) -> Function:
         declaration = Declaration(
-            problem, version, settings, tuple(without), takes, supervised, dict(metrics or {})
+            problem,
+            version,
+            settings,
+            tuple(without),
+            takes,
+            supervised,
+            dict(metrics or {}),
+            dict(needs or {}),
         )
         function.__somsweep__ = declaration  # type: ignore[attr-defined]
         return function

@@ -9,9 +9,10 @@ import hashlib
 import json
 import math
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from somsweep.engine.selection import Selection, positions
 
 KEY = np.dtype("S16")
 Keys = NDArray[np.bytes_]
+Hashes = NDArray[np.uint64]  # Of shape (n, 2): the halves of 128 bits.
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 # Per axis, the parameters that it sets, each with a value for every label.
@@ -61,10 +63,22 @@ class MethodPlan:
     typed: bool = False
     # Of conditional parameters, the value in a cell that is not given one, if there is any.
     defaults: dict[str, Any] = field(default_factory=dict)
+    # Per parameter, the label of the stage whose results it gets. The method varies along its
+    # stages' axes too: those are in ``axes``, with only the parameters that it takes itself.
+    needs: dict[str, str] = field(default_factory=dict)
+    only_stage: bool = False  # Whether it is here only because another method needs it.
 
     @property
     def identity(self) -> str:
         return f"{self.reference} {self.version}{' typed' * self.typed}"
+
+    def hashes(self) -> dict[str, Hashes]:
+        """By swept parameter, a hash for each label; and under "" the sum for all that is fixed."""
+        fixed = _hashes("", [[self.identity, self.problem, self.problem_version]])
+        for name, value in self.settings.items():
+            fixed = fixed + _hashes(name, [value])
+        swept = {name: values for columns in self.axes.values() for name, values in columns.items()}
+        return {"": fixed} | {name: _hashes(name, values) for name, values in swept.items()}
 
 
 @dataclass
@@ -83,6 +97,8 @@ class Plan:
     sampled: dict[str, dict[str, Any]] = field(default_factory=dict)  # Distributions, per axis.
     # Per parameter that is passed only sometimes, the values of others at which it is.
     conditions: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    race: dict[str, Any] = field(default_factory=dict)  # The options of the race, if it is one.
+    unsteady: list[str] = field(default_factory=list)  # The inputs that changed during the run.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -91,42 +107,35 @@ class Plan:
     def keys(self, places: Indices) -> Keys:
         """The identity of the cell at each of these places.
 
-        It is the 128-bit sum of a hash for the method and one for each (parameter, value). A sum
-        ignores order and whether a value came from an axis, a setting or a default, and it takes
-        one hash for each label, not for each cell.
+        It is the 128-bit sum of a hash for the method, one for each (parameter, value) and one for
+        each stage's cell. A sum ignores order and whether a value came from an axis, a setting or
+        a default, and it takes one hash for each label, not for each cell.
         """
         sums = np.empty((len(places), 2), np.uint64)
         algorithms = self.along("algorithm", places)
-        for number, method in enumerate(self.methods.values()):
-            fixed = _hashes("", [[method.identity, method.problem, method.problem_version]])
-            for name, value in method.settings.items():
-                fixed = fixed + _hashes(name, [value])
-            by_axis = {
-                axis: np.sum(hashes, axis=0)
-                for axis, columns in method.axes.items()
-                if (
-                    hashes := [
-                        _hashes(n, v) for n, v in columns.items() if n not in self.conditions
-                    ]
-                )
-            }
+        hashes = {label: method.hashes() for label, method in self.methods.items()}
+        for number, label in enumerate(self.methods):
             rows = np.flatnonzero(algorithms == number)
-            for start in range(0, len(rows), _PLACES_AT_A_TIME):
-                part = rows[start : start + _PLACES_AT_A_TIME]
-                sums[part] = fixed + sum(
-                    hashes.take(self.along(axis, places[part]), axis=0)
-                    for axis, hashes in by_axis.items()
-                )
-            for axis, columns in method.axes.items():
-                for name in columns.keys() & self.conditions.keys():
-                    given = _hashes(name, columns[name])[self.along(axis, places[rows])]
+            for part in np.array_split(rows, len(rows) // _PLACES_AT_A_TIME + 1):
+                sums[part] = self._sums(label, places[part], hashes)
+        return sums.astype("<u8", copy=False).view(KEY)[:, 0]
+
+    def _sums(self, label: str, places: Indices, hashes: dict[str, dict[str, Hashes]]) -> Hashes:
+        method = self.methods[label]
+        sums = np.repeat(hashes[label][""], len(places), axis=0)
+        for axis, columns in method.axes.items():
+            along = self.along(axis, places)
+            for name in columns:
+                given = hashes[label][name].take(along, axis=0)
+                if name in self.conditions:
                     absent = (
                         _hashes(name, [method.defaults[name]]) if name in method.defaults else 0
                     )
-                    sums[rows] += np.where(
-                        self.is_passed(name, places[rows])[:, None], given, absent
-                    )
-        return sums.astype("<u8", copy=False).view(KEY)[:, 0]
+                    given[~self.is_passed(name, places)] = absent
+                sums += given
+        for name, stage in method.needs.items():
+            sums += _scrambled(self._sums(stage, places, hashes) + _hashes(name, ["stage"]))
+        return sums
 
     def labels_of(self, name: str) -> tuple[str, list[Any]]:
         """The axis that sets a parameter, and the parameter's label at each of its positions."""
@@ -231,6 +240,57 @@ class Plan:
         )
         self.applicable = self.applicable & ~self._box(chosen)
 
+    @property
+    def stages_first(self) -> list[str]:
+        """The methods' labels, each after those of the stages that it needs."""
+        needs = {label: method.needs.values() for label, method in self.methods.items()}
+        return list(TopologicalSorter(needs).static_order())
+
+    def link_stages(self, named: Collection[str]) -> None:
+        """Let each method vary along its stages' axes, and mark those that are not ``named``."""
+        for label in self.stages_first:
+            method = self.methods[label]
+            method.only_stage = label not in named
+            for stage in method.needs.values():
+                for axis in self.methods[stage].axes:
+                    method.axes.setdefault(axis, {})
+
+    def exclude_loose_stages(self) -> None:
+        """Stop asking for cells whose stage is excluded, and for stage cells that nothing needs."""
+        if not any(method.needs for method in self.methods.values()):
+            return
+        algorithm, order = list(self.axes).index("algorithm"), self.stages_first
+        masks = {
+            label: self.applicable.take([number], algorithm, mode="clip")
+            for number, label in enumerate(self.methods)
+        }
+        for label in order:
+            for stage in self.methods[label].needs.values():
+                masks[label] = masks[label] & masks[stage]
+        for label in reversed(order):
+            if (stage_plan := self.methods[label]).only_stage:
+                users = [
+                    masks[n] for n, user in self.methods.items() if label in user.needs.values()
+                ]
+                lacking = tuple(
+                    n for n, axis in enumerate(self.axes) if axis not in stage_plan.axes
+                )
+                masks[label] = masks[label] & np.any(users, axis=0).any(lacking, keepdims=True)
+        self.applicable = without_repeats(np.concatenate(list(masks.values()), algorithm))
+
+    def needed(self, cells: Indices) -> dict[str, Indices]:
+        """For cells of one method, and each parameter of its ``needs``, the stage cell of each."""
+        if not len(cells):
+            return {}
+        where = np.unravel_index(self.cells.places[cells], self.shape)
+        labels = list(self.methods)
+        method = self.methods[labels[where[list(self.axes).index("algorithm")][0]]]
+        grids = {name: self.cells.grids[labels.index(s)] for name, s in method.needs.items()}
+        return {
+            name: grid.ravel()[np.ravel_multi_index(where, grid.shape, "clip")].astype(np.intp)
+            for name, grid in grids.items()
+        }
+
     def check_size(self) -> None:
         """Refuse a plan with too many cells."""
         check_cells(sum(int(np.count_nonzero(self.planned(label))) for label in self.methods))
@@ -332,9 +392,22 @@ def _outer(array: np.ndarray, chosen: Sequence[Indices]) -> np.ndarray:
     return array[np.ix_(*kept)]
 
 
-def _hashes(name: str, values: list[Any]) -> NDArray[np.uint64]:
+def _hashes(name: str, values: list[Any]) -> Hashes:
     texts = (str(value) if type(value) is int else _encode(value) for value in values)
     digests = (
         hashlib.blake2b(f"{name}={text}".encode(), digest_size=16).digest() for text in texts
     )
     return np.frombuffer(b"".join(digests), "<u8").reshape(-1, 2)
+
+
+def _scrambled(hashes: Hashes) -> Hashes:
+    """A one-to-one mix, without which a stage's parameters would add up with its dependent's.
+
+    It is three Feistel rounds of SplitMix64's finaliser.
+    """
+    left, right = hashes.T
+    for _ in range(3):
+        mixed = (right ^ right >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ mixed >> 27) * np.uint64(0x94D049BB133111EB)
+        left, right = right, left + (mixed ^ mixed >> 31)
+    return np.stack([left, right], axis=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from somcore.errors import InputError
 from somcore.sequences import read_fasta
-from somsweep.engine.planning.prepare import prepare
+from somsweep.engine.prepare import prepare
 
 _COMPANIONS = {"sites": (".bed",), "labels": (".tsv", ".csv")}
 _HEAD = """\

@@ -6,7 +6,7 @@ import pytest
 
 import somsweep
 import somsweep.methods.motifs.read  # Compiled here, so that its message stays out of errors.
-from somsweep.engine.planning.prepare import prepare
+from somsweep.engine.prepare import prepare
 from somsweep.engine.selection import positions
 from support.sweeping import write
 

@@ -18,12 +18,12 @@ from distributed import Client, Security
 from somcore.errors import InputError, suggest
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.planning.prepare import Sweep
 from somsweep.engine.pools.batch.fleet import Fleet
 from somsweep.engine.pools.batch.profile import Profile, port_range
 from somsweep.engine.pools.clients import FAREWELL_SECONDS, DaskPool
 from somsweep.engine.pools.dask_internals import busy_by_name
 from somsweep.engine.pools.private import private_client
+from somsweep.engine.prepare import Sweep
 
 _TEND_SECONDS = 0.5
 _LEAST_WORK_SECONDS = 5.0  # For each slot, to be worth a job.

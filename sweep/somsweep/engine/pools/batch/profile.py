@@ -14,8 +14,8 @@ import platformdirs
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
 from somcore.errors import InputError, located
-from somsweep.engine.planning.spec import read_toml, validated
 from somsweep.engine.pools.batch.systems import SYSTEMS, BatchSystem
+from somsweep.engine.spec import read_toml, validated
 
 _LEAST_MEMORY = 200_000_000
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, located
+from somsweep.engine.axes import Axis
+from somsweep.engine.methods import REQUIRED
+from somsweep.engine.parameters import BoundMethod
 from somsweep.engine.plan import Plan
-from somsweep.engine.planning.axes import Axis
-from somsweep.engine.planning.parameters import BoundMethod
 from somsweep.engine.selection import axis_name
-from somsweep.engine.usercode.methods import REQUIRED
 
 
 def add_conditions(

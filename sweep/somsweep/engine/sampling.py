@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import InputError, located, suggest
+from somsweep.engine.labels import plain
 from somsweep.engine.plan import check_cells
-from somsweep.engine.planning.values import plain
 
 DESIGNS = ("sobol", "latin_hypercube", "random")
 OPTIONS = ("sample", "design", "design_seed")

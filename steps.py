@@ -1,0 +1,6 @@
+import somsweep
+
+def train(*, rate): ...
+
+@somsweep.method(needs={"model": train, "found": "read"})
+def score(*, model, found): ...

@@ -1,0 +1,250 @@
+"""Giving each method the axes and settings that it takes, checked against its annotations."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import PydanticUserError
+
+from somcore.errors import InputError, located, suggest
+from somcore.settings import AddedLater, DefaultFrom, annotations_of, check_setting
+from somsweep.engine.axes import Axis, refuse_repeats
+from somsweep.engine.labels import typed_identity, untyped_identity
+from somsweep.engine.methods import PROVIDED, REQUIRED, Method
+from somsweep.engine.plan import CELL_VARIABLES, Columns, Mask, MethodPlan, Plan, check_combinations
+from somsweep.methods.registry import METHODS
+
+# The keywords of xarray's ``sel`` and ``isel``, where an axis of that name would select nothing.
+_XARRAY_KEYWORDS = ("indexers", "tolerance", "drop", "missing_dims")
+
+
+class BoundMethod:
+    """One label of the ``algorithm`` axis: a method, with what the spec gives it.
+
+    Its values are read on first use, which is after the rules of axes have become labels.
+    """
+
+    def __init__(
+        self, label: str, method: Method, axes: dict[str, Axis], fixed: dict[str, Any], folder: Path
+    ) -> None:
+        self.label, self.method, self.fixed = label, method, fixed
+        self._spec_axes, self._folder = axes, folder
+        self._swept = swept_names(axes)
+        self.dataset_keys: list[str] = []
+        further = [*self._swept, *fixed] if method.takes_any else []
+        if method.declaration.takes:
+            with located(label):
+                further = list(method.declaration.takes(fixed))
+        blank = inspect.Parameter("any", inspect.Parameter.KEYWORD_ONLY)
+        further = [name for name in further if name not in method.needs]
+        self.function_parameters = dict.fromkeys(further, blank) | method.parameters
+        self.parameters = method.problem_parameters | self.function_parameters
+
+    @property
+    def uses_data(self) -> bool:
+        return "dataset" in self.method.provided or self.method.declaration.problem != "plain"
+
+    @property
+    def watches_code(self) -> bool:
+        """Whether an edit to its code counts. One that declares a version answers for that."""
+        return self.method.declaration.version is None
+
+    def check(self, name: str, values: list[Any]) -> list[Any]:
+        """Values as the function will get them; the same list if its annotation says nothing."""
+        if self.is_annotated(name):
+            annotation = self.parameters[name].annotation
+            with suppress(PydanticUserError):  # Pydantic cannot judge every user's annotation.
+                given = (
+                    v.tolist() if isinstance(v, np.generic | np.ndarray) else v for v in values
+                )
+                checked = (check_setting(name, value, annotation) for value in given)
+                return [
+                    (self._folder / v).absolute() if isinstance(v, Path) else v for v in checked
+                ]
+        return values
+
+    def is_annotated(self, name: str) -> bool:
+        return self.parameters[name].annotation not in (REQUIRED, Any, object)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The fixed values that it is called with."""
+        with located(self.label):
+            settings = {
+                name: self.check(name, [value])[0]
+                for name, value in self.fixed.items()
+                if name in self.parameters
+            }
+            for name, default in self.defaults.items():
+                if default is REQUIRED:
+                    raise InputError(
+                        f"it needs {name!r}; give that under [axes] or [settings], or, if it "
+                        "stands for the sequences, name it 'dataset'"
+                    )
+                if name in self.method.problem_parameters:
+                    settings[name] = default
+        return settings
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        given = {*self._swept, *self.fixed}
+        return {name: p.default for name, p in self.parameters.items() if name not in given}
+
+    @cached_property
+    def axes(self) -> Columns:
+        """The values that it is called with along each axis that it takes, except ``dataset``."""
+        with located(self.label):
+            return {
+                axis: {
+                    name: self.check(name, self._spec_axes[axis].columns[name]) for name in names
+                }
+                for axis, names in self._taken_columns().items()
+            }
+
+    def check_size(self) -> None:
+        check_combinations(len(self._spec_axes[axis]) for axis in self._taken_columns())
+
+    def identity(self, name: str, value: Any, *, typed: bool) -> Any:
+        if not typed:
+            return untyped_identity(value)
+        return typed_identity(value, files_by_content=self.is_annotated(name))
+
+    def identities(self, identify: Callable[[str, Any], Any]) -> tuple[dict[str, Any], Columns]:
+        """Its settings, defaults included, and its axes, as its cells' identities hold them."""
+        settings, axes = _identifying(self.parameters, self.defaults | self.settings, self.axes)
+        columns: Columns = {"dataset": {"dataset": self.dataset_keys}} if self.uses_data else {}
+        for axis, parameters in axes.items():
+            columns[axis] = {
+                n: [identify(n, v) for v in values] for n, values in parameters.items()
+            }
+        return {name: identify(name, settings[name]) for name in sorted(settings)}, columns
+
+    def plan(self) -> MethodPlan:
+        method, declaration = self.method, self.method.declaration
+        typed = not method.built_in or declaration.takes is not None
+        settings, axes = self.identities(lambda name, v: self.identity(name, v, typed=typed))
+        return MethodPlan(
+            reference=method.reference,
+            problem=declaration.problem,
+            problem_version=method.problem.version,
+            version=_version_text(declaration.version),
+            settings=settings,
+            axes=axes,
+            typed=typed,
+            needs=method.needs,
+        )
+
+    def conditions(self, plan: Plan) -> dict[str, dict[str, Mask]]:
+        """For each conditional parameter and each axis that it depends on, where it is passed."""
+        return {name: plan.where_passed(name) for name in plan.conditions if name not in self.fixed}
+
+    def check_combinations(self, plan: Plan) -> None:
+        """Let an estimator refuse settings that are each right but wrong together."""
+        if not (estimator := self.method.declaration.settings):
+            return
+        known = annotations_of(estimator).keys()
+        axes = [axis for axis, columns in self.axes.items() if columns.keys() & known - {"seed"}]
+        others = tuple(number for number, axis in enumerate(plan.axes) if axis not in axes)
+        conditions = self.conditions(plan)
+        for where in np.argwhere(plan.planned(self.label).any(axis=others)):
+            values = dict(self.settings)
+            for axis, position in zip(axes, where, strict=True):
+                values |= {name: column[position] for name, column in self.axes[axis].items()}
+            for name, masks in conditions.items():
+                if not all(masks[a][at] for a, at in zip(axes, where, strict=True) if a in masks):
+                    values.pop(name, None)
+            with located(self.label):
+                estimator(**{name: values[name] for name in values.keys() & known}).check()
+
+    def _taken_columns(self) -> dict[str, list[str]]:
+        taken = self.parameters.keys() - self.fixed.keys()
+        columns = {
+            a: [n for n in axis.columns if n in taken] for a, axis in self._spec_axes.items()
+        }
+        return {axis: names for axis, names in columns.items() if names}
+
+
+def bind_methods(
+    methods: Mapping[str, Method], axes: dict[str, Axis], settings: dict[str, Any], folder: Path
+) -> dict[str, BoundMethod]:
+    """Share out a spec's axes and settings, and refuse names that no method takes."""
+
+    def is_method_table(key: str) -> bool:  # One for a method that is dropped for now may stay.
+        return isinstance(settings[key], dict) and (key in methods or key in METHODS or ":" in key)
+
+    tables = {key: table for key, table in settings.items() if is_method_table(key)}
+    shared = {key: value for key, value in settings.items() if key not in tables}
+    bound = {
+        label: BoundMethod(label, method, axes, shared | tables.get(label, {}), folder)
+        for label, method in methods.items()
+    }
+    taken = {name for method in bound.values() for name in method.parameters}
+    with located("[axes]"):
+        _check_axis_names(axes, methods, taken)
+    for name in shared:
+        if name in swept_names(axes):
+            raise InputError(f"{name!r} is both an axis and a setting")
+        if name not in taken:
+            hint = suggest(name, [*taken, *methods])
+            raise InputError(f"[settings]: no method takes {name!r}; {hint}")
+    for label, method in bound.items():
+        for name in method.fixed.keys() - shared.keys() - method.parameters.keys():
+            hint = suggest(name, method.parameters)
+            raise InputError(f"[settings.{label}]: it takes no {name!r}; {hint}")
+        method.check_size()  # Before its labels are checked one by one.
+    return bound
+
+
+def swept_names(axes: Mapping[str, Axis]) -> list[str]:
+    return [name for axis in axes.values() for name in axis.columns]
+
+
+def _check_axis_names(
+    axes: dict[str, Axis], methods: Mapping[str, Method], taken: set[str]
+) -> None:
+    results = (name for method in methods.values() for name in method.problem.variables)
+    reserved = {"algorithm", *PROVIDED, *CELL_VARIABLES, *results, *_XARRAY_KEYWORDS}
+    names = [*(name for name, axis in axes.items() if axis.together), *swept_names(axes)]
+    refuse_repeats(names)
+    for name in names:
+        if name in reserved or not re.fullmatch(r"(?!__)\w+", name):
+            raise InputError(
+                f"{name!r} cannot name an axis: xarray or the results use that name, or "
+                "it has characters other than letters, digits and _"
+            )
+    for name in swept_names(axes):
+        if name not in taken:
+            raise InputError(f"no method takes {name!r}; {suggest(name, taken)}")
+
+
+def _version_text(version: object) -> str:
+    if callable(version):
+        return ""  # Until the outside program has been asked.
+    return "unversioned" if version is None else str(version)
+
+
+def _identifying(
+    parameters: Mapping[str, inspect.Parameter], settings: Mapping[str, Any], axes: Columns
+) -> tuple[dict[str, Any], Columns]:
+    """A method's fixed settings and axes, as its cells' identities hold them.
+
+    A default that follows another setting becomes the value that it stands for, along that
+    setting's axis if it has one. A setting that was added later is left out while at its default.
+    """
+    fixed, swept = dict(settings), {axis: dict(columns) for axis, columns in axes.items()}
+    for name, value in settings.items():
+        for mark in getattr(parameters[name].annotation, "__metadata__", ()):
+            if isinstance(mark, AddedLater | DefaultFrom) and value == parameters[name].default:
+                del fixed[name]
+            if isinstance(mark, DefaultFrom) and name not in fixed:
+                if mark.setting in settings:
+                    fixed[name] = mark.rule(settings[mark.setting])
+                for columns in swept.values():
+                    if mark.setting in columns:
+                        columns[name] = list(map(mark.rule, columns[mark.setting]))
+    return fixed, swept

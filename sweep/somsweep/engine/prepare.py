@@ -1,0 +1,207 @@
+"""From a spec to a plan and the work that it stands for. All checking happens here, up front."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from somcore.errors import InputError, located
+from somcore.settings import check_setting
+from somsweep.engine.axes import Axis, read_axes, refuse_repeats, repeats_axis, split_algorithms
+from somsweep.engine.conditions import add_conditions
+from somsweep.engine.dependencies.surroundings import as_dependencies
+from somsweep.engine.inputs import Loaded, load_datasets, provenance
+from somsweep.engine.labels import as_labels, plain
+from somsweep.engine.methods import load_methods
+from somsweep.engine.packing import Dependencies
+from somsweep.engine.parameters import BoundMethod, bind_methods, swept_names
+from somsweep.engine.plan import CELL_VARIABLES, Columns, Plan
+from somsweep.engine.planning.calls import call_of, foreseen_names
+from somsweep.engine.spec import Limits, Spec, SpecSource, read_spec
+from somsweep.engine.usercode.shipped_modules import ShippedModules
+from somsweep.engine.worker.cell_calls import Work
+from somsweep.engine.worker.processes import import_ahead
+from somsweep.methods.registry import METHODS
+from somsweep.problems.directions import Direction
+
+
+@dataclass
+class Sweep:
+    plan: Plan  # What the log keeps.
+    work: Work  # What workers get.
+    datasets: list[Loaded]
+    methods: dict[str, BoundMethod]
+    labels_by_dataset: dict[str, list[list[Any]]]  # Of the axes that are written as rules.
+    limits: Limits
+    shipped: ShippedModules
+    reserved: frozenset[str]  # The names that no result may have.
+
+    def foreseen_dependencies(self, label: str) -> Dependencies:
+        """What a method plainly needs, for cells that are kept without having been observed."""
+        method = self.methods[label]
+        states = self.work.states(foreseen_names(method.method))
+        return as_dependencies(states.items(), method.watches_code)
+
+
+def prepare(source: SpecSource, paths: Mapping[str, Any], outputs: Iterable[Path] = ()) -> Sweep:
+    """Read and check a spec and all its inputs. ``outputs`` are what the run itself will write."""
+    with located("spec" if isinstance(source, Mapping) else source):
+        return _prepare(*read_spec(source, paths), outputs)
+
+
+def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
+    shipped = ShippedModules(folder)
+    with located("[axes]"):
+        targets, written = split_algorithms(spec.axes)
+        axes = read_axes(written)
+        repeats = repeats_axis(axes)
+        built_in = [METHODS[t] for t in targets.values() if isinstance(t, str) and t in METHODS]
+        import_ahead(path.partition(":")[0] for path in built_in)
+        functions = load_methods(targets, shipped)
+    with located("[settings]"):
+        plain(spec.settings)  # Refuses what cannot identify a cell.
+    methods = bind_methods(functions, axes, spec.settings, folder)
+    datasets = load_datasets(spec.datasets, methods, folder)
+    allowed = _apply_rules(axes, methods, datasets)
+    labels, companions = _label_axes(axes, methods)
+    labels = (
+        ({"dataset": list(datasets)} if datasets else {}) | {"algorithm": list(methods)} | labels
+    )
+    plan = Plan(
+        axes=labels,
+        applicable=np.ones([1] * len(labels), bool),
+        methods={label: method.plan() for label, method in methods.items()},
+        companions=companions,
+        datasets={name: provenance(loaded.values()) for name, loaded in datasets.items()},
+        descriptions={
+            n: text for f in functions.values() for n, text in f.problem.variables.items()
+        },
+        spec=_resolved(spec, written, {label: methods[label] for label in targets}),
+        repeats=repeats,
+        directions=_directions(spec, methods),
+        sampled={name: axis.sampled for name, axis in axes.items() if axis.sampled},
+    )
+    with located("[axes]"):
+        add_conditions(plan, axes, methods)
+    plan.link_stages(named=targets)
+    _exclude(plan, allowed, spec.exclude)
+    with located("[axes]"):
+        plan.check_size()
+    for method in methods.values():
+        method.check_combinations(plan)
+    reserved = frozenset([*labels, *swept_names(axes), *CELL_VARIABLES])
+    work = Work(
+        axes=dict(zip(labels, plan.shape, strict=True)),
+        calls=[call_of(method) for method in methods.values()],
+        conditions=[method.conditions(plan) for method in methods.values()],
+        shipped=shipped,
+        live_functions={f.reference: f.contents.digest for f in functions.values() if f.contents},
+        outputs=[path.absolute() for path in outputs],
+        reserved=reserved,
+        seconds=spec.limits.seconds,
+        memory=spec.limits.memory,
+        cores=spec.limits.cores,
+    )
+    loaded = [dataset for by_problem in datasets.values() for dataset in by_problem.values()]
+    return Sweep(plan, work, loaded, methods, allowed, spec.limits, shipped, reserved)
+
+
+def _directions(spec: Spec, methods: Mapping[str, BoundMethod]) -> dict[str, str]:
+    """Which way each metric is better, as the spec declares, or else as its methods do."""
+    directions: dict[str, str] = dict(spec.metrics)
+    for label, bound in methods.items():
+        for metric, direction in bound.method.declaration.metrics.items():
+            with located(label), located("metrics"):
+                check_setting(metric, direction, Direction)
+            if directions.setdefault(metric, direction) != direction and metric not in spec.metrics:
+                raise InputError(f"methods disagree on which way {metric} is better; add [metrics]")
+    return directions
+
+
+def _exclude(
+    plan: Plan, allowed: dict[str, list[list[Any]]], exclusions: list[dict[str, Any]]
+) -> None:
+    for axis, by_dataset in allowed.items():
+        shape = [-1 if other == axis else 1 for other in list(plan.axes)[1:]]
+        masks = [np.isin(plan.axes[axis], labels).reshape(shape) for labels in by_dataset]
+        plan.applicable = plan.applicable & np.stack(masks)
+    with located("[[exclude]]"):
+        for exclusion in exclusions:
+            plan.exclude(exclusion)
+        plan.exclude_loose_stages()
+        if not plan.applicable.any():
+            raise InputError("that leaves no cell to run")
+
+
+def _resolved(
+    spec: Spec, written: dict[str, Any], methods: Mapping[str, BoundMethod]
+) -> dict[str, Any]:
+    """The spec as plain data, for the record."""
+    algorithms = {label: bound.method.reference for label, bound in methods.items()}
+    renamed = any(label != reference for label, reference in algorithms.items())
+    return plain(
+        spec.model_dump(exclude={"axes", "paths"}, exclude_none=True)
+        | {"axes": {"algorithm": algorithms if renamed else list(algorithms), **written}}
+    )
+
+
+def _apply_rules(
+    axes: Mapping[str, Axis],
+    methods: Mapping[str, BoundMethod],
+    datasets: Mapping[str, Mapping[str, Loaded]],
+) -> dict[str, list[list[Any]]]:
+    """Give each axis with a rule the union of its datasets' labels. Return each dataset's."""
+    allowed: dict[str, list[list[Any]]] = {}
+    for name, axis in axes.items():
+        if not axis.rule:
+            continue
+        takers = (bound.method for bound in methods.values() if name in bound.parameters)
+        method = next((m for m in takers if m.declaration.problem != "plain"), None)
+        if method is None:
+            raise InputError(f"[axes]: {name}: write a list of labels, or {{ count = N }}")
+        allowed[name] = []
+        for dataset, loaded in datasets.items():
+            with located(f"dataset {dataset}"):
+                data = loaded[method.declaration.problem].data
+                allowed[name].append(list(method.problem.labels(name, axis.rule, data)))
+        axis.columns[name] = sorted({label for labels in allowed[name] for label in labels})
+    return allowed
+
+
+def _label_axes(
+    axes: Mapping[str, Axis], methods: Mapping[str, BoundMethod]
+) -> tuple[dict[str, list[Any]], Columns]:
+    """Each axis's labels, and those of each parameter of the axes that set several."""
+    labels: dict[str, list[Any]] = {}
+    companions: Columns = {}
+    for name, axis in axes.items():
+        columns = {
+            parameter: as_labels(_spelt(name, parameter, values, methods))
+            for parameter, values in axis.columns.items()
+        }
+        if axis.sampled:
+            companions[name], labels[name] = columns, list(range(len(axis)))
+        elif axis.together:
+            companions[name] = columns
+            labels[name] = [
+                " ".join(f"{key}={value}" for key, value in zip(columns, row, strict=True))
+                for row in zip(*columns.values(), strict=True)
+            ]
+        else:
+            labels[name] = columns[name]
+        with located("[axes]"), located(name):
+            refuse_repeats(labels[name])
+    return labels, companions
+
+
+def _spelt(
+    axis: str, name: str, values: list[Any], methods: Mapping[str, BoundMethod]
+) -> list[Any]:
+    """Values as the first method with an opinion spells them: 10X10 as 10x10."""
+    for method in methods.values():
+        checked = method.axes.get(axis, {}).get(name, values)
+        if checked is not values and set(map(type, checked)) <= {int, float, str}:
+            return checked
+    return values
