@@ -1,9 +1,16 @@
 """A real Chromium, with its own connections to the outside turned off."""
 
+import base64
+import csv
+import io
+import re
 import shutil
 from contextlib import contextmanager
+from decimal import Decimal
 
 import pytest
+
+from somsweep.render.escaping import for_latex, for_spreadsheet, visible
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -69,3 +76,70 @@ def saved(tab, label, within=None):
     with tab.expect_download() as download:
         (within or tab).get_by_role("link", name=label).first.click()
     return download.value.path()
+
+
+_TABLES = """() => [...document.querySelectorAll("figure.table")].map((figure) => {
+  const table = figure.querySelector("table"), heads = [...table.tHead.rows];
+  const spread = (row) => [...row.cells].flatMap((th) => Array(th.colSpan).fill(th.textContent));
+  const text = (cell) => {
+    const logo = cell.querySelector("svg"), lines = cell.querySelector(".lines");
+    if (logo || cell.querySelector("a")) return logo?.getAttribute("aria-label") ?? "";
+    if (!lines) return cell.textContent.trim();
+    return [...lines.childNodes].map((node) => node.data ?? "; ").join("");
+  };
+  const links = [...figure.querySelectorAll(".tools a")];
+  return {
+    title: figure.querySelector("figcaption").textContent,
+    headings: spread(heads.at(-1)).map((_, n) => heads.map((row) => spread(row)[n]).join(" ")),
+    rows: [...table.tBodies[0].rows].map((row) => [...row.cells].map(text)),
+    files: Object.fromEntries(links.map((link) => [link.textContent, link.href.split(",")[1]])),
+  };
+})"""
+
+
+def _is_shown_as(saved, shown):
+    """Whether a cell of a CSV file is the page's cell, or rounds to it."""
+    if visible(saved).strip() in (shown, for_spreadsheet(shown)):
+        return True
+    if not saved:
+        return shown in ("-", "n/a", "none")
+    number = re.fullmatch(r"([<>]?)([-+]?[\d,.]+(?:e[-+]?\d+)?)(%?)", shown)
+    if not number:
+        return False
+    value, rounded = Decimal(saved) * (100 if number[3] else 1), Decimal(number[2].replace(",", ""))
+    if number[1]:
+        return value <= rounded if number[1] == "<" else value >= rounded
+    return abs(value - rounded) <= Decimal("0.5001").scaleb(rounded.as_tuple().exponent)
+
+
+def check_tables(tab):
+    """Each table's CSV and LaTeX have its rows, headings and values. Gives the CSVs, by title."""
+    checked = {}
+    for table in tab.evaluate(_TABLES):
+        title, rows = table["title"], table["rows"]
+        files = {kind: base64.b64decode(data).decode() for kind, data in table["files"].items()}
+        checked[title] = records = list(csv.DictReader(io.StringIO(files["CSV"])))
+        assert len(records) == len(rows), title
+        latex = files.get("LaTeX", "").rpartition("\\midrule\n")[2].removeprefix("\\endhead\n")
+        for heading, cells in zip(table["headings"], zip(*rows, strict=True), strict=True):
+            if not any(cells):  # Pictures or links.
+                continue
+            name = for_spreadsheet(heading.strip())
+            for record, shown in zip(records, cells, strict=True):
+                bare = shown.removesuffix(record.get(f"{name} mark", "").lstrip("'")).strip()
+                assert _is_shown_as(record[name], bare), (title, name, record[name], shown)
+            for line, shown in zip(latex.splitlines(), cells, strict=False):
+                assert for_latex(shown.rstrip("*\u2020\u2021")) in line, (title, name, shown)
+    assert checked, "the page has no table"
+    return checked
+
+
+def check_page(path):
+    """Open a page, check its layout and its tables, and give what `check_tables` gives."""
+    with chromium() as browser:
+        tab, errors = browser.new_page(), []
+        tab.on("pageerror", lambda error: errors.append(error))
+        tab.goto(path.as_uri())
+        check_layout(tab)
+        assert errors == []
+        return check_tables(tab)

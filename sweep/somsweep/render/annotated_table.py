@@ -7,14 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from somsweep.render.table_formats import (
-    INCOMPLETE,
-    MISSING,
-    REFUSED,
-    SEPARATORS,
-    format_number,
-    format_table,
-)
+from somsweep.render.columns import INCOMPLETE, MISSING, REFUSED, format_number
+from somsweep.render.table_formats import SEPARATORS, format_table
+from somsweep.render.wording import listing as listing
 
 NOT_APPLICABLE = "n/a"
 
@@ -118,11 +113,3 @@ def side_by_side(texts: Sequence[Sequence[str]]) -> list[str]:
         picks[0] if set(picks) <= {NOT_APPLICABLE} else " / ".join(picks)
         for picks in zip(*texts, strict=True)
     ]
-
-
-def listing(names: Iterable[object], limit: int = 6) -> str:
-    """Names as part of a sentence: ``a, b and c``."""
-    words = list(map(str, names))
-    if len(words) > limit:
-        words = [*words[: limit - 1], f"{len(words) - limit + 1:,} more"]
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from somcore.lattice import Lattice
 from somsweep.render.charts import add_colour_bar
 from somsweep.render.colours import FAINT, INK, PAPER, RED, legible_on, shade
+from somsweep.render.columns import decimals_for
 from somsweep.render.drawing import (
     LINE_HEIGHT,
     PANEL_WIDTH,
@@ -19,7 +20,6 @@ from somsweep.render.drawing import (
     polyline,
     text_width,
 )
-from somsweep.render.table_formats import decimals_for
 
 _LARGEST_TILE = 70  # Pixels.
 _SHADES = 24  # Tiles of one shade share a path, which keeps a large map's file small.

@@ -14,18 +14,19 @@ from typing import NamedTuple
 import pandas as pd
 
 from somsweep.outputs import SIGNATURE, write_outputs
+from somsweep.render.columns import Rich
 from somsweep.render.drawing import Drawing, Figure
 from somsweep.render.escaping import visible
 from somsweep.render.figure_files import figure_file
 from somsweep.render.page_parts import (
-    Rich,
-    Table,
     download_link,
     figure_html,
     file_stem,
     picture,
+    table_html,
     text_html,
 )
+from somsweep.render.table import ResultTable
 
 MOST_BYTES = 5_000_000  # Small enough to mail.
 MOST_ROWS = 20_000  # Of one table; a browser is slow to sort more.
@@ -99,26 +100,37 @@ class Page:
 
     def table(
         self,
-        shown: pd.DataFrame,
-        title: str,
+        table: ResultTable | pd.DataFrame,
+        title: str = "",
         *,
         notes: Sequence[str] = (),
         data: pd.DataFrame | None = None,
         rest: str = "",
         total: int | None = None,
         legend: Mapping[str, str] | None = None,
+        printed: bool = True,
     ) -> None:
-        """A table to search, sort and save. A cell may hold a `Rich` value, such as a `logo`.
+        """A table to search, sort and save. An empty one is left out.
 
-        ``data`` is saved as CSV in place of ``shown``, whose numbers are rounded there. ``rest``
-        is a sentence that says where all rows are, should the page have no room for them; and
-        ``total`` is their number, if ``shown`` has only the first. An empty table is left out.
+        ``rest`` is a sentence that says where all rows are, should the page have no room for
+        them; and ``total`` is their number, if the table has only the first. A long list to look
+        things up in is better not ``printed``.
         """
-        if shown.empty:
+        whole = ResultTable.of(table, title, notes) if isinstance(table, pd.DataFrame) else table
+        if not len(whole):
             return
-        table = Table(shown, title, notes, data, rest, total or len(shown), legend or {})
-        self._longest = max(self._longest, len(shown))
-        self._blocks.append(table.html)
+
+        def html(most_rows: int) -> str:
+            return table_html(
+                whole.take(slice(most_rows)),
+                total=total or len(whole),
+                rest=rest,
+                legend=legend or {},
+                printed=printed,
+            )
+
+        self._longest = max(self._longest, len(whole))
+        self._blocks.append(html)
 
     def figure(self, figure: Figure, name: str, caption: str = "") -> None:
         html = figure_html(figure, name, caption, self._keep(figure, name))

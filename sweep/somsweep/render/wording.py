@@ -1,5 +1,7 @@
 """Numbers and lists as parts of sentences."""
 
+from collections.abc import Iterable
+
 _SMALLEST_P = 1e-300  # Smaller p-values are stored as this one.
 
 
@@ -21,3 +23,11 @@ def p_value(p: float) -> str:
 
 def p_equals(p: float) -> str:
     return f"p < {_SMALLEST_P:g}" if p <= _SMALLEST_P else f"p = {p_value(p)}"
+
+
+def listing(names: Iterable[object], limit: int = 6) -> str:
+    """Names as part of a sentence: ``a, b and c``."""
+    words = list(map(str, names))
+    if len(words) > limit:
+        words = [*words[: limit - 1], f"{len(words) - limit + 1:,} more"]
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)

@@ -12,7 +12,7 @@ from somsweep.render.charts import Axis, histogram
 from somsweep.render.drawing import Dot, Drawing, Figure
 from somsweep.render.page import MOST_BYTES, Answer, Page
 from somsweep.render.sequence_figures import logo, small_logo
-from support.browser import PHONE, check_layout, chromium, saved
+from support.browser import PHONE, check_layout, check_tables, chromium, saved
 from support.toys import AWKWARD
 
 NAMES = [*AWKWARD, *(f"seq{number}" for number in (10, 9, 1, 2, 11))]
@@ -86,6 +86,7 @@ def test_files_are_saved_even_without_scripts(browser, sample):
 
 def test_a_phone_is_told_what_scrolls(tab):
     check_layout(tab)
+    check_tables(tab)
     tab.set_viewport_size(PHONE)
     wide = tab.locator("details .wide .tools")
     assert "Scroll" in wide.evaluate("(tools) => getComputedStyle(tools, '::after').content")

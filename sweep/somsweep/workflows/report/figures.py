@@ -19,6 +19,7 @@ from somsweep.render.colours import (
     nth_colour,
     shade,
 )
+from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
 from somsweep.render.drawing import (
     Dot,
     Figure,
@@ -30,7 +31,6 @@ from somsweep.render.drawing import (
     polyline,
     text_width,
 )
-from somsweep.render.table_formats import INCOMPLETE, decimals_for, format_number
 
 _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars.
 _MOST_IN_BAND = 400

@@ -12,8 +12,8 @@ from somsweep.analysis.robustness import Robustness, mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.variance import ALL_METHODS, HIGHER, TIMES, UNATTRIBUTED, variance_shares
 from somsweep.render.annotated_table import listing
+from somsweep.render.columns import INCOMPLETE
 from somsweep.render.page import Page
-from somsweep.render.table_formats import INCOMPLETE
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.robustness_sentences import effect, robustness_order, steadiest
 from somsweep.workflows.report.study import MOST_AXES, MOST_MISSING, Study

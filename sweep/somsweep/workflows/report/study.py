@@ -27,7 +27,7 @@ from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs
 from somsweep.engine.packing import Status
 from somsweep.render.colours import colours_of
-from somsweep.render.table_formats import decimals_for, format_number
+from somsweep.render.columns import decimals_for, format_number
 from somsweep.workflows.report.words import metric_name, setting_name
 
 MOST_AXES = 6

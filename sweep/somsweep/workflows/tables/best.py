@@ -19,7 +19,7 @@ from somsweep.render.annotated_table import (
     mark_notes,
     with_decimals,
 )
-from somsweep.render.table_formats import MISSING, decimals_for, format_number
+from somsweep.render.columns import MISSING, decimals_for, format_number
 
 _FEWEST_ROWS, _MOST_ROWS = 10, 40
 _CONFIDENCE = f"{1 - ERROR_RATE:.0%}"

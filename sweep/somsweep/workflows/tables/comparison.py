@@ -25,7 +25,7 @@ from somsweep.render.annotated_table import (
     side_by_side,
     with_decimals,
 )
-from somsweep.render.table_formats import decimals_for
+from somsweep.render.columns import decimals_for
 from somsweep.workflows.tables.best import unknown_direction
 
 _PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}

@@ -15,7 +15,7 @@ from somsweep.render.annotated_table import (
     planned_rows,
     with_decimals,
 )
-from somsweep.render.table_formats import decimals_for
+from somsweep.render.columns import decimals_for
 
 
 def query_table(

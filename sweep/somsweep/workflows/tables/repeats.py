@@ -11,7 +11,7 @@ from somsweep.analysis.runs import with_picks
 from somsweep.engine.progress import duration
 from somsweep.engine.selection import Selection
 from somsweep.render.annotated_table import NOT_APPLICABLE, ResultTable, with_decimals
-from somsweep.render.table_formats import decimals_for
+from somsweep.render.columns import decimals_for
 
 
 def repeats_table(

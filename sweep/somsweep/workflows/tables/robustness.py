@@ -37,7 +37,7 @@ from somsweep.render.annotated_table import (
     side_by_side,
     with_decimals,
 )
-from somsweep.render.table_formats import BEYOND_NOISE, decimals_for
+from somsweep.render.columns import BEYOND_NOISE, decimals_for
 from somsweep.workflows.tables.agreement import agreement_table
 from somsweep.workflows.tables.best import unknown_direction
 

@@ -9,7 +9,7 @@ from somsweep.analysis.runs import with_picks
 from somsweep.analysis.variance import UNATTRIBUTED, variance_shares
 from somsweep.engine.selection import Selection
 from somsweep.render.annotated_table import NOT_APPLICABLE, ResultTable
-from somsweep.render.table_formats import INCOMPLETE
+from somsweep.render.columns import INCOMPLETE
 
 
 def variance_table(
