@@ -187,6 +187,10 @@ class _Kept:
         )
         yield from framed([*(run for run in history.runs if run["id"] in runs), *states, *moves])
         yield from framed([*history.plans[-1:], *history.races[-1:]])
+        answered = {batch.recompute for batch, _ in self._batches} & history.recomputes.keys()
+        yield from framed(history.recomputes[at] | {"cells": None} for at in sorted(answered))
+        for frame in history.sources.values():
+            yield from history.log.blocks(frame.start, frame.end)
         keys = {key for dataset in self._plan.datasets.values() for key in dataset["keys"]}
         for key, frame in history.datasets.items():
             if key in keys:

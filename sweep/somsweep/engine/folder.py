@@ -11,14 +11,14 @@ from pathlib import Path
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
 from somsweep.engine.history import History, report_damage
-from somsweep.engine.log import FORMAT_VERSION, Damaged, Record, Writer, framed
+from somsweep.engine.log import FORMAT_VERSION, Damaged, Frame, Record, Writer
 from somsweep.engine.plan import Plan
 from somsweep.engine.view import View
 from somsweep.outputs import check_outputs, is_url, replace_file
 
 logger = logging.getLogger(__name__)
 
-Append = Callable[[Iterable[Record]], None]
+Append = Callable[[Iterable[Record]], list[Frame]]
 
 _README = """\
 # Results of a parameter sweep
@@ -30,6 +30,9 @@ somsweep wrote this folder, in format version {version}, and rewrites this file 
 | `cube.zarr` | the results; open it with `xarray.open_zarr("cube.zarr")`, which needs no somsweep |
 | `spec.resolved.json` | the spec, every setting, the inputs' hashes, versions and CPU types |
 | `cells.somlog` | every cell ever finished here, from which the other files are made: keep it |
+
+The log also holds the source code that the cells ran, and what they printed. To share the results
+without those, give `cube.zarr` alone. Reading it needs zarr 3.
 
 Missing values are NaN. A method that lacks an axis ran once, and is repeated along it; the
 resolved spec lists the axes that each takes. A table `T` is stored flat: one cell's rows are the
@@ -72,9 +75,9 @@ class Folder:
     def appending(self, history: History) -> Iterator[Append]:
         """A function that puts records in the log, durably, after those of ``history``."""
 
-        def append(records: Iterable[Record]) -> None:
+        def append(records: Iterable[Record]) -> list[Frame]:
             with self.writing():
-                writer.append(framed(records))
+                return writer.add(map(history.stamped, records))
 
         with self.writer(history) as writer:
             yield append
@@ -87,7 +90,7 @@ class Folder:
         with closing(writer):
             if history.new_damage:  # So that it is reported once.
                 with self.writing():
-                    writer.append(framed([{"kind": "damage", "spans": history.new_damage}]))
+                    writer.add([{"kind": "damage", "spans": history.new_damage}])
             yield writer
 
     def withdraw(self) -> None:

@@ -4,10 +4,15 @@ Only a list of the batches stays in memory. Their rows are read in groups and le
 follows the plan and not the folder's past.
 """
 
+import hashlib
 import logging
 import sys
+import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,7 +21,7 @@ from numpy.typing import NDArray
 
 from somsweep.engine.log import Frame, Log, Record
 from somsweep.engine.packing import Status, is_unfinished
-from somsweep.engine.plan import Indices, Keys, Mask, Plan, first_halves
+from somsweep.engine.plan import KEY, Indices, Keys, Mask, Plan, first_halves, key_order
 from somsweep.engine.values import Index
 
 logger = logging.getLogger(__name__)
@@ -29,6 +34,8 @@ class LoggedBatch(NamedTuple):
     rows: int
     run: str
     cpu: str
+    time: int  # When it was stored, in nanoseconds. Before format version 3 this is 0.
+    recompute: int  # The time of the ``recompute`` record that it answers, or 0.
 
 
 class Rows(NamedTuple):
@@ -72,11 +79,15 @@ class History:
     races: list[Record] = field(default_factory=list)
     batches: list[LoggedBatch] = field(default_factory=list)
     datasets: dict[str, Frame] = field(default_factory=dict)
+    sources: dict[str, Frame] = field(default_factory=dict)
     # By id, in the log's order. Each further record is another state that the user has vouched for.
     dependencies: dict[int, list[Record]] = field(default_factory=dict)
     moves: list[Record] = field(default_factory=list)
+    recomputes: dict[int, Record] = field(default_factory=dict)  # By their time.
     new_damage: list[tuple[int, int]] = field(default_factory=list)
     _totals: dict[str, list[float]] = field(default_factory=dict)
+    _latest: int = 0  # The greatest time in the log.
+    _recomputing: int = 0  # The time of the request that new batches answer.
 
     @classmethod
     def read(cls, path: Path, *, check_bodies: bool = False) -> Self:
@@ -85,6 +96,7 @@ class History:
             return cls()
         history, reported = cls(log := Log(path, check_bodies=check_bodies)), set[int]()
         for frame, record in log:
+            history._latest = max(history._latest, record.get("time", 0))
             match record["kind"]:
                 case "plan":
                     history.plans.append(record)
@@ -94,6 +106,8 @@ class History:
                     history.races.append(record)
                 case "dataset":
                     history.datasets[record["key"]] = frame
+                case "source":
+                    history.sources[record["key"]] = frame
                 case "batch":
                     history._add_batch(frame, record)
                 case "damage":
@@ -102,6 +116,7 @@ class History:
                     history.amend(record)
         # In a large log, damage to a body is known only from the record that reported it.
         history.batches = [batch for batch in history.batches if batch.frame.start not in reported]
+        history.batches.sort(key=lambda batch: batch.time)
         history.datasets = {k: at for k, at in history.datasets.items() if at.start not in reported}
         history.new_damage = [span for span in log.damage if span[0] not in reported]
         if history.new_damage:
@@ -110,21 +125,92 @@ class History:
 
     def _add_batch(self, frame: Frame, record: Record) -> None:
         run, cpu = sys.intern(record["run"]), sys.intern(record["cpu"])
-        self.batches.append(LoggedBatch(frame, len(record["keys"]), run, cpu))
+        times = record.get("time", 0), record.get("recompute", 0)
+        self.batches.append(LoggedBatch(frame, len(record["keys"]), run, cpu, *times))
         for identity, (cells, seconds) in record["totals"].items():
             total = self._totals.setdefault(identity, [0, 0.0])
             total[:] = total[0] + cells, total[1] + seconds
 
     def amend(self, record: Record) -> None:
-        """Take in a ``dependencies`` or a ``move`` record, whether or not the log has it yet.
+        """Take in a record that changes what rows mean, whether or not the log has it yet."""
+        match record["kind"]:
+            case "move":
+                self.moves.append(record)
+            case "recompute":
+                self.recomputes.setdefault(record["time"], record)
+            case "dependencies":
+                if record not in (states := self.dependencies.setdefault(record["id"], [])):
+                    states.append(record)
 
-        A move gives the rows that its ``runs`` computed for its sorted ``keys`` the keys ``to``,
-        and other ``dependencies``. Moved to the empty key, a row is withdrawn for good.
+    def move(self, keys: Keys, to: Keys, dependencies: int = 0) -> Record:
+        """A record that gives the stored rows of these sorted keys other keys and dependencies.
+
+        Moved to the empty key, a row is withdrawn for good.
         """
-        if record["kind"] == "move":
-            self.moves.append(record)
-        elif record not in (states := self.dependencies.setdefault(record["id"], [])):
-            states.append(record)
+        return _move(self._stored_runs(), keys, dependencies) | {"to": to.astype(KEY)}
+
+    def keep(self, keys: Keys, old_id: int, new_id: int) -> Record:
+        """A record by which the stored rows of these sorted keys rest on other dependencies."""
+        return _move(self._stored_runs(), keys, new_id) | {"from": old_id}
+
+    def to_recompute(self, keys: Keys) -> tuple[Mask, list[Record]]:
+        """Which of these sorted keys a recompute has still to try, and the records that begin it.
+
+        If the last request for the same keys is unfinished, it goes on, and there are no records.
+        The batches that are appended from now on withdraw the results that they replace.
+        """
+        digest = hashlib.blake2b(keys.tobytes(), digest_size=16).digest()
+        requests = [at for at, request in self.recomputes.items() if request["cells"] == digest]
+        if requests and (left := self._untried(keys, since := max(requests))).any():
+            self._recomputing = since
+            return left, []
+        self._recomputing = self._now()
+        request = {"time": self._recomputing, "cells": digest, "runs": self._stored_runs()}
+        return np.ones(len(keys), bool), [{"kind": "recompute"} | request]
+
+    def stamped(self, record: Record) -> Record:
+        """A record as it goes into the log: with its time, if that decides anything."""
+        if record["kind"] not in ("batch", "race"):
+            return record
+        return record | {"time": self._now(), "recompute": self._recomputing}
+
+    def _now(self) -> int:
+        """The time, but later than any in the log, even if this machine's clock is behind."""
+        self._latest = max(time.time_ns(), self._latest + 1)
+        return self._latest
+
+    def _stored_runs(self) -> list[str]:
+        """With those that were replaced and compacted away, which a merge may bring back."""
+        replaced = (run for request in self.recomputes.values() for run in request["runs"])
+        return sorted({*(batch.run for batch in self.batches), *replaced})
+
+    def _untried(self, keys: Keys, since: int) -> Mask:
+        """Which keys have been neither attempted nor dropped by a race since a time."""
+        left, halves = np.ones(len(keys), bool), first_halves(keys)
+        batches = (self.log.record(batch.frame) for batch in self.batches if batch.time > since)
+        races = (race for race in self.races[-1:] if race.get("time", 0) > since)
+        for record in chain(batches, races):
+            left[find_keys(keys, halves, record["keys"])[1]] = False
+        return left
+
+    @cached_property
+    def _replaced(self) -> list[Record]:
+        """For each recompute, a move that withdraws the results whose replacements are stored."""
+        answers = defaultdict(list)
+        for batch in self.batches:
+            if batch.recompute in self.recomputes:
+                record = self.log.record(batch.frame)
+                answers[batch.recompute].append(record["keys"][record["status"] != Status.FAILED])
+        moves = []
+        for request, parts in answers.items():
+            keys = np.concatenate(parts)
+            move = _move(self.recomputes[request]["runs"], keys[key_order(keys)], 0)
+            moves.append(move | {"to": np.broadcast_to(np.zeros(1, KEY), len(keys))})
+        return moves
+
+    def source(self, key: str) -> bytes:
+        """The body of a ``source`` record."""
+        return self.log.body(self.sources[key])
 
     @property
     def log(self) -> Log:
@@ -161,11 +247,14 @@ class History:
                 parts.append(record[name])
         keys, status, seconds, used = map(np.concatenate, columns.values())
         sizes = np.array([batch.rows for batch in batches])
-        for move in self.moves:
+        for move in [*self.moves, *self._replaced]:
             runs = set(move["runs"])
             rows = np.flatnonzero(np.repeat([batch.run in runs for batch in batches], sizes))
+            if "from" in move:
+                rows = rows[used[rows] == move["from"]]
             moved, places = find_keys(move["keys"], first_halves(move["keys"]), keys[rows])
-            keys[rows[moved]], used[rows[moved]] = move["to"][places], move["dependencies"]
+            keys[rows[moved]] = move.get("to", move["keys"])[places]
+            used[rows[moved]] = move["dependencies"]
         reason = np.full(len(keys), "", object)
         reason[status != Status.DONE] = reasons
         row = (np.arange(len(keys)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(np.int32)
@@ -218,6 +307,10 @@ class History:
     def totals(self) -> dict[str, list[float]]:
         """Per method's identity, its finished cells and their seconds, under any spec."""
         return self._totals
+
+
+def _move(runs: list[str], keys: Keys, dependencies: int) -> Record:
+    return {"kind": "move", "runs": runs, "keys": keys, "dependencies": dependencies}
 
 
 def totals_of(plan: Plan, cells: Indices, seconds: NDArray[np.float64]) -> dict[str, list[float]]:

@@ -22,7 +22,7 @@ from somcore.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Record = dict[str, Any]
 
 _MARK = b"\x89somsweep\n"
@@ -66,17 +66,17 @@ class Damaged(InputError):
 class Log:
     """A log as it was when it was opened. Later runs only append, and compacting replaces it."""
 
-    def __init__(self, path: Path, *, check_bodies: bool = False) -> None:
+    def __init__(self, path: Path, *, check_bodies: bool = False, preload: bool = True) -> None:
         self.path = path
         self.damage: list[tuple[int, int]] = []
         self.end = 0  # Bytes past it are a record that a killed run had only begun to write.
         self._lock = threading.Lock()
         self._file: BinaryIO = path.open("rb", buffering=0)
         self.size, self._absolute = os.fstat(self._file.fileno()).st_size, path.absolute()
-        if self.size <= SMALL_LOG_BYTES:
+        if preloaded := preload and self.size <= SMALL_LOG_BYTES:
             with self._file:
                 self._file = io.BytesIO(self._file.read())
-        self.checks_bodies = check_bodies or self.size <= SMALL_LOG_BYTES
+        self.checks_bodies = check_bodies or preloaded
         self.close = weakref.finalize(self, self._file.close)
 
     def __iter__(self) -> Iterator[tuple[Frame, Record]]:
@@ -119,6 +119,12 @@ class Log:
 
     def record(self, frame: Frame) -> Record:
         return _unpack(self.read(frame.payload, frame.body - frame.payload), frame.version)
+
+    def body(self, frame: Frame) -> bytes:
+        body = self.read(frame.body, frame.end - frame.body)
+        if zlib.crc32(body) != frame.body_checksum:
+            raise Damaged(self.path, frame.body)
+        return body
 
     def blocks(self, start: int, end: int) -> Iterator[bytes]:
         for position in range(start, end, _BLOCK_BYTES):
@@ -167,6 +173,17 @@ class Writer:
         if self._file.tell() > end:
             logger.info("%s ends in an unfinished record, whose cells will run again.", path)
             self._file.truncate(end)
+
+    def add(self, records: Iterable[Record]) -> list[Frame]:
+        """Write records, and say where each now lies."""
+        blocks, frames, start = list(framed(records)), [], self._end
+        for head, body in zip(blocks[::2], blocks[1::2], strict=True):
+            _, checksum = _BODY_FIELDS.unpack_from(head, _HEADER_SIZE)
+            end = start + len(head) + len(body)
+            frames.append(Frame(FORMAT_VERSION, start, start + len(head), end, checksum))
+            start = end
+        self.append(blocks)
+        return frames
 
     def append(self, blocks: Iterable[Any]) -> None:
         """Write blocks of bytes that together are whole records, as `framed` gives them."""

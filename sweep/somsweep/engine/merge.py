@@ -99,9 +99,11 @@ def _records(history: History) -> Iterator[tuple[bytes, Iterator[bytes]]]:
     small = chain(history.plans, history.runs, *history.dependencies.values())
     for record in chain(small, history.moves, history.races):
         yield _digest(record), framed([record])
-    for key, frame in history.datasets.items():
+    for request in history.recomputes.values():
+        yield _digest(request["time"]), framed([request | {"cells": None}])
+    for key, frame in (history.datasets | history.sources).items():
         yield _digest(key), history.log.blocks(frame.start, frame.end)
-    for frame, _, run, _ in history.batches:
+    for frame, _, run, *_ in history.batches:
         # Not by key alone: rows of one cell may rest on different states of the user's code.
         identity = _digest([run, history.log.record(frame)["keys"]])
         yield identity, history.log.blocks(frame.start, frame.end)

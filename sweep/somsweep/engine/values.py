@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from zlib import crc32
 
 import numpy as np
@@ -151,6 +153,12 @@ class Index:
                 extent = shape[0] if shape else 1, len(value)
                 yield self._number(shaped), crc32(value), row, 1, *extent, start + found + offset
                 offset += len(value)
+
+
+def read_cell(log: Path, frame: Frame, row: int) -> Values:
+    """The values in one row of a batch, which may have been appended a moment ago."""
+    with closing(Log(log, preload=False)) as opened:
+        return Index(opened, [(frame, 0)], np.array([row])).values()[0]
 
 
 @dataclass
