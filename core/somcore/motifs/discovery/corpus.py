@@ -191,6 +191,13 @@ def lay_out(
     return corpora[0], corpora[1] if control else None
 
 
+def contrast_of(
+    sequences: Sequence[str], control: Sequence[str] | None, *, both_strands: bool
+) -> Contrast:
+    """Some sequences beside their control, or else beside their shuffles."""
+    return whole_contrast(*lay_out(sequences, control, max_width=24, both_strands=both_strands))
+
+
 def whole_contrast(corpus: Corpus, control: Corpus | None) -> Contrast:
     """All the records, whole, beside all of the control's or else beside their shuffles."""
     if control:

@@ -43,5 +43,5 @@ def centrality(
     offsets = sites["start"][site] - np.rint(centres - (widths[site] - 1) / 2 - (span - 1) / 2)
     central = int(np.count_nonzero(np.bincount(site[(offsets >= 0) & (offsets < span)])))
     chance = float(np.minimum(span * counts / places, 1).mean())
-    evidence = statistics.binomial_evidence(central, len(sites), chance)
-    return Centrality(central / len(sites), statistics.p_value(evidence))
+    p_value = statistics.binomial_p_value(central, len(sites), chance)
+    return Centrality(central / len(sites), p_value)

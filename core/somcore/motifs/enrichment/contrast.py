@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from somcore.motifs.enrichment import statistics
 from somcore.motifs.enrichment.scorer import RULED_OUT, Best, Floats, Integers, Letters, Scorer
 from somcore.motifs.enrichment.shuffles import shuffled
+from somcore.motifs.enrichment.strata import Strata, composition
 from somcore.motifs.files import MAX_WIDTH
 from somcore.motifs.kmers import GAP
 
@@ -104,6 +105,11 @@ class Contrast:
     def scorer(self) -> Scorer:
         return Scorer(self.letters, self.bounds, self.both_strands)
 
+    @cached_property
+    def strata(self) -> Strata:
+        in_input = np.arange(len(self.bounds)) < self.size
+        return Strata.of(composition(self.letters, self.bounds), in_input, self.allowance)
+
     @property
     def control_size(self) -> int:
         return len(self.bounds) - self.size
@@ -164,10 +170,7 @@ class Contrast:
 
     def evidence(self, has_site: NDArray[np.bool_], width: int) -> float:
         """Minus the log p-value of the input's having no more sites than the control allows."""
-        hits, control_hits = self.hits(has_site)
-        return statistics.fisher_evidence(
-            hits, self.size, control_hits, self.control_size, self.null_factor(width)
-        )
+        return float(self.strata.evidence(has_site[None], [width])[0])
 
     def shares(self, has_site: NDArray[np.bool_], width: int) -> Shares:
         hits, control_hits = self.hits(has_site)

@@ -36,6 +36,7 @@ Letters = NDArray[np.uint8]
 CHUNK = 3
 TABLE = (GAP + 1) ** CHUNK * LANES  # The floats in one chunk's table.
 RULED_OUT = -1e4  # A window with a gap scores less than this.
+ROUNDING = 1e-3  # Scores are float32, so a threshold lies this far under the score it stands for.
 THREADED_WORK = 8_000_000  # Letters times chunks, below which starting threads costs more.
 SLOWER = 2  # A chunk takes so many times longer in the other kernels than in `_best`.
 MOST_PARTS = 64
@@ -114,8 +115,7 @@ class Scorer:
     def sites(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
         """As `above`, but from the best down, only windows that overlap none taken before."""
         codes, scores = self.above(weights, threshold)
-        kept = np.zeros(len(codes), bool)
-        _take_apart(codes >> 1, np.argsort(-scores, kind="stable"), len(weights), kept)
+        kept = without_overlaps(codes >> 1, scores, len(weights))
         return codes[kept], scores[kept]
 
     def odds(self, weights: Sequence[Floats]) -> Floats:
@@ -183,6 +183,17 @@ class Scorer:
         cuts = [0, *ends.searchsorted(np.arange(1, parts) * ends[-1] // parts), len(ends)]
         with threaded(None) as mapper:
             return list(mapper(work, map(slice, cuts, cuts[1:])))
+
+
+def without_overlaps(starts: Integers, scores: NDArray[Any], width: int) -> NDArray[np.bool_]:
+    """Which windows are sites: from the best down, each that overlaps none taken before.
+
+    ``starts`` is sorted. Of windows that score alike to four decimals, the first listed is taken.
+    """
+    kept = np.zeros(len(starts), bool)
+    order = np.argsort(-np.round(scores, 4), kind="stable")
+    _take_apart(np.ascontiguousarray(starts, np.int64), order, width, kept)
+    return kept
 
 
 @kernel("void(f4[:, ::1], i8[::1], i8, f4[:, ::1])")
