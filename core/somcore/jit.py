@@ -12,38 +12,45 @@ to spare starts helpers that do the same.
 import atexit
 import contextlib
 import functools
-import gc
 import hashlib
 import importlib
 import logging
 import os
-import pickle
 import queue
 import re
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding
 
 from somcore import kernel_cache, numba_internals
-from somcore.numba_internals import NO_CFUNC_WRAPPER, NO_REFERENCE_COUNTS, NO_WRAPPERS
+from somcore.fingerprint import fingerprint
+from somcore.numba_internals import NO_CFUNC_WRAPPER, NO_REFERENCE_COUNTS, NO_WRAPPERS, still_known
 
 logger = logging.getLogger(__name__)
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+# The modules that shape code without being named in it. They are read now, as they were imported.
+_COMPILER = [
+    Path(__file__).with_name(name).read_bytes()
+    for name in ("jit.py", "numba_internals.py", "simd.py")
+]
+_IDLE_SETTINGS = ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT")  # Code is the same.
 # A helper takes about as long to start as a few small kernels take to compile.
 _KERNELS_A_HELPER = 3
 _MOST_HELPERS = 7
 _IDLE_SECONDS = 1.0  # A helper waits this long to hear of more kernels.
 _HELPER = "from somcore.jit import _help; _help()"
 
+_config: Any = numba.config
 _declared: list["Kernel"] = []
 _offered_to_helpers: set["Kernel"] = set()
 _helpers: list[Any] = []
@@ -58,8 +65,7 @@ class Kernel:
         functools.update_wrapper(self, function)
         self._function, self._signature, self._options = function, signature, options
         self._module: str = function.__module__
-        # Read now, since the files may be edited before the first call.
-        self._sources = kernel_cache.source_digest(Path(function.__code__.co_filename))
+        function.numba_options = options  # For `fingerprint`.
         self._ready: Any = None
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -70,7 +76,7 @@ class Kernel:
 
     def prepare(self) -> Any:
         """Load or compile it now, and return numba's dispatcher for it."""
-        with _one_at_a_time, kernel_cache.preparing():
+        with _compiler_enabled(), kernel_cache.preparing():
             if not (self._ready or self._load()):
                 _announce_compilation()
                 _start_helpers()
@@ -85,26 +91,32 @@ class Kernel:
 
     @functools.cached_property
     def _entry(self) -> Path:
-        captured = [cell.cell_contents for cell in self._function.__closure__ or ()]
-        identity = f"{self._function.__qualname__} {self._signature} {self._options}"
-        digest = hashlib.sha256(f"{self._sources} {identity}".encode() + pickle.dumps(captured))
-        return _folder() / f"{self._function.__name__}-{digest.hexdigest()[:24]}.kernel"
+        tuples = _named_tuples(self._signature, self._function.__globals__)
+        digest = fingerprint(self._function, self._module, self._signature, list(tuples))
+        return _folder() / f"{self._function.__name__}-{digest[:24]}.kernel"
 
-    def _dispatcher(self) -> Any:
-        return numba.njit(**_OPTIONS | NO_CFUNC_WRAPPER | self._options)(self._function)
+    def _jit(self, *signature: Any) -> Any:
+        options = _OPTIONS | still_known(NO_CFUNC_WRAPPER) | self._options
+        return numba.njit(*signature, **options)(self._function)
 
     def _load(self) -> bool:
         if code := kernel_cache.read(self._entry):
-            self._ready = numba_internals.load_code(self._dispatcher(), code)
-        return bool(code)
+            with _or_no_cache():
+                self._ready = numba_internals.load_code(self._jit(), code)
+        return bool(self._ready)
 
     def _compile(self) -> None:
-        dispatcher = self._dispatcher()
         signature = _parse_types(self._signature, self._function.__globals__)
-        if code := numba_internals.compile_code(dispatcher, signature):
-            kernel_cache.write(self._entry, code)
+        is_shareable = False
+        with contextlib.ExitStack() as stack:
+            with _or_no_cache():
+                stack.enter_context(numba_internals.unique_symbols())
+                is_shareable = True
+            self._ready = self._jit(signature)
         _compiled_modules.add(self._module)
-        self._ready = dispatcher
+        if is_shareable:
+            with _or_no_cache():
+                kernel_cache.write(self._entry, numba_internals.dump_code(self._ready))
 
     def _compile_unless_taken(self) -> bool:
         if not kernel_cache.mark(self._entry):
@@ -147,20 +159,60 @@ def subroutine(*, allocates: bool = True, **options: Any) -> Callable[[Callable[
 
     One that makes no new array should say ``allocates=False``, which makes calling it cheaper.
     """
-    return numba.njit(
-        **_OPTIONS | NO_WRAPPERS | ({} if allocates else NO_REFERENCE_COUNTS) | options
-    )
+    options |= still_known(NO_WRAPPERS | ({} if allocates else NO_REFERENCE_COUNTS))
+
+    def declare(function: Any) -> Any:
+        vars(function).setdefault("numba_options", options)  # For `fingerprint`.
+        with _compiler_enabled():
+            return numba.njit(**_OPTIONS | options)(function)
+
+    return declare
+
+
+@contextlib.contextmanager
+def _compiler_enabled() -> Iterator[None]:
+    """Compile even under ``NUMBA_DISABLE_JIT=1``, which then holds for the user's code alone.
+
+    Python cannot run a kernel: it has no vectors, and NumPy's small integers would overflow.
+    """
+    with _one_at_a_time:
+        before, _config.DISABLE_JIT = _config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            _config.DISABLE_JIT = before
+
+
+@contextlib.contextmanager
+def _or_no_cache() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        logger.debug("A kernel could not be saved or loaded.", exc_info=True)
+        _announce_no_cache()
+
+
+def _named_tuples(text: str, visible: dict[str, Any]) -> Iterator[tuple[Any, list[str]]]:
+    """Each named tuple in a signature, with its fields' types; the innermost come first."""
+    for name in re.findall(r"\w+", text):
+        if hasattr(kind := visible.get(name), "_fields"):
+            fields = [hint.__metadata__[0] for hint in kind.__annotations__.values()]
+            yield from _named_tuples(" ".join(fields), visible)
+            yield kind, fields
 
 
 def _parse_types(text: str, visible: dict[str, Any]) -> Any:
     """Evaluate a signature as numba does, but with the named tuples among ``visible`` as types."""
-    tuples = {}
-    for name in re.findall(r"\w+", text):
-        if hasattr(kind := visible.get(name), "_fields"):
-            fields = [hint.__metadata__[0] for hint in kind.__annotations__.values()]
-            types = [_parse_types(field, visible) for field in fields]
-            tuples[name] = numba.types.BaseTuple.from_types(types, kind)
-    return eval(text, vars(numba.types) | tuples)
+    known = dict(vars(numba.types))
+    for kind, fields in _named_tuples(text, visible):
+        types = [eval(field, known) for field in fields]
+        known[kind.__name__] = numba.types.BaseTuple.from_types(types, kind)
+    return eval(text, known)
+
+
+def default_threads() -> int:
+    """How many threads numba would use. Its `get_num_threads` would start a thread pool."""
+    return _config.NUMBA_NUM_THREADS
 
 
 def prepare_imported() -> None:
@@ -172,16 +224,24 @@ def prepare_imported() -> None:
 @functools.cache
 def _folder() -> Path:
     """Where code for this CPU, and from this compiler with these settings, is kept."""
-    triple, cpu, features = numba_internals.target()
+    cpu, features = binding.get_host_cpu_name(), ""
+    with contextlib.suppress(RuntimeError):  # LLVM cannot tell them on every platform.
+        features = binding.get_host_cpu_features().flatten()
     settings = sorted(
         (name, value)
         for name, value in os.environ.items()
-        if name.startswith("NUMBA_") and name not in ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR")
+        if name.startswith("NUMBA_") and name not in _IDLE_SETTINGS
     )
+    target = [binding.get_process_triple(), features, _config.CPU_NAME, _config.CPU_FEATURES]
     versions = [library.__version__ for library in (numba, llvmlite, np)]
-    compiler = f"{triple} {features} {sys.implementation.cache_tag} {versions} {settings}"
+    compiler = f"{target} {sys.implementation.cache_tag} {versions} {settings} {_COMPILER}"
     digest = hashlib.sha256(compiler.encode()).hexdigest()
     return kernel_cache.cache_root().absolute() / f"{cpu}-{digest[:12]}"
+
+
+@functools.cache
+def _announce_no_cache() -> None:
+    logger.warning("Kernels cannot be cached with numba %s; runs start slowly.", numba.__version__)
 
 
 @functools.cache
@@ -214,7 +274,7 @@ def _start_helpers() -> None:
     fresh = [k for k in _missing() if k._module.startswith("somcore.")]
     fresh = [k for k in fresh if k not in _offered_to_helpers]
     running = [helper for helper in _helpers if helper.returncode is None]
-    spare_cores = numba_internals.default_threads() - 1
+    spare_cores = default_threads() - 1
     wanted = min(spare_cores, len(fresh) // _KERNELS_A_HELPER, _MOST_HELPERS)
     if not (running or wanted) or not os.access(_folder(), os.W_OK):
         return
@@ -244,7 +304,6 @@ def _new_helper() -> Any:
 
 def _help() -> None:
     """Compile the kernels of the modules that standard input names, now or while there is work."""
-    gc.disable()  # Collecting only slows a process that is about to end.
     parent, named = os.getppid(), queue.SimpleQueue[str]()
     threading.Thread(target=lambda: list(map(named.put, sys.stdin)), daemon=True).start()
     with contextlib.suppress(queue.Empty):

@@ -5,25 +5,21 @@ reading needs no lock, and processes that race only write the same entry twice. 
 marker files, which work on every file system and hold nobody up for long if left behind.
 """
 
-import hashlib
 import os
-import re
 import socket
 import time
 import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 # The longest that a process waits for another to compile a kernel. Most take a few seconds.
 PATIENCE_SECONDS = 30.0
 
-_ROOT = Path(__file__).parent
-_IMPORT = re.compile(r"^from somcore([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _seconds_preparing = 0.0
 
 
@@ -44,13 +40,6 @@ def preparing() -> Iterator[None]:
 
 def cache_root() -> Path:
     return Path(os.environ.get("SOMSWEEP_CACHE") or platformdirs.user_cache_dir("somsweep"))
-
-
-@cache
-def source_digest(module: Path) -> str:
-    """A hash of a module and of all that it imports from somcore, directly or not."""
-    sources = _with_imports(module, set()) - {Path(__file__)}
-    return hashlib.sha256(b"".join(sorted(map(_source, sources)))).hexdigest()
 
 
 def read(entry: Path) -> bytes | None:
@@ -92,8 +81,6 @@ def unmark(entry: Path) -> None:
 
 def is_marked(entry: Path) -> bool:
     """Whether a process that may still be alive has lately begun to make ``entry``."""
-    import psutil
-
     marker = entry.with_suffix(".marker")
     try:
         if abs(time.time() - marker.stat().st_mtime) > PATIENCE_SECONDS:
@@ -104,28 +91,3 @@ def is_marked(entry: Path) -> bool:
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
     except (OSError, ValueError, psutil.Error):
         return False
-
-
-@cache
-def _source(module: Path) -> bytes:
-    return module.read_bytes()
-
-
-@cache
-def _imports(module: Path) -> list[Path]:
-    paths = []
-    for package, names in _IMPORT.findall(_source(module).decode()):
-        base = _ROOT.joinpath(*package.split("."))
-        if (imported := base.with_suffix(".py")).is_file():
-            paths.append(imported)
-        else:
-            paths += [base / f"{name}.py" for name in re.findall(r"\w+", names)]
-    return [path for path in paths if path.is_file()]
-
-
-def _with_imports(module: Path, found: set[Path]) -> set[Path]:
-    if module not in found:
-        found.add(module)
-        for imported in _imports(module):
-            _with_imports(imported, found)
-    return found

@@ -17,7 +17,6 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from somcore.jit import subroutine
-from somcore.numba_internals import cast, data_pointer
 
 LANES = 16
 _PREFETCH_DISTANCE = 8  # Turns of a loop: enough of them to outlast a read from main memory.
@@ -47,7 +46,7 @@ _VECTOR, _MASK = Vector("vector"), Mask("mask")
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _VECTOR:
         return value
-    number = cast(context, builder, value, kind, types.float32)
+    number = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(_FLOATS(None), number, _INT32(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
@@ -77,8 +76,8 @@ for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """The address of an item, from an intrinsic's first two arguments: array and flat offset."""
-    first = data_pointer(context, builder, values[0], signature.args[0])
-    offset = cast(context, builder, values[1], signature.args[1], types.intp)
+    first = context.make_array(signature.args[0])(context, builder, values[0]).data
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
     return builder.gep(first, [offset])
 
 

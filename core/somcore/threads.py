@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from somcore.numba_internals import default_threads
+from somcore.jit import default_threads
 
 Threads = Annotated[int, Field(ge=1, le=1024)] | None
 Mapper = Callable[..., Iterator[Any]]

@@ -12,22 +12,24 @@ from somcore import kernel_cache
 from support.sweeping import write
 
 KERNELS = """
+    from somcore import simd
     from somcore.callee import step
     from somcore.jit import kernel
 
     @kernel("i8(i8)")
     def advance(x):
-        return step(x)
+        return step(x) + int(simd.total(simd.splat(0)))
 
     @kernel("i8(i8)")
     def twice(x):
         return advance(advance(x))
 """
-CALLEE = "from somcore.jit import subroutine\n@subroutine()\ndef step(x): return x + {}"
+CALLEE = "from somcore.jit import subroutine\nBY = {}\n@subroutine()\ndef step(x): return x + BY"
 # Prints the answer, and how many kernels it compiled.
 CALL = """
 import fcntl, sys
 del fcntl.flock
+exec(sys.argv[2])
 from somcore import caller
 kernel = getattr(caller, sys.argv[1])
 print(kernel(1), len(kernel.prepare().stats.cache_misses))
@@ -37,17 +39,17 @@ print(kernel(1), len(kernel.prepare().stats.cache_misses))
 @pytest.fixture(autouse=True)
 def small_somcore(here):
     write("somcore/__init__.py", "")
-    for module in ("jit.py", "kernel_cache.py", "numba_internals.py"):
-        shutil.copy(Path(somcore.__file__).with_name(module), "somcore")
+    for module in ("jit", "fingerprint", "kernel_cache", "numba_internals", "simd"):
+        shutil.copy(Path(somcore.__file__).with_name(f"{module}.py"), "somcore")
     write("somcore/caller.py", KERNELS)
     write("somcore/callee.py", CALLEE.format(1))
 
 
-def together(processes, kernel="advance", cache="cache", **environment):
+def together(processes, kernel="advance", cache="cache", first="", **environment):
     """Each one's answer, how many of them compiled, and how many said so."""
     started = [
         subprocess.Popen(
-            [sys.executable, "-B", "-c", CALL, kernel],
+            [sys.executable, "-B", "-c", CALL, kernel, first],
             env=os.environ | {"SOMSWEEP_CACHE": cache} | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -67,6 +69,7 @@ def test_workers_that_start_together_compile_once_and_say_so():
     assert together(1) == ({6}, 1, 1), "an edit in another file is noticed"
     assert together(1, NUMBA_CPU_NAME="generic")[:2] == ({6}, 1), "another CPU gets its own code"
     before = {path: path.stat().st_mtime_ns for path in Path("cache").rglob("*")}
+    write("somcore/callee.py", f"# A remark.\n{CALLEE.format(5)}\nUNUSED = 1")
     assert together(1) == ({6}, 0, 0)
     assert before == {path: path.stat().st_mtime_ns for path in Path("cache").rglob("*")}
 
@@ -107,3 +110,30 @@ def test_a_marker_holds_only_while_its_process_lives(here):
 
 def test_with_nowhere_to_write_it_still_runs():
     assert together(1, cache=str(write("a file", "") / "cache")) == ({2}, 1, 1)
+
+
+def test_kernels_are_compiled_even_if_the_users_own_are_not():
+    check = "import numba, somcore.caller as c; c.advance(1); assert numba.config.DISABLE_JIT"
+    assert together(1, first=check, NUMBA_DISABLE_JIT="1") == ({2}, 1, 1)
+
+
+def test_a_numba_without_the_private_names_costs_only_the_cache():
+    without = "import numba.core.compiler as c; del c.CompileResult.{}".format
+    assert together(1, first=without("_reduce")) == ({2}, 1, 1)
+    assert together(1) == ({2}, 1, 1)
+    assert together(1, first=without("_rebuild")) == ({2}, 1, 1)
+
+
+def test_every_kernel_has_the_same_entry_in_every_process():
+    program = """if True:
+        import somcore, somcore.jit
+        [getattr(somcore, name) for name in somcore.__all__]
+        print(*sorted(kernel._entry.name for kernel in somcore.jit._declared))
+    """
+    one, other = (
+        subprocess.check_output(
+            [sys.executable, "-P", "-c", program], env=os.environ | {"PYTHONHASHSEED": seed}
+        ).split()
+        for seed in "12"
+    )
+    assert one == other and len(set(one)) == len(one) > 10

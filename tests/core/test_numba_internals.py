@@ -1,6 +1,5 @@
 """If one of these fails after an upgrade, numba changed a name in `somcore.numba_internals`."""
 
-import os
 import re
 import subprocess
 import sys
@@ -9,8 +8,6 @@ from types import FunctionType
 import numba
 import numpy as np
 import pytest
-from llvmlite import binding
-from numba import extending, types
 
 from somcore import numba_internals as internals
 
@@ -35,10 +32,9 @@ def test_options_no_wrapper_still_leave_the_wrappers_out():
     assert wrappers(**internals.NO_WRAPPERS) == (False, False)
 
 
-def test_config_still_has_the_number_of_threads():
-    code = "from somcore.numba_internals import default_threads as n; print(n())"
-    environment = os.environ | {"NUMBA_NUM_THREADS": "7"}
-    assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == 7
+def test_options_are_still_found_by_name():
+    options = internals.NO_WRAPPERS | internals.NO_REFERENCE_COUNTS
+    assert internals.still_known(options | {"gone": True}) == options
 
 
 def test_compiled_code_still_loads_in_another_process_without_the_compiler(tmp_path):
@@ -48,7 +44,7 @@ def test_compiled_code_still_loads_in_another_process_without_the_compiler(tmp_p
         return np.ones(n)
 
     ones = FunctionType(ones.__code__, {"__name__": "numpy", "np": np})  # Importable anywhere.
-    (tmp_path / "code").write_bytes(internals.compile_code(numba.njit(ones), "f8[::1](i8)"))
+    (tmp_path / "code").write_bytes(internals.dump_code(numba.njit("f8[::1](i8)")(ones)))
     program = """if True:
         import sys, numba, pytest
         from somcore.numba_internals import load_code
@@ -61,23 +57,6 @@ def test_compiled_code_still_loads_in_another_process_without_the_compiler(tmp_p
 
 
 def test_symbols_still_take_their_serial_numbers_from_function_identity():
-    dispatcher = numba.njit(doubled)
-    internals.compile_code(dispatcher, "i8(i8)")
+    with internals.unique_symbols():
+        dispatcher = numba.njit("i8(i8)")(doubled)
     assert re.search(r"doubledB\d+v\d{8}", dispatcher.inspect_llvm(dispatcher.signatures[0]))
-
-
-def test_the_code_generator_still_names_its_target():
-    triple, cpu, _ = internals.target()
-    assert (triple, cpu) == (binding.get_process_triple(), binding.get_host_cpu_name())
-
-
-def test_the_context_still_casts_and_finds_an_arrays_data():
-    @extending.intrinsic
-    def first_as_float(_, array):
-        def emit(context, builder, signature, values):
-            item = builder.load(internals.data_pointer(context, builder, values[0], array))
-            return internals.cast(context, builder, item, array.dtype, types.float64)
-
-        return types.float64(array), emit
-
-    assert numba.njit(lambda array: first_as_float(array))(np.arange(9)[4:]) == 4.0
