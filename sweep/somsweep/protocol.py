@@ -135,15 +135,22 @@ def declaration_of(function: Callable[..., Any]) -> Declaration:
     return getattr(function, "__somsweep__", Declaration())
 
 
-def _existing_file(path: Path, info: ValidationInfo) -> Path:
+def _existing(path: Path, info: ValidationInfo) -> Path:
     path = Path((info.context or {}).get("folder", ""), path.expanduser())
-    if not path.exists() or path.is_dir():
+    if not path.exists():
         raise InputError(f"there is no file {path}")
     return path
 
 
-# In a problem's `Entry`, a path relative to the spec.
-InputFile = Annotated[Path, AfterValidator(_existing_file)]
+def _no_folder(path: Path) -> Path:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and should be a file")
+    return path
+
+
+# In a problem's `Entry`, paths relative to the spec.
+InputPath = Annotated[Path, AfterValidator(_existing)]
+InputFile = Annotated[InputPath, AfterValidator(_no_folder)]
 
 
 class Problem(Generic[Data]):

@@ -1,19 +1,21 @@
 """The ``[axes]`` of a spec, each as the dimension it becomes and the parameters it sets."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from somcore.errors import InputError, located
 from somcore.settings import check_setting
-from somsweep.engine.labels import in_order, plain
+from somsweep.engine.labels import Named, as_value, in_order, plain
 from somsweep.engine.methods import label_of
 from somsweep.engine.plan import check_cells
 from somsweep.engine.sampling import OPTIONS, described, sample
-from somsweep.engine.selection import axis_name
 
 _OPTIONS = ("replicate", "when")
 _RANGES = {"uniform", "log_uniform"}
@@ -29,6 +31,7 @@ class Axis:
     sampled: dict[str, dict[str, Any]] = field(default_factory=dict)  # Parameters' distributions.
     when: dict[str, dict[str, Any]] = field(default_factory=dict)  # Parameters' conditions.
     replicate: bool = False
+    names: list[str] | None = None  # Its labels, if they were written beside its values.
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -36,10 +39,8 @@ class Axis:
 
 def split_algorithms(axes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Each algorithm's label with its name or function, and the other axes as written."""
-    others = {axis_name(name): written for name, written in axes.items()}
-    if len(others) < len(axes):
-        raise InputError("give either algorithm or method, which mean the same")
-    written = others.pop("algorithm", None)
+    others = dict(axes)
+    written = others.pop("algorithm" if "algorithm" in axes else "method", None)
     written = _as_list(written) if not isinstance(written, Set) else sorted(written, key=label_of)
     if not written:
         raise InputError('it needs at least one method, such as algorithm = ["read"]')
@@ -57,16 +58,42 @@ def read_axes(written: dict[str, Any]) -> dict[str, Axis]:
     axes = {}
     for name, labels in written.items():
         with located(name):
-            if isinstance(labels, Mapping):
-                written[name] = {str(key): _as_list(values) for key, values in labels.items()}
+            if not isinstance(labels, Mapping):
+                written[name] = _as_values(labels)
+            elif isinstance(labels.get("sample"), Number | str):
+                axes[name], written[name] = _read_sampled(labels)
+                continue
+            elif any(map(_is_object, labels.values())):
+                named = dict(labels)
+                written[name] = {key: named.pop(key) for key in _OPTIONS if key in named}
+                written[name]["values"] = _by_name(named)
             else:
-                written[name] = _as_list(labels)
-            if isinstance(labels, Mapping) and not _is_table(written[name].get("sample", [])):
-                axes[name], written[name] = _read_sampled(written[name])
-            else:
-                plain(written[name])  # Refuses what cannot identify a cell.
-                axes[name] = read_axis(name, written[name])
+                written[name] = {
+                    str(key): _by_name(values)
+                    if key == "values" and isinstance(values, Mapping)
+                    else _as_values(values)
+                    for key, values in labels.items()
+                }
+            axes[name] = read_axis(name, written[name])
     return axes
+
+
+def _is_object(written: Any) -> bool:
+    """Whether it is neither plain data nor a collection of labels, though it may be iterable."""
+    is_data_frame = hasattr(written, "columns")
+    if isinstance(written, Collection | Iterator) and not is_data_frame:
+        return False
+    return isinstance(as_value(written, "any"), Named)
+
+
+def _by_name(labels: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(name): as_value(value, str(name)) for name, value in labels.items()}
+
+
+def _as_values(written: Any) -> Any:
+    """One value or a collection of them, refusing what cannot identify a cell."""
+    listed = _as_list(written)
+    return list(map(as_value, listed)) if isinstance(listed, list) else as_value(listed)
 
 
 def repeats_axis(axes: Mapping[str, Axis]) -> str:
@@ -76,8 +103,9 @@ def repeats_axis(axes: Mapping[str, Axis]) -> str:
     return declared[0] if declared else "seed"
 
 
-def _read_sampled(written: dict[str, Any]) -> tuple[Axis, dict[str, Any]]:
+def _read_sampled(written: Mapping[str, Any]) -> tuple[Axis, dict[str, Any]]:
     """The axis, and how it was written, as plain data."""
+    written = {str(key): _as_list(values) for key, values in written.items()}
     options = {key: written[key] for key in OPTIONS if not _is_table(written.get(key, []))}
     distributions, conditions = {}, {}
     for name in (name for name in written if name not in options):
@@ -89,7 +117,11 @@ def _read_sampled(written: dict[str, Any]) -> tuple[Axis, dict[str, Any]]:
             )
         if not isinstance(table, Mapping):
             table = {"choice" if isinstance(table, list) else "distribution": table}
-        distributions[name] = {key: _as_list(table[key]) for key in table if key != "when"}
+        distributions[name] = {
+            key: given if key == "distribution" else _as_values(given)
+            for key, given in table.items()
+            if key != "when"
+        }
         if "when" in table:
             conditions[name] = _condition(table["when"])
     columns = sample(options, distributions)
@@ -128,6 +160,8 @@ def read_axis(name: str, written: Any) -> Axis:
 
 def _read_labels(name: str, written: dict[str, Any]) -> Axis:
     if list(written) == ["values"]:
+        if isinstance(named := written["values"], Mapping):
+            return Axis({name: _listed(list(named.values()))}, names=list(named))
         return Axis({name: _listed(written["values"])})
     if any(isinstance(table, Mapping) for table in written.values()) or written.keys() & _RANGES:
         raise InputError(
@@ -135,11 +169,11 @@ def _read_labels(name: str, written: dict[str, Any]) -> Axis:
             "then each parameter, as in rate = { log_uniform = [1e-4, 1] }"
         )
     if list(written) == ["count"]:
-        count = plain(written["count"])
-        if type(count) is not int or count < 1:
-            raise InputError(f"count = {count!r}: it should be a whole number, 1 or more")
-        check_cells(count)
-        return Axis({name: list(range(count))})
+        return Axis({name: list(range(_count(written["count"])))})
+    for spacing in written.keys() & {"linspace", "logspace"}:
+        if written.keys() != {spacing, "count"}:
+            raise InputError(f"write {{ {spacing} = [FIRST, LAST], count = N }}")
+        return Axis({name: _spaced(spacing, plain(written[spacing]), _count(written["count"]))})
     if not written or not all(isinstance(values, list) for values in written.values()):
         return Axis({name: []}, rule=plain(written) or {"": None})
     columns = {parameter: _listed(values) for parameter, values in written.items()}
@@ -147,6 +181,30 @@ def _read_labels(name: str, written: dict[str, Any]) -> Axis:
         lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
         raise InputError(f"axes that move together need as many labels each, but {lengths}")
     return Axis(columns, together=True)
+
+
+def _count(written: Any) -> int:
+    count = plain(written)
+    if type(count) is not int or count < 1:
+        raise InputError(f"count = {count!r}: it should be a whole number, 1 or more")
+    check_cells(count)
+    return count
+
+
+def _spaced(spacing: str, ends: Any, count: int) -> list[float]:
+    """Evenly spaced numbers, found in decimal so that 0.3 is 0.3, and is again in a finer axis."""
+    if not (
+        isinstance(ends, list)
+        and len(ends) == 2
+        and all(type(end) in (int, float) and math.isfinite(end) for end in ends)
+    ):
+        raise InputError(f"{spacing} = {ends!r}: it should be two numbers, the first and the last")
+    (first, last), steps = (Decimal(str(end)) for end in ends), max(1, count - 1)
+    if spacing == "linspace":
+        return [float(first + (last - first) * step / steps) for step in range(count)]
+    if min(ends) <= 0:
+        raise InputError(f"logspace = {ends!r}: give values above 0, such as 1e-4, not exponents")
+    return [float(first * (last / first) ** (Decimal(step) / steps)) for step in range(count)]
 
 
 def refuse_repeats(labels: Sequence[Any]) -> None:

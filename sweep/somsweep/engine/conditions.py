@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def _resolved(plan: Plan, when: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The values that each named parameter must have, with that parameter's own conditions."""
     resolved: dict[str, list[Any]] = {}
     for written, wanted in when.items():
-        other = axis_name(written)
+        other = axis_name(written, {*plan.axes, *chain(*plan.companions.values())})
         ((axis, positions),) = plan.positions({other: wanted}).items()
         distribution = plan.sampled.get(axis, {}).get(other, ["choice"])
         if axis == plan.repeats or other in plan.sampled or "choice" not in distribution:

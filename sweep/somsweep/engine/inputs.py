@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import pickle
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,14 @@ class Loaded:
         return pickle.dumps(self.data, pickle.HIGHEST_PROTOCOL)
 
 
+def unpickled(key: str, pickled: bytes, fetch: Callable[[str], bytes], folder: Path) -> Any:
+    """A dataset on a worker, its file copied into ``folder``. ``fetch`` calls `Sweep.fetch`."""
+    data = pickle.loads(pickled)
+    if tree := getattr(data, "tree", None):
+        tree.place(folder, lambda number: fetch(f"{key}#{number}"))
+    return data
+
+
 def load_datasets(
     entries: Mapping[str, dict[str, Any]], methods: Mapping[str, BoundMethod], folder: Path
 ) -> dict[str, dict[str, Loaded]]:
@@ -52,7 +60,7 @@ def load_datasets(
     if users and not entries:
         raise InputError(
             f"{users[0].label} needs a dataset: add a table such as [datasets.mine] "
-            'with sequences = "mine.fa"'
+            'with sequences = "mine.fa" or, for a plain method, file = "mine.csv"'
         )
     problems = sorted({user.method.declaration.problem for user in users}) or ["plain"]
     datasets = {}

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
 from enum import Enum
 from os import PathLike, fspath
 from pathlib import Path
@@ -17,6 +18,28 @@ from somcore.errors import InputError
 from somsweep.digests import file_digest
 
 _SAME_IN_JSON = (int, str, bool, NoneType)
+
+
+@dataclass(frozen=True, eq=False)
+class Named:
+    """A function or other object that is no plain data. Its name is its label and its identity."""
+
+    name: str
+    value: Any
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def as_value(value: Any, name: str | None = None) -> Any:
+    """A value as it is if it is plain data, and otherwise `Named`, by default after itself."""
+    try:
+        plain(value)
+    except InputError:
+        if name is None and not str(name := getattr(value, "__name__", "")).isidentifier():
+            raise
+        return Named(str(name), value)
+    return value
 
 
 def plain(value: Any) -> Any:
@@ -40,7 +63,12 @@ def plain(value: Any) -> Any:
             return {str(key): plain(item) for key, item in value.items()}
         case PathLike():
             return fspath(value)
-    raise InputError(f"{value!r} should be a number, text, or a list or table of those")
+        case Named():
+            return value.name
+    raise InputError(
+        f"{value!r} should be a number, text, or a list or table of those. Any other object needs "
+        'a name, as a label of an axis such as "model": {"forest": forest, "svm": svm}'
+    )
 
 
 def in_order(values: Set[Any]) -> list[Any]:
@@ -81,6 +109,8 @@ def typed_identity(value: Any, *, files_by_content: bool) -> Any:
             return each(value)
         case Path() if files_by_content and value.is_file():
             return {"file": file_digest(value)}
+        case Named():
+            return {"named": value.name}
         case PathLike():
             return {"path": Path(value).as_posix()}
         case np.ndarray() if not value.dtype.hasobject:

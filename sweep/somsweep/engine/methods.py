@@ -115,13 +115,18 @@ class Method:
             raise InputError(f"{self.reference} cannot be sent to workers: {error}") from None
 
 
-def load_methods(targets: Mapping[str, Any], shipped: ShippedModules) -> dict[str, Method]:
+def load_methods(
+    targets: Mapping[str, Any], shipped: ShippedModules, built_in: Mapping[str, str]
+) -> dict[str, Method]:
     """The method for each label, and after them the stages that they need.
 
-    The user's modules that they come from are added to ``shipped``.
+    The user's modules that they come from are added to ``shipped``. ``built_in`` has the import
+    path of each built-in method.
     """
     among_fresh_modules = partial(shipped.importable, dict[str, ModuleType]())
-    load = partial(_load, shipped=shipped, among_fresh_modules=among_fresh_modules)
+    load = partial(
+        _load, shipped=shipped, built_in=built_in, among_fresh_modules=among_fresh_modules
+    )
     methods = {label: load(label, target) for label, target in targets.items()}
     labels = list(methods)
     for label in labels:  # It grows as stages are found.
@@ -155,14 +160,15 @@ def _load(
     target: Any,
     *,
     shipped: ShippedModules,
+    built_in: Mapping[str, str],
     among_fresh_modules: Callable[[], AbstractContextManager[object]],
 ) -> Method:
     if not isinstance(target, str):
         if not callable(target):
             raise InputError(f"algorithm = {target!r}: it should be a name or a function")
         return Method(label, target)
-    if target in METHODS:
-        return Method(target, pkgutil.resolve_name(METHODS[target]), METHODS[target])
+    if target in built_in:
+        return Method(target, pkgutil.resolve_name(built_in[target]), built_in[target])
     path = _import_path(target)
     imports = shipped.add(path.partition(":")[0])
     with among_fresh_modules(), _importing(path):

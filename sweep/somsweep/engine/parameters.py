@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from pydantic import PydanticUserError
 from somcore.errors import InputError, located, suggest
 from somcore.settings import AddedLater, DefaultFrom, annotations_of, check_setting
 from somsweep.engine.axes import Axis, refuse_repeats
-from somsweep.engine.labels import typed_identity, untyped_identity
-from somsweep.engine.methods import PROVIDED, REQUIRED, Method
+from somsweep.engine.labels import Named, as_value, typed_identity, untyped_identity
+from somsweep.engine.methods import REQUIRED, Method
 from somsweep.engine.plan import CELL_VARIABLES, Columns, Mask, MethodPlan, Plan, check_combinations
 from somsweep.methods.registry import METHODS
 
-# The keywords of xarray's ``sel`` and ``isel``, where an axis of that name would select nothing.
-_XARRAY_KEYWORDS = ("indexers", "tolerance", "drop", "missing_dims")
+# Keywords of xarray's ``isel``, where an axis of that name would select nothing.
+_XARRAY_KEYWORDS = ("indexers", "drop", "missing_dims")
 
 
 class BoundMethod:
@@ -43,11 +44,15 @@ class BoundMethod:
         blank = inspect.Parameter("any", inspect.Parameter.KEYWORD_ONLY)
         further = [name for name in further if name not in method.needs]
         self.function_parameters = dict.fromkeys(further, blank) | method.parameters
+        if "dataset" in method.provided:
+            self.function_parameters["dataset"] = method.signature["dataset"]
         self.parameters = method.problem_parameters | self.function_parameters
-
-    @property
-    def uses_data(self) -> bool:
-        return "dataset" in self.method.provided or self.method.declaration.problem != "plain"
+        # Where the spec's datasets are plain labels, ``dataset`` is a parameter like any other.
+        self.uses_data = method.declaration.problem != "plain" or (
+            "dataset" in self.parameters and "dataset" not in {*self._swept, *fixed}
+        )
+        if self.uses_data:
+            self.parameters.pop("dataset", None)
 
     @property
     def watches_code(self) -> bool:
@@ -62,7 +67,12 @@ class BoundMethod:
                 given = (
                     v.tolist() if isinstance(v, np.generic | np.ndarray) else v for v in values
                 )
-                checked = (check_setting(name, value, annotation) for value in given)
+                checked = (
+                    v
+                    if type(v) is Named and not self.method.built_in
+                    else check_setting(name, v, annotation)
+                    for v in given
+                )
                 return [
                     (self._folder / v).absolute() if isinstance(v, Path) else v for v in checked
                 ]
@@ -74,6 +84,10 @@ class BoundMethod:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The fixed values that it is called with."""
+        return {name: _unnamed([value])[0] for name, value in self._settings.items()}
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
         with located(self.label):
             settings = {
                 name: self.check(name, [value])[0]
@@ -84,7 +98,7 @@ class BoundMethod:
                 if default is REQUIRED:
                     raise InputError(
                         f"it needs {name!r}; give that under [axes] or [settings], or, if it "
-                        "stands for the sequences, name it 'dataset'"
+                        "stands for the data, name it 'dataset'"
                     )
                 if name in self.method.problem_parameters:
                     settings[name] = default
@@ -97,7 +111,27 @@ class BoundMethod:
 
     @cached_property
     def axes(self) -> Columns:
-        """The values that it is called with along each axis that it takes, except ``dataset``."""
+        """The values that it is called with along each axis that it takes, except loaded data."""
+        return {
+            axis: {name: _unnamed(values) for name, values in columns.items()}
+            for axis, columns in self._axes.items()
+        }
+
+    @property
+    def named(self) -> dict[tuple[str, str], Any]:
+        """By parameter and label, the objects that its cells' identities hold by name alone."""
+        columns = {name: [value] for name, value in self._settings.items()}
+        for swept in self._axes.values():
+            columns |= swept
+        return {
+            (name, value.name): value.value
+            for name, values in columns.items()
+            for value in values
+            if type(value) is Named
+        }
+
+    @cached_property
+    def _axes(self) -> Columns:
         with located(self.label):
             return {
                 axis: {
@@ -116,7 +150,7 @@ class BoundMethod:
 
     def identities(self, identify: Callable[[str, Any], Any]) -> tuple[dict[str, Any], Columns]:
         """Its settings, defaults included, and its axes, as its cells' identities hold them."""
-        settings, axes = _identifying(self.parameters, self.defaults | self.settings, self.axes)
+        settings, axes = _identifying(self.parameters, self.defaults | self._settings, self._axes)
         columns: Columns = {"dataset": {"dataset": self.dataset_keys}} if self.uses_data else {}
         for axis, parameters in axes.items():
             columns[axis] = {
@@ -177,8 +211,14 @@ def bind_methods(
     def is_method_table(key: str) -> bool:  # One for a method that is dropped for now may stay.
         return isinstance(settings[key], dict) and (key in methods or key in METHODS or ":" in key)
 
-    tables = {key: table for key, table in settings.items() if is_method_table(key)}
-    shared = {key: value for key, value in settings.items() if key not in tables}
+    with located("[settings]"):
+        tables = {
+            key: {name: as_value(value) for name, value in table.items()}
+            for key, table in settings.items()
+            if is_method_table(key)
+        }
+        shared = {key: as_value(value) for key, value in settings.items() if key not in tables}
+    _refuse_namesakes(axes, [shared, *tables.values()])
     bound = {
         label: BoundMethod(label, method, axes, shared | tables.get(label, {}), folder)
         for label, method in methods.items()
@@ -200,6 +240,28 @@ def bind_methods(
     return bound
 
 
+def _unnamed(values: list[Any]) -> list[Any]:
+    """Values as a function gets them; the same list if none is `Named`."""
+    if Named not in map(type, values):
+        return values
+    return [value.value if type(value) is Named else value for value in values]
+
+
+def _refuse_namesakes(axes: Mapping[str, Axis], settings: list[dict[str, Any]]) -> None:
+    """Two objects under one name, as a factory's functions are, would make one cell."""
+    swept = ((n, v) for axis in axes.values() for n, values in axis.columns.items() for v in values)
+    objects: dict[tuple[str, str], Any] = {}
+    for name, value in chain(swept, *(table.items() for table in settings)):
+        if (
+            type(value) is Named
+            and objects.setdefault((name, value.name), value.value) is not value.value
+        ):
+            raise InputError(
+                f"{name} has two values called {value.name}; name them, as the labels of an axis "
+                f'such as "{name}": {{"first": one, "second": other}}'
+            )
+
+
 def swept_names(axes: Mapping[str, Axis]) -> list[str]:
     return [name for axis in axes.values() for name in axis.columns]
 
@@ -208,9 +270,11 @@ def _check_axis_names(
     axes: dict[str, Axis], methods: Mapping[str, Method], taken: set[str]
 ) -> None:
     results = (name for method in methods.values() for name in method.problem.variables)
-    reserved = {"algorithm", *PROVIDED, *CELL_VARIABLES, *results, *_XARRAY_KEYWORDS}
+    reserved = {"algorithm", "spec_folder", *CELL_VARIABLES, *results, *_XARRAY_KEYWORDS}
     names = [*(name for name, axis in axes.items() if axis.together), *swept_names(axes)]
     refuse_repeats(names)
+    if "dataset" in names and "dataset" not in axes:
+        raise InputError("the datasets are the problems, so give `dataset` an axis of its own")
     for name in names:
         if name in reserved or not re.fullmatch(r"(?!__)\w+", name):
             raise InputError(

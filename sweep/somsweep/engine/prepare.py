@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from somsweep.engine.axes import Axis, read_axes, refuse_repeats, repeats_axis, 
 from somsweep.engine.conditions import add_conditions
 from somsweep.engine.dependencies.surroundings import as_dependencies
 from somsweep.engine.inputs import Loaded, load_datasets, provenance
-from somsweep.engine.labels import as_labels, plain
+from somsweep.engine.labels import Named, as_labels, as_value, plain
 from somsweep.engine.methods import load_methods
 from somsweep.engine.packing import Dependencies
 from somsweep.engine.parameters import BoundMethod, bind_methods, swept_names
@@ -23,7 +24,7 @@ from somsweep.engine.spec import Limits, Spec, SpecSource, read_spec
 from somsweep.engine.usercode.shipped_modules import ShippedModules
 from somsweep.engine.worker.cell_calls import Work
 from somsweep.engine.worker.processes import import_ahead
-from somsweep.methods.registry import METHODS
+from somsweep.methods.registry import METHODS, METHODS_WITHOUT_SEQUENCES
 from somsweep.problems.directions import Direction
 
 
@@ -37,6 +38,16 @@ class Sweep:
     limits: Limits
     shipped: ShippedModules
     reserved: frozenset[str]  # The names that no result may have.
+
+    def fetch(self, key: str) -> bytes:
+        """A pickled dataset for a worker or, for ``KEY#NUMBER``, a piece of that dataset's file."""
+        key, _, piece = key.partition("#")
+        dataset = self._datasets_by_key[key]
+        return dataset.data.tree.piece(int(piece)) if piece else dataset.pickled()
+
+    @cached_property
+    def _datasets_by_key(self) -> dict[str, Loaded]:
+        return {dataset.key: dataset for dataset in self.datasets}
 
     def foreseen_dependencies(self, label: str) -> Dependencies:
         """What a method plainly needs, for cells that are kept without having been observed."""
@@ -59,16 +70,18 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
         repeats = repeats_axis(axes)
         built_in = [METHODS[t] for t in targets.values() if isinstance(t, str) and t in METHODS]
         import_ahead(path.partition(":")[0] for path in built_in)
-        functions = load_methods(targets, shipped)
-    with located("[settings]"):
-        plain(spec.settings)  # Refuses what cannot identify a cell.
+        has_sequences = any("sequences" in entry for entry in spec.datasets.values())
+        functions = load_methods(
+            targets, shipped, METHODS if has_sequences else METHODS_WITHOUT_SEQUENCES
+        )
+    if spec.datasets and "dataset" in {*axes, *spec.settings}:
+        raise InputError("give either [datasets] tables or plain labels under `dataset`, not both")
     methods = bind_methods(functions, axes, spec.settings, folder)
     datasets = load_datasets(spec.datasets, methods, folder)
     allowed = _apply_rules(axes, methods, datasets)
     labels, companions = _label_axes(axes, methods)
-    labels = (
-        ({"dataset": list(datasets)} if datasets else {}) | {"algorithm": list(methods)} | labels
-    )
+    problems = labels.pop("dataset", list(datasets))
+    labels = ({"dataset": problems} if problems else {}) | {"algorithm": list(methods)} | labels
     plan = Plan(
         axes=labels,
         applicable=np.ones([1] * len(labels), bool),
@@ -135,6 +148,13 @@ def _exclude(
             raise InputError("that leaves no cell to run")
 
 
+def _recorded(setting: Any) -> Any:
+    is_table = isinstance(setting, dict)
+    return (
+        {key: _recorded(each) for key, each in setting.items()} if is_table else as_value(setting)
+    )
+
+
 def _resolved(
     spec: Spec, written: dict[str, Any], methods: Mapping[str, BoundMethod]
 ) -> dict[str, Any]:
@@ -142,7 +162,8 @@ def _resolved(
     algorithms = {label: bound.method.reference for label, bound in methods.items()}
     renamed = any(label != reference for label, reference in algorithms.items())
     return plain(
-        spec.model_dump(exclude={"axes", "paths"}, exclude_none=True)
+        spec.model_dump(exclude={"axes", "paths", "settings"}, exclude_none=True)
+        | {"settings": _recorded(spec.settings)}
         | {"axes": {"algorithm": algorithms if renamed else list(algorithms), **written}}
     )
 
@@ -190,7 +211,7 @@ def _label_axes(
                 for row in zip(*columns.values(), strict=True)
             ]
         else:
-            labels[name] = columns[name]
+            labels[name] = axis.names or columns[name]
         with located("[axes]"), located(name):
             refuse_repeats(labels[name])
     return labels, companions
@@ -202,6 +223,10 @@ def _spelt(
     """Values as the first method with an opinion spells them: 10X10 as 10x10."""
     for method in methods.values():
         checked = method.axes.get(axis, {}).get(name, values)
-        if checked is not values and set(map(type, checked)) <= {int, float, str}:
+        if (
+            checked is not values
+            and Named not in map(type, values)
+            and set(map(type, checked)) <= {int, float, str}
+        ):
             return checked
     return values

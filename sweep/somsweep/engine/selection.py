@@ -1,6 +1,6 @@
 """Choosing labels along axes, as ``--sel AXIS=VALUES`` or as a mapping."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Hashable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
@@ -16,9 +16,9 @@ Selection = Mapping[str, Any]
 _ROUNDINGS = (1e-12, 1e-7)
 
 
-def axis_name(name: str) -> str:
-    """xarray reserves ``method``, so that axis is ``algorithm`` however it is spelt."""
-    return "algorithm" if name == "method" else name
+def axis_name(name: str, names: Container[Hashable] = ()) -> str:
+    """``method`` means ``algorithm``, unless it is among the ``names`` of axes and parameters."""
+    return "algorithm" if name == "method" and name not in names else name
 
 
 def positions(
@@ -38,7 +38,7 @@ def positions(
     }
     found: dict[str, list[int]] = {}
     for written, wanted in selection.items():
-        if (name := axis_name(written)) not in columns:
+        if (name := axis_name(written, columns)) not in columns:
             raise InputError(f"there is no axis {written!r}; {suggest(written, columns)}")
         axis, values = columns[name]
         chosen = _positions_of(name, np.asarray(values).tolist(), wanted)

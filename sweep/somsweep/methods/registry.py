@@ -26,3 +26,5 @@ METHODS = {
     for module, names in _METHODS_BY_MODULE.items()
     for name in names
 }
+# What the names stand for in a spec that has no sequences.
+METHODS_WITHOUT_SEQUENCES = METHODS | {"command": "somsweep.methods.programs.command:plain_command"}

@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from somcore.sequences import write_fasta
+from somsweep.problems.file_tree import FileTree
 
 Shared = TypeVar("Shared")
 
 
 @dataclass(eq=False)
 class Dataset:
-    """The sequences that a method is given, as its first argument.
+    """The sequences or the file that a method is given, as its parameter ``dataset``.
 
     Attributes
     ----------
     ids : tuple of str
-        Each sequence's id.
+        Each sequence's id. There are none if the spec gives only ``file``.
     sequences : tuple of str
         Their letters, in upper case.
     background : tuple of str or None
@@ -38,10 +39,16 @@ class Dataset:
     ids: tuple[str, ...]
     sequences: tuple[str, ...]
     background: tuple[str, ...] | None = None
+    tree: FileTree | None = field(default=None, init=False, repr=False)
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def file(self) -> Path:
+        """This worker's read-only copy of the spec's ``file``; without that key, `fasta`."""
+        return self.tree.path if self.tree else self.fasta
 
     @cached_property
     def fasta(self) -> Path:

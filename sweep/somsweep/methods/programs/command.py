@@ -1,9 +1,12 @@
-"""Any program that yields BED, run from a template in the spec."""
+"""Any program, run from a template in the spec. On sequences it yields BED, and otherwise JSON."""
 
 import hashlib
+import json
 import math
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +20,7 @@ from somcore.settings import check_setting
 from somsweep.digests import file_digest
 from somsweep.methods.programs.running import ADAPTERS_VERSION, locate, run_program, workspace
 from somsweep.problems.dataset import Dataset
-from somsweep.protocol import method
+from somsweep.protocol import Results, method
 
 Template = Annotated[tuple[str | int | float, ...], Field(min_length=1)]
 
@@ -56,6 +59,13 @@ def _files(arguments: object, folder: Path) -> Iterator[Path | None]:
             yield None
 
 
+def _filled(arguments: object, values: Mapping[str, Any], folder: Path) -> list[Path | str]:
+    return [
+        file or _PLACEHOLDER.sub(lambda found: found[1] or str(values[found[2]]), text)
+        for text, file in zip(_checked(arguments), _files(arguments, folder), strict=True)
+    ]
+
+
 def _version(*, arguments: object, spec_folder: Path) -> str:
     """A hash of the program and of the files that it is given, so that an edit recomputes."""
     digest = hashlib.sha256()
@@ -81,11 +91,7 @@ def command(
             if not dataset.background:
                 raise Refused("the command names {background}, and this dataset has none")
             values["background"] = space.write_background(dataset.background)
-        filled = [
-            file or _PLACEHOLDER.sub(lambda found: found[1] or str(values[found[2]]), text)
-            for text, file in zip(_checked(arguments), _files(arguments, spec_folder), strict=True)
-        ]
-        output = run_program(filled, space.folder)
+        output = run_program(_filled(arguments, values, spec_folder), space.folder)
         if "bed" not in named:
             bed.write_text(output, "utf-8")
         numbers = {name: number for number, name in enumerate(dataset.ids)} | space.numbers
@@ -93,6 +99,35 @@ def command(
             return parse_sites(bed, numbers)
         except InputError as error:
             raise InputError(str(error).replace(str(bed), "the command's BED")) from None
+
+
+def _swept_or_dataset(fixed: Mapping[str, Any]) -> list[str]:
+    return ["dataset" if name == "file" else name for name in _placeholders(fixed.get("arguments"))]
+
+
+@method(version=_version, takes=_swept_or_dataset)
+def plain_command(*, arguments: Template, spec_folder: Path = Path(), **values: Any) -> Results:
+    """Run ``arguments`` in an empty folder, with each ``{name}`` filled in, and read its output.
+
+    ``{file}`` is the dataset's file or, where datasets are plain labels, the label.
+    """
+    dataset = values.get("dataset")
+    values["file"] = values["dataset"] = dataset.file if isinstance(dataset, Dataset) else dataset
+    with tempfile.TemporaryDirectory() as folder:
+        return parse_results(run_program(_filled(arguments, values, spec_folder), Path(folder)))
+
+
+def parse_results(output: str) -> Results:
+    """JSON, as the whole output or its last line; or lines such as ``loss=0.1``; or else text."""
+    lines = output.strip().splitlines()
+    for text in (output, *lines[-1:]):
+        with suppress(ValueError):
+            return found if isinstance(found := json.loads(text), dict) else {"value": found}
+    with suppress(ValueError):
+        pairs = (re.split(r"\s*[=:\s]\s*", line.strip()) for line in lines if line)
+        if len(numbers := {name: float(number) for name, number in pairs}) == len(lines):
+            return numbers
+    return {"output": output}
 
 
 def parse_sites(path: Path, numbers: Mapping[str, int]) -> list[Candidate]:

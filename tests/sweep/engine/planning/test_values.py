@@ -85,3 +85,68 @@ def test_a_dataset_key_that_no_method_reads_is_named(caplog):
     spec = {"datasets": {"d": dataset}, "axes": {"algorithm": [lambda dataset: 1]}}
     somsweep.dry_run(spec, "out")
     assert "'width' has no effect: it is for motifs methods" in caplog.text
+
+
+class Forest:
+    """Like an ensemble of scikit-learn's, it is iterable, but no collection of labels."""
+
+    def __iter__(self):
+        raise AttributeError("not fitted")
+
+    def __repr__(self):
+        return "a forest"
+
+
+@pytest.mark.parametrize(
+    ("written", "labels", "values"),
+    [
+        ([abs, float], ["abs", "float"], [repr(abs), repr(float)]),
+        ({"trees": Forest(), "none": None}, ["trees", "none"], ["a forest", "None"]),
+        ({"values": {"thin": [8], "deep": [8, 8]}}, ["thin", "deep"], ["[8]", "[8, 8]"]),
+        ({"linspace": [-0.3, 0.3], "count": 3}, [-0.3, 0, 0.3], ["-0.3", "0.0", "0.3"]),
+        (
+            {"logspace": [1e-4, 0.1], "count": 4},
+            [1e-4, 1e-3, 0.01, 0.1],
+            ["0.0001", "0.001", "0.01", "0.1"],
+        ),
+    ],
+)
+def test_named_and_spaced_labels(written, labels, values):
+    assert got({"x": written}) == values
+    assert somsweep.open("out").x.values.tolist() == labels
+
+
+def test_a_function_may_be_a_setting_or_a_sampled_choice():
+    assert got(settings={"x": abs}) == [repr(abs)]
+    assert sorted(got({"trial": {"sample": 2, "x": [abs, max]}})) == [repr(abs), repr(max)]
+
+
+def made(number):
+    def scale():
+        return number
+
+    return scale
+
+
+@pytest.mark.parametrize(
+    ("axes", "message"),
+    [
+        ({"x": [Forest()]}, "needs a name"),
+        ({"x": [lambda: 1]}, "needs a name"),
+        ({"trial": {"sample": 2, "x": [made(1), made(2)]}}, "two values called scale"),
+        ({"x": {"logspace": [-4, -1], "count": 4}}, "not exponents"),
+        ({"x": {"linspace": [0, 1]}}, "count = N"),
+    ],
+)
+def test_labels_that_are_refused(axes, message):
+    with pytest.raises(somsweep.InputError, match=message):
+        got(axes)
+
+
+def test_method_and_tolerance_are_ordinary_axes_beside_algorithm():
+    def solve(method, tolerance=0):
+        return {"got": f"{method} {tolerance}"}
+
+    axes = {"method": ["RK45", "BDF"], "tolerance": {"values": [1, 2], "when": {"method": "BDF"}}}
+    assert got(axes, method=solve, sel={"method": "BDF"})[2:] == ["BDF 1", "BDF 2"]
+    assert somsweep.open("out").got.sel({"method": "BDF", "tolerance": 2}).item() == "BDF 2"
