@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from somsweep.render.colours import BLUE, FAINT, INK, MUTED, shade
+from somsweep.render.colours import BLUE, FAINT, INK, MUTED, PAPER, legible_on, shade
 from somsweep.render.drawing import (
+    FONT_SIZE,
     LINE_HEIGHT,
     PANEL_WIDTH,
     Drawing,
+    Inset,
     Shape,
     Text,
     box,
@@ -24,6 +26,7 @@ from somsweep.render.drawing import (
 
 _SLANT = 35  # Degrees, for labels that do not fit side by side.
 _PADDING = 7
+_NARROWEST_TILE = 30  # Pixels: enough for a slanted label under each column.
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,38 @@ def histogram(
     xs, tops = (chart.left + edges * (chart.right - chart.left)).tolist(), chart.y(counts).tolist()
     bars = (box(xs[n], top, xs[n + 1], chart.bottom) for n, top in enumerate(tops))
     chart.add(Shape("".join(bars), BLUE))
+    return chart
+
+
+def heat_map(
+    levels: np.ndarray,
+    across: Axis,
+    up: Axis,
+    *,
+    texts: np.ndarray,
+    title: str = "",
+    logos: Sequence[Drawing] = (),
+) -> Chart:
+    """A tile for each of (rows, columns) ``levels``, from 0 to 1. NaN is grey.
+
+    The axes are `Axis.of_labels`. Each tile shows its text, or only on hover if there is no room.
+    ``logos`` stand to the right of their rows.
+    """
+    rows, columns = levels.shape
+    height = rows * (logos[0].height + 4) if logos else min(34 * rows, 300)
+    width = max(PANEL_WIDTH, up.widest_label + _NARROWEST_TILE * columns) if logos else PANEL_WIDTH
+    chart = Chart(across, up, title=title, plot_height=height, width=width)
+    xs, ys = chart.x(np.arange(columns + 1) - 0.5), chart.y(np.arange(rows + 1) - 0.5)
+    has_room = max(map(text_width, texts.flat)) < xs[1] - xs[0] and ys[1] - ys[0] > FONT_SIZE + 2
+    for (row, column), level in np.ndenumerate(levels):
+        left, right, top, bottom = *xs[column : column + 2], *ys[row : row + 2]
+        fill, text = FAINT if np.isnan(level) else shade(level), texts[row, column]
+        chart.add(Shape(box(left, top, right, bottom), fill, PAPER, tip="" if has_room else text))
+        if has_room:
+            colour = MUTED if fill == FAINT else legible_on(fill)
+            chart.add(Text((left + right) / 2, (top + bottom) / 2, text, "middle", colour))
+    chart.add(*(Inset(width, top + 2, logo) for logo, top in zip(logos, ys, strict=False)))
+    chart.width += max((logo.width for logo in logos), default=0)
     return chart
 
 

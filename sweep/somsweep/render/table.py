@@ -61,6 +61,14 @@ class ResultTable:
         ]
         return pd.concat(values, axis="columns")
 
+    @property
+    def shown(self) -> pd.DataFrame:
+        """What a reader sees: rounded figures with their marks."""
+        grouped = any(column.group for column in self.columns)
+        return pd.DataFrame(
+            {(c.group, c.heading) if grouped else c.heading: c.texts for c in self.columns}
+        )
+
     def format(
         self,
         format: str = "text",
@@ -89,6 +97,8 @@ class ResultTable:
             return format_delimited(self.data, SEPARATORS[format])
         if format not in WRITERS:
             raise InputError(f"no format {format!r}; {suggest(format, [*WRITERS, *SEPARATORS])}")
+        if intervals and all(column.margins is None for column in self.columns):
+            raise InputError("this table has no intervals; they need repeats, and one pick")
         written = []
         for table in (self if caption is None else replace(self, title=caption), *self.followed_by):
             columns = [column for column in table.columns if not column.is_picture]

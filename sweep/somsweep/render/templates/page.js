@@ -30,21 +30,48 @@ function sortBy(table, header) {
   table.tBodies[0].replaceWith(body);
 }
 
-// Every word must occur in the row. A word such as cluster=3 must be all of that column's cell.
-function search(table, headers, query) {
-  const names = headers.map((header) => header.textContent.toLowerCase().replaceAll(" ", "_"));
-  const tests = query.toLowerCase().split(/\s+/).filter(Boolean).map((word) => {
-    const column = names.findIndex((name) => word.startsWith(name + "="));
-    if (column < 0) return (cells) => cells.some((text) => text.includes(word));
-    return (cells) => cells[column].replaceAll(" ", "_") === word.slice(names[column].length + 1);
-  });
-  let found = 0;
-  for (const row of table.tBodies[0].rows) {
-    const cells = Array.from(row.cells, (cell) => cellText(cell).toLowerCase());
-    row.hidden = !tests.every((passes) => passes(cells));
-    found += !row.hidden;
+const tidied = (text) => text.toLowerCase().replace(/\s+/g, " ").replace(/ ?= ?/g, "=").trim();
+
+// Equal for two ways to write one value, such as 10 and 10.0, or map_size and "map size".
+function valueOf(text) {
+  const bare = text.replace(/[,;:*\u2020\u2021]+$/, "");
+  const number = bare ? Number(bare.replaceAll(",", "")) : NaN;
+  return isNaN(number) ? bare.replaceAll("_", " ") : number;
+}
+
+// If the words start with a column's name and a value, as in "C=10" or "cluster 2": a test of a
+// row for that, and the number of words used. A name or a value may have several words.
+function columnTest(words, names, rows) {
+  for (let count = words.length; count > 0; count--) {
+    const phrase = words.slice(0, count).join(" ");
+    for (const [column, name] of names.entries()) {
+      const sign = phrase.replaceAll("_", " ").startsWith(name) && phrase[name.length];
+      if (sign !== "=" && sign !== " ") continue;
+      const wanted = [phrase.slice(name.length + 1), phrase].map(valueOf); // "motif 1" is motif_1.
+      const test = (cells) => wanted.includes(valueOf(cells[column]));
+      if (rows.some(test)) return [test, count];
+    }
   }
-  return found;
+}
+
+// Shows the rows that have every word and every "column = value" of the query, and counts them.
+function search(table, headers, query) {
+  const names = headers.map((header) => tidied(header.textContent).replaceAll("_", " "));
+  const body = Array.from(table.tBodies[0].rows);
+  const rows = body.map((row) => Array.from(row.cells, (cell) => tidied(cellText(cell))));
+  const words = tidied(query).split(" ").filter((word) => word && word !== "and" && word !== "with");
+  const tests = [];
+  while (words.length) {
+    const word = words[0].replace(/[,;]$/, "");
+    const inText = word.includes("=")
+      ? (text) => text.split(/[,;]? /).includes(word) // So that C=10 does not find C=100.
+      : (text) => text.includes(word);
+    const [test, count] = columnTest(words, names, rows) ?? [(cells) => cells.some(inText), 1];
+    tests.push(test);
+    words.splice(0, count);
+  }
+  body.forEach((row, number) => (row.hidden = !tests.every((passes) => passes(rows[number]))));
+  return body.filter((row) => !row.hidden).length;
 }
 
 for (const figure of document.querySelectorAll("figure.table")) {
@@ -53,18 +80,26 @@ for (const figure of document.querySelectorAll("figure.table")) {
   for (const header of headers) {
     const button = document.createElement("button");
     button.append(...header.childNodes);
-    button.addEventListener("click", () => sortBy(table, header));
+    button.addEventListener("click", () => {
+      sortBy(table, header);
+      table.parentElement.scrollTop = 0;
+    });
     header.append(button);
   }
   const input = figure.querySelector("input");
   if (!input) continue;
   const count = figure.querySelector("output");
   const all = count.textContent;
-  input.hidden = false;
-  input.addEventListener("input", () => {
+  const update = () => {
     const found = search(table, headers, input.value);
-    count.textContent = input.value.trim() ? `${found.toLocaleString("en")} found in ${all}` : all;
-  });
+    const searched = figure.classList.toggle("searched", input.value.trim() !== "");
+    count.textContent = searched ? `${found.toLocaleString("en")} found in ${all}` : all;
+    table.parentElement.scrollTop = 0;
+  };
+  input.hidden = false;
+  input.addEventListener("input", update);
+  // After Back, the browser puts the query back in its box without an input event.
+  addEventListener("pageshow", () => input.value && update());
 }
 
 const widths = new ResizeObserver((entries) => {

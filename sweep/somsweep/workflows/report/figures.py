@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.render.charts import Axis, Chart, add_colour_bar
+from somsweep.render.charts import Axis, Chart, add_colour_bar, heat_map
 from somsweep.render.colours import (
     BLUE,
     FAINT,
     GREY,
-    MUTED,
     PAPER,
     RED,
     legible_on,
     nth_colour,
-    shade,
 )
 from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
 from somsweep.render.drawing import (
@@ -231,33 +229,19 @@ def heat_maps(
         axis: slice(None, None, -(-means.sizes[axis] // MOST_TILES)) for axis in (rows, columns)
     }
     means = means.isel(every).transpose("algorithm", rows, columns)
-    values, incomplete = means["value"].values, means["missing"].values > 0
+    values = means["value"].values
     ends = np.nanmin(values), np.nanmax(values)
     pale, deep = ends[::-1] if lower_is_deeper else ends
     decimals = max(decimals_for(values) - 1, 0)
     across = Axis.of_labels(columns, means[columns].values.tolist())
     up = Axis.of_labels(rows, means[rows].values.tolist(), downwards=True)
+    write = np.vectorize(lambda value: format_number(value, decimals), [object])
+    texts = write(values) + np.where(means["missing"] > 0, INCOMPLETE, "")
+    levels = (values - pale) / (deep - pale or 1)
     panels = []
     for number, method in enumerate(means["algorithm"].values):
-        chart = Chart(across, up, title=method, plot_height=min(34 * means.sizes[rows], 300))
-        xs = chart.x(np.arange(means.sizes[columns] + 1) - 0.5).tolist()
-        ys = chart.y(np.arange(means.sizes[rows] + 1) - 0.5).tolist()
-        widest = max(text_width(format_number(end, decimals) + INCOMPLETE) for end in ends)
-        has_room = widest < xs[1] - xs[0] and ys[1] - ys[0] > 15
-        for (row, column), value in np.ndenumerate(values[number]):
-            fill = FAINT if np.isnan(value) else shade((value - pale) / (deep - pale or 1))
-            chart.add(Shape(box(xs[column], ys[row], xs[column + 1], ys[row + 1]), fill, PAPER))
-            text = format_number(value, decimals) * has_room + INCOMPLETE * bool(
-                incomplete[number, row, column]
-            )
-            if text:
-                middle = (xs[column] + xs[column + 1]) / 2, (ys[row] + ys[row + 1]) / 2
-                chart.add(
-                    Text(*middle, text, "middle", MUTED if fill == FAINT else legible_on(fill))
-                )
-        add_colour_bar(
-            chart, format_number(pale, decimals), format_number(deep, decimals), metric, chart.right
-        )
+        chart = heat_map(levels[number], across, up, texts=texts[number], title=method)
+        add_colour_bar(chart, *write([pale, deep]), metric, chart.right)
         panels.append(chart)
     return Figure(panels)
 
