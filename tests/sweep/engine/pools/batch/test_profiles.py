@@ -1,6 +1,8 @@
+import re
 import subprocess
 from pathlib import Path
 
+import dask
 import pytest
 
 from support.sweeping import write
@@ -21,13 +23,28 @@ def dry_run(here, cli):
 @pytest.mark.parametrize(
     ("scheduler", "lines"),
     [
-        ("slurm", ["-p short", "-A my-project", "--cpus-per-task=8", "--mem=16G", "-t 02:00:00"]),
+        (
+            "slurm",
+            [
+                "-p short",
+                "-A my-project",
+                "--cpus-per-task=8",
+                "--mem=16G",
+                "--gres=gpu:2",
+                "-t 02:00:00",
+            ],
+        ),
         (
             "pbs",
-            ["-q workq", "-A my-project", "-l select=1:ncpus=8:mem=16GB", "-l walltime=02:00:00"],
+            [
+                "-q workq",
+                "-A my-project",
+                "-l select=1:ncpus=8:mem=16GB:ngpus=2",
+                "-l walltime=02:00:00",
+            ],
         ),
-        ("sge", ["-q all.q", "-P my-project", "-pe smp 8", "-l h_rt=02:00:00"]),
-        ("lsf", ["-q normal", '-P "my-project"', "-n 8", "-W 120"]),
+        ("sge", ["-q all.q", "-P my-project", "-pe smp 8", "-l gpu=2", "-l h_rt=02:00:00"]),
+        ("lsf", ["-q normal", '-P "my-project"', "-n 8", '-gpu "num=2"', "-W 120"]),
     ],
 )
 def test_each_profile_with_every_line_in_use_gives_a_sound_script(dry_run, scheduler, lines):
@@ -82,3 +99,56 @@ def test_the_script_says_what_the_profile_means(dry_run, change, present, absent
 def test_a_bad_profile_names_its_fault(dry_run, text, message):
     result = dry_run(text)
     assert result.exit_code == 2 and "profile.toml: " in result.stderr and message in result.stderr
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "pbs", "sge", "lsf"])
+def test_a_users_jobqueue_yaml_never_alters_the_job(dry_run, scheduler):
+    profile = PROFILE.replace("slurm", scheduler)
+    script = dry_run(profile).stdout.partition("this script:")[2]
+    mine = {
+        "job-cpu": 1,
+        "ncpus": 1,
+        "queue": "q",
+        "account": "a",
+        "project": "p",
+        "interface": "i",
+    }
+    mine |= {"log-directory": "logs", "job-directives-skip": ["-"], "local-directory": "/mine"}
+    with dask.config.set({f"jobqueue.{scheduler}.{key}": value for key, value in mine.items()}):
+        assert script and dry_run(profile).stdout.endswith(script)
+        assert dask.config.get(f"jobqueue.{scheduler}.queue") == "q"
+    assert not Path("logs").exists()
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "directive", "ours"),
+    [
+        ("pbs", "-l place=pack", ["-l select=1:ncpus=2:mem=4GB:ngpus=1"]),
+        ("pbs", "-l select=1:ncpus=2:mem=9GB", []),
+        ("pbs", "-l ncpus=2", ["-l mem=4GB", "-l ngpus=1"]),
+        ("pbs", "-q long -lsoftware=x,mem=9GB", ["-l ncpus=2", "-l ngpus=1"]),
+        ("pbs", "-l nodes=1:ppn=2:gpus=1", ["-l mem=4GB"]),
+        ("slurm", "--gres=gpu:a100:1", ["--mem=4G"]),
+        ("slurm", "--gres=scratch:9", ["--mem=4G", "--gpus-per-node=1"]),
+        ("slurm", "--partition=gpu", ["--mem=4G", "--gres=gpu:1"]),
+        ("sge", "-l gpu_card=1", ["-l mem_free=2G"]),
+        ("lsf", '-gpu "num=1:mode=shared"', []),
+    ],
+)
+def test_a_directive_replaces_what_it_asks_for(dry_run, scheduler, directive, ours):
+    profile = f"{PROFILE.replace('slurm', scheduler)}gpus = 1\ndirectives = ['{directive}']"
+    lines = re.findall(r"(?m)^#\S+ (.*)", dry_run(profile).stdout)
+    lines.remove(directive)
+    assert [line for line in lines if re.search("ncpus|mem|gpu", line)] == ours
+
+
+@pytest.mark.parametrize(("unit", "limit"), [("GB", 4), ('"MB"', 4096), (" 'g' # big", 4)])
+def test_lsfs_unit_of_memory(dry_run, here, monkeypatch, unit, limit):
+    monkeypatch.setenv("LSF_ENVDIR", str(here))
+    write("lsf.conf", f"LSF_UNIT_FOR_LIMITS=KB\nLSF_UNIT_FOR_LIMITS={unit}\n#LSF_UNIT_FOR_LIMITS=T")
+    assert f"#BSUB -M {limit}\n" in dry_run(PROFILE.replace("slurm", "lsf")).stdout
+
+
+def test_more_gpus_for_a_cell_than_for_a_job_are_refused(dry_run):
+    write("spec.toml", '[axes]\nalgorithm = "mine:f"\n[limits]\ngpus = 0.5')
+    assert "asks for 0.5 gpus a cell, but the profile's jobs have 0" in dry_run(PROFILE).stderr

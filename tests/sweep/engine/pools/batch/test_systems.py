@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from somsweep.engine.pools.batch.profile import Profile
-from somsweep.engine.pools.batch.systems import CommandFailed, JobId, Listed
+from somsweep.engine.job_profile import Profile
+from somsweep.engine.job_systems import SYSTEMS, CommandFailed, JobId, Listed
 from support.sweeping import write
 
 PBS_LISTING = """\
@@ -39,7 +39,9 @@ def mock(here, monkeypatch):
 
 
 def system(scheduler):
-    return Profile(scheduler=scheduler, cores=8, memory="16G", walltime="01:00:00").system
+    return SYSTEMS[scheduler](
+        Profile(scheduler=scheduler, cores=8, memory="16G", walltime="01:00:00")
+    )
 
 
 def test_a_slurm_job_on_another_cluster_is_listed_and_cancelled_there(mock):

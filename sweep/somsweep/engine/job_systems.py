@@ -8,17 +8,21 @@ import getpass
 import math
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
-from dask_jobqueue.lsf import LSFJob, lsf_detect_units
+import dask
+from dask_jobqueue.lsf import LSFJob
 from dask_jobqueue.pbs import PBSJob
 from dask_jobqueue.sge import SGEJob
 from dask_jobqueue.slurm import SLURMJob
 
-if TYPE_CHECKING:
-    from somsweep.engine.pools.batch.profile import Profile
+from somsweep.engine.job_profile import Profile
 
 _COMMAND_SECONDS = 120
 _MIB = 2**20
@@ -50,18 +54,53 @@ class BatchSystem:
     submit_options: ClassVar[tuple[str, ...]] = ()
     id_pattern: ClassVar[str]
 
-    def __init__(self, profile: "Profile") -> None:
+    def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.environment = dict(os.environ)
 
-    def job_options(self) -> dict[str, Any]:
-        """Keywords for ``job_class``."""
-        minutes, seconds = divmod(self.profile.walltime, 60)
+    def job_script(self, name: str, address: str, keys: Path, log: Path) -> str:
+        """The script of a job that runs one worker. Nothing but the profile decides it."""
+        profile = self.profile
+        arguments = ["--keys", keys, "--version", version("somsweep")]
+        if profile.worker_port:
+            arguments += ["--port", profile.worker_port.replace("-", ":")]
+        minutes, seconds = divmod(profile.walltime, 60)
         quiet = ["-o /dev/null", "-e /dev/null"]  # The script keeps its own log.
-        return {
+        options = {
+            "scheduler": address,
+            "name": name,
+            "job_name": "somsweep",
+            "queue": profile.queue,
+            "cores": profile.cores,
+            "processes": 1,
+            "memory": str(int(profile.memory)),
             "walltime": f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}",
-            "job_extra_directives": quiet + self.profile.directives,
+            "interface": profile.interface,
+            "python": f"{profile.python} -P",
+            "worker_command": "somsweep.engine.job_worker",
+            "worker_extra_args": [
+                *(shlex.quote(str(argument)) for argument in arguments),
+                f'--until "$((job_start + {int(profile.working_seconds)}))"',
+            ],
+            "job_extra_directives": [*self._directives(), *quiet, *profile.directives],
+            "job_script_prologue": [
+                "job_start=$(date +%s)",
+                f"exec >{shlex.quote(str(log))} 2>&1",
+                *profile.setup,
+            ],
+            "shebang": "#!/bin/bash -l" if profile.setup else "#!/bin/bash",
         }
+        # dask-jobqueue would fill every gap from the user's jobqueue.yaml.
+        with dask.config.set(jobqueue=dask.config.merge(*dask.config.defaults)["jobqueue"]):
+            return self.job_class(**options | self._job_options()).job_script()
+
+    def _job_options(self) -> dict[str, Any]:
+        """Further keywords for ``job_class``."""
+        raise NotImplementedError
+
+    def _directives(self) -> list[str]:
+        """What ``job_class`` cannot write, unless the profile has a directive for it."""
+        raise NotImplementedError
 
     def submit(self, script: str) -> JobId:
         printed = self._run([self.job_class.submit_command, *self.submit_options], script)
@@ -128,7 +167,7 @@ class Slurm(BatchSystem):
         "BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT"
     )
 
-    def __init__(self, profile: "Profile") -> None:
+    def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
         # SLURM's variables outrank a script's directives, and filter what is listed or cancelled.
         # Those that only supply a site's defaults stay.
@@ -138,12 +177,21 @@ class Slurm(BatchSystem):
             overruled.append("SBATCH_PARTITION")
         if profile.account or self._has_directive("(-A|--account)"):
             overruled.append("SBATCH_ACCOUNT")
+        if profile.gpus:
+            overruled += ["SBATCH_GRES", "SBATCH_GPUS"]
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith((*overruled,))
         }
 
-    def job_options(self) -> dict[str, Any]:
-        return super().job_options() | {
+    def _directives(self) -> list[str]:
+        if not self.profile.gpus or self._has_directive(r"(-G|--gpus|--gres[= ]\S*gpu)"):
+            return []
+        # A second --gres would replace the first.
+        option = "--gpus-per-node=" if self._has_directive("--gres[= ]") else "--gres=gpu:"
+        return [f"{option}{self.profile.gpus}"]
+
+    def _job_options(self) -> dict[str, Any]:
+        return {
             "account": self.profile.account,
             "job_mem": _binary_size(self.profile.memory),
             "job_directives_skip": ["--mem="] * self._has_directive(r"--mem(-per-\w+)?[= ]"),
@@ -171,13 +219,29 @@ class Pbs(BatchSystem):
     job_class = PBSJob
     id_pattern = r"^(\d+\S*)\s*$"
 
-    def job_options(self) -> dict[str, Any]:
-        size = f"select=1:ncpus={self.profile.cores}:mem={_binary_size(self.profile.memory)}B"
-        return super().job_options() | {
-            "account": self.profile.account,
-            "resource_spec": size,
-            "job_directives_skip": ["select="] * self._has_directive(r"-l\s*(select|nodes)="),
+    # OpenPBS refuses ``select`` beside a request for any of these, which is the older style.
+    _OF_A_NODE = frozenset({"nodes", "ncpus", "ngpus", "mem", "vmem", "host", "arch"})
+
+    def _job_options(self) -> dict[str, Any]:
+        return {"account": self.profile.account, "job_directives_skip": ["select="]}
+
+    def _directives(self) -> list[str]:
+        profile = self.profile
+        sizes = {
+            "ncpus": profile.cores,
+            "mem": f"{_binary_size(profile.memory)}B",
+            "ngpus": profile.gpus,
         }
+        wanted = {name: f"{name}={size}" for name, size in sizes.items() if size}
+        lists = re.findall(r"(?:^|\s)-l\s*(\S+)", " ".join(profile.directives))
+        given = set(re.findall(r"(\w+)=", ",".join(lists)))
+        if "select" in given:
+            return []
+        if not given & self._OF_A_NODE:
+            return [f"-l select=1:{':'.join(wanted.values())}"]
+        if "nodes" in given:  # It counts the cores and the GPUs too.
+            given |= {"ncpus", "ngpus"}
+        return [f"-l {request}" for name, request in wanted.items() if name not in given]
 
     def _list(self, numbers: list[str], options: Sequence[str]) -> dict[str, Listed]:
         printed = self._run(["qstat", "-f", *numbers], harmless=_ALREADY_GONE).replace("\n\t", "")
@@ -197,15 +261,17 @@ class GridEngine(BatchSystem):
     submit_options = ("-terse",)
     id_pattern = r"^(\d+)\s*$"
 
-    def job_options(self) -> dict[str, Any]:
-        options, profile = super().job_options(), self.profile
-        options["job_extra_directives"][:0] = ["-S /bin/bash"]
-        if profile.cores > 1:
-            options["job_extra_directives"][:0] = [" ".join(self._parallel_environment())]
-        return options | {
-            "project": profile.account,
-            "resource_spec": f"mem_free={_binary_size(profile.memory / profile.cores)}",
-        }
+    def _job_options(self) -> dict[str, Any]:
+        per_core = _binary_size(self.profile.memory / self.profile.cores)
+        return {"project": self.profile.account, "resource_spec": f"mem_free={per_core}"}
+
+    def _directives(self) -> list[str]:
+        directives = ["-S /bin/bash"]
+        if self.profile.cores > 1:
+            directives.append(" ".join(self._parallel_environment()))
+        if self.profile.gpus and not self._has_directive(r"-l\s*\S*gpu\w*=\d"):
+            directives.append(f"-l gpu={self.profile.gpus}")
+        return directives
 
     def _parallel_environment(self) -> list[str]:
         return ["-pe", self.profile.parallel_environment, str(self.profile.cores)]
@@ -255,11 +321,15 @@ class Lsf(BatchSystem):
     job_class = LSFJob
     id_pattern = r"Job <(\d+)> is submitted"
 
-    def job_options(self) -> dict[str, Any]:
+    def _directives(self) -> list[str]:
+        wanted = self.profile.gpus and not self._has_directive("-gpu")
+        return [f'-gpu "num={self.profile.gpus}"'] if wanted else []
+
+    def _job_options(self) -> dict[str, Any]:
         # LSF's units are binary, and dask-jobqueue takes them for decimal.
-        units = lsf_detect_units()
-        power = 1 + "kmgtpe".index(units[0])
-        return super().job_options() | {
+        units = _lsf_units()
+        power = 1 + "kmgtpe".index(units)
+        return {
             "project": self.profile.account,
             "walltime": str(math.ceil(self.profile.walltime / 60)),
             "mem": math.ceil(self.profile.memory / 1024**power) * 1000**power,
@@ -278,6 +348,15 @@ class Lsf(BatchSystem):
 
 
 SYSTEMS: dict[str, type[BatchSystem]] = {"slurm": Slurm, "pbs": Pbs, "sge": GridEngine, "lsf": Lsf}
+
+
+def _lsf_units() -> str:
+    """The first letter of the site's unit of memory. dask-jobqueue misreads one in quotes."""
+    folder = os.environ.get("LSF_ENVDIR") or os.environ.get("LSF_CONFDIR") or "/etc"
+    with suppress(OSError, IndexError):
+        text = Path(folder, "lsf.conf").read_text(errors="replace").lower()
+        return re.findall(r"""(?m)^\s*lsf_unit_for_limits\s*=[ \t"']*([kmgtpe])""", text)[-1]
+    return "k"
 
 
 def _by_options(jobs: Collection[JobId]) -> dict[tuple[str, ...], list[str]]:

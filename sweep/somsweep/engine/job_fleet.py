@@ -10,8 +10,7 @@ from pathlib import Path
 
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.pools.batch.profile import Profile
-from somsweep.engine.pools.batch.systems import CommandFailed, JobId, Listed
+from somsweep.engine.job_systems import BatchSystem, CommandFailed, JobId, Listed
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +33,9 @@ class Fleet:
     """Its methods run the batch scheduler's commands, which can be slow."""
 
     def __init__(
-        self, profile: Profile, address: str, keys: Path, logs: Path, janitor: Janitor
+        self, system: BatchSystem, address: str, keys: Path, logs: Path, janitor: Janitor
     ) -> None:
-        self._profile, self._system, self._janitor = profile, profile.system, janitor
+        self._profile, self._system, self._janitor = system.profile, system, janitor
         self._address, self._keys, self._logs = address, keys, logs
         self._jobs: dict[str, _Job] = {}  # By the name of the job's worker.
         self._numbers = count(1)
@@ -119,9 +118,7 @@ class Fleet:
         name = f"job-{next(self._numbers)}"
         log = self._logs / f"{name}.log"
         try:
-            job = self._system.submit(
-                self._profile.job_script(name, self._address, self._keys, log)
-            )
+            job = self._system.submit(self._system.job_script(name, self._address, self._keys, log))
         except CommandFailed as refusal:
             if not (self._jobs or self._any_connected):
                 raise Stopped(f"{self._profile.scheduler} refused the job: {refusal}") from None

@@ -1,0 +1,129 @@
+"""A cluster profile: the size of one batch job, and what a site needs to run it."""
+
+import os
+import re
+import shlex
+import sys
+from datetime import time
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import platformdirs
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
+
+from somcore.errors import InputError, located
+from somsweep.engine.spec import Limits, read_toml, validated
+
+_LEAST_MEMORY = 200_000_000
+
+
+def _matching(pattern: str, expected: str) -> BeforeValidator:
+    def check(value: object) -> str:
+        if not isinstance(value, str | int) or not re.fullmatch(pattern, str(value)):
+            raise InputError(f"{value!r} should be {expected}")
+        return str(value)
+
+    return BeforeValidator(check)
+
+
+# dask-jobqueue quotes nothing, so whatever it puts in a script must be harmless as it stands.
+Word = Annotated[str, _matching(r"[\w@.,:/+-]+", "one word of letters, digits and @ . , : / + - _")]
+Line = Annotated[str, _matching(r"[^\r\n]+", "one line")]
+Ports = Annotated[str, _matching(r"[1-9]\d*(-\d+)?", 'a port, or a range such as "8780-8799"')]
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    scheduler: Annotated[
+        Literal["slurm", "pbs", "sge", "lsf"], BeforeValidator(lambda name: str(name).lower())
+    ]
+    cores: Annotated[int, Field(ge=1, le=1024)]
+    memory: ByteSize
+    gpus: Annotated[int, Field(ge=0, le=1024, strict=True)] = 0
+    walltime: int  # In seconds.
+    max_jobs: Annotated[int, Field(ge=1, le=10_000)] = 10
+    queue: Word | None = None
+    account: Word | None = None
+    interface: Word | None = None
+    host: Word | None = None
+    port: Ports | None = None
+    worker_port: Ports | None = None
+    parallel_environment: Word = "smp"
+    setup: list[str] = []
+    directives: list[Line] = []
+    python: Line = shlex.quote(sys.executable)
+    shared_folder: Path = platformdirs.user_cache_path("somsweep") / "jobs"
+    logs: Path | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with located(path):
+            return validated(cls, read_toml(path))
+
+    @field_validator("walltime", mode="before")
+    @classmethod
+    def _walltime(cls, value: object) -> int:
+        # Schedulers disagree on what "1:30" means, so it is not guessed at.
+        text = value.isoformat() if isinstance(value, time) else str(value)
+        if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", text)):
+            raise InputError(f'{value!r} should be hours:minutes:seconds, such as "02:00:00"')
+        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+        if (total := ((days * 24 + hours) * 60 + minutes) * 60 + seconds) < 15:
+            raise InputError("a job needs at least 15 seconds")
+        return total
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _binary_units(cls, value: object) -> object:
+        """To a scheduler, 16G and 16GB are both 16 GiB."""
+        if isinstance(value, str):
+            return re.sub(r"(?i)(?<=[\d ])([KMGT])B?\s*$", r"\1iB", value)
+        return value
+
+    @field_validator("memory")
+    @classmethod
+    def _memory(cls, value: ByteSize) -> ByteSize:
+        if value < _LEAST_MEMORY:
+            raise InputError('a job needs more than that; give a unit, as in "16GB"')
+        return value
+
+    @field_validator("port", "worker_port")
+    @classmethod
+    def _ports(cls, value: str) -> str:
+        if not (ports := port_range(value)) or ports[-1] > 65535:
+            raise InputError("ports go up to 65535, and a range from low to high")
+        return value
+
+    @field_validator("python")
+    @classmethod
+    def _python(cls, value: str) -> str:
+        """A file's path, or a command that is split into words as a shell would."""
+        try:
+            words = [value] if os.access(value, os.X_OK) else shlex.split(value)
+        except ValueError as error:
+            raise InputError(f"{value!r} is not a command: {str(error).lower()}") from None
+        return shlex.join(map(os.path.expanduser, words))
+
+    def cells_at_once(self, limits: Limits) -> int:
+        """How many cells one job has the cores and GPUs for."""
+        sizes = {"cores": (limits.cores, self.cores), "gpus": (limits.gpus, self.gpus)}
+        for name, (a_cell, a_job) in sizes.items():
+            if a_cell > a_job:
+                raise InputError(
+                    f"[limits] asks for {a_cell} {name} a cell, but the profile's jobs have {a_job}"
+                )
+        by_cores = self.cores // limits.cores
+        if 0 < limits.gpus < 1:  # A share never spans two devices.
+            return min(by_cores, self.gpus * int(1 / limits.gpus))
+        return min(by_cores, int(self.gpus // limits.gpus)) if limits.gpus else by_cores
+
+    @property
+    def working_seconds(self) -> float:
+        """The walltime, less the time that a worker needs to hand in its results and leave."""
+        return self.walltime - min(120, max(5, 0.05 * self.walltime))
+
+
+def port_range(ports: str) -> range:
+    low, _, high = ports.partition("-")
+    return range(int(low), int(high or low) + 1)
