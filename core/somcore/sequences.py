@@ -1,8 +1,8 @@
 """Sequences from FASTA and FASTQ, with their letters checked; and the codes of those letters."""
 
 import logging
+import re
 import string
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, suggest
-from somcore.formats.records import Limits, Piece, RecordParser
-from somcore.formats.text import Source, some_of
+from somcore.formats.records import Limits, Piece, RecordParser, SequenceSource
+from somcore.formats.text import some_of
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ _ALPHABETS = {
 # A file's alphabet is judged from its first letters or records, whichever limit comes first.
 _SAMPLE_LETTERS = 100_000
 _SAMPLE_RECORDS = 10_000
+_ONLY_IN_PROTEIN = re.compile("[EFILPQ]")  # No code for a nucleotide is one of these.
 _NOTABLE_MASKED_SHARE = 0.01  # Real sequences have a few N, which are not worth a message.
 
 
@@ -119,19 +120,25 @@ def reverse_complement(text: str) -> str:
 
 
 def read_fasta(
-    source: Source, *, alphabet: str = "dna", min_length: int = 1, mask_lower_case: bool = False
+    source: SequenceSource,
+    *,
+    alphabet: str = "dna",
+    min_length: int = 1,
+    mask_lower_case: bool = False,
 ) -> Sequences:
     r"""Read a whole file of sequences, and check its letters.
 
     Parameters
     ----------
-    source : path
-        FASTA or FASTQ, plain or compressed; ``"-"`` for standard input.
+    source : path, mapping or iterable
+        FASTA or FASTQ, plain or compressed; ``"-"`` for standard input. Or sequences in memory:
+        a mapping of id to letters; or pairs of those, Biopython's records, or bare strings, which
+        are named ``seq1``, ``seq2`` and so on.
     alphabet : str
         ``dna`` or ``rna`` (either reads both, with U as T), ``protein``, ``auto`` for whichever
         of these the file holds, or ``any`` for other letters, digits and symbols.
     min_length : int
-        Shorter records are skipped, as are those with no known letter.
+        Shorter records are skipped, as are those with no known letter, and DNA among proteins.
     mask_lower_case : bool
         Read lower-case letters as unknown ones.
 
@@ -169,13 +176,17 @@ def write_fasta(path: Path, records: Iterable[tuple[object, object]]) -> Path:
 
 
 def stream_records(
-    source: Source, *, alphabet: str = "dna", min_length: int = 1, mask_lower_case: bool = False
+    source: SequenceSource,
+    *,
+    alphabet: str = "dna",
+    min_length: int = 1,
+    mask_lower_case: bool = False,
 ) -> Iterator[tuple[str, str]]:
     """The ids and letters that `read_fasta` would give, a record at a time."""
     return _Reader(source, STREAMED, alphabet, mask_lower_case).records(min_length)
 
 
-def stream_fasta(source: Source, *, mask_lower_case: bool = False) -> Iterator[Piece]:
+def stream_fasta(source: SequenceSource, *, mask_lower_case: bool = False) -> Iterator[Piece]:
     """All of a DNA file, in pieces of about a million letters however long its records are."""
     return _Reader(source, STREAMED, "dna", mask_lower_case).pieces()
 
@@ -183,7 +194,7 @@ def stream_fasta(source: Source, *, mask_lower_case: bool = False) -> Iterator[P
 class _Reader:
     """One pass over a file, whose first records settle the alphabet."""
 
-    def __init__(self, source: Source, limits: Limits, alphabet: str, mask: bool) -> None:
+    def __init__(self, source: SequenceSource, limits: Limits, alphabet: str, mask: bool) -> None:
         if alphabet not in (choices := [*_ALPHABETS, "auto", "rna"]):
             raise InputError(f"no alphabet {alphabet!r}; {suggest(alphabet, choices)}")
         self.parser = RecordParser(source, limits)
@@ -221,7 +232,9 @@ class _Reader:
         for record, pieces in self._by_record:
             whole = Piece(record, 0, "".join([piece.letters for piece in pieces]))
             letters = self._clean(whole, count=True)
-            if self._admit(record, len(letters), bool(letters.lstrip(self._unknown)), min_length):
+            if self.alphabet == "protein" and _is_plainly_dna(letters):
+                self.skipped[record] = Skipped("looks like DNA", len(letters))
+            elif self._admit(record, len(letters), bool(letters.lstrip(self._unknown)), min_length):
                 yield record, letters
         self._report()
 
@@ -276,31 +289,43 @@ def clean_letters(name: str, piece: Piece, alphabet: str, mask_lower_case: bool)
     if (position := letters.find(0)) < 0:
         return letters.decode()
     place = f"{name}: record {piece.id}, position {piece.start + position + 1}"
-    raise InputError(f"{place}: {_explain(text[position], alphabet)}")
+    raise InputError(f"{place}: {_explain(text, text[position], alphabet)}")
 
 
 def settle_alphabet(name: str, sample: str, asked: str) -> str:
     """The alphabet of a file that begins with these letters; an error if it is not that asked for.
 
-    Many records are judged together, since a short peptide can pass for DNA. About a quarter of
-    a protein's letters are A, C, G or T, and no code for a nucleotide is E, F, I, L, P or Q.
+    Many records are judged together, since a short peptide can pass for DNA.
     """
     sample = sample[: 2 * _SAMPLE_LETTERS].upper()
-    # N and X are left out, as they mask either kind.
-    counts = Counter({letter: sample.count(letter) for letter in {*PROTEIN, "U"} - {"N"}})
-    asked = "dna" if asked == "rna" else asked
-    bases, total = sum(counts[base] for base in "ACGTU"), counts.total()
-    only_in_protein = any(counts[letter] for letter in "EFILPQ")
     if asked == "auto":
-        return "protein" if bases < (0.9 if only_in_protein else 0.5) * total else "dna"
-    if asked == "dna" and bases < 0.5 * total and (only_in_protein or total >= 50):
+        least = 0.9 if _ONLY_IN_PROTEIN.search(sample) else 0.5
+        return "protein" if _share_of_bases(sample) < least else "dna"
+    if asked in ("dna", "rna") and _is_plainly_protein(sample):
         raise InputError(f"{name}: this looks like protein, but DNA or RNA is needed")
-    if asked == "protein" and total >= 20 and bases > 0.9 * total and not only_in_protein:
+    if asked == "protein" and _is_plainly_dna(sample):
         raise InputError(f"{name}: this looks like DNA or RNA, but protein is needed")
-    return asked
+    return "dna" if asked == "rna" else asked
 
 
-def _explain(letter: str, alphabet: str) -> str:
+def _share_of_bases(letters: str) -> float:
+    """About a quarter in a protein. N and X are left out, as they mask either kind."""
+    total = sum(map(letters.count, {*PROTEIN, "U"} - {"N"}))
+    return sum(map(letters.count, "ACGTU")) / total if total else 1.0
+
+
+def _is_plainly_dna(letters: str) -> bool:
+    if _ONLY_IN_PROTEIN.search(letters):
+        return False
+    return sum(map(letters.count, "ACGTU")) >= 20 and _share_of_bases(letters) > 0.9
+
+
+def _is_plainly_protein(letters: str) -> bool:
+    is_telling = len(letters) >= 50 or _ONLY_IN_PROTEIN.search(letters)
+    return bool(is_telling) and _share_of_bases(letters) < 0.5
+
+
+def _explain(text: str, letter: str, alphabet: str) -> str:
     if letter == "." and alphabet == "protein":
         return "'.' before the sequence's end is a possible stop codon, or a gap of an alignment"
     if letter in "-.":
@@ -309,6 +334,8 @@ def _explain(letter: str, alphabet: str) -> str:
         return "a header starts in mid-line; were files joined without a final newline?"
     if letter == "*":
         return "a stop ('*') comes before the sequence's end"
+    if alphabet == "dna" and _is_plainly_protein(text.upper()):
+        return "this record looks like protein, but others are DNA or RNA; give one kind at a time"
     if alphabet == "dna" and letter.upper() in PROTEIN:
         return f"{letter!r} is not a DNA or RNA letter; is this protein?"
     return f"{letter!r} is not a sequence letter"

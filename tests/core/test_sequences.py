@@ -4,7 +4,10 @@ import logging
 import lzma
 import tracemalloc
 
+import pandas as pd
 import pytest
+from Bio.Seq import Seq
+from Bio.SeqRecord import SeqRecord
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -231,3 +234,23 @@ def test_a_huge_gzip_is_refused_in_bounded_memory(write, monkeypatch, start, uni
 def test_other_projects_samples(benchmark_data, name, alphabet, count):
     records = read_fasta(benchmark_data / "formats" / name, alphabet="auto")
     assert (records.alphabet, len(records)) == (alphabet, count)
+
+
+def test_sequences_in_memory_are_checked_as_a_file_is():
+    pairs = [("a", "acgu\nuu"), ("b", "GGUU")]
+    records = [SeqRecord(Seq(letters), name) for name, letters in pairs]
+    with_a_gap = pd.Series(dict(pairs) | {"c": float("nan")})
+    for source in (pairs, dict(pairs), iter(records), with_a_gap):
+        read = read_fasta(source)
+        assert (read.ids, read.sequences, read.is_rna) == (("a", "b"), ("ACGTTT", "GGTT"), True)
+    assert list(stream_records([b"AC", "GT"])) == [("seq1", "AC"), ("seq2", "GT")]
+    assert list(stream_fasta(read_fasta(records[1]))) == [("b", 0, "GGTT")]
+    with pytest.raises(InputError, match="the sequences: record seq2, position 2: '-' is a gap"):
+        read_fasta(["AC", "A-C"])
+
+
+def test_dna_among_proteins_is_skipped_or_named():
+    records = read_fasta({"contig": "ACGTN" * 9, "p": PROTEIN * 3}, alphabet="auto")
+    assert (records.ids, records.skipped["contig"].reason) == (("p",), "looks like DNA")
+    with pytest.raises(InputError, match=r"record p, .* looks like protein, but others are DNA"):
+        read_fasta({"contig": "ACGT" * 900, "p": PROTEIN * 3}, alphabet="auto")

@@ -46,7 +46,11 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
 
 class Peak(NamedTuple):
-    """A peak in BED's coordinates. It may reach past either end of its chromosome."""
+    """A peak in BED's coordinates. It may reach past either end of its chromosome.
+
+    ``number`` is its place in the file, from 0. ``blocks`` has the start and end of each exon of a
+    spliced peak, and is empty for any other.
+    """
 
     chromosome: str
     start: int
@@ -54,6 +58,9 @@ class Peak(NamedTuple):
     summit: int | None
     strand: int
     place: str
+    name: str
+    number: int
+    blocks: tuple[tuple[int, int], ...] = ()
 
 
 def read_peak_file(source: Source, *, strongest: int | None = None) -> list[Peak]:
@@ -80,8 +87,8 @@ def read_peak_file(source: Source, *, strongest: int | None = None) -> list[Peak
 
     summits = [None] * len(rows) if summit is None else _summits(table, rows, summit)
     peaks = [
-        Peak(row.sequence, row.start, row.end, top, row.strand, row.place)
-        for row, top in zip(rows, summits, strict=True)
+        Peak(row.sequence, row.start, row.end, top, row.strand, row.place, row.name, number)
+        for number, (row, top) in enumerate(zip(rows, summits, strict=True))
     ]
     logger.info(
         "%s: positions count from %d; %s; %s.",

@@ -1,12 +1,13 @@
 """Splits FASTA and FASTQ into records with unique ids. `somcore.sequences` checks their letters."""
 
 import logging
+import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from somcore.errors import InputError
 from somcore.formats.text import (
@@ -42,6 +43,7 @@ _LIKE_A_SEQUENCE = re.compile(r"[A-Z]{10}|[acgtun]{10}|^ *[ACGTUNacgtun][ACGTUNa
 _NOTICE = re.compile(r"sequenceunavailable\.?|no\S{0,30}(isannotated|available)\D{0,30}", re.I)
 _LONGEST_NOTICE = 80
 
+SequenceSource = Source | Mapping[str, Any] | Iterable[Any]  # A file, or sequences in memory.
 Written = tuple[str | None, str]  # A title, or None to continue the last record; and letters.
 
 
@@ -72,8 +74,9 @@ class RecordParser:
         The records that hold a notice in place of letters. They are given as empty.
     """
 
-    def __init__(self, source: Source, limits: Limits) -> None:
-        self.name = name_of(source)
+    def __init__(self, source: SequenceSource, limits: Limits) -> None:
+        self.name = name_of(source) if isinstance(source, str | os.PathLike) else "the sequences"
+        self._is_file = isinstance(source, str | os.PathLike)
         self.renamed: dict[str, str] = {}
         self.unavailable: set[str] = set()
         self._source, self._limits = source, limits
@@ -103,14 +106,18 @@ class RecordParser:
                     f"{self.name}: {record} is over the limit of {MAX_RECORD:,} letters"
                 )
         if not self._count:
-            raise InputError(f"{self.name}: the file is empty")
-        if not length and record not in self.unavailable:
+            raise InputError(
+                f"{self.name}: {'the file is empty' if self._is_file else 'none given'}"
+            )
+        if not length and record not in self.unavailable and self._is_file:
             logger.warning("%s: it ends with the header of %s; is it cut off?", self.name, record)
         if self._repeats:
             shown = some_of(self._repeats)
             logger.warning("%s: repeated ids are numbered, as in ID#2: %s", self.name, shown)
 
     def _written(self) -> Iterator[Written]:
+        if not isinstance(self._source, str | os.PathLike):
+            return _records_in_memory(self._source)
         blocks = self._with_progress(read_blocks(self._source, *self._limits[:2]))
         first = next((block for block in blocks if not block.isspace()), "")
         for pattern, kind in _OTHER_FORMATS.items():
@@ -157,6 +164,24 @@ class RecordParser:
         return record
 
 
+def _records_in_memory(source: Any) -> Iterator[Written]:
+    if hasattr(source, "sequences"):  # As `read_fasta` returned them.
+        source = zip(source.ids, source.sequences, strict=True)
+    elif hasattr(source, "items"):  # A mapping, or a Series of pandas.
+        source = source.items()
+    for number, item in enumerate([source] if hasattr(source, "seq") else source, 1):
+        is_pair = isinstance(item, tuple | list) and len(item) == 2
+        title, record = item if is_pair else (getattr(item, "id", f"seq{number}"), item)
+        if isinstance(record, os.PathLike):
+            raise InputError(f"{record}: give one file, or the sequences themselves")
+        letters = getattr(record, "seq", record)
+        is_missing = letters is None or isinstance(letters, float)  # NaN would pass for DNA.
+        text = letters.decode("latin-1") if isinstance(letters, bytes) else str(letters)
+        text = "" if is_missing else "".join(text.split())
+        yield str(title), text[:MAX_LINE]
+        yield from ((None, text[at : at + MAX_LINE]) for at in range(MAX_LINE, len(text), MAX_LINE))
+
+
 def _check_preamble(name: str, block: str) -> None:
     """Allow comments and a title before the first header, but no sequence."""
     before, header, _ = _COMMENT_OR_INDENT.sub("\n", "\n" + block).partition("\n>")
@@ -169,7 +194,7 @@ def _check_preamble(name: str, block: str) -> None:
 
 
 def _fasta_records(name: str, block: str) -> Iterator[Written]:
-    """Biopython's parser takes longer to import than a small scan takes in all."""
+    """Biopython's parser holds a whole record in memory, and refuses comments."""
     if len(block) - (last := block.rfind("\n") + 1) >= MAX_LINE and block[last] in ">;#!":
         raise InputError(f"{name}: a header is over the limit of {MAX_LINE:,} characters")
     if not any(mark in block for mark in ">;#!["):  # As for nearly all of a genome.

@@ -153,7 +153,8 @@ def read_peaks(
         A FASTA file. With a ``.fai`` index beside it, only the peaks' surroundings are read.
     window : int, optional
         Bases around each summit, or else around the peak's middle. By default 200, but a peak
-        without a summit is kept whole, up to 1,000.
+        without a summit is kept whole, up to 1,000. A spliced peak of BED12 has a window within
+        each of its blocks.
     strongest : int, optional
         Use only this many peaks.
     stranded : bool or None
@@ -199,7 +200,9 @@ def read_peaks(
         here = ranked.get(chromosome.name, [])
         overhanging += [peak for _, peak in here if _overhangs(peak, chromosome)]
         around = [
-            _around(peak, rank, chromosome, window, stranded is not False) for rank, peak in here
+            each
+            for rank, peak in here
+            for each in _around(peak, rank, chromosome, window, stranded is not False)
         ]
         windows = _merged(each for each in around if each.rank < (strongest or len(peaks)))
         if (size := size + sum(each.end - each.start for each in windows)) > IN_MEMORY.size:
@@ -211,7 +214,7 @@ def read_peaks(
         logger.warning("%s: clipped peaks that run past a chromosome's end: %s", name, shown)
     known = sum(len(cut.letters) - cut.letters.count("N") for cut in cuts)
     report_masking(f"The windows of {name}", size - known, size, mask_lower_case)
-    return _assemble(name, len(peaks), sorted(cuts))
+    return _assemble(name, min(strongest or len(peaks), len(peaks)), sorted(cuts))
 
 
 def _overhangs(peak: Peak, chromosome: Chromosome) -> bool:
@@ -226,18 +229,21 @@ def _overhangs(peak: Peak, chromosome: Chromosome) -> bool:
 
 def _around(
     peak: Peak, rank: int, chromosome: Chromosome, width: int | None, stranded: bool
-) -> Window:
-    """The window of a single peak."""
-    if peak.summit is None:
-        start, end = max(peak.start, 0), min(peak.end, chromosome.length)
-        summit = (start + end) // 2
-        width = width or min(max(end - start, DEFAULT_WIDTH), WIDEST_WITHOUT_SUMMIT)
-    else:
-        summit, width = min(max(peak.summit, 0), chromosome.length - 1), width or DEFAULT_WIDTH
-    start = summit - width // 2
-    end = min(start + width, chromosome.length)
+) -> Iterator[Window]:
+    """The window of a single peak, or one within each of its blocks."""
     strand = -1 if stranded and peak.strand < 0 else 1
-    return Window(rank, chromosome.name, max(start, 0), end, (summit,), strand)
+    for first, last in peak.blocks or [(peak.start, peak.end)]:
+        first, last = max(first, 0), min(last, chromosome.length)
+        if peak.summit is None or peak.blocks:
+            summit = (first + last) // 2
+            size = width or min(max(last - first, DEFAULT_WIDTH), WIDEST_WITHOUT_SUMMIT)
+        else:
+            summit, size = min(max(peak.summit, 0), chromosome.length - 1), width or DEFAULT_WIDTH
+        lowest, highest = (first, last) if peak.blocks else (0, chromosome.length)
+        start = summit - size // 2
+        start, end = max(start, lowest), min(start + size, highest)
+        if start < end:
+            yield Window(rank, chromosome.name, start, end, (summit,), strand)
 
 
 def _merged(windows: Iterable[Window]) -> list[Window]:
@@ -297,8 +303,7 @@ def _assemble(name: str, total: int, cuts: Sequence[_Cut]) -> Peaks:
         raise InputError(f"{name}: the genome has no known letter at any of these peaks")
     windows, sequences, controls = zip(*cuts, strict=True)
     control = tuple(filter(None, controls))
-    used = sum(len(window.summits) for window in windows)
-    logger.info("%s: %d of %d peaks give %d windows.", name, used, total, len(windows))
+    logger.info("%s: %d peaks give %d windows.", name, total, len(windows))
     if not (has_room := 2 * len(control) >= len(windows)):
         logger.warning("%s: the genome has too little room between the peaks for a control", name)
     records = Sequences(tuple(window.id for window in windows), sequences, source=name)
