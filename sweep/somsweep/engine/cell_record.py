@@ -19,11 +19,11 @@ from somsweep.engine.folder import Folder
 from somsweep.engine.history import History
 from somsweep.engine.log import Record
 from somsweep.engine.names import portable_names
-from somsweep.engine.packing import Layout, Role, Status, decode
+from somsweep.engine.packing import TEXT, Layout, Role, Status, decode
 from somsweep.engine.plan import Plan
+from somsweep.engine.restoring import labelled
 from somsweep.engine.selection import Selection
 from somsweep.engine.values import Index
-from somsweep.engine.xarray_internals import import_dask_only_when_used
 from somsweep.outputs import write_outputs
 
 _WORDS = {status: status.name.lower() for status in Status} | {Status.NOT_APPLICABLE: "refused"}
@@ -244,41 +244,17 @@ def _only_cell(plan: Plan, history: History, chosen: dict[str, list[int]]) -> in
 
 
 def _read_values(record: CellRecord, index: Index) -> None:
-    for layout in index.in_use(Role.NOTE):
-        setattr(record, layout.name, _value(index, layout))
-    for layout in index.in_use(Role.ARRAY):
-        record.results[layout.name] = _value(index, layout)
+    for layout, (_, text) in index.values(index.in_use(Role.NOTE))[0].items():
+        setattr(record, layout.name, decode(TEXT, text).item())  # type: ignore[union-attr]
+    record.results = labelled(index.values(index.in_use(Role.ARRAY, Role.COLUMN))[0])
     for layout in index.in_use(Role.FILE):
         size = int(index.column([layout]).spans["size"][0])
         name = record.results.pop(layout.name)
-        record.files[layout.name] = CellFile(name, size, partial(_bytes, index, layout))
-    tables: dict[str, dict[str, np.ndarray]] = {}
-    for layout in index.in_use(Role.COLUMN):
-        column = decode(layout.dtype, _bytes(index, layout))
-        tables.setdefault(layout.dimensions[0], {})[layout.name] = column
-    if tables:
-        import pandas as pd
-
-        record.results |= {name: pd.DataFrame(columns) for name, columns in tables.items()}
+        record.files[layout.name] = CellFile(name, size, partial(_content, index, layout))
 
 
-def _bytes(index: Index, layout: Layout) -> bytes:
-    column = index.column([layout])
-    spans, starts = column.locate(np.array([0]))
-    return column.read(spans, starts, column.spans["size"][spans]).tobytes()
-
-
-def _value(index: Index, layout: Layout) -> Any:
-    values = decode(layout.dtype, _bytes(index, layout))
-    if not layout.dimensions:
-        return values.item()
-    import xarray as xr
-
-    import_dask_only_when_used()
-    labels = zip(layout.dimensions, layout.labels, strict=True)
-    coordinates = {name: list(along) for name, along in labels if along is not None}
-    shaped = values.reshape(layout.shape(index.longest(layout))).copy()
-    return xr.DataArray(shaped, coordinates, layout.dimensions, layout.name)
+def _content(index: Index, file: Layout) -> bytes:
+    return index.values([file])[0][file][1]
 
 
 def _debug_command(folder: Folder, runs: list[Record], labels: Selection, status: Status) -> str:

@@ -1,7 +1,8 @@
-"""The cube as an xarray Dataset that reads from the log on demand, and ways to get at its parts."""
+"""The cube as an xarray Dataset, from a log or from a cube.zarr, and ways to get at its parts."""
 
 import json
 from collections.abc import Collection
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,83 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from somcore.errors import InputError, suggest
-from somsweep.engine.variables import Variable, ranges
+from somsweep.engine.folder import Folder
+from somsweep.engine.log import FORMAT_VERSION
+from somsweep.engine.names import ORIGINAL_NAMES
+from somsweep.engine.variables import GAP_VALUE, Result, Variable, ranges
 from somsweep.engine.view import View
-from somsweep.engine.xarray_internals import import_dask_only_when_used
+from somsweep.outputs import is_url
 
 # A cube up to this size is read at once, so that printing it shows its values.
 _SMALL_CUBE_BYTES = 1 << 20
 
-import_dask_only_when_used()
+
+def open(out: str | PathLike[str]) -> xr.Dataset:
+    """The cube of a results folder, with every cell that has finished so far.
+
+    It is read from the log, so it is right even if ``cube.zarr`` is old, damaged or gone, and no
+    later run changes it. Values are read when they are used, so select before you compute.
+
+    Parameters
+    ----------
+    out
+        A results folder. Or a ``cube.zarr`` that was copied without its log, or the folder that
+        holds one, as a path or as a URL that fsspec can open, such as ``s3://bucket/cube.zarr``.
+
+    Returns
+    -------
+    xarray.Dataset
+        A variable for each result, over the spec's axes and any dimensions of the result's own.
+
+    Examples
+    --------
+    >>> import somsweep
+    >>> def double(*, n):
+    ...     return {"twice": 2 * n}
+    >>> _ = somsweep.run({"axes": {"algorithm": [double], "n": [1, 2]}}, "out", workers=0)
+    >>> somsweep.open("out").twice.sel(n=2).item()
+    4.0
+    """
+    if is_url(out):
+        url = fspath(out).rstrip("/")
+        return _stored(url if url.endswith(".zarr") else f"{url}/cube.zarr")
+    folder = Folder(out)
+    if folder.path.name == folder.cube.name:
+        folder = Folder(folder.path.parent)
+    if not folder.log.exists():
+        for cube in (folder.cube, folder.path / "zarr.json"):
+            if cube.exists():
+                return _stored(fspath(cube if cube.is_dir() else folder.path))
+    return as_dataset(View(*folder.read()))
+
+
+def _stored(location: str) -> xr.Dataset:
+    """A cube as it stands in a Zarr store, with the names that its methods gave."""
+    try:
+        cube = _loaded_if_small(xr.open_dataset(location, engine="zarr", zarr_format=3))
+    except Exception as error:
+        raise InputError(f"{location} cannot be read as a cube, and has no log: {error}") from None
+    if cube.attrs.get("format_version", FORMAT_VERSION + 1) > FORMAT_VERSION:
+        raise InputError(f"{location} is not a cube that this version of somsweep can read")
+    for variable in cube.variables.values():
+        if (gap := variable.attrs.get(GAP_VALUE)) is not None:
+            variable.data = np.where(variable == gap, np.nan, variable.values.astype(object))
+    return cube.rename(json.loads(cube.attrs.pop(ORIGINAL_NAMES, "{}")))
 
 
 def as_dataset(view: View) -> xr.Dataset:
-    return loaded_if_small(xr.open_dataset(view, engine=_Backend))  # type: ignore[arg-type]
+    return _loaded_if_small(xr.open_dataset(view, engine=_Backend))  # type: ignore[arg-type]
 
 
-def loaded_if_small(cube: xr.Dataset) -> xr.Dataset:
+def _loaded_if_small(cube: xr.Dataset) -> xr.Dataset:
     return cube.load() if cube.nbytes <= _SMALL_CUBE_BYTES else cube
 
 
 class _Backend(BackendEntrypoint):
     def open_dataset(self, view: Any, *, drop_variables: Any = None) -> xr.Dataset:
         def lazy(variable: Variable) -> xr.Variable:
+            if isinstance(variable, Result) and GAP_VALUE in variable.attrs:
+                variable = variable.as_objects()
             data = indexing.LazilyIndexedArray(_LazyArray(variable))
             return xr.Variable(variable.dims, data, variable.attrs)
 
@@ -39,7 +96,7 @@ class _Backend(BackendEntrypoint):
             {name: lazy(variable) for name, variable in view.variables.items()},
             {name: (at.dims, at.values, at.attrs) for name, at in view.coordinates.items()},
             view.attrs,
-        )
+        ).set_coords(view.side_coordinates)
 
 
 class _LazyArray(BackendArray):

@@ -14,6 +14,7 @@ from somsweep.engine.history import History, report_damage
 from somsweep.engine.log import FORMAT_VERSION, Damaged, Frame, Record, Writer
 from somsweep.engine.plan import Plan
 from somsweep.engine.view import View
+from somsweep.engine.zarr_writer import stored_names, write_zarr
 from somsweep.outputs import check_outputs, is_url, replace_file
 
 logger = logging.getLogger(__name__)
@@ -133,8 +134,6 @@ class Folder:
 
     def _write_cube(self, view: View) -> None:
         """Build the cube aside and swap it in, so that half a cube never looks like one."""
-        from somsweep.engine.zarr_writer import stored_names, write_zarr
-
         with self.writing():
             try:
                 shutil.rmtree(self._new_cube, ignore_errors=True)

@@ -208,6 +208,10 @@ def packed(record: Any) -> bytes:
     return msgpack.packb(record, default=_pack_array, unicode_errors="replace")
 
 
+def unpacked(data: Any, *, use_list: bool = True) -> Any:
+    return msgpack.unpackb(data, ext_hook=_unpack_array, use_list=use_list)
+
+
 def framed(records: Iterable[Record]) -> Iterator[Any]:
     """Records as blocks of bytes for the log. The item ``body`` becomes a record's body."""
     for record in records:
@@ -226,7 +230,7 @@ def header(record: Record, body_length: int, body_checksum: int) -> bytes:
 
 def _unpack(payload: bytes, version: int) -> Record:
     start = _BODY_FIELDS.size if version > 1 else 0
-    return msgpack.unpackb(memoryview(payload)[start:], ext_hook=_unpack_array)
+    return unpacked(memoryview(payload)[start:])
 
 
 def _checksum(data: bytes) -> bytes:
@@ -239,4 +243,4 @@ def _pack_array(array: np.ndarray) -> msgpack.ExtType:
 
 def _unpack_array(code: int, data: bytes) -> np.ndarray:
     dtype, shape, buffer = msgpack.unpackb(data)
-    return np.frombuffer(buffer, dtype).reshape(shape)
+    return np.frombuffer(buffer, dtype).reshape(shape)[()]  # A time among labels has no shape.

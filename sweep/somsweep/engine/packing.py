@@ -1,6 +1,7 @@
 """Cells' outcomes, and how a batch of their values is laid out in the body of a log record."""
 
 import hashlib
+import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
-from somsweep.engine.log import Record, packed
+from somsweep.engine.log import Record, packed, unpacked
 
 # A batch ends once its results pass this size, however little time it has taken.
 BATCH_BYTES = 8 << 20
@@ -44,6 +45,26 @@ class Role(StrEnum):
     COLUMN = "column"  # Of the table that its one dimension names.
     FILE = "file"
     NOTE = "note"  # What a cell printed, its warnings or its traceback.
+    NOTHING = "nothing"  # None, or a mapping or table without anything in it.
+
+
+class Form(StrEnum):
+    """How a value was returned, which is how a later stage gets it."""
+
+    SINGLE = "single"  # A number, a text or a time.
+    LIST = "list"
+    ARRAY = "array"
+    NAMED = "named"  # A tuple of dimensions and an array.
+    SERIES = "series"
+    DATA_ARRAY = "data array"
+    COORDINATE = "coordinate"  # Of a Series or a DataArray, other than a dimension's labels.
+    TABLE = "table"
+    FRAME = "frame"
+    RECORDS = "records"  # A list of dicts.
+    PATH = "path"
+    BYTES = "bytes"
+    MAPPING = "mapping"
+    NONE = "none"
 
 
 class Layout(NamedTuple):
@@ -55,6 +76,29 @@ class Layout(NamedTuple):
     dimensions: tuple[str, ...] = ()
     trailing: tuple[int, ...] = ()  # The lengths of the other dimensions.
     labels: tuple[tuple[Any, ...] | None, ...] = ()
+    holding_kinds: str = ""  # As that function gives them. Plain numbers and text need none.
+    details: str = "{}"  # JSON: its form and attributes, and its place in what was returned.
+
+    def detail(self, name: str, default: Any = None) -> Any:
+        return json.loads(self.details).get(name, default)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return self.detail("attrs", {})
+
+    @property
+    def kinds(self) -> set[str]:
+        """The kinds of variable, by numpy's letters, in which these values stay as they are."""
+        return set(self.holding_kinds or ("O" if self.dtype == TEXT else "f"))
+
+    @property
+    def form(self) -> str:
+        """As stored, or else the plainest that holds the value."""
+        if self.role == Role.ARRAY and self.dimensions:
+            is_bare = self.dimensions[0] == f"{self.name}_dim_0"
+            return self.detail("form", Form.ARRAY if is_bare else Form.DATA_ARRAY)
+        plainest = {Role.COLUMN: Form.FRAME, Role.FILE: Form.PATH}
+        return self.detail("form", plainest.get(Role(self.role), Form.SINGLE))
 
     def shape(self, length: int) -> tuple[int, ...]:
         return (length, *self.trailing) if self.dimensions else ()
@@ -111,7 +155,7 @@ def size_of(values: Values) -> int:
 
 
 def encode_text(texts: Sequence[str]) -> bytes:
-    packer = msgpack.Packer(unicode_errors="replace")
+    packer = msgpack.Packer()
     return b"".join(map(packer.pack, texts))
 
 
@@ -182,4 +226,4 @@ def layouts_digest(layouts: bytes) -> bytes:
 
 
 def unpack_layouts(layouts: bytes) -> list[Layout]:
-    return list(map(Layout._make, msgpack.unpackb(layouts, use_list=False)))
+    return [Layout(*fields) for fields in unpacked(layouts, use_list=False)]

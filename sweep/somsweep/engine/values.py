@@ -68,15 +68,15 @@ class Index:
     def __len__(self) -> int:
         return len(self.rows) - 1
 
-    def in_use(self, role: str) -> list[Layout]:
-        """The layouts of this role that some owner has a value in."""
-        return [layout for layout in self._by_layout if layout.role == role]
+    def in_use(self, *roles: str) -> list[Layout]:
+        """The layouts of these roles that some owner has a value in."""
+        return [layout for layout in self._by_layout if layout.role in roles]
 
-    def longest(self, layout: Layout) -> int:
-        """The greatest length of the first dimension among a layout's values."""
-        return int(self._by_layout[layout]["length"].max())
+    def lengths(self, layout: Layout) -> Indices:
+        """The lengths that the first dimension has among a layout's values."""
+        return self._by_layout[layout]["length"]
 
-    def column(self, layouts: Sequence[Layout]) -> "Column":
+    def column(self, layouts: Sequence[Layout]) -> "StoredColumn":
         """The values in these layouts, of which each owner has one at most."""
         parts = [self._by_layout[layout] for layout in layouts]
         spans = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -84,7 +84,7 @@ class Index:
         if np.any(rows[1:] <= rows[:-1]):  # Two problems may each describe one dataset.
             rows, firsts = np.unique(rows, return_index=True)
             spans = spans[firsts]
-        return Column(self, spans, rows, np.full(len(spans), self.log.checks_bodies))
+        return StoredColumn(self, spans, rows, np.full(len(spans), self.log.checks_bodies))
 
     def count_owners(self, spans: np.ndarray) -> Indices:
         """How many rows of each span belong to an owner. The others are out of sight."""
@@ -92,10 +92,10 @@ class Index:
         ends = before.take(spans["row"] + spans["rows"], mode="clip")
         return ends - before.take(spans["row"], mode="clip")
 
-    def values(self) -> list[Values]:
-        """Every owner's values, as `pack` takes them."""
+    def values(self, layouts: Iterable[Layout] | None = None) -> list[Values]:
+        """Every owner's values in these layouts, or in all, as `pack` takes them."""
         found: list[Values] = [{} for _ in range(len(self))]
-        for layout in self._by_layout:
+        for layout in self._by_layout if layouts is None else layouts:
             column = self.column([layout])
             owners = np.flatnonzero(column.present())
             spans, starts = column.locate(owners)
@@ -162,7 +162,7 @@ def read_cell(log: Path, frame: Frame, row: int) -> Values:
 
 
 @dataclass
-class Column:
+class StoredColumn:
     """One result of all owners. Its spans are in the order of their rows."""
 
     index: Index

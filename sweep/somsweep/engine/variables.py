@@ -1,24 +1,31 @@
 """A cube's variables, each of which reads any block of itself from the log when asked."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import product
-from typing import Any
+from itertools import product, zip_longest
+from typing import Any, Self
 
 import numpy as np
 
+from somsweep.engine.exact_arrays import MISSING
 from somsweep.engine.grids import Grid, fitted
 from somsweep.engine.log import packed
-from somsweep.engine.packing import TEXT, Layout, decode, encode_text
+from somsweep.engine.packing import TEXT, Layout, Role, decode, encode_text
 from somsweep.engine.plan import Indices
-from somsweep.engine.values import Column
+from somsweep.engine.values import StoredColumn
 
 # Along each dimension, the positions to read; a block is all their combinations. A range spares a
 # long dimension an index that would be larger than its values.
 Positions = Indices | range
 Chosen = Sequence[Positions]
+# Along a dimension, the position of each label, or a range if it has no labels.
+Places = range | dict[Any, int]
+
+# The attribute that gives the number which marks a gap among whole numbers too large for floats.
+GAP_VALUE = "gap_value"
 
 _CHUNK_BYTES = 2 << 20
 _CELL_CHUNK_BYTES = 16 << 20  # One cell's array is not split into chunks below this size.
@@ -32,7 +39,7 @@ class Variable:
     def __init__(self, sizes: dict[str, int], dtype: np.dtype) -> None:
         self.dims, self.shape, self.dtype = tuple(sizes), tuple(sizes.values()), dtype
         self.attrs: dict[str, Any] = {}
-        self.fill: Any = {"O": "", "f": np.nan, "c": np.nan}.get(dtype.kind, dtype.type(0))
+        self.fill: Any = MISSING.get(dtype.kind, 0)
 
     def read(self, chosen: Chosen) -> np.ndarray:
         """A block, which may have length 1 where it only repeats."""
@@ -51,6 +58,24 @@ class Variable:
         block = self.read(chosen)
         content = encode_text(block.ravel().tolist()) if block.dtype == object else block.tobytes()
         return packed(block.shape) + content
+
+
+class Result(Variable):
+    """What cells returned under one name, in a type that holds each of the values as it is."""
+
+    def __init__(self, sizes: dict[str, int], layouts: list[Layout], *, has_gaps: bool) -> None:
+        super().__init__(sizes, _common_type(layouts, has_gaps))
+        if has_gaps and self.dtype.kind in "iu":
+            limits = np.iinfo(self.dtype)
+            self.attrs[GAP_VALUE] = self.fill = limits.min or limits.max
+        # Which result this is, for fingerprints.
+        self._sources = sorted({(*at[:2], at.dimensions, at.holding_kinds) for at in layouts})
+
+    def as_objects(self) -> Self:
+        """The same as Python's numbers, among which a gap can be NaN."""
+        twin = copy.copy(self)
+        twin.dtype, twin.fill = np.dtype(object), np.nan
+        return twin
 
 
 class Labels(Variable):
@@ -87,24 +112,37 @@ class PerOwner(Variable):
         return self._grid.chunks(present, self.chunk_shape)
 
 
-class Aligned(Variable):
+class Aligned(Result):
     """A result over a grid and dimensions of its own, padded to hold every owner's.
 
     ``places`` gives, for each of its own dimensions, the position of every label. An array without
-    labels has 0, 1, ... for them, and one that lacks the last dimensions lies at their first place.
+    labels has 0, 1, ... for them, and one that lacks a dimension lies at its first place.
+    ``names`` gives what the cube calls each dimension.
     """
 
     def __init__(
-        self, grid: Grid, layouts: list[Layout], places: dict[str, range | dict[Any, int]]
+        self, grid: Grid, layouts: list[Layout], places: dict[str, Places], names: dict[str, str]
     ) -> None:
-        self._grid, self._layouts, self._places = grid, layouts, list(places.values())
-        self._column = grid.index.column(layouts)
+        self._grid, self._column = grid, grid.index.column(layouts)
+        self._dimensions, self._places = list(places), list(places.values())
         self._inner = tuple(map(len, self._places))
+        # Whether each value fills its first dimension from the start, as far as its length says.
+        self._is_ragged = bool(places) and isinstance(self._places[0], range)
+        self._is_ragged &= all(self._order(layout)[:1] == [0] for layout in layouts)
         has_gaps = not grid.is_full or self._column.count() < len(grid.index)
-        has_gaps |= any(layout.trailing != self._inner[1:] for layout in layouts)
-        has_gaps |= bool(places) and self._column.spans["length"].min() < self._inner[0]
-        sizes = grid.sizes | dict(zip(places, self._inner, strict=True))
-        super().__init__(sizes, _common_type(layouts, has_gaps))
+        has_gaps |= any(
+            layout.shape(grid.index.lengths(layout).min())
+            != tuple(self._inner[axis] for axis in self._order(layout))
+            for layout in layouts
+        )
+        sizes = grid.sizes | {names[name]: len(along) for name, along in places.items()}
+        super().__init__(sizes, layouts, has_gaps=has_gaps)
+
+    def _order(self, layout: Layout) -> list[int]:
+        """The variable's own dimensions in a layout's order, with those that it lacks last."""
+        return list(
+            map(self._dimensions.index, dict.fromkeys([*layout.dimensions, *self._dimensions]))
+        )
 
     def read(self, chosen: Chosen) -> np.ndarray:
         owners = self._owners(chosen)
@@ -126,8 +164,13 @@ class Aligned(Variable):
         starts: Indices,
     ) -> None:
         """Read the values of one layout and length into these rows of a block."""
+        order = self._order(layout)
+        block = block.transpose(0, *(axis + 1 for axis in order))
         shape = [*layout.shape(length), *[1] * (len(inner) - len(layout.dimensions))]
-        pairs = [self._match(layout, axis, shape[axis], at) for axis, at in enumerate(inner)]
+        pairs = [
+            _match(self._places[axis], inner[axis], size, labels)
+            for axis, size, labels in zip_longest(order, shape, layout.labels, fillvalue=())
+        ]
         targets, sources = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if not all(map(len, targets)):
             return
@@ -152,29 +195,13 @@ class Aligned(Variable):
             else:
                 block[np.ix_(part, *map(_listed, targets))] = values
 
-    def _match(
-        self, layout: Layout, axis: int, size: int, wanted: Positions
-    ) -> tuple[Positions, Positions]:
-        """Which wanted positions of a dimension a stored array has, and where it has them."""
-        places = self._places[axis]
-        if isinstance(places, range) or axis >= len(layout.dimensions):
-            if isinstance(wanted, range) and wanted.step == 1:
-                held = range(wanted.start, min(wanted.stop, size))
-                return range(len(held)), held
-            sources = np.where(_listed(wanted) < size, _listed(wanted), -1)
-        else:
-            sources = np.full(len(places), -1)
-            sources[[places[label] for label in layout.labels[axis] or range(size)]] = range(size)
-            sources = sources[_listed(wanted)]
-        return np.flatnonzero(sources >= 0), sources[sources >= 0]
-
     def _owners(self, chosen: Chosen) -> np.ndarray:
         return self._grid.owners(list(map(_listed, chosen[: len(self._grid.sizes)])))
 
     @cached_property
     def chunk_shape(self) -> tuple[int, ...]:
         inner = list(self._inner)
-        if inner and isinstance(self._places[0], range):
+        if self._is_ragged:
             # So that one long array does not cost all the short ones its length.
             inner[0] = min(inner[0], 4 * math.ceil(self._column.spans["length"].mean()))
         result_chunk = fitted(inner, _CELL_CHUNK_BYTES // self.dtype.itemsize)
@@ -185,7 +212,7 @@ class Aligned(Variable):
         outer = len(self._grid.sizes)
         for chunk in self._grid.chunks(self._column.present(), self.chunk_shape[:outer]):
             inner = list(self._inner)
-            if inner and inner[0] > self.chunk_shape[outer] and isinstance(self._places[0], range):
+            if self._is_ragged and inner[0] > self.chunk_shape[outer]:
                 owners = self._owners(positions_of(self, chunk))
                 inner[0] = int(self._column.lengths(owners.ravel()).max())
             yield from ((*chunk, *part) for part in _all_chunks(inner, self.chunk_shape[outer:]))
@@ -201,10 +228,7 @@ class Aligned(Variable):
     def _identity(self) -> bytes:
         """What decides a block's values besides its owners: which result, and at which labels."""
         labels = [None if isinstance(places, range) else list(places) for places in self._places]
-        results = sorted(
-            {(layout.name, layout.role, layout.dimensions) for layout in self._layouts}
-        )
-        return hashlib.sha256(packed([results, labels])).digest()
+        return hashlib.sha256(packed([self._sources, self._dimensions, labels])).digest()
 
 
 class Rows:
@@ -237,14 +261,14 @@ class Rows:
         return owners[counts > 0], (firsts - offsets)[counts > 0], counts[counts > 0]
 
 
-class TableColumn(Variable):
+class TableColumn(Result):
     """One column of a table, with all owners' rows end to end."""
 
     def __init__(self, rows: Rows, layouts: list[Layout]) -> None:
-        self._rows, self._layouts, index = rows, layouts, rows.grid.index
+        self._rows, index = rows, rows.grid.index
         self._column = index.column(layouts)
         held = index.count_owners(self._column.spans) @ self._column.spans["length"]
-        super().__init__({rows.table: len(rows)}, _common_type(layouts, held < len(rows)))
+        super().__init__({rows.table: len(rows)}, layouts, has_gaps=held < len(rows))
 
     def read(self, chosen: Chosen) -> np.ndarray:
         block = np.full(len(chosen[0]), self.fill, self.dtype)
@@ -271,10 +295,7 @@ class TableColumn(Variable):
         if (tags := self._rows.grid.tags) is None:
             return super().fingerprint(chosen)
         owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
-        results = sorted(
-            {(layout.name, layout.role, layout.dimensions) for layout in self._layouts}
-        )
-        return packed([results, tags[owners], firsts, counts])
+        return packed([self._sources, tags[owners], firsts, counts])
 
 
 class LabelColumn(Variable):
@@ -309,9 +330,26 @@ def ranges(starts: Indices, counts: Indices) -> Indices:
 
 def as_labels(labels: Sequence[Any]) -> np.ndarray:
     """Labels as a coordinate. Text is never of fixed width, which would cut longer labels short."""
-    if str in set(map(type, labels)):
+    types = set(map(type, labels))
+    if str in types or (len(types) > 1 and types & {np.datetime64, np.timedelta64}):
         return np.array(list(map(str, labels)), object)
     return np.array(labels)
+
+
+def _match(
+    places: Places, wanted: Positions, size: int, labels: Sequence[Any] | None
+) -> tuple[Positions, Positions]:
+    """Which wanted positions of a dimension a stored array has, and where it has them."""
+    if isinstance(places, range) or labels == ():
+        if isinstance(wanted, range) and wanted.step == 1:
+            held = range(wanted.start, min(wanted.stop, size))
+            return range(len(held)), held
+        sources = np.where(_listed(wanted) < size, _listed(wanted), -1)
+    else:
+        sources = np.full(len(places), -1)
+        sources[[places[label] for label in labels or range(size)]] = range(size)
+        sources = sources[_listed(wanted)]
+    return np.flatnonzero(sources >= 0), sources[sources >= 0]
 
 
 def _listed(positions: Positions) -> Indices:
@@ -330,7 +368,7 @@ def _all_chunks(shape: Sequence[int], chunk: Sequence[int]) -> Iterator[tuple[in
 
 
 def _alike(
-    column: Column, spans: Indices, *, by_length: bool = True
+    column: StoredColumn, spans: Indices, *, by_length: bool = True
 ) -> Iterator[tuple[Layout, int, Indices]]:
     """The positions in ``spans`` that have a value, grouped by its layout and its length."""
     rows = np.flatnonzero(spans >= 0)
@@ -345,8 +383,16 @@ def _alike(
 
 
 def _common_type(layouts: list[Layout], has_gaps: bool) -> np.dtype:
-    """The values' type. With gaps, whole numbers and flags need floats, in which a gap is NaN."""
-    if layouts[0].dtype == TEXT:
-        return np.dtype(object)
+    """Whole numbers and flags become floats if they have gaps, which are then NaN, or stand alone.
+
+    Only those that a float would round stay whole.
+    """
+    kinds = set.intersection(*(layout.kinds for layout in layouts))
+    if "f" not in kinds:
+        return np.dtype(
+            {"O": object, "M": "M8[ns]", "m": "m8[ns]", "i": "i8", "u": "u8"}[min(kinds)]
+        )
     dtype = np.result_type(*{layout.dtype for layout in layouts}).newbyteorder("=")
+    if layouts[0].role == Role.ARRAY and not layouts[0].dimensions:
+        return np.result_type(dtype, np.float64)
     return np.result_type(dtype, np.float32) if has_gaps and dtype.kind in "biu" else dtype

@@ -1,27 +1,27 @@
-"""The log as seen through a plan: which variables its cube has, and what they are called.
-
-Nothing here imports xarray, so a run can write cube.zarr without it.
-"""
+"""The log as seen through a plan: which variables its cube has, and what they are called."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import count
 from typing import Any
 
 import numpy as np
 
+from somsweep.engine.exact_arrays import LARGEST_EXACT
 from somsweep.engine.grids import CellGrid, Grid
 from somsweep.engine.history import History
 from somsweep.engine.log import FORMAT_VERSION
-from somsweep.engine.packing import TEXT, Layout, Role, Status
+from somsweep.engine.packing import Form, Layout, Role, Status
 from somsweep.engine.plan import CELL_VARIABLES, Plan
 from somsweep.engine.values import Index
 from somsweep.engine.variables import (
+    GAP_VALUE,
     Aligned,
     LabelColumn,
     Labels,
     PerOwner,
+    Places,
     Rows,
     TableColumn,
     Variable,
@@ -31,6 +31,11 @@ from somsweep.engine.variables import (
 # this many values, and this many for each real one, they are shown as a table.
 _MOST_ALIGNED_VALUES = 20_000_000
 _MOST_PADDING = 20
+_SORTED_APART = {np.datetime64: 1, np.timedelta64: 2, str: 3}  # Labels of these follow numbers.
+# Readers of a stored cube would change its values by these attributes. The values are already as
+# the cell meant them, so such an attribute is shown as "returned_scale_factor" and so on.
+_ENCODINGS = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_Encoding"}
+_ENCODINGS |= {"dtype", "calendar", "coordinates", "bounds", GAP_VALUE}
 
 
 class View:
@@ -52,6 +57,8 @@ class View:
             "refused": PerOwner(cells, state.status == Status.NOT_APPLICABLE, False),
             "reason": PerOwner(cells, state.reason, ""),
         }
+        # The variables that label an array's values, as the side coordinates of a DataArray do.
+        self.side_coordinates: list[str] = []
         self._taken = {*self.coordinates, *self.variables}
         self._add_results([self._datasets(), cells])
         self._describe()
@@ -59,6 +66,8 @@ class View:
         provenance = self._provenance()
         if np.any(self.state.status == Status.DROPPED):
             provenance["race"] = self.history.races[-1]["metric"]
+        standing = {"race_options": plan.race, "unsteady": plan.unsteady}
+        provenance |= {name: part for name, part in standing.items() if part}
         self.attrs = self.resolved | {name: json.dumps(part) for name, part in provenance.items()}
         self.resolved |= provenance
 
@@ -69,7 +78,7 @@ class View:
             for key in dataset["keys"]
             if key in self.history.datasets
         ]
-        rows = np.arange(len(self.plan.datasets))
+        rows = np.arange(len(self.plan.axes.get("dataset", ())))
         return Grid({"dataset": len(rows)}, Index(self.history.log, records, rows))
 
     def _add_results(self, grids: list[Grid]) -> None:
@@ -78,24 +87,35 @@ class View:
         scattered = {grid: _take_scattered(grid.index, arrays[grid]) for grid in grids}
         places = _places({grid.index: arrays[grid] for grid in grids})
         names = {dimension: self._claim(dimension) for dimension in places}
+        every = {at.details: at for grid in grids for group in arrays[grid] for at in group}
+        described = [layout.detail("label_attrs", {}) for layout in every.values()]
         for dimension, labels in places.items():
             if not isinstance(labels, range):
-                self.coordinates[names[dimension]] = Labels(names[dimension], list(labels))
+                self.coordinates[names[dimension]] = at = Labels(names[dimension], list(labels))
+                _add_shared(at, [attrs[dimension] for attrs in described if dimension in attrs])
         for grid in grids:
+            added = {}
             for layouts in arrays[grid]:
-                inner = {names[d]: places[d] for d in layouts[0].dimensions}
-                self._add(layouts[0].name, Aligned(grid, layouts, inner))
+                inner = {dimension: places[dimension] for dimension in _dimensions(grid, layouts)}
+                name = self._add(layouts[0].name, Aligned(grid, layouts, inner, names))
+                added[name] = layouts
+                if inner and all(layout.form == Form.COORDINATE for layout in layouts):
+                    self.side_coordinates.append(name)
+            for name, layouts in added.items():
+                self._add_attributes(grid, name, layouts)
             tables = defaultdict(list)
             for layout in grid.index.in_use(Role.COLUMN):
                 tables[layout.dimensions[0]].append(layout)
             for table, layouts in sorted(tables.items()):
                 rows = self._add_table(grid, table, layouts)
-                for column in _grouped(grid.index, _without_empty(grid.index, layouts)):
-                    self._add_column(column[0].name, TableColumn(rows, column))
+                for column in _grouped(grid.index, layouts):
+                    name = self._add_column(column[0].name, TableColumn(rows, column))
+                    self._add_attributes(grid, name, column)
             for layouts in scattered[grid]:
                 rows = self._add_table(grid, layouts[0].name, layouts)
                 self._add_column("label", LabelColumn(rows, layouts))
-                self._add_column("value", TableColumn(rows, layouts))
+                name = self._add_column("value", TableColumn(rows, layouts))
+                self._add_attributes(grid, name, layouts)
 
     def _add_table(self, grid: Grid, name: str, layouts: list[Layout]) -> Rows:
         rows = Rows(grid, table := self._claim(name, "_offset", "_count"), layouts)
@@ -107,12 +127,29 @@ class View:
             variable.attrs["description"] = f"{text} along the dimension {table}"
         return rows
 
-    def _add_column(self, name: str, column: Variable) -> None:
+    def _add_column(self, name: str, column: Variable) -> str:
         column.attrs["column"] = name
-        self._add(f"{column.dims[0]}_{name}", column)
+        return self._add(f"{column.dims[0]}_{name}", column)
 
-    def _add(self, name: str, variable: Variable) -> None:
-        self.variables[self._claim(name)] = variable
+    def _add(self, name: str, variable: Variable) -> str:
+        self.variables[name := self._claim(name)] = variable
+        return name
+
+    def _add_attributes(self, grid: Grid, name: str, layouts: list[Layout]) -> None:
+        """An attribute on which the cells differ becomes a variable, such as ``speed/units``."""
+        attrs = {layout: layout.attrs for layout in layouts}
+        for key in _add_shared(self.variables[name], attrs.values()):
+            column = grid.index.column(layouts)
+            found = [attrs.get(layout, {}).get(key) for layout in grid.index.layouts] + [None]
+            if all(
+                value is None or isinstance(value, float) or _is_small(value) for value in found
+            ):
+                values, fill = np.array(found, float), np.nan
+            else:
+                values, fill = np.array(list(map(_as_text, found)), object), ""
+            spans, _ = column.locate(np.arange(len(grid.index)))
+            by_owner = values[np.where(spans >= 0, column.spans["layout"][spans], len(found) - 1)]
+            self._add(f"{name}/{key}", PerOwner(grid, by_owner, fill))
 
     def _claim(self, name: str, *suffixes: str) -> str:
         """The name, numbered if something else has it already, or has it with a suffix."""
@@ -155,6 +192,8 @@ class View:
                     "axes": [axis for axis in plan.axes if axis in method.axes],
                     "parameters": [name for columns in method.axes.values() for name in columns],
                     "settings": method.settings,
+                    "needs": method.needs,
+                    "only_stage": method.only_stage,
                 }
                 for name, method in plan.methods.items()
             },
@@ -173,17 +212,23 @@ class View:
         }
 
 
-def _grouped(index: Index, layouts: Iterable[Layout]) -> list[list[Layout]]:
-    """Layouts by variable, widest first. An array joins one that has further last dimensions."""
+def _grouped(index: Index, layouts: list[Layout]) -> list[list[Layout]]:
+    """Layouts by variable, widest first. Those of one name share it, if one type holds them all.
+
+    The order of their dimensions does not matter, and an array joins one with more at the end.
+    """
     groups: dict[str, list[list[Layout]]] = defaultdict(list)
-    for layout in sorted(layouts, key=lambda layout: -len(layout.dimensions)):
-        rank = len(layout.dimensions)
+    kinds: dict[Layout, set[str]] = {}  # By a group's first layout, the types that hold all of it.
+    for layout in sorted(_without_empty(index, layouts), key=_choosiest_first):
+        dimensions, rank = set(layout.dimensions), len(layout.dimensions)
         for group in groups[layout.name]:
-            fits = group[0].dimensions[: rank or None] == layout.dimensions
-            if fits and (group[0].dtype == TEXT) == (layout.dtype == TEXT):
+            shared = kinds[group[0]] & layout.kinds
+            if shared and set(group[0].dimensions[: rank or None]) == dimensions:
+                kinds[group[0]] = shared
                 group.append(layout)
                 break
         else:
+            kinds[layout] = layout.kinds
             groups[layout.name].append([layout])
 
     def precedence(group: list[Layout]) -> tuple[int, int]:
@@ -196,10 +241,54 @@ def _grouped(index: Index, layouts: Iterable[Layout]) -> list[list[Layout]]:
     ]
 
 
+def _choosiest_first(layout: Layout) -> tuple[Any, ...]:
+    return -len(layout.dimensions), "f" in layout.kinds, sorted(layout.kinds), layout.dimensions
+
+
 def _without_empty(index: Index, layouts: list[Layout]) -> list[Layout]:
-    """An empty list is of floats, which must not decide the type of other cells' column."""
-    filled = {layout.name for layout in layouts if index.longest(layout)}
-    return [layout for layout in layouts if index.longest(layout) or layout.name not in filled]
+    """An empty list has no type or shape of its own, so it yields to what other cells return."""
+    filled = {layout for layout in layouts if index.lengths(layout).any()}
+    names = {layout.name for layout in filled}
+    tables = {layout.dimensions[0] for layout in index.in_use(Role.COLUMN)}
+    return [
+        at
+        for at in layouts
+        if at in filled or not (at.name in names or (at.role == Role.ARRAY and at.name in tables))
+    ]
+
+
+def _dimensions(grid: Grid, layouts: list[Layout]) -> tuple[str, ...]:
+    """A result's dimensions, in the order that the first cell to have them all gave."""
+    orders = defaultdict(list)
+    for layout in layouts:
+        if len(layout.dimensions) == len(layouts[0].dimensions):
+            orders[layout.dimensions].append(layout)
+
+    def first_cell(order: tuple[str, ...]) -> int:
+        return int(grid.index.column(orders[order]).present()[grid.table_order].argmax())
+
+    return min(orders, key=first_cell) if len(orders) > 1 else layouts[0].dimensions
+
+
+def _add_shared(variable: Variable, attrs: Collection[dict[str, Any]]) -> list[str]:
+    """Give a variable the attributes that all of these have alike, and return the others' names."""
+    differing = []
+    for key in sorted({key for each in attrs for key in each}):
+        if len({json.dumps(each.get(key)) for each in attrs}) > 1:
+            differing.append(key)
+            continue
+        value = next(iter(attrs)).get(key)
+        is_of_time = key == "units" and (variable.dtype.kind in "Mm" or "since" in str(value))
+        variable.attrs[f"returned_{key}" if key in _ENCODINGS or is_of_time else key] = value
+    return differing
+
+
+def _is_small(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) <= LARGEST_EXACT
+
+
+def _as_text(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
 def _take_scattered(index: Index, arrays: list[list[Layout]]) -> list[list[Layout]]:
@@ -223,18 +312,18 @@ def _take_scattered(index: Index, arrays: list[list[Layout]]) -> list[list[Layou
     return scattered
 
 
-def _places(arrays: dict[Index, list[list[Layout]]]) -> dict[str, range | dict[Any, int]]:
+def _places(arrays: dict[Index, list[list[Layout]]]) -> dict[str, Places]:
     """Per dimension, the position of every label that some array has. Unlabelled is 0, 1, ..."""
     labelled, unlabelled = defaultdict(set), defaultdict[str, int](int)
     for index, groups in arrays.items():
         for layout in (layout for group in groups for layout in group):
-            shape = layout.shape(index.longest(layout))
+            shape = layout.shape(index.lengths(layout).max())
             for name, size, labels in zip(layout.dimensions, shape, layout.labels, strict=True):
                 if labels is None:
-                    unlabelled[name] = max(unlabelled[name], size)
+                    unlabelled[name] = max(unlabelled[name], int(size))
                 else:
                     labelled[name].add(labels)
-    places: dict[str, range | dict[Any, int]] = {}
+    places: dict[str, Places] = {}
     for name in sorted({*labelled, *unlabelled}):
         if not any(labelled[name]):
             places[name] = range(unlabelled[name])
@@ -242,6 +331,6 @@ def _places(arrays: dict[Index, list[list[Layout]]]) -> dict[str, range | dict[A
         lists = labelled[name] | ({tuple(range(unlabelled[name]))} - {()})
         union = list(dict.fromkeys(label for labels in lists for label in labels))
         if len(lists) > 1:
-            union.sort(key=lambda label: (isinstance(label, str), label))
+            union.sort(key=lambda label: (_SORTED_APART.get(type(label), 0), label))
         places[name] = {label: place for place, label in enumerate(union)}
     return places

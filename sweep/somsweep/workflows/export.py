@@ -29,6 +29,7 @@ from somsweep.engine.cube import cell_axes, table_rows
 from somsweep.engine.packing import Status
 from somsweep.engine.plan import CELL_VARIABLES
 from somsweep.engine.selection import Selection
+from somsweep.engine.variables import GAP_VALUE
 from somsweep.render.annotated_table import listing, planned_rows
 
 logger = logging.getLogger(__name__)
@@ -216,15 +217,17 @@ def _with_members(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _array(cube: xr.Dataset, name: str) -> Iterator[pd.DataFrame]:
-    """A row for each value of a variable, without those that only pad it."""
+    """A row for each value of a variable, with its labels, without those that only pad it."""
     inner = [axis for axis in cube[name].dims if axis not in cell_axes(cube)]
-    room = max(1, _ROWS_AT_A_TIME // math.prod(cube.sizes[axis] for axis in inner))
+    room = max(1, _ROWS_AT_A_TIME // max(1, math.prod(cube.sizes[axis] for axis in inner)))
+    beside = [str(n) for n, at in cube[name].coords.items() if n != name and at.ndim > 1]
+    cube, names = cube.reset_coords([n for n in cube.coords if cube[n].ndim > 1]), [*beside, name]
 
     def labelled(cells: xr.Dataset) -> pd.DataFrame:
-        frame = as_frame(cells[[name]], cells[name].dims)
+        frame = as_frame(cells[names], cells[name].dims)
         return frame[frame[name].notna() & (frame[name] != "")]
 
-    methods = lazy_cells_by_method(cube, [name])
+    methods = lazy_cells_by_method(cube, names)
     nothing = {inner[0]: slice(0)}
     empty = {method: labelled(cells.isel(nothing)) for method, cells in methods.items()}
     for method, cells in methods.items():
@@ -236,10 +239,25 @@ def tidy_frames(
     cube: xr.Dataset, what: str, pick: str | None = None, candidates: int | None = None
 ) -> Iterator[pd.DataFrame]:
     """What `export` returns, in one or more parts with the same columns."""
+    # Whole numbers that are too large for floats, and have gaps, get pandas's type for that.
+    types = {
+        variable.attrs.get("column", name): "Int64" if gap < 0 else "UInt64"
+        for name, variable in cube.variables.items()
+        if (gap := variable.attrs.get(GAP_VALUE)) is not None
+    }
+    for frame in _frames(cube, what, pick, candidates):
+        yield frame.astype(
+            {name: types[name] for name in types if name in frame and frame[name].dtype == object}
+        )
+
+
+def _frames(
+    cube: xr.Dataset, what: str, pick: str | None, candidates: int | None
+) -> Iterator[pd.DataFrame]:
     renamed = {"site": "sites"} if methods_solving(cube, "motifs") else {}
     tables = {renamed.get(table, table): table for table in tables_of(cube)}
     axes = set(cell_axes(cube))
-    arrays = [str(name) for name, variable in cube.items() if set(variable.dims) > axes]
+    arrays = [str(name) for name, variable in cube.variables.items() if set(variable.dims) > axes]
     if what == "cells":
         return iter([_cells(cube)])
     if what in tables:

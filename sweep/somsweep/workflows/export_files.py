@@ -1,5 +1,6 @@
 """Writing results as files for other tools: CSV, Parquet and NetCDF, a part at a time."""
 
+import json
 from collections.abc import Iterator
 from importlib.util import find_spec
 from os import PathLike
@@ -15,6 +16,8 @@ from somsweep.analysis.cells import Source, blocks_of, select
 from somsweep.engine.grids import fitted
 from somsweep.engine.names import portable_names, renaming
 from somsweep.engine.selection import Selection
+from somsweep.engine.variables import GAP_VALUE
+from somsweep.engine.zarr_writer import time_attributes
 from somsweep.outputs import writing_output
 from somsweep.render.table_formats import SEPARATORS, format_delimited
 from somsweep.workflows.export import tidy_frames
@@ -121,7 +124,6 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
 
 def _write_netcdf(cube: xr.Dataset, path: Path) -> None:
     import h5netcdf
-    import h5py
 
     if cube["status"].size > _MOST_NETCDF_PLACES:
         raise InputError(
@@ -133,31 +135,54 @@ def _write_netcdf(cube: xr.Dataset, path: Path) -> None:
     with h5netcdf.File(path, "w") as file:
         file.attrs.update(cube.attrs | renaming(names))
         file.dimensions = dict(cube.sizes)
-        for name, variable in cube.variables.items():
-            # NetCDF has no flags and no half floats. xarray restores flags from the attribute.
-            widened = {"bool": "i1", "float16": "f4"}.get(variable.dtype.name, variable.dtype)
-            is_text = variable.dtype.kind in "OTU"
-            room = _NETCDF_CHUNK_BYTES // variable.dtype.itemsize
-            options: dict[str, Any] = {"fillvalue": np.nan} if variable.dtype.kind == "f" else {}
-            if variable.ndim and variable.size and not is_text:
-                options |= {"chunks": fitted(variable.shape, room), "compression": "gzip"}
-                options |= {"compression_opts": 1, "shuffle": True}
-            dtype = h5py.string_dtype() if is_text else np.dtype(widened)
-            stored = file.create_variable(name, variable.dims, dtype, **options)
-            stored.attrs.update(_netcdf_attributes(cube, str(name)))
-            for block in blocks_of(variable.sizes, room):
-                values = variable.isel(block).values.astype(object if is_text else dtype)
-                if "fillvalue" not in options or not np.isnan(values).all():
-                    stored[tuple(block.values())] = values
+        for name in cube.variables:
+            _write_netcdf_variable(file, cube, str(name))
+
+
+def _write_netcdf_variable(file: Any, cube: xr.Dataset, name: str) -> None:
+    import h5py
+
+    variable, gap = cube.variables[name], cube[name].attrs.get(GAP_VALUE)
+    # NetCDF has no flags, half floats or times. xarray restores them from the attributes.
+    stand_ins = {"bool": "i1", "float16": "f4", "datetime64[ns]": "i8", "timedelta64[ns]": "i8"}
+    dtype = np.dtype(stand_ins.get(variable.dtype.name, variable.dtype))
+    dtype = dtype if gap is None else np.min_scalar_type(gap)
+    is_text, room = dtype.kind in "OTU", _NETCDF_CHUNK_BYTES // dtype.itemsize
+    options: dict[str, Any] = {"fillvalue": np.nan} if dtype.kind == "f" else {}
+    if variable.ndim and variable.size and not is_text:
+        options |= {"chunks": fitted(variable.shape, room), "compression": "gzip"}
+        options |= {"compression_opts": 1, "shuffle": True}
+    stored_type = h5py.string_dtype() if is_text else dtype
+    stored = file.create_variable(name, variable.dims, stored_type, **options)
+    stored.attrs.update(_netcdf_attributes(cube, name))
+    for block in blocks_of(variable.sizes, room):
+        values = variable.isel(block).values
+        if gap is not None:
+            values = np.where(pd.isna(values), np.array(gap, object), values)
+        if is_text and any("\0" in text for text in values.flat):
+            raise InputError(f"NetCDF has no text with a NUL character, as in {name}; try Parquet")
+        if "fillvalue" not in options or not np.isnan(values).all():
+            stored[tuple(block.values())] = values.astype(object if is_text else dtype)
 
 
 def _netcdf_attributes(cube: xr.Dataset, name: str) -> dict[str, Any]:
-    attributes = dict(cube[name].attrs)
+    """Those that NetCDF has no type for are JSON text."""
+    keys = portable_names(cube[name].attrs)
+    attributes = {
+        keys[key]: value if _suits_netcdf(value) else json.dumps(value)
+        for key, value in cube[name].attrs.items()
+    } | time_attributes(cube[name].dtype)
     if cube[name].dtype == bool:
         attributes["dtype"] = "bool"
-    if "flag_values" in attributes:
+    if name == "status":
         attributes["flag_values"] = np.array(attributes["flag_values"], cube[name].dtype)
     beside = [str(other) for other in cube[name].coords if other not in cube.dims]
     return attributes | (
         {"coordinates": " ".join(beside)} if beside and name in cube.data_vars else {}
     )
+
+
+def _suits_netcdf(attribute: Any) -> bool:
+    items = attribute if isinstance(attribute, list) else [attribute]
+    is_text = isinstance(attribute, str) and "\0" not in attribute
+    return is_text or set(map(type, items)) in ({int}, {float})

@@ -118,7 +118,7 @@ def test_frames_and_nested_mappings():
     assert somsweep.query("out", "val/loss", mean="seed")["val/loss"].item() == 0.5
     rows = somsweep.rows(cube, "top")
     assert rows["gene"].tolist() == ["g", "h"] and rows["7"].tolist() == [True, False]
-    assert rows["when"].tolist() == ["2020-01-02 00:00:00", ""]
+    assert rows["when"].tolist() == [pd.Timestamp("2020-01-02"), pd.NaT]
     np.testing.assert_equal(rows["count"].values, [1, np.nan])
     assert somsweep.export(cube, "top")["kind"].tolist() == ["x", "y"]
 

@@ -57,7 +57,7 @@ def test_the_folder_opens_and_explains_itself_without_somsweep(here):
     assert cube.status.attrs["flag_meanings"] == "pending done failed not_applicable dropped"
     assert all(f"`{name}`" in (here / "out/README.md").read_text("utf-8") for name in cube)
     resolved = json.loads((here / "out/spec.resolved.json").read_text("utf-8"))
-    assert resolved["format_version"] == 2 and resolved["spec"]["axes"]["n"] == [1, 2]
+    assert resolved["format_version"] == 3 and resolved["spec"]["axes"]["n"] == [1, 2]
     assert (
         resolved["runs"][0]["cpu_types"]
         and resolved["runs"][0]["versions"]["numpy"] == np.__version__
