@@ -215,10 +215,10 @@ def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
         debug_command=_debug_command(folder, history.runs[-1:], labels, status),
     )
     if status != Status.PENDING:
-        batch, row = history.log.record(history.batches[state.batch[0]].frame), state.row[0]
+        batch, row = history.record(history.batches[state.batch[0]]), state.row[0]
         record.reason, record.seconds = state.reason[0], float(state.seconds[0])
-        record.host, record.cpu = batch.get("host"), batch["cpu"]
-        record.peak_memory = (int(batch["peak_memory"][row]) or None) if record.host else None
+        record.host, record.cpu = batch["host"], batch["cpu"]
+        record.peak_memory = int(batch["peak_memory"][row]) or None
         _read_values(record, history.index(state.batch, state.row))
     return record
 

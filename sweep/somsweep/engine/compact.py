@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import compress
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from rich.filesize import decimal
@@ -16,7 +17,7 @@ from somsweep.engine.history import History, LoggedBatch, find_keys, totals_of
 from somsweep.engine.lock import claim
 from somsweep.engine.log import Record, Writer, framed
 from somsweep.engine.packing import Status, pack
-from somsweep.engine.plan import Indices, Plan, first_halves
+from somsweep.engine.plan import KEY, Indices, Plan, first_halves
 from somsweep.engine.progress import duration
 from somsweep.engine.values import Index
 
@@ -125,6 +126,7 @@ def compact(
                 folder.new_log.replace(folder.log)
             finally:
                 folder.new_log.unlink(missing_ok=True)
+        kept.drop_checkpoints(folder.checkpoints)
         del kept
         folder.publish(plan)
     return summary
@@ -150,6 +152,7 @@ class _Kept:
         halves, attempts, unused_seconds = first_halves(keys), 0, 0.0
         for rows in history.rows():
             found, _ = find_keys(keys, halves, rows.keys)
+            found = np.append(found, np.flatnonzero(rows.keys == b""))  # With those withdrawn.
             attempts += len(found)
             unused_seconds += np.nansum(np.delete(rows.seconds, found))
         kept = sum(len(cells) for _, cells in self._batches)
@@ -175,32 +178,53 @@ class _Kept:
             else:
                 yield from framed([self._part_of(batch, cells)])
 
+    def drop_checkpoints(self, checkpoints: Path) -> None:
+        """Delete those of cells that the plan does not ask for. Each is named after its key."""
+        keys = self._plan.cells.keys
+        for path in checkpoints.glob("[0-9a-f]" * 32 + "*"):
+            key = np.array([bytes.fromhex(path.name[:32])], KEY)
+            if keys.take(np.searchsorted(keys, key), mode="clip") != key:
+                (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+
     def _preamble(self) -> Iterator[bytes]:
         history = self._history
-        runs = {batch.run for batch, _ in self._batches}
-        moves = [move for move in history.moves if not runs.isdisjoint(move["runs"])]
+        ids = {batch.run for batch, _ in self._batches}
+        runs = [run for run in history.runs if run["id"] in ids]
+        # A withdrawal outlasts its rows, so that no merge brings them back.
+        moves = [move for move in history.moves if "to" in move or not ids.isdisjoint(move["runs"])]
         used = {*np.unique(self._state.dependencies).tolist(), *(m["dependencies"] for m in moves)}
         for number in history.dependencies.keys() & used:
             used.update(*(state["includes"] for state in history.dependencies[number]))
-        states = (
-            s for number, sources in history.dependencies.items() if number in used for s in sources
-        )
-        yield from framed([*(run for run in history.runs if run["id"] in runs), *states, *moves])
+        states = [
+            state for n, every in history.dependencies.items() if n in used for state in every
+        ]
+        yield from framed([*runs, *states, *moves, *self._recomputes()])
         yield from framed([*history.plans[-1:], *history.races[-1:]])
-        answered = {batch.recompute for batch, _ in self._batches} & history.recomputes.keys()
-        yield from framed(history.recomputes[at] | {"cells": None} for at in sorted(answered))
-        for frame in history.sources.values():
-            yield from history.log.blocks(frame.start, frame.end)
         keys = {key for dataset in self._plan.datasets.values() for key in dataset["keys"]}
-        for key, frame in history.datasets.items():
+        keys |= {key for user in [*runs, *states] for _, key in user.get("sources", {}).values()}
+        for key, frame in (history.datasets | history.sources).items():
             if key in keys:
                 yield from history.log.blocks(frame.start, frame.end)
+
+    def _recomputes(self) -> Iterator[Record]:
+        """What goes on withdrawing the results that were replaced, in any log that has them."""
+        history, keys = self._history, self._plan.cells.keys
+        whole = {batch for batch, cells in self._batches if len(cells) == batch.rows}
+        last_thinned = max((batch.time for batch in set(history.batches) - whole), default=0)
+        for time in sorted({batch.recompute for batch, _ in self._batches} & {*history.recomputes}):
+            # Without all of its attempts, a finished one would look unfinished.
+            yield history.recomputes[time] | ({"cells": None} if last_thinned > time else {})
+        answers = np.array([*(batch.recompute > 0 for batch in history.batches), False])
+        withdrawing = keys[answers[self._state.batch] & (self._state.status != Status.FAILED)]
+        for move in history.replaced:
+            found, _ = find_keys(withdrawing, first_halves(withdrawing), move["keys"])
+            if len(left := np.delete(move["keys"], found)):
+                yield move | {"keys": left, "to": np.zeros_like(left)}
 
     def _part_of(self, batch: LoggedBatch, cells: Indices) -> Record:
         """A batch's record with only the rows of these cells."""
         log, rows = self._history.log, self._state.row[cells]
-        record = log.record(batch.frame)
-        record.pop("pieces", None)  # The values of format version 1.
+        record = self._history.record(batch)
         status = record["status"]
         record["reasons"] = list(
             compress(record["reasons"], np.isin(np.flatnonzero(status != Status.DONE), rows))

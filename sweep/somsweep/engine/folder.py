@@ -11,7 +11,7 @@ from pathlib import Path
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
 from somsweep.engine.history import History, report_damage
-from somsweep.engine.log import FORMAT_VERSION, Damaged, Frame, Record, Writer
+from somsweep.engine.log import BEGIN, END, FORMAT_VERSION, Damaged, Frame, Record, Writer
 from somsweep.engine.plan import Plan
 from somsweep.engine.view import View
 from somsweep.engine.zarr_writer import stored_names, write_zarr
@@ -20,6 +20,9 @@ from somsweep.outputs import check_outputs, is_url, replace_file
 logger = logging.getLogger(__name__)
 
 Append = Callable[[Iterable[Record]], list[Frame]]
+
+# A run checks every value in a log of up to this size, and in a larger one that has been touched.
+_ALWAYS_CHECKED_BYTES = 1 << 30
 
 _README = """\
 # Results of a parameter sweep
@@ -57,6 +60,7 @@ class Folder:
         self.new_log = self.path / ".cells-new"  # What a compaction writes.
         self._readme, self._spec = self.path / "README.md", self.path / "spec.resolved.json"
         self._new_cube, self._old_cube = self.path / ".cube-new", self.path / ".cube-old"
+        self.checkpoints = self.path / ".checkpoints"
         self.outputs = [self.log, self.cube, self._readme, self._spec]
 
     def check_writable(self) -> None:
@@ -72,13 +76,30 @@ class Folder:
             )
         return plan, history
 
+    def checked_history(self) -> History:
+        """The history for a run, which must not count a cell as done if its values are damaged."""
+        with suppress(OSError):
+            log = self.log.stat()
+            # Whatever writes to the log writes the resolved spec after it.
+            if log.st_size > _ALWAYS_CHECKED_BYTES:
+                changed = max(log.st_mtime_ns, log.st_ctime_ns)
+                if changed <= self._spec.stat().st_mtime_ns:
+                    return History.read(self.log)
+        return History.read(self.log, check_bodies=True)
+
     @contextmanager
     def appending(self, history: History) -> Iterator[Append]:
-        """A function that puts records in the log, durably, after those of ``history``."""
+        """A function that puts records in the log, durably, after those of ``history``.
+
+        A plan and the records that come with it take effect together, even across a kill.
+        """
 
         def append(records: Iterable[Record]) -> list[Frame]:
+            stamped = list(map(history.stamped, records))
             with self.writing():
-                return writer.add(map(history.stamped, records))
+                if any(record["kind"] == "plan" for record in stamped):
+                    return writer.add([BEGIN, *stamped, END])[1:-1]
+                return writer.add(stamped)
 
         with self.writer(history) as writer:
             yield append

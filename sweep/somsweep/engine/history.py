@@ -14,17 +14,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from somsweep.engine.format1 import upgraded
 from somsweep.engine.log import Frame, Log, Record
 from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.plan import KEY, Indices, Keys, Mask, Plan, first_halves, key_order
 from somsweep.engine.values import Index
 
 logger = logging.getLogger(__name__)
+
+UNSTEADY = "changed while a cell used it"  # The state of what was seen in two states.
 
 _ROWS_AT_A_TIME = 200_000
 
@@ -86,6 +89,7 @@ class History:
     recomputes: dict[int, Record] = field(default_factory=dict)  # By their time.
     new_damage: list[tuple[int, int]] = field(default_factory=list)
     _totals: dict[str, list[float]] = field(default_factory=dict)
+    _begun: int | None = None  # Where a ``begin`` record lies that no ``end`` has followed.
     _latest: int = 0  # The greatest time in the log.
     _recomputing: int = 0  # The time of the request that new batches answer.
 
@@ -94,12 +98,23 @@ class History:
         """Read a log, if there is one. Cells' values are left on the disk."""
         if not path.is_file():
             return cls()
-        history, reported = cls(log := Log(path, check_bodies=check_bodies)), set[int]()
+        log = Log(path, check_bodies=check_bodies)
+        history = cls._of(log)
+        if (start := history._begun) is not None and all(at < start for at, _ in log.damage):
+            log.size = start  # A command that has not ended has no effect.
+            history = cls._of(log)
+        if history.new_damage:
+            report_damage(log, history.new_damage)
+        return history
+
+    @classmethod
+    def _of(cls, log: Log) -> Self:
+        history, reported = cls(log), set[int]()
         for frame, record in log:
             history._latest = max(history._latest, record.get("time", 0))
             match record["kind"]:
                 case "plan":
-                    history.plans.append(record)
+                    history.plans.append(upgraded(record))
                 case "run":
                     history.runs.append(record)
                 case "race":
@@ -112,6 +127,8 @@ class History:
                     history._add_batch(frame, record)
                 case "damage":
                     reported.update(start for start, _ in record["spans"])
+                case "begin" | "end" as kind:
+                    history._begun = frame.start if kind == "begin" else None
                 case _:
                     history.amend(record)
         # In a large log, damage to a body is known only from the record that reported it.
@@ -119,8 +136,6 @@ class History:
         history.batches.sort(key=lambda batch: batch.time)
         history.datasets = {k: at for k, at in history.datasets.items() if at.start not in reported}
         history.new_damage = [span for span in log.damage if span[0] not in reported]
-        if history.new_damage:
-            report_damage(log, history.new_damage)
         return history
 
     def _add_batch(self, frame: Frame, record: Record) -> None:
@@ -138,9 +153,20 @@ class History:
                 self.moves.append(record)
             case "recompute":
                 self.recomputes.setdefault(record["time"], record)
+            case "dependencies" if record.get("grows"):
+                self._grow(record)
             case "dependencies":
                 if record not in (states := self.dependencies.setdefault(record["id"], [])):
                     states.append(record)
+
+    def _grow(self, addition: Record) -> None:
+        """Add to the first state of an id what its cells have been seen to use since."""
+        empty = addition | {"digests": {}, "sources": {}}
+        first = self.dependencies.setdefault(addition["id"], [empty])[0]
+        first["sources"] |= addition.get("sources", {})
+        for name, state in addition["digests"].items():
+            if first["digests"].setdefault(name, state) != state:
+                first["digests"][name] = UNSTEADY
 
     def move(self, keys: Keys, to: Keys, dependencies: int = 0) -> Record:
         """A record that gives the stored rows of these sorted keys other keys and dependencies.
@@ -187,19 +213,19 @@ class History:
     def _untried(self, keys: Keys, since: int) -> Mask:
         """Which keys have been neither attempted nor dropped by a race since a time."""
         left, halves = np.ones(len(keys), bool), first_halves(keys)
-        batches = (self.log.record(batch.frame) for batch in self.batches if batch.time > since)
+        batches = (self.record(batch) for batch in self.batches if batch.time > since)
         races = (race for race in self.races[-1:] if race.get("time", 0) > since)
         for record in chain(batches, races):
             left[find_keys(keys, halves, record["keys"])[1]] = False
         return left
 
     @cached_property
-    def _replaced(self) -> list[Record]:
+    def replaced(self) -> list[Record]:
         """For each recompute, a move that withdraws the results whose replacements are stored."""
         answers = defaultdict(list)
         for batch in self.batches:
             if batch.recompute in self.recomputes:
-                record = self.log.record(batch.frame)
+                record = self.record(batch)
                 answers[batch.recompute].append(record["keys"][record["status"] != Status.FAILED])
         moves = []
         for request, parts in answers.items():
@@ -207,6 +233,9 @@ class History:
             move = _move(self.recomputes[request]["runs"], keys[key_order(keys)], 0)
             moves.append(move | {"to": np.broadcast_to(np.zeros(1, KEY), len(keys))})
         return moves
+
+    def record(self, batch: LoggedBatch) -> Record:
+        return upgraded(self.log.record(batch.frame))
 
     def source(self, key: str) -> bytes:
         """The body of a ``source`` record."""
@@ -237,17 +266,18 @@ class History:
                 group, size = [], 0
 
     def _rows(self, numbers: list[int]) -> Rows:
-        columns: dict[str, list[np.ndarray]] = {"keys": [], "status": [], "seconds": [], "used": []}
+        columns: dict[str, list[Any]] = {
+            n: [] for n in ("keys", "status", "seconds", "dependencies")
+        }
         batches, reasons = [self.batches[number] for number in numbers], []
         for batch in batches:
-            record = self.log.record(batch.frame)
-            record["used"] = record.get("dependencies", np.zeros(batch.rows, np.int64))
+            record = self.record(batch)
             reasons += record["reasons"]
             for name, parts in columns.items():
                 parts.append(record[name])
         keys, status, seconds, used = map(np.concatenate, columns.values())
         sizes = np.array([batch.rows for batch in batches])
-        for move in [*self.moves, *self._replaced]:
+        for move in [*self.moves, *self.replaced]:
             runs = set(move["runs"])
             rows = np.flatnonzero(np.repeat([batch.run in runs for batch in batches], sizes))
             if "from" in move:

@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 3
 Record = dict[str, Any]
+# The records between these two take effect together or not at all.
+BEGIN, END = {"kind": "begin"}, {"kind": "end"}
 
 _MARK = b"\x89somsweep\n"
 _FIELDS = struct.Struct("<10sHQI")  # Mark, format version, payload's length, payload's CRC-32.

@@ -2,33 +2,33 @@
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.engine.dependencies.agreement import Agreement
+from somsweep.engine.cube import as_dataset
 from somsweep.engine.folder import Folder
 from somsweep.engine.history import History
 from somsweep.engine.lock import claim
-from somsweep.engine.log import framed, packed
+from somsweep.engine.log import BEGIN, END, Record, framed, packed
 from somsweep.engine.plan import Columns, Indices, Mask, Plan, check_combinations, without_repeats
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 logger = logging.getLogger(__name__)
 
 
-def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "xr.Dataset":
+def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> xr.Dataset:
     """Copy the cells of several results folders into one.
 
     The cube spans the labels of all their specs. Where those disagree on a setting or an input it
-    shows the first spec, and running any of the others there finds its cells done.
+    shows the first spec, and running any of the others there finds its cells done. Of two
+    results of one cell the later counts. A merge that is interrupted has no effect.
 
     Parameters
     ----------
@@ -52,16 +52,17 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "
     >>> somsweep.merge(["part1", "part2"], "all").twice.values.tolist()
     [[2.0, 4.0]]
     """
-    from somsweep.engine.cube import as_dataset
-
     target, sources = Folder(out), [Folder(path) for path in folders]
     target.check_writable()
     plans = [source.read()[0] for source in sources]
     if not plans:
         raise InputError("give at least one results folder to merge")
     with claim(target.path) as held:
-        history = History.read(target.log)
-        plans = [current, *plans] if (current := history.plan) else plans
+        history, agreement = target.checked_history(), _Agreement()
+        known = {identity for identity, _ in _records(history)}
+        if current := history.plan:
+            agreement.add(current, history)
+            plans.insert(0, current)
         if (plan := _united(plans)) is None:
             plan = plans[0]
             logger.warning(
@@ -69,29 +70,77 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> "
                 "Every cell is kept: run another spec with -o %s to see its cells.",
                 out,
             )
-        agreement = Agreement()
-        if current:
-            agreement.add(current, history)
-        known = {identity for identity, _ in _records(history)}
-        with target.writer(history) as writer, target.writing():
-            target.withdraw()
+
+        def blocks() -> Iterator[bytes]:
+            yield from framed([BEGIN])
             for source, its_plan in zip(sources, plans[-len(sources) :], strict=True):
-                held.check()
+                # While it is being written to, the target looks as it did before.
                 incoming = History.read(source.log, check_bodies=True)
                 agreement.add(its_plan, incoming)
-                writer.append(_news(incoming, known))
-            plan = replace(plan, outdated=agreement.outdated())
-            writer.append(framed([plan.to_record()]))
+                held.check()
+                for identity, record in _records(incoming):
+                    if identity not in known:
+                        known.add(identity)
+                        yield from record
+            plan.outdated = agreement.outdated()
+            yield from framed([plan.to_record(), END])
+
+        with target.writer(history) as writer, target.writing():
+            writer.append(blocks())
         held.check()
+        target.withdraw()
         return as_dataset(target.publish(plan))
 
 
-def _news(source: History, known: set[bytes]) -> Iterator[bytes]:
-    """The bytes of the records that are not ``known`` yet, which they then are."""
-    for identity, blocks in _records(source):
-        if identity not in known:
-            known.add(identity)
-            yield from blocks
+class _Agreement:
+    """Takes in folders one by one, so that the cube mixes no results of different code or data.
+
+    Where they disagree, the earlier one's cells stay in sight.
+    """
+
+    def __init__(self) -> None:
+        # By method and dependency: for each id in sight, the states in which its cells hold.
+        self._required: defaultdict[tuple[str, str], set[frozenset[str]]] = defaultdict(set)
+        self._all: set[int] = set()
+        self._in_sight: set[int] = set()
+        self._disputed: set[str] = set()
+
+    def add(self, plan: Plan, history: History) -> None:
+        self._all |= {*history.dependencies, *plan.outdated}
+        current = {n: history.dependencies[n] for n in history.dependencies.keys() - plan.outdated}
+        disputed = set()
+        for number, states in current.items():
+            if number not in self._in_sight and all(found := list(map(self._differences, states))):
+                disputed.add(number)
+                self._disputed |= found[-1]
+        for number, states in current.items():
+            if disputed.isdisjoint([number, *states[0]["includes"]]):
+                self._in_sight.add(number)
+                for name in {name for state in states for name in state["digests"]}:
+                    held = (state["digests"][name] for state in states if name in state["digests"])
+                    self._required[_method_of(states[0]), name].add(frozenset(held))
+
+    def outdated(self) -> list[int]:
+        """The dependencies whose cells the merged cube leaves out. It says why."""
+        if self._disputed:
+            logger.warning(
+                "These folders were computed with different code or data (%s), so the cube leaves "
+                "out the cells that disagree with the first. Every cell is kept in the log.",
+                ", ".join(sorted(name.partition(" ")[2] for name in self._disputed)),
+            )
+        return sorted(self._all - self._in_sight)
+
+    def _differences(self, state: Record) -> set[str]:
+        method = _method_of(state)
+        return {
+            name
+            for name, digest in state["digests"].items()
+            if not all(digest in held for held in self._required.get((method, name), ()))
+        }
+
+
+def _method_of(state: Record) -> str:
+    return next(name for name in state["digests"] if name.startswith("method "))
 
 
 def _records(history: History) -> Iterator[tuple[bytes, Iterator[bytes]]]:
@@ -138,15 +187,19 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
     for label in axes["algorithm"]:
         owners = [plan for plan in plans if label in plan.methods]
         columns = spread((plan, plan.methods[label].axes) for plan in owners)
-        methods[label] = replace(owners[0].methods[label], axes=columns)
+        only_stage = all(plan.methods[label].only_stage for plan in owners)
+        methods[label] = replace(owners[0].methods[label], axes=columns, only_stage=only_stage)
     datasets = {name: dataset for plan in plans for name, dataset in plan.datasets.items()}
+    if datasets and not all(plan.datasets for plan in plans):  # Files here, and plain labels there.
+        return None
     united = replace(
         first,
         axes=axes,
         applicable=_applicable(plans, places),
         methods=methods,
         companions=spread((plan, plan.companions) for plan in plans),
-        datasets={name: datasets[name] for name in axes.get("dataset", [])},
+        datasets={name: datasets[name] for name in axes["dataset"]} if datasets else {},
+        unsteady=list(dict.fromkeys(text for plan in plans for text in plan.unsteady)),
         descriptions={name: text for plan in plans for name, text in plan.descriptions.items()},
     )
     united.check_size()

@@ -1,6 +1,5 @@
 """Finding cells' values in a log, and reading only the bytes that are asked for."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,15 +11,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from somsweep.engine.log import Damaged, Frame, Log, Record
+from somsweep.engine import format1
+from somsweep.engine.log import Damaged, Frame, Log
 from somsweep.engine.packing import (
     SPAN,
-    TEXT,
     Layout,
-    Role,
     Values,
-    encode_text,
-    find_spans,
     layouts_digest,
     unpack_layouts,
 )
@@ -107,10 +103,9 @@ class Index:
 
     def _spans(self, frame: Frame) -> np.ndarray:
         """A record's spans, with this index's numbers for layouts and the log's for bytes."""
-        record = self.log.record(frame)
         if frame.version == 1:
-            payload = self.log.read(frame.payload, frame.body - frame.payload)
-            return np.array(list(self._spans_of_version_1(record, payload, frame.payload)), SPAN)
+            return np.array(list(format1.spans(self.log, frame, self._number)), SPAN)
+        record = self.log.record(frame)
         digest, length = record["layouts"]
         if digest not in self._lists:
             if layouts_digest(layouts := self.log.read(frame.body, length)) != digest:
@@ -123,36 +118,6 @@ class Index:
 
     def _number(self, layout: Layout) -> int:
         return self._numbers.setdefault(layout, len(self._numbers))
-
-    def _spans_of_version_1(
-        self, record: Record, payload: bytes, start: int
-    ) -> Iterator[tuple[int, ...]]:
-        """Version 1 has no bodies, but the same bytes lie end to end inside the record itself."""
-        found = 0
-        for piece in record["pieces"]:
-            name, dimensions, labels, is_text, is_column = piece["layout"]
-            data = encode_text(piece["data"]) if is_text else piece["data"].tobytes()
-            found = payload.index(data, found)
-            layout = Layout(
-                name.removeprefix(f"{dimensions[0]}_") if is_column else name,
-                Role.COLUMN if is_column else Role.ARRAY,
-                TEXT if is_text else piece["data"].dtype.str,
-                tuple(dimensions),
-                labels=tuple(None if along is None else tuple(along) for along in labels),
-            )
-            rows, shapes = piece["rows"].tolist(), piece["shapes"].tolist()
-            if not (dimensions or is_text):
-                extents = [(1, piece["data"].itemsize)] * len(rows)
-                yield from find_spans(self._number(layout), rows, extents, data, start + found)
-                continue
-            item = offset = 0
-            for row, shape in zip(rows, shapes, strict=True):
-                items = piece["data"][item : (item := item + math.prod(shape))]
-                value = encode_text(items) if is_text else items.tobytes()
-                shaped = layout._replace(trailing=tuple(shape[1:])) if shape[1:] else layout
-                extent = shape[0] if shape else 1, len(value)
-                yield self._number(shaped), crc32(value), row, 1, *extent, start + found + offset
-                offset += len(value)
 
 
 def read_cell(log: Path, frame: Frame, row: int) -> Values:
