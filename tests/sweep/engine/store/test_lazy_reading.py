@@ -240,3 +240,17 @@ def test_damaged_values_in_a_large_log_are_never_shown(caplog, finder):
     assert somsweep.status("out").pending == 1
     assert_same_values(run([image], seed=[0, 1], size=99), whole)
     assert caplog.text.count("is damaged") == 1
+
+
+def test_an_open_zarr_store_never_shows_another_labels_values():
+    def spread(*, x):
+        return {"wide": np.full(400_000, float(x))}
+
+    run([spread], x=[1, 2])
+    opened = xr.open_zarr("out/cube.zarr").wide.isel(wide_dim_0=0, algorithm=0)
+    run([spread], x=[1, 2, 3])
+    assert opened.values.tolist() == [1, 2]
+    for labels in ([0, 1, 2, 3], [3, 0]):
+        cube = run([spread], x=labels)
+        assert opened.isnull().all()
+        assert_same_values(stored("out"), cube)

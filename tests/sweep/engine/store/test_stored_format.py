@@ -67,3 +67,33 @@ def test_a_folder_of_format_1_can_be_continued(released):
     somsweep.run(spec, "out", workers=0)
     assert somsweep.compact("out").kept == 2
     assert_same_results(somsweep.open("out").sel(seed=[0, 1]), released.sel(k=[8]))
+
+
+@pytest.fixture
+def format_2(here):
+    """A folder of somsweep 0.2.0, after a run, an edit that was kept, and one cell recomputed."""
+    shutil.copytree(Path(__file__).with_name("format_2"), "out")
+    shutil.move("out/second.py", "second.py")
+    with tarfile.open("out/cube.zarr.tar.gz") as archive:
+        archive.extractall("out", filter="data")
+    return xr.load_dataset("out/cube.zarr", engine="zarr").rename(val_curve="val/curve")
+
+
+def test_a_folder_of_format_2_opens_whole(format_2):
+    xr.testing.assert_equal(somsweep.open("out"), format_2)
+    cell = somsweep.show("out", {"n": 2, "seed": 1})
+    assert cell.output == "cell 2 1\n" and cell.files["model"].read() == bytes([2, 1])
+    assert cell.results["val/curve"].dtype == "u1" and cell.results["hit"].shape == (2, 2)
+    Path("earlier").mkdir()
+    Path("earlier/cells.somlog").write_bytes(Path("out/cells.somlog").read_bytes()[:5370])
+    assert not somsweep.open("earlier").noise.equals(format_2.noise)
+    somsweep.compact("out")
+    xr.testing.assert_equal(somsweep.merge(["out", "earlier"], "merged"), format_2)
+
+
+def test_a_folder_of_format_2_can_be_continued(format_2):
+    spec = {"axes": {"algorithm": "second:varied", "n": [1, 2, 3], "seed": [0, 1, 2]}}
+    cube = somsweep.run(spec, "out", workers=0, edited="keep")  # The packages here may differ.
+    assert cube["count"].sel(seed=2).values.ravel()[:2].tolist() == [1, 2]
+    assert_same_results(cube.sel(seed=[0, 1]), format_2)
+    assert_same_results(somsweep.open("out/cube.zarr").sel(seed=[0, 1]), format_2)
