@@ -18,6 +18,9 @@ _MOST_FAILED_STARTS = 3
 _SUBMISSIONS_AT_ONCE = 10
 _REFUSAL_PAUSE_SECONDS = 60.0
 _LONGEST_LISTING_PAUSE = 30.0
+# A job is released only once it has been spare for this long. Early estimates of the work swing
+# widely, and a job that is submitted again starts at the back of the queue.
+_SPARE_SECONDS = 20.0
 _LOG_LINES = 15
 
 
@@ -42,7 +45,7 @@ class Fleet:
         self._failed_starts = 0
         self._any_connected = self._listing_failed = self._was_hopeless = False
         self._start = time.monotonic()
-        self._list_due = self._submit_due = 0.0
+        self._list_due = self._submit_due = self._release_due = 0.0
         self.closing = False
 
     def adjust(self, wanted: int, busy: Mapping[str, bool]) -> str:
@@ -53,9 +56,14 @@ class Fleet:
         self._follow_workers(busy)
         if time.monotonic() > self._list_due:
             self._follow_waiting_jobs()
-        # Those that still wait go first. A busy worker is never interrupted.
-        spare = sorted((name for name in self._jobs if not busy.get(name)), key=busy.__contains__)
-        self._release(spare[: max(0, len(self._jobs) - wanted)])
+        if wanted >= len(self._jobs):
+            self._release_due = time.monotonic() + _SPARE_SECONDS
+        elif time.monotonic() > self._release_due:
+            # Those that still wait go first. A busy worker is never interrupted.
+            idle = sorted(
+                (name for name in self._jobs if not busy.get(name)), key=busy.__contains__
+            )
+            self._release(idle[: len(self._jobs) - wanted])
         for _ in range(min(wanted - len(self._jobs), _SUBMISSIONS_AT_ONCE)):
             given_up = self.closing or self._failed_starts >= _MOST_FAILED_STARTS
             if not given_up and time.monotonic() > self._submit_due:

@@ -332,13 +332,10 @@ class Plan:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         fields = json.loads(zlib.decompress(record["plan"]))
-        # Format version 1 kept the mask of the whole grid.
-        shape = record.get("shape") or list(map(len, fields["axes"].values()))
+        shape = record["shape"]
         bits = np.frombuffer(zlib.decompress(record["applicable"]), np.uint8)
         mask = np.unpackbits(bits, count=math.prod(shape)).view(bool).reshape(shape)
         fields["applicable"] = without_repeats(mask)
-        for method in fields["methods"].values():
-            method.pop("source", None)  # Format version 1 kept a fingerprint of the code.
         fields["methods"] = {name: MethodPlan(**plan) for name, plan in fields["methods"].items()}
         return cls(**fields)
 

@@ -1,9 +1,13 @@
 """Schedulers that cannot be run here, as scripts that print what their manuals describe."""
 
 import os
+import time
+from contextlib import closing
 
 import pytest
 
+from somsweep.engine.janitor import Janitor
+from somsweep.engine.job_fleet import Fleet
 from somsweep.engine.job_profile import Profile
 from somsweep.engine.job_systems import SYSTEMS, CommandFailed, JobId, Listed
 from support.sweeping import write
@@ -99,3 +103,16 @@ def test_lsf(mock):
         "bjobs", "3 PEND Job slot limit reached;\n4 RUN -\n5 EXIT -\n", "Job <6> is not found", 255
     )
     assert lsf.unfinished(jobs) == {jobs[0]: Listed("Job slot limit reached"), jobs[1]: Listed()}
+
+
+def test_a_queued_job_outlasts_a_dip_in_the_estimate_but_not_a_lasting_one(mock, here, monkeypatch):
+    mock("sbatch", "5\n")
+    mock("squeue", "5|PENDING|short|Priority\n")
+    cancelling, now = mock("scancel"), time.monotonic()
+    with closing(Janitor(here, dict(os.environ))) as janitor:
+        fleet = Fleet(system("slurm"), "tls://driver:1", here / "keys", here, janitor)
+        fleet.adjust(3, {})
+        assert "3 waiting" in fleet.adjust(1, {}) and not cancelling.exists()
+        with monkeypatch.context() as later:
+            later.setattr("time.monotonic", lambda: now + 60)
+            assert "1 waiting" in fleet.adjust(1, {}) and cancelling.exists()
