@@ -181,7 +181,10 @@ def _apply_rules(
         takers = (bound.method for bound in methods.values() if name in bound.parameters)
         method = next((m for m in takers if m.declaration.problem != "plain"), None)
         if method is None:
-            raise InputError(f"[axes]: {name}: write a list of labels, or {{ count = N }}")
+            raise InputError(
+                f"[axes]: {name}: write a list of labels, {{ count = N }}, {{ linspace = [0, 1], "
+                "count = N } or, to name the labels, { values = { low = 1, high = 9 } }"
+            )
         allowed[name] = []
         for dataset, loaded in datasets.items():
             with located(f"dataset {dataset}"):

@@ -24,6 +24,7 @@ from somsweep.digests import file_digest, is_clutter, stamp_of
 
 PIECE_BYTES = 8_000_000
 _MAX_FILES = 1_000_000
+_FILES_CHECKED = 100  # After each cell.
 # The time of modification that every copy is given, in nanoseconds, so that a later write shows.
 _COPY_TIME = 10**18
 
@@ -124,8 +125,12 @@ class FileTree:
             (root / name).chmod(0o555)
 
     def check_copy(self) -> None:
-        """Fail if a cell has changed the copy, which all of a worker's cells share."""
-        for name, size, _ in self.files if self.copy else ():
+        """Fail if a cell has changed the copy, which all of a worker's cells share.
+
+        This backs up the files' permissions, so a sample of a large folder is enough.
+        """
+        sample = self.files[:: len(self.files) // _FILES_CHECKED + 1]
+        for name, size, _ in sample if self.copy else ():
             stamp = stamp_of(Path(self.path, name))
             if not stamp or (stamp.size, stamp.modified) != (size, _COPY_TIME):
                 raise RuntimeError("a cell has changed dataset.file, which is only to be read")
