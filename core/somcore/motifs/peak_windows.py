@@ -4,8 +4,9 @@ import logging
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Annotated, NamedTuple
 
@@ -24,7 +25,7 @@ from somcore.settings import check_setting
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_WIDTH = 200
+DEFAULT_WIDTH, NARROWEST = 200, 20
 WIDEST_WITHOUT_SUMMIT = 1000
 CONTROL_REACH = 25  # How many window lengths to either side are searched for a control.
 MAX_GC_CORRECTION = 0.05  # How far one control may stray in GC content, to make up for others.
@@ -33,14 +34,15 @@ MAX_GC_CORRECTION = 0.05  # How far one control may stray in GC content, to make
 MAX_OVERHANG = 1000
 MAX_SHARE_ON_ABSENT_CONTIGS = 0.1  # Genome files often leave out the unplaced contigs.
 
-WindowWidth = Annotated[int, Field(ge=20, le=100_000)]
+WindowWidth = Annotated[int, Field(ge=NARROWEST, le=100_000)]
 PeakCount = Annotated[int, Field(ge=1)]
 
 
 class Window(NamedTuple):
     """A stretch of genome around one or more summits. Rank 0 holds the strongest peak.
 
-    If ``strand`` is -1, the window's sequence is the reverse complement of the genome's.
+    If ``strand`` is -1, the window's sequence is the reverse complement of the genome's. ``peaks``
+    are those that it was cut for.
     """
 
     rank: int
@@ -49,6 +51,7 @@ class Window(NamedTuple):
     end: int
     summits: tuple[int, ...]
     strand: int = 1
+    peaks: tuple[Peak, ...] = ()
 
     @property
     def id(self) -> str:
@@ -128,6 +131,9 @@ class Peaks:
                 )
 
 
+Placement = Callable[[Peak, int, Chromosome], Iterable[Window]]  # From a peak and its rank.
+
+
 class _Cut(NamedTuple):
     window: Window
     letters: str
@@ -178,63 +184,98 @@ def read_peaks(
     >>> peaks.records.ids, peaks.records.sequences
     (('chr1:100-120(-)',), ('GTTTGTTTGTTTGTTTGTTT',))
     """
-    window = check_setting("window", window, WindowWidth | None)
     strongest = check_setting("strongest", strongest, PeakCount | None)
-    name = name_of(source)
-    peaks = read_peak_file(source, strongest=strongest)
+    name, peaks = name_of(source), read_peak_file(source, strongest=strongest)
+    around = placement(peaks, name, window=window, stranded=stranded)
+    options = {"with_control": True, "mask_lower_case": mask_lower_case}
+    return cut_windows({name: peaks}, genome, around, strongest=strongest, **options)[name]
+
+
+def placement(
+    peaks: Iterable[Peak],
+    name: str,
+    *,
+    window: int | None,
+    stranded: bool | None,
+    whole: bool = False,
+) -> Placement:
+    """Where these peaks' windows lie, as for `read_peaks`, or else over the ``whole`` peak."""
+    window = check_setting("window", window, WindowWidth | None)
     if stranded and (unstranded := sum(not peak.strand for peak in peaks)):
         logger.warning(
-            "%s: %d of %d peaks have no strand and are read on +, where a motif of RNA may appear "
-            "as its antisense; give each its strand, or search both strands",
-            *(name, unstranded, len(peaks)),
+            "%s: %d peaks have no strand and are read on +, where a motif of RNA may appear as its "
+            "antisense; give each its strand, or search both strands",
+            *(name, unstranded),
         )
-    ranked = defaultdict(list)
-    for rank, peak in enumerate(peaks):
-        ranked[peak.chromosome].append((rank, peak))
+    return partial(_around, width=window, stranded=stranded is not False, whole=whole)
 
-    cuts: list[_Cut] = []
+
+def cut_windows(
+    groups: Mapping[str, Sequence[Peak]],
+    genome: Source,
+    around: Placement,
+    *,
+    noun: str = "peak",
+    strongest: int | None = None,
+    merge: bool = True,
+    with_control: bool = False,
+    mask_lower_case: bool = False,
+) -> dict[str, Peaks]:
+    """The windows ``around`` each group's peaks, in their order, from one pass over the genome."""
+    ranked: dict[str, dict[str, list[tuple[int, Peak]]]] = defaultdict(lambda: defaultdict(list))
+    for name, peaks in groups.items():
+        for rank, peak in enumerate(peaks):
+            ranked[peak.chromosome][name].append((rank, peak))
+    cuts: dict[str, list[_Cut]] = {name: [] for name in groups}
     overhanging: list[Peak] = []
     names, size = set(), 0
     for chromosome in chromosomes(genome, mask_lower_case=mask_lower_case):
         names.add(chromosome.name)
-        here = ranked.get(chromosome.name, [])
-        overhanging += [peak for _, peak in here if _overhangs(peak, chromosome)]
-        around = [
-            each
-            for rank, peak in here
-            for each in _around(peak, rank, chromosome, window, stranded is not False)
-        ]
-        windows = _merged(each for each in around if each.rank < (strongest or len(peaks)))
-        if (size := size + sum(each.end - each.start for each in windows)) > IN_MEMORY.size:
-            raise InputError(f"{name}: its windows are over the limit of {IN_MEMORY.size:,} bases")
-        cuts += _cut(chromosome, windows, avoided=[*around, *(peak for _, peak in here)])
-    _check_names(peaks, names, name_of(genome))
+        for name, here in ranked[chromosome.name].items():
+            overhanging += [peak for _, peak in here if _overhangs(peak, chromosome, noun)]
+            placed = [each for rank, peak in here for each in around(peak, rank, chromosome)]
+            windows = [each for each in placed if not strongest or each.rank < strongest]
+            windows = _merged(windows) if merge else windows
+            if (size := size + sum(each.end - each.start for each in windows)) > IN_MEMORY.size:
+                raise InputError(
+                    f"{name}: its windows are over the limit of {IN_MEMORY.size:,} bases"
+                )
+            if with_control:
+                cuts[name] += _cut(chromosome, windows, [*placed, *(peak for _, peak in here)])
+            else:
+                cuts[name] += _cut_alone(chromosome, windows)
+    for peaks in groups.values():
+        _check_names(peaks, names, name_of(genome), noun)
     if overhanging:
         shown = some_of(f"{peak.chromosome}:{peak.start}-{peak.end}" for peak in overhanging)
-        logger.warning("%s: clipped peaks that run past a chromosome's end: %s", name, shown)
-    known = sum(len(cut.letters) - cut.letters.count("N") for cut in cuts)
-    report_masking(f"The windows of {name}", size - known, size, mask_lower_case)
-    return _assemble(name, min(strongest or len(peaks), len(peaks)), sorted(cuts))
+        logger.warning(
+            "%s: clipped %ss that run past a chromosome's end: %s", some_of(groups), noun, shown
+        )
+    known = sum(len(cut.letters) - cut.letters.count("N") for each in cuts.values() for cut in each)
+    report_masking(f"The windows of {some_of(groups)}", size - known, size, mask_lower_case)
+    return {name: _assemble(name, sorted(each), noun, with_control) for name, each in cuts.items()}
 
 
-def _overhangs(peak: Peak, chromosome: Chromosome) -> bool:
+def _overhangs(peak: Peak, chromosome: Chromosome, noun: str) -> bool:
     """Whether a peak needs clipping. One that lies far outside its chromosome is refused."""
     if peak.start >= chromosome.length or peak.end > chromosome.length + MAX_OVERHANG:
         raise InputError(
-            f"{peak.place}: the peak ends at {peak.end:,}, but {chromosome.name} has "
-            f"{chromosome.length:,} bases; are peaks and genome of the same assembly?"
+            f"{peak.place}: the {noun} ends at {peak.end:,}, but {chromosome.name} has "
+            f"{chromosome.length:,} bases; are {noun}s and genome of the same assembly?"
         )
     return peak.start < 0 or peak.end > chromosome.length
 
 
 def _around(
-    peak: Peak, rank: int, chromosome: Chromosome, width: int | None, stranded: bool
+    peak: Peak, rank: int, chromosome: Chromosome, *, width: int | None, stranded: bool, whole: bool
 ) -> Iterator[Window]:
     """The window of a single peak, or one within each of its blocks."""
     strand = -1 if stranded and peak.strand < 0 else 1
     for first, last in peak.blocks or [(peak.start, peak.end)]:
         first, last = max(first, 0), min(last, chromosome.length)
-        if peak.summit is None or peak.blocks:
+        if whole and not width and last - first >= NARROWEST:  # A narrower one marks a summit.
+            summit, size = (first + last) // 2, last - first
+        elif peak.summit is None or peak.blocks:
             summit = (first + last) // 2
             size = width or min(max(last - first, DEFAULT_WIDTH), WIDEST_WITHOUT_SUMMIT)
         else:
@@ -243,7 +284,7 @@ def _around(
         start = summit - size // 2
         start, end = max(start, lowest), min(start + size, highest)
         if start < end:
-            yield Window(rank, chromosome.name, start, end, (summit,), strand)
+            yield Window(rank, chromosome.name, start, end, (summit,), strand, (peak,))
 
 
 def _merged(windows: Iterable[Window]) -> list[Window]:
@@ -261,9 +302,16 @@ def _merged(windows: Iterable[Window]) -> list[Window]:
             rank=min(window.rank for window in run),
             end=max(window.end for window in run),
             summits=tuple(window.summits[0] for window in run),
+            peaks=tuple(window.peaks[0] for window in run),
         )
         for run in runs
     ]
+
+
+def _cut_alone(chromosome: Chromosome, windows: Iterable[Window]) -> Iterator[_Cut]:
+    for window in windows:
+        if (letters := chromosome.fetch(window.start, window.end)).strip("N"):
+            yield _Cut(window, reverse_complement(letters) if window.strand < 0 else letters, None)
 
 
 def _cut(
@@ -298,37 +346,38 @@ def _cut(
         yield _Cut(window, on_strand(letters[before * width : (before + 1) * width]), control)
 
 
-def _assemble(name: str, total: int, cuts: Sequence[_Cut]) -> Peaks:
+def _assemble(name: str, cuts: Sequence[_Cut], noun: str, with_control: bool) -> Peaks:
     if not cuts:
-        raise InputError(f"{name}: the genome has no known letter at any of these peaks")
+        raise InputError(f"{name}: the genome has no known letter at any of these {noun}s")
     windows, sequences, controls = zip(*cuts, strict=True)
     control = tuple(filter(None, controls))
-    logger.info("%s: %d peaks give %d windows.", name, total, len(windows))
-    if not (has_room := 2 * len(control) >= len(windows)):
+    used = len({peak.number for window in windows for peak in window.peaks})
+    logger.info("%s: %d %ss give %d windows.", name, used, noun, len(windows))
+    if not (has_room := 2 * len(control) >= len(windows)) and with_control:
         logger.warning("%s: the genome has too little room between the peaks for a control", name)
     records = Sequences(tuple(window.id for window in windows), sequences, source=name)
     return Peaks(records, windows, control if has_room else None)
 
 
-def _check_names(peaks: Sequence[Peak], names: set[str], genome: str) -> None:
+def _check_names(peaks: Sequence[Peak], names: set[str], genome: str, noun: str) -> None:
     """Refuse peaks on chromosomes that the genome lacks, unless they are few."""
     missing = [peak for peak in peaks if peak.chromosome not in names]
     spellings = {_bare(name): name for name in names} if missing else {}
     for peak in missing:
         if spelling := spellings.get(_bare(peak.chromosome)):
             raise InputError(
-                f"{peak.place}: the peaks say {peak.chromosome!r} where {genome} says "
+                f"{peak.place}: the {noun}s say {peak.chromosome!r} where {genome} says "
                 f"{spelling!r}, as when one is from UCSC and one from Ensembl; rename the "
                 "chromosomes in either"
             )
     if len(missing) > MAX_SHARE_ON_ABSENT_CONTIGS * len(peaks):
         raise InputError(
             f"{missing[0].place}: {genome} has no {missing[0].chromosome!r}, only "
-            f"{some_of(sorted(names))}; are peaks and genome of the same assembly?"
+            f"{some_of(sorted(names))}; are {noun}s and genome of the same assembly?"
         )
     if missing:
         absent = some_of(dict.fromkeys(peak.chromosome for peak in missing))
-        logger.warning("%s has no %s: left out %d peaks", genome, absent, len(missing))
+        logger.warning("%s has no %s: left out %d %ss", genome, absent, len(missing), noun)
 
 
 def _bare(chromosome: str) -> str:

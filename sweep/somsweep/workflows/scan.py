@@ -1,28 +1,40 @@
-"""Scanning a FASTA file for known motifs."""
+"""Scanning sequences, peaks, promoters or a genome for known motifs."""
 
 import logging
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import Any, TextIO
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from somcore.errors import InputError, located
-from somcore.formats.bed import STRAND_SIGNS
 from somcore.formats.meme import parse_background
-from somcore.formats.text import MAX_LINE, Source, name_of, read_blocks
+from somcore.formats.peaks import read_peak_file
+from somcore.formats.records import Piece, SequenceSource
+from somcore.formats.text import MAX_LINE, Source, name_of, read_blocks, some_of
+from somcore.motifs.enrichment.scorer import RULED_OUT
+from somcore.motifs.known.comparisons import end_to_end
+from somcore.motifs.known.counts import best_scores
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
-from somcore.motifs.scanning.scanner import Hits, Outcomes, Scanner
-from somcore.sequences import encode, stream_fasta
-
-if TYPE_CHECKING:
-    import pandas as pd
+from somcore.motifs.peak_windows import Window, cut_windows, placement
+from somcore.motifs.promoters import read_promoters
+from somcore.motifs.scanning.scanner import BATCH, Hits, Outcomes, Scanner, as_sought
+from somcore.sequences import encode, stream_fasta, stream_records
+from somsweep.render.table_formats import format_delimited
+from somsweep.workflows.inputs import is_path, listed
 
 logger = logging.getLogger(__name__)
 
+# As bedtools, samtools and HOMER name records, after any name of the peak's own.
+_REGION = re.compile(r"(?:.*::)?(.+):(\d+)-(\d+)(?:\(([-+.]?)\))?(?:#\d+)?")
 _COLUMNS = {
     "sequence": str,
     "start": int,
@@ -38,30 +50,51 @@ _COLUMNS = {
 
 def scan(
     motifs: MotifSource,
-    fasta: Source,
+    fasta: SequenceSource,
     *,
-    p_value: float = 1e-4,
+    p_value: float | None = None,
     q_value: float = 1.0,
     background: Source | None = None,
     both_strands: bool | None = None,
+    guesses: bool = False,
+    genome: Source | None = None,
+    annotation: Source | None = None,
+    window: int | None = None,
+    genome_coordinates: bool = False,
+    best: bool = False,
     mask_lower_case: bool = False,
-) -> "pd.DataFrame":
-    r"""Find the sites of known motifs in sequences or a genome.
+) -> pd.DataFrame:
+    r"""Find the sites of known motifs in sequences, peaks, promoters or a genome.
 
     Parameters
     ----------
     motifs : path, str or motifs
-        A motif file, ``"jaspar"`` or such as ``"jaspar:plants"``, or motifs of somcore or of
-        Biopython.
-    fasta : path
-        FASTA or FASTQ, of any size.
-    p_value, q_value : float
+        A motif file; ``"jaspar"``, or such as ``"jaspar:plants"`` or ``"jaspar:CTCF"``; an IUPAC
+        word such as ``"TGASTCA"``; or motifs of somcore or of Biopython.
+    fasta : path, mapping or list
+        FASTA or FASTQ of any size, a mapping of ids to sequences, or a list of strings or
+        ``SeqRecord``. With a ``genome``, a file of peaks; with an ``annotation``, genes.
+    p_value : float, optional
+        The most that a site may have. By default a motif of `discover` has its own threshold, a
+        word must match exactly, and the limit for other motifs is 1e-4.
+    q_value : float
         The most that a site may have. Q-values are computed motif by motif.
     background : path or "uniform", optional
         The null model's letter frequencies: a FASTA file or a MEME background file. By default,
         the frequencies in the motif file, or else uniform ones.
     both_strands : bool, optional
-        Whether to scan the reverse strand too. By default, for all motifs but those of RNA.
+        Whether to scan the reverse strand too. By default, for all motifs but those of RNA and
+        those that `discover` found on one strand.
+    guesses : bool
+        Also seek the motifs that `discover` judged not significant.
+    genome, annotation : path, optional
+        The FASTA file that the peaks or genes lie in, and its genes as GTF or GFF3.
+    window : int, optional
+        The bases around each summit, in place of the whole peak; or those before each gene.
+    genome_coordinates : bool
+        Place sites in the genome, by records' names such as ``chr1:100-300``.
+    best : bool
+        Give each sequence's best score for each motif, in place of sites.
     mask_lower_case : bool
         Put no site on lower-case letters.
 
@@ -70,7 +103,7 @@ def scan(
     pandas.DataFrame
         A row for each site, in order of position: ``sequence``, ``start`` (from 0), ``end``
         (exclusive), ``motif``, ``strand``, ``p_value``, ``q_value``, ``score`` in bits, and the
-        site's ``letters`` on its strand.
+        site's ``letters`` on its strand. With ``best``, bits by sequence (the index) and motif.
 
     Examples
     --------
@@ -83,51 +116,82 @@ def scan(
     0      2    5      +     GAT
     1      3    6      -     GAT
     """
-    import pandas as pd
-
-    job = Scan(motifs, p_value, q_value, background, both_strands)
-    names, signs = np.array(job.names, object), np.array(list(STRAND_SIGNS), object)
-    frames = []
-    for hits in job.hits(fasta, mask_lower_case):
+    job = Scan(**locals())
+    if best:
+        return pd.concat(job.best_scores())
+    names, frames = np.array(job.names, object), []
+    for hits in job.hits():
         shared = {name: column[hits.outcome] for name, column in job.outcomes._asdict().items()}
-        readable = {"motif": names[shared["motif"]], "strand": signs[hits.strand]}
+        readable = {"motif": names[shared["motif"]], "strand": np.where(hits.strand > 0, "+", "-")}
         frames.append(pd.DataFrame(hits._asdict() | shared | readable, columns=list(_COLUMNS)))
     if not frames:
         return pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
     return pd.concat(frames, ignore_index=True)
 
 
+@dataclass(kw_only=True)
 class Scan:
-    """A scan's settings, checked, with its motifs ready to search for."""
+    """The arguments of `scan`, checked, with the motifs loaded."""
 
-    def __init__(
-        self,
-        motifs: MotifSource,
-        p_value: float,
-        q_value: float,
-        background: Source | None,
-        both_strands: bool | None,
-    ) -> None:
-        for name, value in [("p-value", p_value), ("q-value", q_value)]:
-            if not 0 < value <= 1:
+    motifs: MotifSource
+    fasta: Any
+    p_value: float | None
+    q_value: float
+    background: Source | None
+    both_strands: bool | None
+    guesses: bool
+    genome: Source | None
+    annotation: Source | None
+    window: int | None
+    genome_coordinates: bool
+    best: bool
+    mask_lower_case: bool
+
+    outcomes: Outcomes = field(init=False)
+
+    def __post_init__(self) -> None:
+        for name, value in [("p-value", self.p_value), ("q-value", self.q_value)]:
+            if value is not None and not 0 < value <= 1:
                 raise InputError(f"the {name} limit, {value}, should be above 0 and at most 1")
-        loaded = load_motifs(motifs)
-        self.names = [motif.name for motif in loaded]
-        self._q_value = q_value
-        self._scanner = Scanner(
-            loaded, p_value=p_value, background=_frequencies(background), both_strands=both_strands
-        )
+        if self.genome is None and (self.window or self.annotation):
+            raise InputError("window and annotation apply to peaks or genes, which need a genome")
+        if self.best and (self.p_value or self.q_value < 1):
+            raise InputError("best gives every sequence's score, so no limit on p or q applies")
+        loaded = load_motifs(self.motifs)
+        self._motifs = [motif for motif in loaded if self.guesses or not motif.guess]
+        if left_out := some_of(motif.name for motif in loaded if motif not in self._motifs):
+            logger.warning("Left out guesses, which --guesses would seek too: %s", left_out)
+        self.names = [motif.name for motif in self._motifs]
+        self._frequencies = _frequencies(self.background)
+        self._sought = [as_sought(x, self._frequencies, self.both_strands) for x in self._motifs]
+        self._one_strand = some_of(motif.name for motif in self._sought if motif.one_strand)
+        if self._one_strand and self.both_strands is None:
+            logger.info("Sought on the given strand only: %s", self._one_strand)
 
-    @property
-    def outcomes(self) -> Outcomes:
-        return self._scanner.outcomes
-
-    def hits(self, fasta: Source, mask_lower_case: bool) -> Iterator[Hits]:
-        """The sites within the limit on q, in order of position."""
-        pieces = stream_fasta(fasta, mask_lower_case=mask_lower_case)
-        size = Path(fasta).stat().st_size if Path(fasta).is_file() else 0
-        for hits in self._scanner.scan(pieces, size):
-            kept = self.outcomes.q_value[hits.outcome] <= self._q_value
+    def hits(self) -> Iterator[Hits]:
+        """The sites within the limit on q, in order of position. `outcomes` is set before any."""
+        if not self._motifs:
+            return
+        options: dict[str, Any] = {
+            "background": self._frequencies,
+            "both_strands": self.both_strands,
+        }
+        scanner = Scanner(self._motifs, p_value=self.p_value, **options)
+        places: dict[str, Window] = {}
+        if self.genome:
+            cut = sorted(
+                self._windows(self.genome), key=lambda each: (each[1].chromosome, each[1].start)
+            )
+            places = {window.id: window for _, window, _ in cut}
+            letters = {window.id: letters for _, window, letters in cut}
+            pieces: Iterable[Piece] = (Piece(name, 0, each) for name, each in letters.items())
+        else:
+            pieces = stream_fasta(self.fasta, mask_lower_case=self.mask_lower_case)
+            pieces = _noting_places(pieces, places) if self.genome_coordinates else pieces
+        for hits in scanner.scan(pieces):
+            self.outcomes = scanner.outcomes
+            hits = _in_genome(hits, places) if places else hits
+            kept = self.outcomes.q_value[hits.outcome] <= self.q_value
             if kept.all():
                 yield hits
             elif kept.any():
@@ -135,11 +199,33 @@ class Scan:
                 texts = [np.array(column, object)[kept].tolist() for column in (sequence, letters)]
                 yield Hits._make([texts[0], *(column[kept] for column in numbers), texts[1]])
 
-    def write_bed(self, fasta: Source, mask_lower_case: bool, details: bool, out: TextIO) -> None:
+    def best_scores(self) -> Iterator[pd.DataFrame]:
+        """Parts of the table of sequences by motifs. A sequence too short for a motif has NaN."""
+        if self.genome:
+            records = iter([(name, letters) for name, _, letters in self._windows(self.genome)])
+        else:
+            records = stream_records(self.fasta, mask_lower_case=self.mask_lower_case)
+        weights = [motif.log_odds() for motif in self._sought]
+        strands = [motif.both_strands for motif in self._sought]
+        # The blocks of a spliced peak share a name, and so a row.
+        joined = (
+            (name, "N".join(text for _, text in same))
+            for name, same in groupby(records, itemgetter(0))
+        )
+        for ids, sequences in _batches(joined):
+            scores = best_scores(weights, strands, *end_to_end(sequences)).T.astype(float)
+            scores = np.where(scores > RULED_OUT, scores.round(3), np.nan)
+            yield pd.DataFrame(scores, pd.Index(ids, name="sequence"), self.names)
+
+    def write_best(self, out: TextIO) -> None:
+        for number, part in enumerate(self.best_scores()):
+            out.write(format_delimited(part.reset_index(), "\t", header=not number))
+
+    def write_bed(self, details: bool, out: TextIO) -> None:
         """BED6; with ``details``, then each site's p-value, q-value, score in bits and letters."""
         total = 0
         middles: dict[int, str] = {}  # Few sites differ here, so each text is formatted once.
-        for hits in self.hits(fasta, mask_lower_case):
+        for hits in self.hits():
             kinds = (2 * hits.outcome + (hits.strand < 0)).tolist()
             middles.update(self._middles(np.fromiter(set(kinds).difference(middles), int), details))
             rows = zip(
@@ -169,6 +255,71 @@ class Scan:
             shade = round(-10 * math.log10(max(p_value, 1e-100)))  # Browsers want 0 to 1000.
             bed = f"{self.names[motif]}\t{shade}\t{'+-'[kind % 2]}"
             yield kind, f"{bed}\t{p_value:.4g}\t{q_value:.4g}\t{bits:.3f}\t" if details else bed
+
+    def _windows(self, genome: Source) -> list[tuple[str, Window, str]]:
+        """The name, place and letters of each gene's or peak's window, in the input's order."""
+        masking: dict[str, Any] = {"mask_lower_case": self.mask_lower_case}
+        if self.annotation:
+            cut, directory = read_promoters(self.annotation, genome, window=self.window, **masking)
+            rows = listed(self.fasta, directory)
+            return [(cut.records.ids[n], cut.windows[n], cut.records.sequences[n]) for n in rows]
+        if not is_path(self.fasta):
+            raise InputError("with a genome, give the path of a BED or narrowPeak file")
+        file, peaks = (
+            name_of(self.fasta),
+            sorted(read_peak_file(self.fasta), key=attrgetter("number")),
+        )
+        around = placement(
+            peaks, file, window=self.window, stranded=bool(self._one_strand), whole=True
+        )
+        # Sites are listed once, so for them windows that overlap are merged.
+        cut = cut_windows({file: peaks}, genome, around, merge=not self.best, **masking)[file]
+        names = [peak.name for peak in peaks]
+        if not all(names) or len(set(names)) < len(names):
+            names = [f"{peak.chromosome}:{peak.start}-{peak.end}" for peak in peaks]
+        pairs = zip(cut.windows, cut.records.sequences, strict=True)
+        return [(names[window.rank], window, letters) for window, letters in pairs]
+
+
+def _noting_places(pieces: Iterable[Piece], places: dict[str, Window]) -> Iterator[Piece]:
+    """Pass the pieces on, and note in ``places`` where each record's name says that it lies.
+
+    A record's length tells whether its name counts from 0, as bedtools does, or from 1.
+    """
+    for name, own in groupby(pieces, attrgetter("id")):
+        for piece in own:
+            yield piece
+        length, region = piece.start + len(piece.letters), _REGION.fullmatch(name)
+        if not region or int(region[3]) - int(region[2]) not in (length, length - 1):
+            raise InputError(
+                f"record {name}: its name is not the place of its {length:,} bases, such as "
+                f"chr1:100-{100 + length}"
+            )
+        end, strand = int(region[3]), -1 if region[4] == "-" else 1
+        places[name] = Window(0, region[1], end - length, end, (), strand)
+
+
+def _in_genome(hits: Hits, places: dict[str, Window]) -> Hits:
+    windows = [places[name] for name in hits.sequence]
+    start, end = np.transpose(
+        list(map(Window.to_genome, windows, hits.start.tolist(), hits.end.tolist()))
+    )
+    strand = hits.strand * [window.strand for window in windows]
+    chromosomes = [window.chromosome for window in windows]
+    return hits._replace(sequence=chromosomes, start=start, end=end, strand=strand)
+
+
+def _batches(records: Iterable[tuple[str, str]]) -> Iterator[tuple[list[str], list[str]]]:
+    """Ids and sequences, about `BATCH` letters at a time."""
+    ids, sequences, size = [], [], 0
+    for name, letters in records:
+        ids.append(name)
+        sequences.append(letters)
+        if (size := size + len(letters)) >= BATCH:
+            yield ids, sequences
+            ids, sequences, size = [], [], 0
+    if ids:
+        yield ids, sequences
 
 
 def _frequencies(source: Source | None) -> NDArray[np.float64] | None:

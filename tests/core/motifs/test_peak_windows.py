@@ -149,9 +149,9 @@ def test_a_dataset_keeps_strands_and_a_one_strand_search_misses_them_aloud(write
             Motifs().load(MotifEntry(sequences=path, genome=genome, **choice)).dataset.ids[0]
             == first
         )
-    assert not caplog.messages
+    assert "no strand" not in caplog.text
     read_peaks(path, genome, stranded=True)
-    assert "1 of 2 peaks have no strand" in caplog.text
+    assert "1 peaks have no strand" in caplog.text
 
 
 def test_peaks_past_either_end_are_clipped_aloud(write, genome, caplog):

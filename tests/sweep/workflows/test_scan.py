@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,9 +15,10 @@ import somsweep
 from reference import scanning as reference
 from somcore.formats.records import Piece
 from somcore.motifs.files import Motif, format_meme
+from somcore.motifs.known.jaspar import load_motifs
 from somcore.motifs.scanning import index, scanner
 from somcore.motifs.scanning.weights import Weights
-from somcore.sequences import encode
+from somcore.sequences import encode, reverse_complement
 
 UNIFORM = np.full(4, 0.25)
 WORD = "TTGACAGCTA"
@@ -29,7 +31,7 @@ def random_motif(width, seed):
 
 def test_p_values_are_exact():
     background = np.array([0.4, 0.1, 0.2, 0.3])
-    weights = Weights.of(random_motif(5, 0), background, 0.05)
+    weights = Weights.of(random_motif(5, 0).log_odds(), background).up_to(0.05)
     losses, last = weights.losses.tolist(), len(weights.p_values) - 1
     for loss in (0, last // 2, last):
         assert weights.p_values[loss] == pytest.approx(reference.p_value(losses, background, loss))
@@ -42,10 +44,9 @@ def test_p_values_are_exact():
     cut=st.integers(1, 150),
     entries=st.sampled_from([300, 2**25]),
     threshold=st.sampled_from([0.01, 0.3]),
-    cost_of_loading=st.sampled_from([0, 500, 10**9]),
 )
 def test_sites_match_brute_force_however_the_work_is_cut(
-    random_dna, widths, seed, cut, entries, threshold, cost_of_loading
+    random_dna, widths, seed, cut, entries, threshold
 ):
     motifs = [random_motif(width, seed) for width in widths]
     texts = {"a": random_dna(90, seed) + "NR" + random_dna(40), "b": "AC", "c": random_dna(50, 1)}
@@ -57,15 +58,13 @@ def test_sites_match_brute_force_however_the_work_is_cut(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index, "BUFFERED_HITS", 8)
         patch.setattr(index, "MAX_ENTRIES", entries)
-        patch.setattr(index, "COST_OF_LOADING", cost_of_loading)
-        patch.setattr(index, "NUMPY_STEP", 200)
         patch.setattr(scanner, "BATCH", 100)
         search = scanner.Scanner(motifs, p_value=threshold)
         found = [row for hits in search.scan(pieces) for row in zip(*hits, strict=True)]
     assert [row[:2] for row in found] == sorted(row[:2] for row in found)
 
     for number, motif in enumerate(motifs):
-        weights = Weights.of(motif, UNIFORM, threshold)
+        weights = Weights.of(motif.log_odds(), UNIFORM).up_to(threshold)
         windows = [
             (name, *window)
             for name, text in texts.items()
@@ -142,12 +141,6 @@ def test_an_rna_motif_is_sought_on_one_strand(command, write, files):
     assert command("scan", joined, files[1], "--both-strands").stdout.count("rna") == 2
 
 
-def test_a_small_scan_does_not_load_numba(files):
-    code = "import sys; from somsweep.cli.main import main; main(standalone_mode=False); "
-    code += "sys.exit('numba' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code, "scan", *files], check=True, capture_output=True)
-
-
 def test_the_q_value_limit_keeps_the_better_sites(write, random_dna):
     fasta = write(f">a\n{random_dna(20_000)}{WORD * 5}")
     everything, kept = (somsweep.scan(EXACT, fasta, p_value=1e-3, q_value=q) for q in (1, 0.05))
@@ -181,3 +174,76 @@ def test_compressed_standard_input(command, files):
         check=True,
     )
     assert piped.stdout.decode().replace(os.linesep, "\n") == command("scan", *files).stdout
+
+
+def test_a_motif_of_discover_has_its_own_threshold_and_strand_and_guesses_are_left_out(
+    command, write, random_dna
+):
+    motif = replace(random_motif(8, 3), background=np.array([0.3, 0.2, 0.2, 0.3])).rounded()
+    motif = replace(motif, one_strand=True, threshold=2.0)
+    guess = replace(EXACT, guess=True)
+    text = random_dna(5000) + WORD
+    path, fasta = write(format_meme([motif, guess]), "own.meme"), write(f">a\n{text}")
+    bits, codes = motif.log_odds(), encode(text)
+    scores = {at: bits[range(8), codes[at : at + 8]].sum() for at in range(len(text) - 7)}
+    expected = []
+    for at in sorted(scores, key=lambda at: -scores[at]):
+        if scores[at] >= 2 and all(abs(at - other) >= 8 for other in expected):
+            expected.append(at)
+    sites = somsweep.scan(path, fasta)
+    assert len(expected) > 50
+    assert (list(sites.start), set(sites.motif + sites.strand)) == (sorted(expected), {"m8+"})
+    assert len(somsweep.scan(path, fasta, p_value=1e-3)) < len(sites) / 3
+    assert "exact" in command("scan", path, fasta, "--guesses").stdout
+    only_a_guess = command("scan", write(format_meme([guess]), "guess.meme"), fasta)
+    assert (only_a_guess.exit_code, only_a_guess.stdout) == (0, "")
+
+
+def test_a_word_matches_every_one_of_its_spellings(random_dna):
+    text = random_dna(3000) + "GAAAAAAC"
+    sites = somsweep.scan("raaNW", [text], both_strands=False)
+    assert list(sites.start) == [each.start() for each in re.finditer("(?=[AG]AA.[AT])", text)]
+    assert set(somsweep.scan("UGUA", {"a": text}).strand) == {"+"}
+
+
+def test_jaspar_is_chosen_by_factor_or_id(command, files):
+    pytest.importorskip("pyjaspar")
+    assert {motif.alias for motif in load_motifs("jaspar:ctcf,MA0142")} == {"CTCF", "Pou5f1::Sox2"}
+    assert "did you mean 'ctcf'" in command("scan", "jaspar:CTCFF", files[1]).stderr
+
+
+@pytest.fixture
+def genome(write):
+    """The word lies at 100 on the plus strand, and at 400 on the minus strand."""
+    filler = "C" * 290
+    return write(f">chr1\n{'C' * 100}{WORD}{filler}{reverse_complement(WORD)}{filler}", "genome.fa")
+
+
+def test_sites_in_peaks_are_in_genome_coordinates_and_listed_once(command, write, genome):
+    peaks = write(
+        "chr1\t390\t450\tb\nchr1\t90\t150\ta\nchr1\t60\t120\tc\nchr1\t111\t399\td\n", "p.bed"
+    )
+    rows = command("scan", WORD, peaks, "--genome", genome).stdout.splitlines()
+    assert rows == [f"chr1\t100\t110\t{WORD}\t60\t+", f"chr1\t400\t410\t{WORD}\t60\t-"]
+    best = somsweep.scan(EXACT, peaks, genome=genome, best=True)["exact"]
+    assert (list(best.index), list(best > 19)) == (list("bacd"), [True, True, True, False])
+
+
+def test_best_is_a_table_of_sequences_by_motifs(command, files):
+    rows = [row.split("\t") for row in command("scan", *files, "--best").stdout.splitlines()]
+    assert rows == [["sequence", "exact"], ["'=1+1", "19.946"], ["short", ""], ["gap", ""]]
+
+
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        ("chr1:100-115", (102, 112, "+")),
+        ("chr1:101-115", (102, 112, "+")),
+        ("peak::chr1:100-115(-)", (103, 113, "-")),
+    ],
+)
+def test_records_names_give_genome_coordinates(name, place):
+    sites = somsweep.scan(EXACT, {name: f"CC{WORD}CCC"}, genome_coordinates=True)
+    assert sites[["sequence", "start", "end", "strand"]].to_numpy().tolist() == [["chr1", *place]]
+    with pytest.raises(somsweep.InputError, match="not the place of its 10 bases"):
+        somsweep.scan(EXACT, {name: WORD}, genome_coordinates=True)

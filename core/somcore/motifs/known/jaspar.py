@@ -1,19 +1,25 @@
-"""Motifs as users name them, which includes the copy of JASPAR CORE that pyjaspar installs."""
+"""Motifs as users name them: a file, an IUPAC word, or the JASPAR CORE that pyjaspar installs."""
 
+import re
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from Bio.Data.IUPACData import ambiguous_dna_values
 
 from somcore.errors import InputError, suggest
 from somcore.formats.text import Source
 from somcore.motifs.files import Motif, read_motifs
+from somcore.sequences import DNA
 
 MotifSource = Source | Motif | Iterable[Any]
+
+_WORDS = re.compile(r"[ACGTURYSWKMBDHVN]{2,}(,[ACGTURYSWKMBDHVN]{2,})*", re.IGNORECASE)
 
 # One query takes a tenth of the time of pyjaspar's `fetch_motifs`, which makes several a motif.
 _LATEST_CORE = """
@@ -29,10 +35,14 @@ _LATEST_CORE = """
 
 
 def load_motifs(source: MotifSource) -> list[Motif]:
-    """Motifs from a file, from ``jaspar`` or ``jaspar:GROUP``, or from somcore's or Biopython's."""
+    """Motifs from a file, ``jaspar[:CHOICE]``, IUPAC words, or somcore's or Biopython's."""
     if isinstance(source, str | PathLike):
-        database, _, taxon = str(source).lower().partition(":")
-        return jaspar_motifs(taxon) if database == "jaspar" else read_motifs(source)
+        database, _, choice = str(source).partition(":")
+        if database.lower() == "jaspar":
+            return jaspar_motifs(choice)
+        if isinstance(source, str) and _WORDS.fullmatch(source) and not Path(source).is_file():
+            return [_word_motif(word) for word in dict.fromkeys(source.upper().split(","))]
+        return read_motifs(source)
     motifs: list[Any] = (
         [source] if isinstance(source, Motif) or hasattr(source, "counts") else [*source]
     )
@@ -44,21 +54,34 @@ def load_motifs(source: MotifSource) -> list[Motif]:
     ]
 
 
-def jaspar_motifs(taxon: str = "") -> list[Motif]:
-    """The latest version of each matrix, for one of JASPAR's taxonomic groups or for all."""
+def jaspar_motifs(choice: str = "") -> list[Motif]:
+    """The latest version of each matrix: all, or these groups, factors or ids, with commas."""
     try:
         from pyjaspar import jaspardb
     except ImportError:
         raise InputError("JASPAR is an optional extra: pip install pyjaspar") from None
     with closing(jaspardb().conn) as database:
         rows = database.execute(_LATEST_CORE).fetchall()
-    if taxon and taxon not in (taxa := {row[2] for row in rows}):
-        raise InputError(f"JASPAR has no group {taxon!r}; {suggest(taxon, taxa)}")
-    return [
-        replace(
-            Motif.from_counts(name, np.reshape([row[3] for row in counts], (-1, 4)), alias),
-            taxon=group,
+    wanted, spellings, motifs = set(choice.lower().split(",")) - {""}, set[str](), []
+    for (name, alias, taxon), cells in groupby(rows, lambda row: row[:3]):
+        spellings |= (
+            known_as := {each.lower() for each in (name, name.split(".")[0], alias, taxon)}
         )
-        for (name, alias, group), counts in groupby(rows, lambda row: row[:3])
-        if taxon in ("", group)
-    ]
+        if not wanted or wanted & known_as:
+            motif = Motif.from_counts(name, np.reshape([row[3] for row in cells], (-1, 4)), alias)
+            motifs.append(replace(motif, taxon=taxon))
+    if unknown := min(wanted - spellings, default=None):
+        raise InputError(
+            f"JASPAR has no group, factor or id {unknown!r}; {suggest(unknown, spellings)}"
+        )
+    return motifs
+
+
+def _word_motif(word: str) -> Motif:
+    """A motif whose threshold lets just the word's spellings through. With U, it is RNA."""
+    allowed = [ambiguous_dna_values[letter] for letter in word.replace("U", "T")]
+    motif = Motif.from_counts(
+        word, [[(base in each) / len(each) for base in DNA] for each in allowed]
+    )
+    best = float(motif.log_odds().max(axis=1).sum())
+    return replace(motif, threshold=best - 1, alphabet="rna" if "U" in word else "dna")

@@ -6,7 +6,7 @@ of columns drawn at random from all the known ones. Unlike in Tomtom, a faint co
 counts less: otherwise a motif that is mostly N matches any known one that has a long spacer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -51,10 +51,10 @@ class Match:
 
 
 class KnownMotifs:
-    """A collection to search."""
+    """A collection to search, in which the factors of ``taxon`` are preferred."""
 
-    def __init__(self, motifs: Sequence[Motif]) -> None:
-        self.motifs = motifs
+    def __init__(self, motifs: Sequence[Motif], taxon: str = "") -> None:
+        self.motifs, self.taxon = motifs, taxon
         matrices = [motif.matrix[::step, ::step] for motif in motifs for step in (1, -1)]
         self._columns = np.concatenate(matrices)
         self._widths = np.array([len(matrix) for matrix in matrices])
@@ -63,11 +63,14 @@ class KnownMotifs:
         orders = list(permutations(range(4))) if len(self._columns) < FEW_COLUMNS else [range(4)]
         self._null = self._columns[:, np.array(orders)].reshape(-1, 4)
 
-    def matches(self, matrix: ArrayLike, *, top: int = 3) -> list[Match]:
+    def matches(
+        self, matrix: ArrayLike, *, top: int = 3, enriched: Collection[Motif] = ()
+    ) -> list[Match]:
         """The significant matches to a (width, 4) matrix of counts or frequencies.
 
-        The best comes first. Then come the best of each other taxon, if nearly as good, since a
-        fly's or a yeast's factor may bind just what the user's does; and then the rest.
+        The few motifs that are ``enriched`` in the same sequences are likelier matches than the
+        rest, so their E-values count only their own number. The best match comes first, or one of
+        the preferred taxon that is nearly as good.
         """
         query = Motif.from_counts("to match", matrix).matrix
         null = _similarities(query, self._null)
@@ -76,7 +79,7 @@ class KnownMotifs:
         reverse = scores.reshape(-1, 2).argmax(1) * (self._strands - 1)
         best = 2 * np.arange(len(self.motifs)) + reverse
         p_values = _p_values(null, medians, scores[best], self._widths[best], self._strands)
-        e_values = p_values * len(self.motifs)
+        e_values = p_values * [len(enriched if x in enriched else self.motifs) for x in self.motifs]
         candidates = (
             Match(
                 self.motifs[index],
@@ -85,15 +88,13 @@ class KnownMotifs:
                 float(p_values[index]),
                 float(e_values[index]),
             )
-            for index in np.lexsort((-scores[best], p_values))
+            for index in np.lexsort((-scores[best], e_values))
             if p_values[index] <= MAX_P_VALUE and e_values[index] <= MAX_E_VALUE
         )
         found = [match for match in candidates if _shares_enough(query, match)]
-        leaders: dict[str, Match] = {}
-        for match in found:
-            if match.p_value <= found[0].p_value ** 0.5:
-                leaders.setdefault(match.known.taxon, match)
-        return list(dict.fromkeys([*leaders.values(), *found]))[:top]
+        good = min((match.p_value for match in found), default=0) ** 0.5
+        found.sort(key=lambda match: match.known.taxon != self.taxon or match.p_value > good)
+        return found[:top]
 
     def _align(self, scores: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each known matrix's best summed score against the query, and its offset."""

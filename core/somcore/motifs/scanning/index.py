@@ -3,9 +3,6 @@
 Each matrix has an anchor, its most selective stretch of eight positions. A table lists, for every
 word of eight letters, the matrices whose anchor it can fill; only those are scored further, four
 letters at a look-up. The cost per base follows the near misses, not the number of motifs.
-
-NumPy finishes a small search before numba has loaded. So the compiled kernel is used only where it
-repays its loading. Both use the same tables.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,16 +11,12 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from somcore.jit import kernel
+
 ANCHOR = 8
 CHUNK = 4
 MAX_ENTRIES = 2**25
 BUFFERED_HITS = 2**18
-NUMPY_STEP = 2**17  # Positions and near misses at a time, so that the arrays stay in the cache.
-
-# In units of what the kernel saves on one position, about 4 ns: what it saves on a near miss, and
-# what it takes to load. These are rough, and affect nothing but speed.
-COST_OF_NEAR_MISS = 15
-COST_OF_LOADING = 70_000_000
 
 Losses = NDArray[np.int32]
 
@@ -53,77 +46,22 @@ class MotifIndex:
         while not (tables := _build_tables(losses, allowances, anchor_length)):
             anchor_length -= 1
         self._tables = tables
-        self._near_misses_a_base = len(tables.entry_matrix) / len(tables.has_entries)
         self._found = np.empty((BUFFERED_HITS + len(losses), 3), np.int32)
 
-    def search(
-        self, codes: NDArray[np.uint8], limit: int, total: int
-    ) -> Iterator[NDArray[np.int32]]:
-        """Rows of (start, matrix, loss) for starts below ``limit``, in order, in batches.
-
-        ``total`` is the least that all searches with this index will cover, in letters.
-        """
+    def search(self, codes: NDArray[np.uint8], limit: int) -> Iterator[NDArray[np.int32]]:
+        """Rows of (start, matrix, loss) for starts below ``limit``, in order, in batches."""
         padding = np.full(self._tables.width.max() + 2 * ANCHOR, 4, np.uint8)
         codes = np.concatenate([codes, padding])
-        if total * (1 + COST_OF_NEAR_MISS * self._near_misses_a_base) > COST_OF_LOADING:
-            from somcore.motifs.scanning.kernel import find_hits, pack_words
-
-            words = pack_words(codes)
-        else:
-            find_hits, words = self._find_hits_in_numpy, _pack_words(codes)
+        words = _pack_words(codes)
         pending = [(0, limit)]
         while pending:
             first, last = pending.pop()
-            count = find_hits(codes, words, first, last, self._tables, self._found)
+            count = _find_hits(codes, words, first, last, self._tables, self._found)
             if count < 0:
                 pending += [((first + last) // 2, last), (first, (first + last) // 2)]
             elif count:
                 found = self._found[:count]
                 yield found[np.argsort(found[:, 0].astype(np.int64) << 32 | found[:, 1])]
-
-    def _find_hits_in_numpy(
-        self, codes: Any, words: Any, first: int, last: int, tables: Tables, found: Any
-    ) -> int:
-        """Does what `kernel.find_hits` does."""
-        count, step = 0, 1 + int(NUMPY_STEP / (1 + self._near_misses_a_base))
-        for start in range(first, last, step):
-            hits = _hits_between(codes, words, start, min(start + step, last), tables)
-            if count + len(hits) > len(found):
-                return -1
-            found[count : count + len(hits)] = hits
-            count += len(hits)
-        return count
-
-
-def _hits_between(codes: Any, words: Any, first: int, last: int, tables: Tables) -> Any:
-    stop = last + tables.anchor.max()
-    anchors = words[first:stop] >> tables.word_shift
-    promising = np.flatnonzero(tables.has_entries.take(anchors) & (codes[first:stop] < 4))
-    word = anchors[promising].astype(np.intp)
-    counts = tables.first_entry[word + 1] - tables.first_entry[word]
-    entry = np.arange(counts.sum()) + (tables.first_entry[word + 1] - counts.cumsum()).repeat(
-        counts
-    )
-    matrix, left = tables.entry_matrix[entry].astype(np.intp), tables.entry_allowance[entry]
-    start = first + promising.repeat(counts) - tables.anchor[matrix]
-    chunk = tables.first_chunk[matrix].astype(np.intp)
-
-    finished = [np.empty((0, 3), np.intp)]
-    going = np.flatnonzero((first <= start) & (start < last))
-    while len(going):
-        start, matrix, left, chunk = start[going], matrix[going], left[going], chunk[going]
-        letters = words[start + tables.chunk_offset[chunk]] >> 8
-        left = left - tables.chunk_losses.take(chunk * 4**CHUNK + letters)
-        chunk += 1
-        passing = np.flatnonzero(left >= 0)
-        is_whole = chunk[passing] == tables.first_chunk[matrix[passing] + 1]
-        done, going = passing[is_whole], passing[~is_whole]
-        loss = tables.allowance[matrix[done]] - left[done]
-        finished.append(np.column_stack([start[done], matrix[done], loss]))
-    hits = np.concatenate(finished)
-    unknown = first + np.flatnonzero(codes[first : last + tables.width.max()] > 3)
-    start, end = hits[:, 0], hits[:, 0] + tables.width[hits[:, 1]]
-    return hits[unknown.searchsorted(start) == unknown.searchsorted(end)]
 
 
 def _build_tables(
@@ -179,13 +117,74 @@ def _word_losses(rows: Losses) -> Losses:
     return total
 
 
-def _pack_words(codes: NDArray[np.uint8]) -> NDArray[np.uint16]:
-    """Does what `kernel.pack_words` does."""
-    ones = codes & 3
-    twos = ones[:-1] * 4
-    twos += ones[1:]
-    fours = twos[:-2] * 16
-    fours += twos[2:]
-    eights = np.multiply(fours[:-4], 256, dtype=np.uint16)
-    eights += fours[4:]
-    return eights
+@kernel("u2[::1](u1[::1])")
+def _pack_words(codes: Any) -> Any:
+    """The eight letters from each position, two bits each. An unknown letter reads as A."""
+    words = np.empty(len(codes) - ANCHOR, np.uint16)
+    for start in range(len(words)):
+        word = np.uint16(0)
+        for offset in range(ANCHOR):
+            word = np.uint16(word << 2 | codes[np.uint64(start + offset)] & 3)
+        words[start] = word
+    return words
+
+
+@kernel("i8(u1[::1], u2[::1], i8, i8, Tables, i4[:, ::1])")
+def _find_hits(codes: Any, words: Any, first: int, last: int, tables: Tables, found: Any) -> int:
+    """Fill ``found`` with the hits that start from ``first`` to ``last``; -1 if it is too small.
+
+    Indices are unsigned, which spares numba's check for negative ones.
+    """
+    shift, has_entries, first_entry = (
+        np.uint16(tables.word_shift),
+        tables.has_entries,
+        tables.first_entry,
+    )
+    entry_matrix, entry_allowance, anchor = (
+        tables.entry_matrix,
+        tables.entry_allowance,
+        tables.anchor,
+    )
+    first_chunk, chunk_offset, chunk_losses = (
+        tables.first_chunk,
+        tables.chunk_offset,
+        tables.chunk_losses,
+    )
+    width, allowance = tables.width, tables.allowance
+
+    # Listing the promising positions first, without a branch, spares a misprediction at each.
+    stop = last + anchor.max()
+    promising = np.empty(stop - first + 1, np.uint32)
+    size = np.uint64(0)
+    for position in range(np.uint64(first), np.uint64(stop)):
+        promising[size] = position
+        size += np.uint64(has_entries[words[position] >> shift] & (codes[position] < 4))
+
+    count = 0
+    for position in promising[:size]:
+        word = words[position] >> shift
+        for entry in range(np.uint64(first_entry[word]), np.uint64(first_entry[word + 1])):
+            matrix, left = np.uint64(entry_matrix[entry]), entry_allowance[entry]
+            start = position - anchor[matrix]
+            if start < first or start >= last:
+                continue
+            chunk, end = (
+                np.uint64(first_chunk[matrix]),
+                np.uint64(first_chunk[matrix + np.uint64(1)]),
+            )
+            while left >= 0 and chunk < end:
+                letters = np.uint64(words[np.uint64(start + chunk_offset[chunk])] >> 8)
+                left -= chunk_losses[chunk, letters]
+                chunk += np.uint64(1)
+            if left < 0:
+                continue
+            unknown = 0
+            for offset in range(width[matrix]):
+                unknown |= codes[np.uint64(start + offset)] >> 2
+            if not unknown:
+                if count == len(found):
+                    return -1
+                found[count, 0], found[count, 1] = start, matrix
+                found[count, 2] = allowance[matrix] - left
+                count += 1
+    return count

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from somcore.formats.records import Piece
 from somcore.formats.text import some_of
+from somcore.motifs.enrichment.scorer import without_overlaps
 from somcore.motifs.files import Motif
 from somcore.motifs.scanning.index import MotifIndex
 from somcore.motifs.scanning.weights import Weights, q_values
@@ -17,6 +19,7 @@ from somcore.sequences import DNA, encode
 
 logger = logging.getLogger(__name__)
 
+DEFAULT_P_VALUE = 1e-4
 BATCH = 1_000_000  # Letters that are searched at a time.
 
 _ASCII = np.frombuffer(DNA.encode(), np.uint8)
@@ -45,9 +48,8 @@ class Outcomes(NamedTuple):
 class Scanner:
     """Finds the sites whose p-value is at most ``p_value``.
 
-    The null model draws letters independently from ``background``, or else from the background of
-    each motif's file, or else uniformly. For a motif that is sought on both strands, it is
-    averaged with its complement. By default that is every motif but those of RNA.
+    Without one, a motif's own threshold applies, and `DEFAULT_P_VALUE` to a motif that has none.
+    ``background`` and ``both_strands`` are as for `as_sought`.
     """
 
     outcomes: Outcomes
@@ -56,33 +58,37 @@ class Scanner:
         self,
         motifs: Sequence[Motif],
         *,
-        p_value: float = 1e-4,
+        p_value: float | None = None,
         background: ArrayLike | None = None,
         both_strands: bool | None = None,
     ) -> None:
-        on_both = [
-            motif.alphabet == "dna" if both_strands is None else both_strands for motif in motifs
-        ]
-        if both_strands is None and not all(on_both):
-            shown = some_of(motif.name for motif in motifs if motif.alphabet == "rna")
-            logger.info("RNA motifs are sought on the given strand only: %s", shown)
-        self._weights = [
-            Weights.of(motif, _null_model(motif, background, both), p_value)
-            for motif, both in zip(motifs, on_both, strict=True)
-        ]
+        self._weights = []
+        self._with_own_threshold: dict[int, Motif] = {}
+        sought = [as_sought(motif, background, both_strands) for motif in motifs]
+        for number, (motif, as_given) in enumerate(zip(sought, motifs, strict=True)):
+            null_model = np.asarray(motif.background)
+            if p_value is None and as_given.threshold is not None:
+                self._with_own_threshold[number] = as_given
+                weights = Weights.of(as_given.log_odds(), null_model).down_to(as_given.threshold)
+            else:
+                weights = Weights.of(motif.log_odds(), null_model).up_to(p_value or DEFAULT_P_VALUE)
+            self._weights.append(weights)
         if hopeless := some_of(
             f"{motif.name} (best p = {weights.best_p_value:.2g})"
             for motif, weights in zip(motifs, self._weights, strict=True)
             if not len(weights.p_values)
         ):
-            logger.warning("No site can reach p <= %g for %s; raise the limit", p_value, hopeless)
+            limit = p_value or DEFAULT_P_VALUE
+            logger.warning("No site can reach p <= %g for %s; raise the limit", limit, hopeless)
         self._widths = np.array([len(motif.matrix) for motif in motifs])
         self._levels = np.array([len(weights.p_values) for weights in self._weights])
         self._first_outcome = self._levels.cumsum() - self._levels
 
         # The index holds a matrix for each motif and strand. Reversing both axes turns one round.
         directed = [
-            (motif, strand) for motif, both in enumerate(on_both) for strand in (1, -1)[: 1 + both]
+            (number, strand)
+            for number, motif in enumerate(sought)
+            for strand in (1, -1)[: 1 + motif.both_strands]
         ]
         self._motif_of_matrix, self._strand_of_matrix = np.transpose(directed)
         self._index = MotifIndex(
@@ -90,22 +96,21 @@ class Scanner:
             (self._levels[self._motif_of_matrix] - 1).tolist(),
         )
 
-    def scan(self, pieces: Iterable[Piece], expected_length: int = 0) -> Iterator[Hits]:
+    def scan(self, pieces: Iterable[Piece]) -> Iterator[Hits]:
         """The sites in order of position. `outcomes` is set by the time the first arrive.
 
         A q-value depends on all of a motif's sites, so they wait in a temporary file till the end.
-        ``expected_length`` is a guess at the number of letters, by which the search is chosen.
         """
         widths = self._widths
         found = np.zeros(self._levels.sum(), np.int64)
         windows = np.zeros(len(widths), np.int64)
-        length = 0
         with tempfile.TemporaryFile() as spool:
             for batch, limit in _batches(pieces, int(widths.max()) - 1):
                 codes = encode("N".join([piece.letters for piece in batch]))
                 windows += _count_windows(codes, widths) - _count_windows(codes[limit:], widths)
-                length += limit
-                for rows in self._index.search(codes, limit, max(length, expected_length)):
+                for rows in self._index.search(codes, limit):
+                    if not len(rows := rows[self._are_sites(codes, rows)]):
+                        continue
                     ids, columns, letters = self._locate(batch, codes, rows)
                     np.add.at(found, columns[-1], 1)
                     for array in (np.frombuffer(ids.encode(), np.uint8), columns, letters):
@@ -121,6 +126,26 @@ class Scanner:
                 yield Hits(
                     sequence, start, end, strand, outcome, letters.tobytes().decode().split()
                 )
+
+    def _are_sites(self, codes: NDArray[np.uint8], rows: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """The index rounds its scores, so a motif's own threshold is applied to the exact ones.
+
+        A motif that states the background of its threshold is one of `discover`'s, whose sites do
+        not overlap. A word has none, and every match of it counts.
+        """
+        position, matrix, _ = rows.T
+        motif_of_row, is_site = self._motif_of_matrix[matrix], np.ones(len(rows), bool)
+        for number, motif in self._with_own_threshold.items():
+            own, bits = np.flatnonzero(motif_of_row == number), motif.log_odds()
+            columns = np.arange(len(bits))
+            letters = codes[position[own, None] + columns]
+            forward, reverse = (bits[::way, ::way][columns, letters].sum(1) for way in (1, -1))
+            scores = np.where(self._strand_of_matrix[matrix[own]] > 0, forward, reverse)
+            is_site[own] = passes = scores >= motif.threshold
+            if motif.background is not None:
+                own = own[passes]
+                is_site[own] = without_overlaps(position[own], scores[passes], len(bits))
+        return is_site
 
     def _locate(
         self, batch: list[Piece], codes: NDArray[np.uint8], rows: NDArray[np.int32]
@@ -165,10 +190,17 @@ def _spell(
     return letters
 
 
-def _null_model(motif: Motif, chosen: ArrayLike | None, both_strands: bool) -> NDArray[np.float64]:
-    stated = motif.background if chosen is None else np.asarray(chosen, float)
-    frequencies = np.ones(4) if stated is None else stated + both_strands * stated[::-1]
-    return frequencies / frequencies.sum()
+def as_sought(motif: Motif, background: ArrayLike | None, both_strands: bool | None) -> Motif:
+    """The motif with this null model and these strands, each by default its own.
+
+    The null model draws letters independently, and uniformly if nothing says otherwise. For both
+    strands, it is averaged with its complement.
+    """
+    both = motif.both_strands if both_strands is None else both_strands
+    stated = motif.background if background is None else np.asarray(background, float)
+    frequencies = np.ones(4) if stated is None else stated + both * stated[::-1]
+    frequencies = frequencies / frequencies.sum()
+    return replace(motif, background=frequencies, alphabet="dna", one_strand=not both)
 
 
 def _batches(pieces: Iterable[Piece], overlap: int) -> Iterator[tuple[list[Piece], int]]:

@@ -4,17 +4,13 @@ Scores are kept as losses: how far a letter falls short of the best one at its p
 loss only grows as its letters are read, so a search can give up as soon as the allowance is spent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.motifs.files import Motif
-
-# The pseudocount and the rounding are FIMO's, so that the two report the same sites.
-PSEUDOCOUNT = 0.1
-SCORE_LEVELS = 1000
+SCORE_LEVELS = 1000  # The rounding is FIMO's, so that the two report the same sites.
 
 
 @dataclass(frozen=True)
@@ -28,17 +24,25 @@ class Weights:
     levels_per_bit: float
 
     @classmethod
-    def of(cls, motif: Motif, background: NDArray[np.float64], threshold: float) -> Self:
-        counts = motif.matrix * motif.sites + PSEUDOCOUNT * background
-        bits = np.log2(counts / (motif.sites + PSEUDOCOUNT) / background)
+    def of(cls, bits: NDArray[np.float64], background: NDArray[np.float64]) -> Self:
+        """From (width, 4) log odds, with every loss allowed."""
         lowest = np.floor(bits.min()) if np.ptp(bits) > 1e-9 else -1
         levels_per_bit = SCORE_LEVELS // (bits.max() - lowest)
         levels = np.floor((bits - lowest) * levels_per_bit + 0.5).astype(np.int32)
         losses = levels.max(1, keepdims=True) - levels
         p_values = np.minimum(_loss_distribution(losses, background).cumsum(), 1)
-        allowed = p_values[: np.searchsorted(p_values, threshold, side="right")].copy()
         best_bits = levels.max(1).sum() / levels_per_bit + lowest * len(bits)
-        return cls(losses, allowed, p_values[0], best_bits, levels_per_bit)
+        return cls(losses, p_values, p_values[0], best_bits, levels_per_bit)
+
+    def up_to(self, p_value: float) -> Self:
+        """Allow only the losses with at most this p-value."""
+        allowed = np.searchsorted(self.p_values, p_value, side="right")
+        return replace(self, p_values=self.p_values[:allowed].copy())
+
+    def down_to(self, score: float) -> Self:
+        """Allow every loss that a site with this score can have, whatever the rounding."""
+        allowed = int((self.best_bits - score) * self.levels_per_bit) + len(self.losses) + 1
+        return replace(self, p_values=self.p_values[: max(allowed, 0)].copy())
 
     @property
     def bits(self) -> NDArray[np.float64]:

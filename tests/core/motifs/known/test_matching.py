@@ -52,12 +52,21 @@ def test_an_rna_motif_matches_only_as_written():
     assert collection.matches(columns(10, 0)[::-1, ::-1]) == []
 
 
-def test_a_match_says_whose_it_is_and_other_taxa_come_next(known):
+def test_a_match_says_whose_it_is_and_the_preferred_taxon_comes_first(known):
     matrix = columns(10, 500)
     taxa = ["insects", "insects", "insects", "vertebrates"]
     alike = [
         Motif(f"id{n}", (1 - n / 30) * matrix + n / 120, alias=f"F{n}", taxon=taxon)
         for n, taxon in enumerate(taxa)
     ]
-    labels = [match.label for match in KnownMotifs([*known.motifs, *alike]).matches(matrix)]
-    assert labels == ["F0 (id0, insects)", "F3 (id3, vertebrates)", "F1 (id1, insects)"]
+    matches = KnownMotifs([*known.motifs, *alike], "vertebrates").matches(matrix)
+    labels = [match.label for match in matches]
+    assert labels == ["F3 (id3, vertebrates)", "F0 (id0, insects)", "F1 (id1, insects)"]
+
+
+def test_a_weak_match_names_a_motif_only_if_it_is_enriched_too(known):
+    part = Motif("part", 0.7 * np.eye(4)[[2, 2, 3, 2, 2, 1]] + 0.075)
+    query = 0.9 * np.eye(4)[[3, 2, 2, 3, 2, 2, 0, 0, 0]] + 0.025
+    collection = KnownMotifs([*known.motifs, part])
+    assert part not in [match.known for match in collection.matches(query)]
+    assert collection.matches(query, enriched={part, known.motifs[0]})[0].known is part

@@ -1,0 +1,130 @@
+"""Sets of sequences, each beside its control, laid out so that a motif is scored once for all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_ndtr
+
+from somcore.motifs.enrichment.contrast import Contrast
+from somcore.motifs.enrichment.scorer import ROUNDING, RULED_OUT, Floats, Integers, Letters
+from somcore.motifs.enrichment.strata import LADDER, Flags, Scores, Strata, composition
+from somcore.sequences import encode
+
+# A set's control has so many bases, or so many times the set's, whichever is more. A larger one
+# would add little to a test, and would make the work grow as the sets times all the sequences.
+CONTROL_BASES, CONTROL_RATIO = 3_000_000, 4
+EXTREME = 0.1  # With a number for each sequence, shares are given for this part at either end.
+LEAST_SKEW = 0.5
+
+
+class Trend(NamedTuple):
+    """Tests whether sequences with a site have higher numbers than their composition predicts.
+
+    Its methods stand in for those of `Strata`.
+    """
+
+    residuals: Floats
+
+    @classmethod
+    def of(cls, features: Floats, values: Floats) -> Self:
+        """Only ranks count, as Savage's scores, which give most weight to the highest few."""
+        scores = -np.log1p(-_ranks(values))
+        terms = [np.ones(len(values)), *(_ranks(column) - 0.5 for column in features.T)]
+        cubic = np.prod(list(combinations_with_replacement(terms, 3)), axis=1).T
+        coefficients, _, rank, _ = np.linalg.lstsq(cubic, scores, rcond=1e-6)
+        residuals = scores - cubic @ coefficients
+        return cls(residuals / np.sqrt((residuals @ residuals + 1e-9) / (len(values) - rank)))
+
+    def evidence(self, has_site: Flags, widths: ArrayLike) -> Floats:
+        """The sum over the sites' sequences is skewed, so its tail is a gamma distribution's."""
+        hits = has_site.sum(axis=1).clip(0.5, len(self.residuals) - 0.5)
+        z = has_site @ self.residuals / np.sqrt(hits * (1 - hits / len(self.residuals)))
+        shape = 4 * hits / max(np.mean(self.residuals**3), LEAST_SKEW) ** 2
+        excess = np.maximum(z / np.sqrt(shape), -0.99)
+        root = np.sign(z) * np.sqrt(2 * shape * np.maximum(excess - np.log1p(excess), 0))
+        return -log_ndtr(-root - 1 / (3 * np.sqrt(shape)))
+
+    def enrichment(self, scores: Scores, widths: ArrayLike) -> tuple[Scores, Floats]:
+        ranks = np.unique(np.ceil(scores.shape[1] * LADDER).astype(np.int64))
+        tried = np.maximum(np.sort(scores)[:, -ranks] - ROUNDING, RULED_OUT + 1)
+        evidence = np.transpose(
+            [self.evidence(scores >= each[:, None], widths) for each in tried.T]
+        )
+        best = np.arange(len(scores)), evidence.argmax(axis=1)
+        return tried[best], evidence[best] - np.log(len(ranks))
+
+
+class Comparison(NamedTuple):
+    """The ``rows`` of a set and its control. ``strata`` gives shares, and ``test`` evidence."""
+
+    rows: Integers
+    strata: Strata
+    test: Strata | Trend
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    """All the sequences, as the ``bounds`` of their ``letters``, and each set's comparison."""
+
+    letters: Letters
+    bounds: Integers
+    both_strands: bool
+    by_set: Mapping[str, Comparison]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The number of sequences in each set."""
+        return {name: int(each.strata.in_input.sum()) for name, each in self.by_set.items()}
+
+    @classmethod
+    def of_contrast(cls, contrast: Contrast) -> Self:
+        """One set, which has no name."""
+        only = Comparison(np.arange(len(contrast.bounds)), contrast.strata, contrast.strata)
+        return cls(contrast.letters, contrast.bounds, contrast.scorer.strands == 2, {"": only})
+
+    @classmethod
+    def of_sets(
+        cls, sequences: Sequence[str], sets: Mapping[str, Sequence[Integers]], both_strands: bool
+    ) -> Self:
+        """``sets`` has the rows of each one's members, and of those to choose its control from."""
+        letters, bounds = end_to_end(sequences)
+        features, by_set = composition(letters, bounds), {}
+        for name, (members, others) in sets.items():
+            rows = np.append(members, others)
+            strata = Strata.of(features[rows], np.arange(len(rows)) < len(members))
+            bases = max(CONTROL_BASES, CONTROL_RATIO * int(features[members, 2].sum()))
+            kept = np.append(
+                np.arange(len(members)), strata.sample(bases, np.random.default_rng(0))
+            )
+            strata = strata.part(kept)
+            by_set[name] = Comparison(rows[kept], strata, strata)
+        return cls(letters, bounds, both_strands, by_set)
+
+    @classmethod
+    def of_values(cls, sequences: Sequence[str], values: Floats, both_strands: bool) -> Self:
+        """The two directions of a number for each sequence, as the sets ``high`` and ``low``."""
+        letters, bounds = end_to_end(sequences)
+        features, by_set = composition(letters, bounds), {}
+        for name, signed in {"high": values, "low": -values}.items():
+            is_extreme = (signed >= np.quantile(signed, 1 - EXTREME)) & (signed > signed.min())
+            strata = Strata.of(features, is_extreme)
+            by_set[name] = Comparison(np.arange(len(values)), strata, Trend.of(features, signed))
+        return cls(letters, bounds, both_strands, by_set)
+
+
+def end_to_end(sequences: Sequence[str]) -> tuple[Letters, Integers]:
+    """The letters with a gap around each sequence, and each one's begin and end in them."""
+    lengths = np.array([len(letters) for letters in sequences])
+    ends = (lengths + 1).cumsum()
+    return encode("N".join(["", *sequences, ""])), np.column_stack([ends - lengths, ends])
+
+
+def _ranks(values: Floats) -> Floats:
+    """Between 0 and 1; equal values share the middle one."""
+    ordered = np.sort(values)
+    below, up_to = (ordered.searchsorted(values, side) for side in ("left", "right"))
+    return (below + up_to) / (2 * len(values))

@@ -1,0 +1,171 @@
+"""What the results of many sets share: a sentence for each set, and a map of motifs by sets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from somcore.motifs.enrichment.statistics import SIGNIFICANT
+from somcore.motifs.files import Motif
+from somsweep.render.charts import Axis, add_colour_bar, heat_map
+from somsweep.render.columns import Column
+from somsweep.render.drawing import Figure
+from somsweep.render.invocation import invocation
+from somsweep.render.page import Answer, Page
+from somsweep.render.sequence_figures import small_logo
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import counted, listing, p_value, percent
+from somsweep.workflows.inputs import Inputs
+from somsweep.workflows.known import letters_of, logo_column, share_columns
+
+REPORT = "report.html"
+_MOST_MAPPED = 40  # Motifs, and sets. More would not fit a page.
+_DEEPEST_FOLD = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """Motifs by sets.
+
+    Attributes
+    ----------
+    tested
+        A row for each ``set`` and motif's ``id``, with its shares and ``q_value``.
+    findings
+        Those of the rows that are reported, each set's best first.
+    motifs, labels
+        Each id's matrix, and what a reader calls it.
+    sizes
+        The number of sequences in each set.
+    """
+
+    tested: pd.DataFrame
+    findings: pd.DataFrame
+    motifs: Mapping[str, Motif]
+    labels: Mapping[str, str]
+    sizes: Mapping[str, int]
+
+    @property
+    def verdict(self) -> str:
+        sets, limit = counted(len(self.sizes), "set"), f"(q < {SIGNIFICANT})"
+        if self.findings.empty:
+            return f"No motif is enriched in any of the {sets} {limit}."
+        motifs = self.findings["id"].nunique()
+        subject = f"{counted(motifs, 'motif')} {'is' if motifs == 1 else 'are'}"
+        return f"{subject} enriched, in {len(self._by_set):,} of the {sets} {limit}."
+
+    @cached_property
+    def summary(self) -> ResultTable:
+        """A row for each set that has a finding."""
+        best = self.findings.drop_duplicates("set")
+        others = [listing(map(self.labels.get, x["id"].iloc[1:]), 4) for x in self._by_set.values()]
+        columns = [
+            Column("set", best["set"]),
+            Column("size", best["set"].map(self.sizes), ","),
+            Column("best motif", best["id"].map(self.labels)),
+            logo_column([self.motifs[each] for each in best["id"]], "best"),
+            Column("q", best["q_value"], p_value),
+            *share_columns(best),
+            Column("also", others),
+        ]
+        without = [name for name in self.sizes if name not in self._by_set]
+        notes = [f"Nothing is enriched in {listing(without, 30)}."] * bool(without)
+        return ResultTable("Each set's best motif", columns, notes)
+
+    def __str__(self) -> str:
+        shown = [] if self.findings.empty else [self.summary.format().rstrip()]
+        return "\n\n".join([self.verdict, *shown])
+
+    def add_to(self, page: Page, next_step: str) -> None:
+        finding, certainty = self.verdict, "A weak or rare motif could still be there."
+        if len(self.findings):
+            clearest = self.findings.sort_values("q_value", kind="stable")["set"].iloc[0]
+            finding += f" The clearest is in {clearest}: {self.sentence(clearest)}"
+            certainty = (
+                "q is the share of false findings to expect among those at least as good. It "
+                "allows for the number of sets and of motifs."
+            )
+        page.answer(Answer(finding, certainty, next_step))
+        if self.findings.empty:
+            return
+        page.section("Motifs by sets")
+        self._add_heat_map(page)
+        page.section("Each set")
+        page.definitions({name: self.sentence(name) for name in self.sizes})
+
+    def sentence(self, name: str) -> str:
+        if name not in self._by_set:
+            return f"No motif is enriched in its {counted(self.sizes[name], 'sequence')}."
+        best, *others = self._by_set[name].itertuples()
+        also = f"; also {listing([self.labels[each.id] for each in others], 4)}" * bool(others)
+        return (
+            f"{self.labels[best.id]} is in {percent(best.input_share)} of its "
+            f"{counted(self.sizes[name], 'sequence')}, against {percent(best.control_share)} of "
+            f"its control (q = {p_value(best.q_value)}){also}."
+        )
+
+    @cached_property
+    def _by_set(self) -> dict[str, pd.DataFrame]:
+        return dict(iter(self.findings.groupby("set", sort=False)))
+
+    def _add_heat_map(self, page: Page) -> None:
+        """Each set's best motif comes before any set's second, and sets that share one adjoin."""
+        ranked = self.findings.assign(rank=self.findings.groupby("set").cumcount())
+        ranked = ranked.sort_values(["rank", "q_value"], kind="stable")
+        ids = list(ranked["id"].unique()[:_MOST_MAPPED])
+        firsts = ranked[ranked["id"].isin(ids)].drop_duplicates("set")[:_MOST_MAPPED]
+        sets = list(firsts.sort_values("id", key=lambda x: x.map(ids.index), kind="stable")["set"])
+        if len(self.sizes) <= _MOST_MAPPED:
+            sets += [name for name in self.sizes if name not in sets]
+        cells = self.tested[self.tested["id"].isin(ids)].set_index(["id", "set"])
+        folds, q_values = (
+            cells[x].unstack().loc[ids, sets].to_numpy() for x in ("fold", "q_value")
+        )
+        levels = np.log(folds.clip(1, _DEEPEST_FOLD)) / np.log(_DEEPEST_FOLD)
+        chart = heat_map(
+            np.where(q_values < SIGNIFICANT, levels, np.nan),
+            Axis.of_labels("", sets),
+            Axis.of_labels("", map(self.labels.get, ids), downwards=True),
+            texts=np.char.mod("%.1f", folds),
+            logos=[
+                small_logo(x.matrix, letters_of(x), height=28)
+                for x in map(self.motifs.__getitem__, ids)
+            ],
+        )
+        add_colour_bar(chart, "1", f"{_DEEPEST_FOLD} or more", "fold", chart.right)
+        is_whole = len(sets) == len(self.sizes) and len(ids) == ranked["id"].nunique()
+        caption = "How many times as common a motif is in a set as in its control; grey where that "
+        caption += "is not significant." + " Only the clearest findings are shown." * (not is_whole)
+        page.figure(Figure([chart]), "motifs by sets", caption)
+
+
+def described(inputs: Inputs) -> str:
+    """A page's subtitle: what was compared with what."""
+    size = counted(len(inputs.records), inputs.noun)
+    if inputs.values is not None:
+        return f"{size}, each with a number. The sets are the highest and the lowest tenth."
+    like = "of like GC content, CpG content and length"
+    if not inputs.sets:
+        return f"{size}, against {f'control sequences {like}' if inputs.control else 'shuffles'}."
+    control = "the given control's sequences" if inputs.control else f"the other {inputs.noun}s"
+    return (
+        f"{counted(len(inputs.sets), 'set')} among {size}. Each is compared with {control} {like}."
+    )
+
+
+def write_page(page: Page, folder: Path, function: str, given: Mapping[str, object]) -> None:
+    """End the page with the command and the arguments that were ``given``, and write it."""
+
+    def worded(value: object) -> object:
+        if isinstance(value, list | tuple) and all(isinstance(x, PathLike) for x in value):
+            return listing(value, 20)
+        return value if isinstance(value, str | PathLike | int | float) else "given from Python"
+
+    page.section("How this was made")
+    page.code(invocation(function))
+    page.definitions({name: worded(value) for name, value in given.items() if value is not None})
+    page.write(folder / REPORT)
