@@ -21,6 +21,7 @@ MISSING = {
 }
 
 _WIDEST = {"f": np.dtype("f8"), "c": np.dtype("c16")}  # Zarr has no type for anything wider.
+_EXACT_ALREADY = "?efdFD" + np.typecodes["AllInteger"]
 _WHOLE = int | np.integer | np.bool_
 _TIMES = date | timedelta | np.datetime64 | np.timedelta64
 
@@ -31,7 +32,11 @@ class Unstorable(ValueError):
 
 def exact_array(value: Any, attrs: dict[str, Any]) -> np.ndarray:
     """The value as an array. What an array has no room for, a unit or a zone, goes in ``attrs``."""
-    if isinstance(value, list | tuple | range):
+    if type(value) is np.ndarray and value.dtype.char in _EXACT_ALREADY:
+        return value
+    if isinstance(value, str | bytes):  # numpy's own text would drop final NULs.
+        return _from_items([value], attrs).reshape(())
+    if isinstance(value, Sequence):
         return _from_sequence(value, attrs)
     if isinstance(value, np.ma.MaskedArray):
         gaps = np.ma.getmaskarray(value)
@@ -41,9 +46,6 @@ def exact_array(value: Any, attrs: dict[str, Any]) -> np.ndarray:
         return _with_gaps(exact_array(value[~gaps].to_numpy(), attrs), gaps)
     if hasattr(type(value), "to") and (unit := getattr(value, "units", getattr(value, "unit", 0))):
         attrs["units"], value = str(unit), getattr(value, "magnitude", value)  # pint or astropy.
-    # numpy's own text drops final NULs, and it would wrap a set or the like in an array.
-    if isinstance(value, str) or not (hasattr(value, "__array__") or hasattr(value, "__buffer__")):
-        return _from_items([value], attrs).reshape(())
     array = np.asarray(value)
     if array.dtype.kind in "Mm":
         return _in_nanoseconds(array)
@@ -67,11 +69,12 @@ def holding_kinds(array: np.ndarray) -> str:
 
 def _from_sequence(items: Sequence[Any], attrs: dict[str, Any]) -> np.ndarray:
     types = set(map(type, items))
-    if types <= {float}:
-        return np.array(items, float)
-    nested = (kind for kind in types if not issubclass(kind, np.generic))
-    if not any(issubclass(k, list | tuple | range) or hasattr(k, "__array__") for k in nested):
+    if types <= {float} or types == {str}:
+        return np.array(items, object if str in types else float)
+    if not any(hasattr(kind, "__len__") and not issubclass(kind, str | bytes) for kind in types):
         return _from_items(items, attrs)
+    if any(map(_has_labels, items)):
+        raise Unstorable("is a list whose parts have labels; join them with concat")
     parts = [exact_array(item, attrs) for item in items]
     if len({part.shape for part in parts}) > 1:
         raise Unstorable("has parts of different lengths; return a table, or a dict of them")
@@ -79,6 +82,12 @@ def _from_sequence(items: Sequence[Any], attrs: dict[str, Any]) -> np.ndarray:
         return np.stack(parts)
     flat = _from_items([item for part in parts for item in part.flat], attrs)
     return flat.reshape(len(parts), *parts[0].shape)
+
+
+def _has_labels(item: Any) -> bool:
+    if hasattr(item, "to_xarray"):
+        return item.ndim > 1 or item.index.tolist() != list(range(len(item)))
+    return bool(getattr(item, "indexes", None))
 
 
 def _from_items(items: Sequence[Any], attrs: dict[str, Any]) -> np.ndarray:
@@ -136,6 +145,8 @@ def _times(items: Sequence[Any], attrs: dict[str, Any]) -> np.ndarray:
     if True in zoned:
         attrs["time_zone"] = "UTC"
         items = [item.astimezone(UTC).replace(tzinfo=None) for item in items]
+    if set(map(type, items)) == {date}:
+        attrs["resolution"] = "day"
     kind = np.timedelta64 if isinstance(items[0], timedelta | np.timedelta64) else np.datetime64
     # Only their own conversion keeps the nanoseconds of pandas's times.
     times = (item.to_numpy() if hasattr(item, "to_numpy") else kind(item) for item in items)

@@ -6,11 +6,13 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, StrEnum
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
 
+from somsweep.engine.exact_arrays import holding_kinds
 from somsweep.engine.log import Record, packed, unpacked
 
 # A batch ends once its results pass this size, however little time it has taken.
@@ -106,7 +108,8 @@ class Layout(NamedTuple):
 
 # A value as the length of its first dimension and its bytes.
 Encoded = tuple[int, bytes]
-# A plain number is a float, keyed by its name alone, which keeps a million trivial cells cheap.
+# A flag, or a number that a float holds, is itself and is keyed by its name alone. That keeps a
+# million trivial cells cheap.
 Values = dict[str | Layout, Any]
 
 
@@ -150,7 +153,7 @@ def size_of(values: Values) -> int:
     """About how many bytes a cell's values take."""
     size = 0
     for value in values.values():
-        size += 8 if type(value) is float else len(value[1])
+        size += len(value[1]) if type(value) is tuple else 8
     return size
 
 
@@ -181,14 +184,10 @@ def pack(cells: Sequence[Values]) -> Record:
                 found = gathered[layout] = [], []
             found[0].append(row)
             found[1].append(value)
-    layouts = packed([Layout(key) if isinstance(key, str) else key for key in gathered])
+    columns = [part for key, found in gathered.items() for part in _columns(key, *found)]
+    layouts = packed([layout for layout, *_ in columns])
     parts, spans, start = [layouts], list[tuple[int, ...]](), len(layouts)
-    for number, (layout, (rows, column)) in enumerate(gathered.items()):
-        if isinstance(layout, str):
-            data, extents = np.array(column, "<f8").tobytes(), [(1, 8)] * len(rows)
-        else:
-            data = b"".join(content for _, content in column)
-            extents = [(length, len(content)) for length, content in column]
+    for number, (_, rows, extents, data) in enumerate(columns):
         spans += find_spans(number, rows, extents, data, start)
         parts.append(data)
         start += len(data)
@@ -197,6 +196,22 @@ def pack(cells: Sequence[Values]) -> Record:
         "spans": np.array(spans, SPAN).tobytes(),
         "body": b"".join(parts),
     }
+
+
+def _columns(
+    key: str | Layout, rows: list[int], values: list[Any]
+) -> Iterator[tuple[Layout, list[int], list[tuple[int, int]], bytes]]:
+    """The values under one key by layout: their rows, their lengths and sizes, and their bytes."""
+    if not isinstance(key, str):
+        extents = [(length, len(content)) for length, content in values]
+        yield key, rows, extents, b"".join(content for _, content in values)
+        return
+    for kind, dtype in {float: "<f8", int: "<i8", bool: "|b1"}.items():
+        if any(is_of_kind := [type(value) is kind for value in values]):
+            array = np.array(list(compress(values, is_of_kind)), dtype)
+            layout = Layout(key, dtype=dtype, holding_kinds=holding_kinds(array))
+            extents = [(1, array.itemsize)] * len(array)
+            yield layout, list(compress(rows, is_of_kind)), extents, array.tobytes()
 
 
 def find_spans(

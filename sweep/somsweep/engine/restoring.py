@@ -102,7 +102,8 @@ class _Stored:
         flat = self._arrays[layout].ravel()
         if flat.dtype.kind not in "Mm":
             return flat.tolist()
-        if not np.array_equal(coarse := flat.astype(f"{flat.dtype.kind}8[us]"), flat, True):
+        unit = "D" if layout.attrs.get("resolution") == "day" else "us"
+        if not np.array_equal(coarse := flat.astype(f"{flat.dtype.kind}8[{unit}]"), flat, True):
             return list(_zoned(flat, layout.attrs))
         is_zoned = "time_zone" in layout.attrs
         return [at.replace(tzinfo=UTC) if at and is_zoned else at for at in coarse.tolist()]
@@ -130,7 +131,8 @@ class _Stored:
         frame, columns = self.frame(name), self._columns(name)
         if levels := [at.name for at in columns if at.detail("is_index")]:
             frame = frame.set_index(levels).rename_axis(index={"index": None})
-        return frame.set_axis([_key(at) for at in columns[len(levels) :]], axis="columns")
+        keys = frame.columns.map({at.name: _key(at) for at in columns}.get)
+        return frame.set_axis(keys, axis="columns")
 
     def _series(self, layout: Layout) -> Any:
         import pandas as pd

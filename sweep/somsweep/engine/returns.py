@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,18 @@ Entry = tuple[Layout, Encoded]
 # The keys that lead to a value through nested mappings. Joined by "/", they are its name.
 KeyPath = tuple[Any, ...]
 
+_NUMPY_NUMBERS = {np.dtype(code).type for code in "?efd" + np.typecodes["AllInteger"]}
+_PACK = {float: Struct("<d").pack, int: Struct("<q").pack, bool: Struct("?").pack}
+
 
 def standardise(results: Results, reserved: Collection[str]) -> Values:
     """Check one cell's results and copy them, so that the next cell cannot change them."""
     values: Values = {}
     others = []
     for name, value in results.items():
-        is_usual = type(name) is str and name and name not in reserved
-        if is_usual and type(value) is float:
-            values[name] = value
-        elif is_usual and type(value) is int and 0 <= value <= LARGEST_EXACT:
-            values[_count_layout(name)] = 1, value.to_bytes(8, "little")
+        number = value if type(value) is float else _plain_number(value)
+        if number is not None and type(name) is str and name and name not in reserved:
+            values[name] = number
         else:
             others.append(name)
     if others:
@@ -41,9 +43,28 @@ def text_value(name: str, text: str, role: str = Role.ARRAY) -> Entry:
     return Layout(name, role, TEXT), (1, encode_text([text.encode(errors="replace").decode()]))
 
 
-@lru_cache(1024)
-def _count_layout(name: str) -> Layout:
-    return _entry(name, Role.ARRAY, np.array(0, np.int64), (), (), {"form": Form.SINGLE})[0]
+def _plain_number(value: Any) -> float | None:
+    """A flag or a number as Python's own, if a float holds it."""
+    if type(value) in _NUMPY_NUMBERS:
+        value = value.item()
+    is_small = type(value) in (int, bool) and abs(value) <= LARGEST_EXACT
+    return value if is_small or type(value) is float else None
+
+
+def _single(path: KeyPath, value: Any) -> Entry | None:
+    """A plain number or text, without the cost of making an array of it."""
+    if type(value) is str and value.isascii():
+        return _single_layout(_joined(path), path, ""), (1, encode_text([value]))
+    if (number := _plain_number(value)) is None:
+        return None
+    like = type(number)(-1 if number < 0 else 1)
+    return _single_layout(_joined(path), path, like), (1, _PACK[type(number)](number))
+
+
+@lru_cache(4096, typed=True)
+def _single_layout(name: str, path: KeyPath, like: Any) -> Layout:
+    details = {"form": Form.SINGLE, "path": None if path == (name,) else path}
+    return _entry(name, Role.ARRAY, exact_array(like, {}), (), (), details)[0]
 
 
 class _Encoder:
@@ -57,6 +78,9 @@ class _Encoder:
         leaves = list(_leaves(results, keys))
         names = [self._claim(_joined(path)) for path, _ in leaves]
         for name, (path, value) in zip(names, leaves, strict=True):
+            if single := _single(path, value):
+                self._values[single[0]] = single[1]
+                continue
             details = {} if path == (name,) else {"path": path}
             try:
                 self._values.update(self._encode(name, value, details))
@@ -153,7 +177,7 @@ class _Encoder:
 
 
 def _as_mapping(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):  # Checking for the abstract type is slow.
         return value
     if is_dataclass(value) and not isinstance(value, type | Table):
         return {field.name: getattr(value, field.name) for field in fields(value)}
@@ -297,11 +321,15 @@ def _entry(
 
 
 def _as_json(details: dict[str, Any]) -> str:
-    def plain(value: Any) -> Any:
-        is_numpy = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU"
-        return value.tolist() if is_numpy else str(value)
-
     try:
-        return json.dumps({key: part for key, part in details.items() if part}, default=plain)
+        return _encode_json({key: part for key, part in details.items() if part})
     except (TypeError, ValueError) as error:
         raise Unstorable(f"has attributes that are not JSON: {error}") from None
+
+
+def _plain_attribute(value: Any) -> Any:
+    is_numpy = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU"
+    return value.tolist() if is_numpy else str(value)
+
+
+_encode_json = json.JSONEncoder(default=_plain_attribute).encode

@@ -13,7 +13,7 @@ import numpy as np
 from somsweep.engine.exact_arrays import MISSING
 from somsweep.engine.grids import Grid, fitted
 from somsweep.engine.log import packed
-from somsweep.engine.packing import TEXT, Layout, Role, decode, encode_text
+from somsweep.engine.packing import TEXT, Form, Layout, decode, encode_text
 from somsweep.engine.plan import Indices
 from somsweep.engine.values import StoredColumn
 
@@ -393,6 +393,6 @@ def _common_type(layouts: list[Layout], has_gaps: bool) -> np.dtype:
             {"O": object, "M": "M8[ns]", "m": "m8[ns]", "i": "i8", "u": "u8"}[min(kinds)]
         )
     dtype = np.result_type(*{layout.dtype for layout in layouts}).newbyteorder("=")
-    if layouts[0].role == Role.ARRAY and not layouts[0].dimensions:
+    if any(at.holding_kinds and not at.dimensions and at.form == Form.SINGLE for at in layouts):
         return np.result_type(dtype, np.float64)
     return np.result_type(dtype, np.float32) if has_gaps and dtype.kind in "biu" else dtype

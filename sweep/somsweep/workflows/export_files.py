@@ -109,8 +109,10 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
     from pyarrow.parquet import ParquetWriter
 
     def as_table(frame: pd.DataFrame, schema: Any = None) -> Any:
-        if complex_columns := [name for name in frame if frame[name].dtype.kind == "c"]:
-            raise InputError(f"Parquet has no complex numbers, as in {complex_columns[0]}")
+        for name in [name for name in frame if frame[name].dtype.kind == "c"]:  # Parquet has none.
+            numbers = frame[name].to_numpy()
+            parts = {f"{name}/real": numbers.real, f"{name}/imag": numbers.imag}
+            frame = frame.drop(columns=name).assign(**parts)
         # Text that is all blank in the first part would be of no type.
         texts = {name: "string" for name in frame if frame[name].dtype.kind == "O"}
         return pa.Table.from_pandas(frame.astype(texts), schema, preserve_index=False)

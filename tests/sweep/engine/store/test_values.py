@@ -157,6 +157,13 @@ def test_csv_keeps_every_digit(cli):
     assert (pd.Timestamp(row["when"]), pd.Timedelta(row["lasted"])) == (when, lasted)
 
 
+def test_parquet_has_both_parts_of_a_complex_number():
+    pytest.importorskip("pyarrow")
+    sweep({"root": 1 - 2j})
+    row = pd.read_parquet(somsweep.export_file("out", "x.parquet")).iloc[0]
+    assert (row["root/real"], row["root/imag"]) == (1, -2)
+
+
 def test_a_gap_among_large_whole_numbers_is_no_number():
     cube = sweep({"id": 2**53 + 1, "few": 3}, {"id": -1, "few": True}, None)
     assert plain(cube["id"].values) == [2**53 + 1, -1, None] and cube.few.dtype == float
@@ -228,6 +235,7 @@ def test_a_dataclass_and_a_list_of_dicts_are_accepted():
         ([2**53 + 1, None], "missing values"),
         ([1, "a"], "int and str"),
         ([[1], [1, 2]], "different lengths"),
+        ([pd.Series({"a": 1}), pd.Series({"b": 1})], "labels"),
         (Decimal("0.1"), "Decimal"),
         (Fraction(1, 3), "Fraction"),
         (date(3000, 1, 1), "1678 to 2261"),
@@ -248,6 +256,7 @@ def test_a_stored_cell_is_restored_as_it_was_returned():
     series = pd.Series([1, 2], pd.MultiIndex.from_tuples([("a", 1), ("a", 2)], names=["k", "n"]))
     exact = {"layers": 3, "ok": True, "rate": 0.5, "none": None, "when": zoned, "raw": b"\0"}
     exact |= {"val/x": 1, "val": {0: [[1, 2]], "deep": {}}, "rows": [{"a": {"b": 1}, "c": "d"}]}
+    exact |= {"day": date(2020, 1, 2), "lasted": [timedelta(1), None]}
     others = {"weights": np.ones((2, 2), "f4"), "frame": frame, "series": series}
     sweep(exact | others | {"model": write("model.txt", "w"), "curve": ("epoch", [1.0])})
     batch = History.read(log := Path("out/cells.somlog")).batches[0]
