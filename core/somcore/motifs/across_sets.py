@@ -84,6 +84,6 @@ def merge(
     return Merged(
         motifs,
         [list(dict.fromkeys(finding.set for finding in groups[each])) for each in order],
-        {name: Counts(*(column[order] for column in counts)) for name, counts in by_set.items()},
+        {name: Counts._make(column[order] for column in counts) for name, counts in by_set.items()},
         dict(zip(by_set, q_values[:, order], strict=True)),
     )

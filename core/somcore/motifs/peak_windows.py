@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -187,7 +187,7 @@ def read_peaks(
     strongest = check_setting("strongest", strongest, PeakCount | None)
     name, peaks = name_of(source), read_peak_file(source, strongest=strongest)
     around = placement(peaks, name, window=window, stranded=stranded)
-    options = {"with_control": True, "mask_lower_case": mask_lower_case}
+    options: dict[str, Any] = {"with_control": True, "mask_lower_case": mask_lower_case}
     return cut_windows({name: peaks}, genome, around, strongest=strongest, **options)[name]
 
 

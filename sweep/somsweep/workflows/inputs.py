@@ -225,10 +225,13 @@ class Reader:
             inputs = replace(
                 inputs, control=inputs.take(listed(control, directory)).records.sequences
             )
+        first = next(iter(named.values()))
+        shown = name_of(first) if len(named) == 1 and is_path(first) else "the genes"
+        inputs = replace(inputs, records=replace(inputs.records, source=shown))
         if is_divided:
-            rows = listed(*named.values(), directory)
+            rows = listed(first, directory)
             return inputs.take(rows), directory.among(rows)
-        sets = {}
+        sets: dict[str, Rows] = {}
         for name, source in named.items():
             own = self._sets(source, name, directory)
             sets |= (
@@ -238,9 +241,7 @@ class Reader:
                     f"{name}/{label}" if len(own) > 1 else name: rows for label, rows in own.items()
                 }
             )
-        first = next(iter(named.values()))
-        shown = name_of(first) if len(named) == 1 and is_path(first) else "the genes"
-        return replace(inputs, records=replace(inputs.records, source=shown), sets=sets), directory
+        return replace(inputs, sets=sets), directory
 
     def _sets(self, source: Any, name: str, directory: Directory) -> dict[str, Rows]:
         if is_path(source):
@@ -275,7 +276,7 @@ def is_path(source: object) -> TypeGuard[Source]:
     return isinstance(source, str | os.PathLike)
 
 
-def listed(source: Names, directory: Directory) -> list[int]:
+def listed(source: Any, directory: Directory) -> list[int]:
     """The rows that a list names, each once."""
     if is_path(source):
         rows = directory.rows(read_ids(source, directory), name_of(source))

@@ -183,7 +183,9 @@ class KnownResults:
         """For each found motif, the known ones that are the same: its match, then its variants."""
         matrices, twins = [motif.matrix for motif in self.motifs], {}
         for name, motif in self.found.items():
-            alike = np.flatnonzero(variants_of(motif.matrix, matrices, self.compared.both_strands))
+            alike = np.flatnonzero(
+                variants_of(motif.matrix, matrices, self.compared.both_strands)
+            ).tolist()
             twins[name] = [x.known for x in self.matches[name][:1]] + [
                 self.motifs[x] for x in alike
             ]

@@ -183,8 +183,8 @@ class Scan:
                 self._windows(self.genome), key=lambda each: (each[1].chromosome, each[1].start)
             )
             places = {window.id: window for _, window, _ in cut}
-            letters = {window.id: letters for _, window, letters in cut}
-            pieces: Iterable[Piece] = (Piece(name, 0, each) for name, each in letters.items())
+            texts = {window.id: letters for _, window, letters in cut}
+            pieces: Iterable[Piece] = (Piece(name, 0, each) for name, each in texts.items())
         else:
             pieces = stream_fasta(self.fasta, mask_lower_case=self.mask_lower_case)
             pieces = _noting_places(pieces, places) if self.genome_coordinates else pieces
@@ -304,7 +304,7 @@ def _in_genome(hits: Hits, places: dict[str, Window]) -> Hits:
     start, end = np.transpose(
         list(map(Window.to_genome, windows, hits.start.tolist(), hits.end.tolist()))
     )
-    strand = hits.strand * [window.strand for window in windows]
+    strand = hits.strand * np.array([window.strand for window in windows])
     chromosomes = [window.chromosome for window in windows]
     return hits._replace(sequence=chromosomes, start=start, end=end, strand=strand)
 

@@ -43,7 +43,7 @@ class Trend(NamedTuple):
         """The sum over the sites' sequences is skewed, so its tail is a gamma distribution's."""
         hits = has_site.sum(axis=1).clip(0.5, len(self.residuals) - 0.5)
         z = has_site @ self.residuals / np.sqrt(hits * (1 - hits / len(self.residuals)))
-        shape = 4 * hits / max(np.mean(self.residuals**3), LEAST_SKEW) ** 2
+        shape = 4 * hits / max(float(np.mean(self.residuals**3)), LEAST_SKEW) ** 2
         excess = np.maximum(z / np.sqrt(shape), -0.99)
         root = np.sign(z) * np.sqrt(2 * shape * np.maximum(excess - np.log1p(excess), 0))
         return -log_ndtr(-root - 1 / (3 * np.sqrt(shape)))

@@ -56,7 +56,7 @@ def best_scores(
     """(matrices, sequences): the best window's score, each matrix on one strand or on both."""
     scores = np.empty((len(weights), len(bounds)), np.float32)
     for both in set(both_strands):
-        rows = np.flatnonzero(np.equal(both_strands, both))
+        rows = [row for row, each in enumerate(both_strands) if each == both]
         scores[rows] = Scorer(letters, bounds, both).best([weights[row] for row in rows]).scores
     return scores
 

@@ -1,0 +1,84 @@
+import pytest
+
+from somcore.errors import InputError
+from somcore.formats.sets import Directory, read_sets, read_values, sets_in_memory
+
+IDS = ["ARG5,6", "b", "c", "d", "e", "f", "g", "h"]
+UP, DOWN = IDS[:4], IDS[4:]
+ROWS = [(name, "up" if name in UP else "down") for name in IDS]
+
+
+@pytest.fixture
+def directory():
+    return Directory("sequence", [(name, row) for row, name in enumerate(IDS)])
+
+
+def lines(form, header=""):
+    return header + "".join(form.format(*row, n=n) + "\n" for n, row in enumerate(ROWS))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "up\tna\tARG5,6\tb\tc\td\ndown\t\te\tf\tg\th\t\t\n",
+        lines("{0}\t{1}"),
+        lines("{1}\t{0}", "cluster\tgene\r\n"),
+        lines("{0} {1}"),
+        lines('{n},"{0}",{1}', ",id,kind\n"),
+        lines('"{0}"\t"{1}"', '"x"\n'),
+        lines("{0}\t0.{n}\tchr1\t{1}", "# Made by R\nid\tp\tchromosome\tCluster\n")
+        + "i\t1\tchr1\tNA",
+        "up\tdown\nARG5,6\te\nb\tf\nc\tg\nd\th\n",
+    ],
+)
+def test_every_layout_gives_the_same_sets(write, directory, text):
+    sets = read_sets(write(text), directory)
+    assert {name: list(filter(None, each)) for name, each in sets.items()} == {
+        "up": UP,
+        "down": DOWN,
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["b\nc\nd\n", "gene\r\nb\r\n\r\nc\r\nd", "b, c, d\n", "b c d", "id,fc\nb,1.5\nc,2\nd,-1\n"],
+)
+def test_a_list_is_one_set_named_for_its_file(write, directory, text):
+    assert read_sets(write(text, "up.txt"), directory) == {"up": ["b", "c", "d"]}
+
+
+def test_sets_may_be_named_like_their_members(write, directory):
+    text = "".join(f"{'b' if name in UP else 'e'}\t{name}\n" for name in IDS)
+    assert read_sets(write(text), directory) == {"b": UP, "e": DOWN}
+
+
+def test_a_column_is_asked_for_where_several_would_do(write, directory):
+    path = write(lines("{0}\t{1}\tx", "id\tday\tbatch\n"))
+    with pytest.raises(InputError, match="day, batch could each hold the sets"):
+        read_sets(path, directory)
+    assert list(read_sets(path, directory, column="day")) == ["up", "down"]
+    with pytest.raises(InputError, match="did you mean 'day'"):
+        read_sets(path, directory, column="days")
+
+
+def test_values_are_the_log_fold_changes_unless_a_column_is_named(write, directory):
+    path = write(";baseMean;log2FoldChange;padj\nb;10;-1,5;0,1\nc;20;2;NA\n")
+    assert read_values(path, directory) == {"b": -1.5, "c": 2}
+    assert read_values(path, directory, column="baseMean") == {"b": 10, "c": 20}
+
+
+def test_sets_in_memory_go_either_way():
+    assert sets_in_memory(dict(ROWS)) == sets_in_memory({"up": UP, "down": tuple(DOWN)})
+
+
+def test_names_match_loosely_but_exactly_first():
+    directory = Directory("gene", [("dl", 0), ("Dl", 1), ("ENSG00000141510.16", 2)], [("Dl", 3)])
+    names = ["dl", "Dl", "ENSG00000141510", "ensg00000141510.9", "Dl2"]
+    assert list(map(directory.find, names)) == [0, 1, 2, 2, None]
+
+
+def test_unknown_names_are_listed_and_too_many_are_refused(directory, caplog):
+    assert list(directory.rows([*UP, "zz"], "up.txt")) == UP
+    assert "up.txt: 1 of 5 names match no sequence, and are left out: zz" in caplog.text
+    with pytest.raises(InputError, match="2 of 4 names match no sequence: y, z"):
+        directory.rows(["b", "c", "y", "z"], "up.txt")
