@@ -210,10 +210,10 @@ class _Kept:
         """What goes on withdrawing the results that were replaced, in any log that has them."""
         history, keys = self._history, self._plan.cells.keys
         whole = {batch for batch, cells in self._batches if len(cells) == batch.rows}
-        last_thinned = max((batch.time for batch in set(history.batches) - whole), default=0)
+        thinned = {batch.recompute for batch in history.batches if batch not in whole}
         for time in sorted({batch.recompute for batch, _ in self._batches} & {*history.recomputes}):
             # Without all of its attempts, a finished one would look unfinished.
-            yield history.recomputes[time] | ({"cells": None} if last_thinned > time else {})
+            yield history.recomputes[time] | ({"cells": None} if time in thinned else {})
         answers = np.array([*(batch.recompute > 0 for batch in history.batches), False])
         withdrawing = keys[answers[self._state.batch] & (self._state.status != Status.FAILED)]
         for move in history.replaced:

@@ -161,7 +161,7 @@ class History:
 
     def _grow(self, addition: Record) -> None:
         """Add to the first state of an id what its cells have been seen to use since."""
-        empty = addition | {"digests": {}, "sources": {}}
+        empty: Record = addition | {"digests": {}, "sources": {}}
         first = self.dependencies.setdefault(addition["id"], [empty])[0]
         first["sources"] |= addition.get("sources", {})
         for name, state in addition["digests"].items():
@@ -187,8 +187,8 @@ class History:
         """
         digest = hashlib.blake2b(keys.tobytes(), digest_size=16).digest()
         requests = [at for at, request in self.recomputes.items() if request["cells"] == digest]
-        if requests and (left := self._untried(keys, since := max(requests))).any():
-            self._recomputing = since
+        if requests and (left := self._untried(keys, last := max(requests))).any():
+            self._recomputing = last
             return left, []
         self._recomputing = self._now()
         request = {"time": self._recomputing, "cells": digest, "runs": self._stored_runs()}
@@ -210,11 +210,11 @@ class History:
         replaced = (run for request in self.recomputes.values() for run in request["runs"])
         return sorted({*(batch.run for batch in self.batches), *replaced})
 
-    def _untried(self, keys: Keys, since: int) -> Mask:
-        """Which keys have been neither attempted nor dropped by a race since a time."""
+    def _untried(self, keys: Keys, request: int) -> Mask:
+        """Which keys a recompute has neither attempted, nor dropped in a race."""
         left, halves = np.ones(len(keys), bool), first_halves(keys)
-        batches = (self.record(batch) for batch in self.batches if batch.time > since)
-        races = (race for race in self.races[-1:] if race.get("time", 0) > since)
+        batches = (self.record(batch) for batch in self.batches if batch.recompute == request)
+        races = (race for race in self.races[-1:] if race.get("recompute") == request)
         for record in chain(batches, races):
             left[find_keys(keys, halves, record["keys"])[1]] = False
         return left

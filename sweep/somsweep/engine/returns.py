@@ -127,7 +127,7 @@ class _Encoder:
             dimensions = [index.name or f"{name}_index"]
             indexes, details = {dimensions[0]: index}, details | {"form": Form.SERIES}
             levels = _levels(index) if index.nlevels > 1 else {}
-            beside = {key: (level, dimensions, {}) for key, level in levels.items()}
+            beside: dict[Any, Any] = {key: (level, dimensions, {}) for key, level in levels.items()}
         else:
             dimensions, data, indexes = value.dims, value.data, getattr(value, "indexes", {})
             every = getattr(value, "coords", {})

@@ -5,7 +5,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import product, zip_longest
+from itertools import chain, product, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -167,9 +167,10 @@ class Aligned(Result):
         order = self._order(layout)
         block = block.transpose(0, *(axis + 1 for axis in order))
         shape = [*layout.shape(length), *[1] * (len(inner) - len(layout.dimensions))]
+        labels = chain(layout.labels, repeat(()))
         pairs = [
-            _match(self._places[axis], inner[axis], size, labels)
-            for axis, size, labels in zip_longest(order, shape, layout.labels, fillvalue=())
+            _match(self._places[axis], inner[axis], size, along)
+            for axis, size, along in zip(order, shape, labels, strict=False)
         ]
         targets, sources = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if not all(map(len, targets)):
@@ -389,9 +390,8 @@ def _common_type(layouts: list[Layout], has_gaps: bool) -> np.dtype:
     """
     kinds = set.intersection(*(layout.kinds for layout in layouts))
     if "f" not in kinds:
-        return np.dtype(
-            {"O": object, "M": "M8[ns]", "m": "m8[ns]", "i": "i8", "u": "u8"}[min(kinds)]
-        )
+        types = {"O": "O", "M": "M8[ns]", "m": "m8[ns]", "i": "i8", "u": "u8"}
+        return np.dtype(types[min(kinds)])
     dtype = np.result_type(*{layout.dtype for layout in layouts}).newbyteorder("=")
     if any(at.holding_kinds and not at.dimensions and at.form == Form.SINGLE for at in layouts):
         return np.result_type(dtype, np.float64)
