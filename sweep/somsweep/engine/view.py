@@ -35,7 +35,7 @@ _SORTED_APART = {np.datetime64: 1, np.timedelta64: 2, str: 3}  # Labels of these
 # Readers of a stored cube would change its values by these attributes. The values are already as
 # the cell meant them, so such an attribute is shown as "returned_scale_factor" and so on.
 _ENCODINGS = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_Encoding"}
-_ENCODINGS |= {"dtype", "calendar", "coordinates", "bounds", GAP_VALUE}
+_ENCODINGS |= {"dtype", "calendar", "coordinates", "bounds", "column", GAP_VALUE}
 
 
 class View:
@@ -60,7 +60,10 @@ class View:
         # The variables that label an array's values, as the side coordinates of a DataArray do.
         self.side_coordinates: list[str] = []
         self._taken = {*self.coordinates, *self.variables}
+        self._results: dict[str, tuple[Grid, list[Layout]]] = {}  # What each variable is made of.
         self._add_results([self._datasets(), cells])
+        for name, (grid, layouts) in self._results.items():
+            self._add_attributes(name, grid, layouts)
         self._describe()
         self.resolved = {"format_version": FORMAT_VERSION, "repeats": plan.repeats}
         provenance = self._provenance()
@@ -94,28 +97,27 @@ class View:
                 self.coordinates[names[dimension]] = at = Labels(names[dimension], list(labels))
                 _add_shared(at, [attrs[dimension] for attrs in described if dimension in attrs])
         for grid in grids:
-            added = {}
             for layouts in arrays[grid]:
                 inner = {dimension: places[dimension] for dimension in _dimensions(grid, layouts)}
                 name = self._add(layouts[0].name, Aligned(grid, layouts, inner, names))
-                added[name] = layouts
+                self._results[name] = grid, layouts
                 if inner and all(layout.form == Form.COORDINATE for layout in layouts):
                     self.side_coordinates.append(name)
-            for name, layouts in added.items():
-                self._add_attributes(grid, name, layouts)
-            tables = defaultdict(list)
-            for layout in grid.index.in_use(Role.COLUMN):
-                tables[layout.dimensions[0]].append(layout)
-            for table, layouts in sorted(tables.items()):
-                rows = self._add_table(grid, table, layouts)
-                for column in _grouped(grid.index, layouts):
-                    name = self._add_column(column[0].name, TableColumn(rows, column))
-                    self._add_attributes(grid, name, column)
-            for layouts in scattered[grid]:
-                rows = self._add_table(grid, layouts[0].name, layouts)
-                self._add_column("label", LabelColumn(rows, layouts))
-                name = self._add_column("value", TableColumn(rows, layouts))
-                self._add_attributes(grid, name, layouts)
+            self._add_tables(grid, scattered[grid])
+
+    def _add_tables(self, grid: Grid, scattered: list[list[Layout]]) -> None:
+        tables = defaultdict(list)
+        for layout in grid.index.in_use(Role.COLUMN):
+            tables[layout.dimensions[0]].append(layout)
+        for table, layouts in sorted(tables.items()):
+            rows = self._add_table(grid, table, layouts)
+            for column in _grouped(grid.index, layouts):
+                name = self._add_column(column[0].name, TableColumn(rows, column))
+                self._results[name] = grid, column
+        for layouts in scattered:
+            rows = self._add_table(grid, layouts[0].name, layouts)
+            self._add_column("label", LabelColumn(rows, layouts))
+            self._results[self._add_column("value", TableColumn(rows, layouts))] = grid, layouts
 
     def _add_table(self, grid: Grid, name: str, layouts: list[Layout]) -> Rows:
         rows = Rows(grid, table := self._claim(name, "_offset", "_count"), layouts)
@@ -135,15 +137,13 @@ class View:
         self.variables[name := self._claim(name)] = variable
         return name
 
-    def _add_attributes(self, grid: Grid, name: str, layouts: list[Layout]) -> None:
+    def _add_attributes(self, name: str, grid: Grid, layouts: list[Layout]) -> None:
         """An attribute on which the cells differ becomes a variable, such as ``speed/units``."""
         attrs = {layout: layout.attrs for layout in layouts}
         for key in _add_shared(self.variables[name], attrs.values()):
             column = grid.index.column(layouts)
             found = [attrs.get(layout, {}).get(key) for layout in grid.index.layouts] + [None]
-            if all(
-                value is None or isinstance(value, float) or _is_small(value) for value in found
-            ):
+            if all(map(_suits_a_float, found)):
                 values, fill = np.array(found, float), np.nan
             else:
                 values, fill = np.array(list(map(_as_text, found)), object), ""
@@ -283,8 +283,9 @@ def _add_shared(variable: Variable, attrs: Collection[dict[str, Any]]) -> list[s
     return differing
 
 
-def _is_small(value: Any) -> bool:
-    return isinstance(value, int) and abs(value) <= LARGEST_EXACT
+def _suits_a_float(value: Any) -> bool:
+    is_small = isinstance(value, int) and abs(value) <= LARGEST_EXACT
+    return is_small or isinstance(value, float | None)
 
 
 def _as_text(value: Any) -> str:
