@@ -25,8 +25,8 @@ from somsweep.render.drawing import (
 )
 
 _SLANT = 35  # Degrees, for labels that do not fit side by side.
+_SLANTED_WIDTH = 26  # The pixels along its axis that a slanted label needs.
 _PADDING = 7
-_NARROWEST_TILE = 30  # Pixels: enough for a slanted label under each column.
 
 
 @dataclass(frozen=True)
@@ -121,13 +121,17 @@ class Chart(Drawing):
 
     def _draw_across(self) -> None:
         axis, needed = self._across, self._across.widest_label + _PADDING
-        crowded = needed * len(axis.ticks) > self.right - self.left
-        slanted = crowded and not axis.numeric and needed > text_width("0.0001")
+        crowded = needed * len(axis.ticks) > (room := self.right - self.left)
+        # Short labels that would be thinned out even when slanted are easier to read level.
+        helps = needed > text_width("0.0001") or _SLANTED_WIDTH * len(axis.ticks) < room
+        slanted = crowded and not axis.numeric and helps
         if slanted:
             reach = text_width(axis.ticks[0][1]) * math.cos(math.radians(_SLANT))
             self.left = max(self.left, reach)
         y = self.bottom + LINE_HEIGHT * 0.7
-        for value, label in axis.thinned(self.right - self.left, 26 if slanted else needed):
+        for value, label in axis.thinned(
+            self.right - self.left, _SLANTED_WIDTH if slanted else needed
+        ):
             x = self.x(value)
             if axis.numeric:
                 top = self.bottom if self._up.numeric else self.top
@@ -178,12 +182,13 @@ def heat_map(
 ) -> Chart:
     """A tile for each of (rows, columns) ``levels``, from 0 to 1. NaN is grey.
 
-    The axes are `Axis.of_labels`. Each tile shows its text, or only on hover if there is no room.
-    ``logos`` stand to the right of their rows.
+    The axes are `Axis.of_labels`. Every column is labelled. A tile shows its text, or only on
+    hover if there is no room. ``logos`` stand to the right of their rows.
     """
     rows, columns = levels.shape
     height = rows * (logos[0].height + 4) if logos else min(34 * rows, 300)
-    width = max(PANEL_WIDTH, up.widest_label + _NARROWEST_TILE * columns) if logos else PANEL_WIDTH
+    margin = max(up.widest_label, across.widest_label) + 2 * _SLANTED_WIDTH
+    width = max(PANEL_WIDTH, margin + _SLANTED_WIDTH * columns)
     chart = Chart(across, up, title=title, plot_height=height, width=width)
     xs, ys = chart.x(np.arange(columns + 1) - 0.5), chart.y(np.arange(rows + 1) - 0.5)
     has_room = max(map(text_width, texts.flat)) < xs[1] - xs[0] and ys[1] - ys[0] > FONT_SIZE + 2
