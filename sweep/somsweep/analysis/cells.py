@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import product
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import xarray as xr
 
 from somcore.errors import InputError, suggest
 from somsweep.analysis.parameters import parameters_of
-from somsweep.engine import opening as results
+from somsweep.engine import cube as results
 from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.engine.grids import fitted
 from somsweep.engine.packing import Status
@@ -43,10 +44,8 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
     small = [n for n, v in cube.data_vars.variables.items() if v.chunks and v.size <= BLOCK_VALUES]
     cube = cube.assign({name: cube.variables[name].compute() for name in small})
     tables = tables_of(cube)
-    for axis in ("algorithm", "dataset"):
-        if (
-            axis in cube.coords and axis not in cube.dims
-        ):  # As after ``cube.sel(algorithm="read")``.
+    for axis in ("algorithm", "dataset"):  # It is no dimension after cube.sel(algorithm="read").
+        if axis in cube.coords and axis not in cube.dims:
             cube = _with_axis(cube, axis, tables)
     dims = [str(name) for name in cube.dims if name not in tables]
     cube = cube.assign_coords(
@@ -69,7 +68,8 @@ def _with_axis(cube: xr.Dataset, axis: str, tables: list[str]) -> xr.Dataset:
 def checked_axes(names: str | Iterable[str], known: Iterable[object]) -> list[str]:
     """Axis names as the cube spells them, each once."""
     choices = list(map(str, known))
-    axes = list(dict.fromkeys(map(axis_name, [names] if isinstance(names, str) else names)))
+    written = [names] if isinstance(names, str) else names
+    axes = list(dict.fromkeys(axis_name(name, choices) for name in written))
     for axis in axes:
         if axis not in choices:
             raise InputError(f"there is no axis {axis!r}; {suggest(axis, choices)}")
@@ -79,6 +79,20 @@ def checked_axes(names: str | Iterable[str], known: Iterable[object]) -> list[st
 def repeats_of(cube: xr.Dataset) -> str:
     """The axis along which a setting is run again. The cube need not have it."""
     return cube.attrs.get("repeats", "seed")
+
+
+def race_options(cube: xr.Dataset) -> dict[str, Any]:
+    """The ``metric``, ``over``, ``mean`` and ``tolerance`` of the latest run, if it was a race."""
+    return json.loads(cube.attrs.get("race_options", "{}"))
+
+
+def problems_axis(cube: xr.Dataset) -> str | None:
+    """The axis whose labels are problems to solve, not choices, if there is one.
+
+    It is the attribute ``problems``, or else the axis that a race was over, or else ``dataset``.
+    """
+    axes = (cube.attrs.get("problems"), race_options(cube).get("over"), "dataset")
+    return next((axis for axis in axes if axis in cube.dims), None)
 
 
 def unraced_repeats(cube: xr.Dataset) -> int | None:
@@ -174,6 +188,24 @@ def any_done(cube: xr.Dataset) -> bool:
     if cube["status"].size <= BLOCK_VALUES or "algorithm" not in cube.dims:
         return bool((cube["status"].values == Status.DONE).any())
     return any(map(any_done, cells_by_method(cube).values()))
+
+
+def methods_solving(cube: xr.Dataset, problem: str) -> list[str]:
+    """Those of the cube's methods, or of a single cell's, that solve this problem.
+
+    A variable's name says nothing of this: a plain method is free to return a table named ``site``.
+    """
+    declared = methods_of(cube)
+    names = np.atleast_1d(cube["algorithm"].values).tolist()
+    return [name for name in names if declared[name]["problem"] == problem]
+
+
+def has_results(cube: xr.Dataset, problem: str) -> bool:
+    """Whether a method of this problem has finished a cell, so that its variables exist."""
+    if not (names := methods_solving(cube, problem)):
+        return False
+    cells = cube[["status", "refused"]]
+    return any_done(cells.sel(algorithm=names) if "algorithm" in cube.dims else cells)
 
 
 def as_frame(data: xr.Dataset, order: Iterable[object]) -> pd.DataFrame:

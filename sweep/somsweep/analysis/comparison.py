@@ -10,10 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, cells_by_method, checked_axes, select
-from somsweep.analysis.metrics import default_metric, is_lower_better
+from somsweep.analysis.cells import (
+    Source,
+    cells_by_method,
+    checked_axes,
+    has_results,
+    problems_axis,
+    select,
+)
+from somsweep.analysis.metrics import contending, default_metric, is_lower_better
 from somsweep.analysis.parameters import as_axes
-from somsweep.analysis.problems import has_results
 from somsweep.analysis.runs import COUNTS, Runs
 from somsweep.engine.selection import Selection
 
@@ -41,7 +47,7 @@ def check_comparable(cube: xr.Dataset, metric: str) -> None:
 def signed_rank_p(differences: np.ndarray) -> float:
     """Wilcoxon's two-sided p for differences that are not zero.
 
-    SciPy's takes longer to import than a table takes, and is approximate where ranks are tied.
+    SciPy's is approximate where ranks are tied, as they often are among scores of small datasets.
     """
     doubled_ranks = (2 * pd.Series(np.abs(differences)).rank()).to_numpy(int)
     smaller = min(doubled_ranks[differences > 0].sum(), doubled_ranks[differences < 0].sum())
@@ -83,9 +89,9 @@ class Comparison:
         lower_is_better: bool | None = None,
     ) -> Self:
         metric = metric or default_metric(cube)
-        check_comparable(cube, metric)
+        check_comparable(cube := contending(cube, metric), metric)
         cube = as_axes(cube, [over] if over else [])
-        named = checked_axes(over or {"dataset"} & set(map(str, cube.dims)), cube.dims)
+        named = checked_axes(over or problems_axis(cube) or (), cube.dims)
         if named == ["algorithm"]:
             raise InputError("methods are compared over another axis, such as dataset or seed")
         if pick == "best" and candidates is None:
@@ -163,7 +169,7 @@ def comparison(
     metric, pick, sel, candidates, lower_is_better
         As for `best`.
     over
-        The axis whose labels make the pairs. By default ``dataset``.
+        The axis whose labels make the pairs. By default as for `best`.
 
     Returns
     -------

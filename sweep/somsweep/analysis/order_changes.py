@@ -8,8 +8,9 @@ import numpy as np
 from somsweep.analysis.cells import centre_k
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.robustness import Robustness, by_seed, setting_axes
-from somsweep.analysis.runs import Runs, free_name, mean_of_known
+from somsweep.analysis.runs import Runs, free_name
 from somsweep.engine import contenders
+from somsweep.engine.moments import Moments, mean_of_known
 
 _MOST_TESTS = 50  # Of one method's labels, those with the largest reversals.
 _ROUNDING = 1e-9
@@ -51,11 +52,9 @@ def _spreads(question: Robustness, runs: Runs, also: list[str]) -> np.ndarray:
     others = [axis for axis in question.rows if axis != "algorithm"]
     dims = [*others, *also, "algorithm", question.over]
     means = runs.mean_arrays(dims).in_order(dims)[..., runs.takes(question.over).values, :]
-    counts = np.isfinite(means).sum(axis=-1)
-    squares = np.nansum((means - mean_of_known(means, -1)) ** 2, axis=-1)
-    spreads = np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
+    spreads = np.sqrt(Moments.of(means).variance)
     spreads[np.isnan(spreads).any(axis=-1)] = np.nan
-    return mean_of_known(spreads.reshape(-1, *spreads.shape[len(others) :]), 0)[0]
+    return mean_of_known(spreads.reshape(-1, *spreads.shape[len(others) :]), 0)
 
 
 def _of_spreads(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
@@ -83,7 +82,7 @@ def _of_means(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChan
             continue
         first, labels = int(np.nanargmax(means)), runs.labels[over]
         values = sign * by_seed(runs.of_method(method), [axis, over])
-        merit = contenders.row_means(values)
+        merit = mean_of_known(values)
         leaders = np.nan_to_num(merit, nan=-np.inf).argmax(axis=1)
         lead = np.nan_to_num(merit[np.arange(len(merit)), leaders] - merit[:, first])
         suspects = np.sort(np.argsort(-lead)[:_MOST_TESTS])
@@ -91,7 +90,8 @@ def _of_means(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChan
         instead = {
             runs.labels[axis][place]: labels[leaders[place]]
             for place in suspects[lead[suspects] > _ROUNDING * np.abs(merit[suspects, first])]
-            if values.shape[-1] == 1 or contenders.gaps(values[place], error).beaten[first]
+            if values.shape[-1] == 1
+            or contenders.gaps_to(leaders[place], values[place], error).beaten[first]
         }
         if instead:
             yield OrderChange(axis, method, labels[first], instead)

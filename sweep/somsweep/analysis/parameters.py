@@ -1,7 +1,7 @@
 """Parameters that are not dimensions of the cube, and parameters that are only sometimes passed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -35,12 +35,17 @@ def conditions_of(cube: xr.Dataset) -> dict[str, dict[str, list[Any]]]:
     return json.loads(cube.attrs.get("conditions", "{}"))
 
 
-def is_passed(cube: xr.Dataset, parameter: str) -> xr.DataArray:
-    """Where a parameter's conditions hold. Elsewhere the cube repeats one cell along its axis."""
+def is_passed(
+    cube: xr.Dataset, parameter: str, along: Collection[Hashable] | None = None
+) -> xr.DataArray:
+    """Where a parameter's conditions hold. Elsewhere the cube repeats one cell along its axis.
+
+    With ``along``, the result has only those axes, and is true if they hold anywhere on the others.
+    """
     passed = xr.DataArray(True)
     for other, values in conditions_of(cube).get(parameter, {}).items():
         passed = passed & cube[other].isin(values).reset_coords(drop=True)
-    return passed
+    return passed if along is None else passed.any({*passed.dims} - {*along})
 
 
 def _only_where(cube: xr.Dataset, planned: xr.DataArray) -> xr.Dataset:
@@ -82,9 +87,8 @@ def _regrouped(cube: xr.Dataset, axis: str, names: list[str]) -> xr.Dataset:
     distributions = sampled_axes(cube).get(axis, {})
     groups, labels = {}, {}
     for name in names:
-        passed = is_passed(cube, name)
-        passed = passed.any([other for other in passed.dims if other != axis])
-        values = cube[name].to_series().where(np.broadcast_to(passed, cube.sizes[axis]))
+        passed = np.broadcast_to(is_passed(cube, name, [axis]), cube.sizes[axis])
+        values = cube[name].to_series().where(passed)
         groups[name], labels[name] = _groups(values, distributions.get(name))
     points = pd.DataFrame(groups)
     points = points[(points >= 0).all(axis=1)]

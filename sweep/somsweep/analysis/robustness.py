@@ -9,25 +9,36 @@ import xarray as xr
 from scipy.special import stdtrit
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, checked_axes, repeats_of, select, varying_axes
-from somsweep.analysis.metrics import default_metric, is_lower_better
+from somsweep.analysis.cells import (
+    Source,
+    checked_axes,
+    problems_axis,
+    repeats_of,
+    select,
+    varying_axes,
+)
+from somsweep.analysis.metrics import contending, default_metric, is_lower_better
 from somsweep.analysis.parameters import as_axes, parameters_of, sampled_axes, where_passed
-from somsweep.analysis.runs import Runs, free_name, mean_of_known
+from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.spread import CONFIDENCE, Spread, hits_and_misses, spread, unseen_chance
+from somsweep.engine.cube import methods_of
+from somsweep.engine.moments import Moments, mean_of_known
 from somsweep.engine.plan import NEVER_SETTINGS
 from somsweep.engine.selection import Selection
 
 
 def setting_axes(cube: xr.Dataset) -> list[str]:
-    """The settings that the sweep varies, map size first."""
-    others = (*NEVER_SETTINGS, "algorithm", repeats_of(cube))
-    settings = [axis for axis in varying_axes(cube) if axis not in others]
+    """The settings that the sweep varies for the cube's methods, map size first."""
+    declared = methods_of(cube)
+    taken = {axis for name in cube["algorithm"].values for axis in declared[name]["axes"]}
+    taken -= {*NEVER_SETTINGS, "algorithm", repeats_of(cube), problems_axis(cube)}
+    settings = [axis for axis in varying_axes(cube) if axis in taken]
     return sorted(settings, key=lambda axis: axis != "map_size")
 
 
 def default_axis(cube: xr.Dataset) -> str:
-    others = (repeats_of(cube), "seed", "fold", "algorithm", "dataset")
-    axes = setting_axes(cube) or [axis for axis in others if axis in varying_axes(cube)]
+    varying, others = varying_axes(cube), (repeats_of(cube), "seed", "fold", "algorithm")
+    axes = setting_axes(cube) or [axis for axis in others if axis in varying] or varying
     if not axes:
         raise InputError("there is only one cell, so nothing varies; see `somsweep query`")
     return next(iter(sampled_axes(cube).get(axes[0], axes)))
@@ -44,17 +55,15 @@ def by_seed(runs: Runs, keep: Sequence[str]) -> np.ndarray:
             np.nan
         )
     # Where seeds have unequal numbers of runs, this keeps their mean the one that `query` gives.
-    return values + (mean - mean_of_known(values, -1))
+    return values + (mean - mean_of_known(values, keepdims=True))
 
 
 def mean_with_interval(runs: Runs, keep: Sequence[str]) -> xr.Dataset:
     """The ``mean`` over all but ``keep``, its counts, and its 95% interval over the repeats."""
     keep = [axis for axis in keep if axis in runs.labels]
     means, values = runs.mean_arrays(keep), by_seed(runs, keep)
-    seeds = np.isfinite(values).sum(axis=-1)
-    seeds = np.where(seeds > 1, seeds, np.nan)
-    squares = np.nansum((values - mean_of_known(values, -1)) ** 2, axis=-1)
-    down = up = stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * np.sqrt(squares / (seeds * (seeds - 1)))
+    seeds = (moments := Moments.of(values)).size
+    down = up = stdtrit((seeds - 1).clip(1), (1 + CONFIDENCE) / 2) * moments.standard_error
     if keep and (seeds > 1).any():
         rows = values.reshape(-1, *values.shape[-2:])
         unseen = np.reshape([unseen_reach(row) for row in rows], seeds.shape)
@@ -100,6 +109,7 @@ class Robustness:
         pool_k: bool = True,
     ) -> Self:
         metric = metric or default_metric(cube)
+        cube = contending(cube, metric)
         axis_of = parameters_of(cube)
         known = [*cube.dims, *axis_of]
         named = checked_axes(over or default_axis(cube), known) + checked_axes(by, known)
@@ -109,8 +119,8 @@ class Robustness:
             # Points differ in their other parameters too, so they are the repeats, not the seeds.
             runs = replace(runs, repeats=free_name(axis_of[named[0]]))
         over, *by = runs.axes(named)
-        rows = [a for a in dict.fromkeys(["dataset", *by, "algorithm"]) if a in runs.labels]
-        rows = [axis for axis in rows if axis != over]
+        apart = dict.fromkeys([free_name(problems_axis(cube)), *by, "algorithm"])
+        rows = [axis for axis in apart if axis in runs.labels and axis != over]
         return cls(cube, runs, over, rows, is_lower_better(cube, metric, lower_is_better))
 
     @property
@@ -118,12 +128,35 @@ class Robustness:
         others = (a for a, labels in self.runs.labels.items() if len(labels) > 1)
         return [axis for axis in others if axis not in (*self.rows, self.over)]
 
+    def _spreads(self, runs: Runs) -> dict[str, np.ndarray]:
+        """Each field of `Spread`, for each row."""
+        values = by_seed(runs, keep := [*self.rows, self.over])
+        np.moveaxis(values, keep.index("algorithm"), 0)[~runs.takes(self.over).values] = np.nan
+        spreads = np.array([spread(row) for row in values.reshape(-1, *values.shape[-2:])], float)
+        return dict(zip(Spread._fields, spreads.T.reshape(-1, *values.shape[:-2]), strict=True))
+
+    def _on_equal_terms(self) -> Runs:
+        """The runs, without the settings that failed in every repeat at one of the labels.
+
+        The labels' means would otherwise be over different settings, and differ for that alone.
+        """
+        methods = dict(self.runs.methods)
+        for name, runs in methods.items():
+            if self.over in runs["failed"].dims:
+                crashed = (runs["failed"] > 0) & (runs["cells"] == 0)
+                crashed = crashed.all({self.runs.repeats} & {*crashed.dims} - {self.over})
+                # A label at which everything failed has no mean, and so is not compared at all.
+                crashed &= ~crashed.all({*crashed.dims} - {*self.rows, self.over})
+                methods[name] = runs.assign(value=runs["value"].where(~crashed.any(self.over)))
+        return replace(self.runs, methods=methods)
+
     def statistics(self) -> xr.Dataset:
         runs, over, keep = self.runs, self.over, [*self.rows, self.over]
-        result, values = mean_with_interval(runs, keep).transpose(*keep), by_seed(runs, keep)
-        np.moveaxis(values, keep.index("algorithm"), 0)[~runs.takes(over).values] = np.nan
-        spreads = np.array([spread(row) for row in values.reshape(-1, *values.shape[-2:])], float)
-        by_row = dict(zip(Spread._fields, spreads.T.reshape(-1, *values.shape[:-2]), strict=True))
+        result, by_row = mean_with_interval(runs, keep).transpose(*keep), self._spreads(runs)
+        if result["failed"].any():  # The more cautious of the two answers stands.
+            fair = self._spreads(self._on_equal_terms())
+            for name, cautious in [("sd_low", np.fmin), ("sd_high", np.fmax), ("p_value", np.fmax)]:
+                by_row[name] = cautious(by_row[name], fair[name])
         means = result.variables["mean"].values
         highest, lowest = np.fmax.reduce(means, axis=-1), np.fmin.reduce(means, axis=-1)
         # A run's value is its mean over any dimensions of its own, such as the epochs of a curve.

@@ -18,6 +18,7 @@ from somsweep.analysis.cells import (
     BLOCK_VALUES,
     blocks_of,
     checked_axes,
+    has_results,
     inner_dims,
     is_large,
     lazy_cells_by_method,
@@ -26,18 +27,21 @@ from somsweep.analysis.cells import (
 )
 from somsweep.analysis.metrics import measures, with_variable
 from somsweep.analysis.parameters import conditions_of, is_passed
-from somsweep.analysis.problems import has_results
-from somsweep.engine.packing import Status, is_unfinished
+from somsweep.engine.moments import mean_of_known
+from somsweep.engine.packing import Status
 
 PICKS = ("top", "best")
 _NEEDED_TO_PICK = {None: [], "top": ["score", "sites"], "best": ["score", "sites", "f_measure"]}
 # Behind a figure: runs with a value, their cells, cells that lack one, and runs refused.
 COUNTS = ["runs", "cells", "missing", "refused"]
+TALLIES = [*COUNTS, "failed"]  # Those of the missing cells that failed or diverged.
 # An axis with one of these names, which results use, gets an underscore after it.
 _RESULT_NAMES = {
-    *COUNTS,
-    *("value", "variable", "pick", "mean", "sd", "range", "worst", "wins"),
-    *("setting", "best", "rank", "tied", "regret", "repeats", "estimate"),
+    *TALLIES,
+    *("value", "variable", "pick", "mean", "sd", "range", "worst", "p_value"),
+    *("wins", "place", "paired", "versus", "difference", "higher", "better"),
+    *("setting", "best", "rank", "tied", "verdict", "regret", "worst_regret", "safest"),
+    *("repeats", "standard_error", "estimate"),
 }
 
 
@@ -86,17 +90,6 @@ def spread_over(variable: xr.Variable, dims: Sequence[object]) -> np.ndarray:
     return variable.values.transpose(order).reshape([sizes.get(dim, 1) for dim in dims])
 
 
-def mean_of_known(values: np.ndarray, axes: int | tuple[int, ...]) -> np.ndarray:
-    """The mean without NaNs, keeping the dimensions. Unlike `np.nanmean`, it never warns."""
-    if values.size and not np.isnan(values.min()):  # One pass, where masks take four.
-        with np.errstate(invalid="ignore"):
-            return values.mean(axes, float, keepdims=True)
-    known = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        total = np.where(known, values, 0).sum(axes, float, keepdims=True)
-        return total / known.sum(axes, keepdims=True)
-
-
 def _total(counts: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     """The sum, keeping the dimensions. A finished sweep's counts are all equal, and need none."""
     if not counts.size or counts.min() != counts.max():
@@ -137,7 +130,7 @@ class Runs:
         """Pool a cube from `select`, unless the variable has no candidates or ``pick`` is None.
 
         With ``"k"`` in ``keep``, each k is a run of its own. With ``finite``, an infinite value
-        counts as missing. A race gives further repeats to the good settings alone, which would
+        fails its cell. A race gives further repeats to the good settings alone, which would
         flatter any mean over settings, so those are left out unless ``every_repeat`` is set. Arrays
         too large to hold are averaged within each cell, over the dimensions not in ``keep``.
         """
@@ -167,9 +160,7 @@ class Runs:
         averaged = []
         if is_large(cube, metric):
             averaged = [dim for dim in inner_dims(cube, metric) if dim not in {*keep, "candidate"}]
-        by_method = {
-            name: _in_memory(cells, metric, averaged, finite) for name, cells in by_method.items()
-        }
+        by_method = {name: _in_memory(cells, metric, averaged) for name, cells in by_method.items()}
         defined = _datasets_with([cells.variables[metric] for cells in by_method.values()])
         methods = {
             name: _runs(cells, metric, defined, finite, pick, limit, pooled_k)
@@ -221,7 +212,7 @@ class Runs:
         if "algorithm" not in kept:
             value, counts = mean_of_known(value, place), [count.sum(place) for count in counts]
         shape = [len(labels) for labels in kept.values()]
-        reshaped = {name: count.reshape(shape) for name, count in zip(COUNTS, counts, strict=True)}
+        reshaped = {name: count.reshape(shape) for name, count in zip(TALLIES, counts, strict=True)}
         return Means(kept, value.reshape(shape), reshaped)
 
     def _mean_of(
@@ -229,13 +220,13 @@ class Runs:
     ) -> list[np.ndarray]:
         """One method's mean and `COUNTS`, with length 1 along the dimensions that are not kept."""
         runs, dims = self.methods[method].variables, list(self.labels)
-        value, *counts = (spread_over(runs[name], dims) for name in ("value", *COUNTS[1:]))
+        value, *counts = (spread_over(runs[name], dims) for name in ("value", *TALLIES[1:]))
         others = [dim for dim in dims if dim not in kept]
         if within_cell := {*others} & {*runs["value"].dims} - {*runs["cells"].dims}:
-            value = mean_of_known(value, tuple(map(dims.index, within_cell)))
+            value = mean_of_known(value, tuple(map(dims.index, within_cell)), keepdims=True)
         counts.insert(0, ~np.isnan(value))
         if refused is not None:
-            value = np.where(counts[-1], refused, value)
+            value = np.where(counts[TALLIES.index("refused")], refused, value)
         # Where a parameter is not passed, one cell is repeated along its axis. It counts once.
         for axis in self.passed.keys() & others & {*runs["cells"].dims}:
             passed = self.passed[axis]
@@ -244,7 +235,10 @@ class Runs:
             first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
             counts = [count * spread_over(passed.variable | first, dims) for count in counts]
         axes = tuple(map(dims.index, others))
-        return [mean_of_known(value, axes), *(_total(count, axes) for count in counts)]
+        return [
+            mean_of_known(value, axes, keepdims=True),
+            *(_total(count, axes) for count in counts),
+        ]
 
     def description(self) -> str:
         return with_picks(self.metric, [self.pick])
@@ -268,7 +262,7 @@ class Runs:
         ]
 
 
-def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str], finite: bool) -> xr.Dataset:
+def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str]) -> xr.Dataset:
     """One method's cells, with each one's mean over some dimensions, taken a block at a time."""
     values = cells.variables[metric]
     if not averaged:
@@ -278,8 +272,8 @@ def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str], finite: bool
     sums, counts = np.zeros((2, *kept.values()))
     for block in blocks_of(values.sizes, BLOCK_VALUES):
         part, where = values.isel(block).values, (*(block[dim] for dim in kept), ...)
-        known = np.isfinite(part) if finite else ~np.isnan(part)
-        sums[where] += part.sum(axes, float, where=known)
+        with np.errstate(invalid="ignore"):
+            sums[where] += part.sum(axes, float, where=(known := ~np.isnan(part)))
         counts[where] += known.sum(axes)
     means = xr.Variable(list(kept), sums / np.where(counts > 0, counts, np.nan))
     return cells.drop_dims(averaged).assign({metric: means}).compute()
@@ -317,13 +311,14 @@ def _runs(
     done = status == Status.DONE
     value = np.where(done, value, np.nan)
     expected = spread_over(defined, dims) if "dataset" in dims else defined.values.any()
-    expected = expected & ~np.isnan(value).all()
-    if finite:
-        value[np.isinf(value)] = np.nan
+    has_metric = not (done.any() and np.isnan(value).all())  # Else it lacks nothing.
     within_cell = tuple(number for number, dim in enumerate(dims) if dim not in axes)
+    if finite and (infinite := np.isinf(value)).any():
+        value = np.where(infinite.any(within_cell, keepdims=True), np.nan, value)
     has_value = ~np.isnan(value).all(within_cell, keepdims=True)
-    missing = is_unfinished(status) | (done & expected & ~has_value)
-    counts = {"cells": has_value, "missing": missing, "refused": array("refused")}
+    failed = ((status == Status.FAILED) | (done & expected & ~has_value)) & has_metric
+    missing = failed | ((status == Status.PENDING) & has_metric)
+    counts = {"cells": has_value, "missing": missing, "refused": array("refused"), "failed": failed}
     summed = tuple(number for number, dim in enumerate(dims) if dim not in axes or dim in pooled)
     counts = {name: count.sum(summed, np.int32) for name, count in counts.items()}
     counts["refused"] = (counts["refused"] > 0) & (counts["cells"] + counts["missing"] == 0)

@@ -1,10 +1,10 @@
 """The spread of a few means, and how much of it a finite number of seeds can vouch for."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 
 CONFIDENCE = 0.95
 RESAMPLES = 3999
@@ -53,14 +53,6 @@ def hits_and_misses(values: NDArray[np.floating]) -> tuple[NDArray, float] | Non
 def unseen_chance(runs: NDArray | int, risk: float) -> NDArray:
     """The highest chance of an outcome that this many runs can fail to show, at this ``risk``."""
     return 1 - risk ** (1 / np.asarray(runs))
-
-
-def _root(function: Callable[[float], float], inside: float, outside: float) -> float:
-    """Where a function turns positive, by bisection. SciPy's solvers are slow to import."""
-    for _ in range(14):
-        middle = (inside + outside) / 2
-        inside, outside = (inside, middle) if function(middle) > 0 else (middle, outside)
-    return (inside + outside) / 2
 
 
 def spread(values: NDArray[np.floating]) -> Spread:
@@ -118,8 +110,8 @@ def spread(values: NDArray[np.floating]) -> Spread:
         return abs(observed - true) - critical
 
     observed = sd / noise
-    furthest = observed + np.sqrt((squared + along**2) * np.maximum(for_large, for_small)).max()
-    low = _root(excess, observed, 0) if excess(0) > 0 else 0
-    high = _root(excess, observed, furthest)
+    furthest = 2 * np.sqrt((squared + along**2) * np.maximum(for_large, for_small)).max()
+    low = brentq(excess, 0, observed, xtol=1e-4) if excess(0) > 0 else 0
+    high = brentq(excess, observed, observed + furthest, xtol=1e-4)
     p_value = (1 + np.sum(deviations(0) >= observed)) / (RESAMPLES + 1)
     return Spread(sd, min(low * noise, most_low), high * noise, noise, p_value)

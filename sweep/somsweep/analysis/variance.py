@@ -9,17 +9,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import Source, centre_k, select
-from somsweep.analysis.metrics import default_metric
+from somsweep.analysis.cells import Source, centre_k, problems_axis, select
+from somsweep.analysis.metrics import contending, default_metric
 from somsweep.analysis.parameters import conditions_of, is_passed, sampled_axes
 from somsweep.analysis.polynomial_chaos import Factor, Term, split_variance
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.spread import seed_errors
 from somsweep.engine.cube import cell_axes
+from somsweep.engine.moments import mean_of_known
+from somsweep.engine.plan import NEVER_SETTINGS
 from somsweep.engine.selection import Selection
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 HIGHER, UNATTRIBUTED, ALL_METHODS = "higher interactions", "not attributed", "all methods"
+_MOST_GAPS = 0.2  # The share of a grid that may be filled in from the rest.
+_FITTING_ROUNDS = 20
 
 
 class Shares(NamedTuple):
@@ -29,16 +33,30 @@ class Shares(NamedTuple):
     totals: dict[str, float]
 
 
-def _full_grid(values: xr.DataArray, repeats: str) -> xr.DataArray:
-    """Drop the emptiest label until every combination has a value for some seed."""
+def _with_few_gaps(values: xr.DataArray, repeats: str) -> xr.DataArray:
+    """Drop the emptiest label until most combinations, and all labels, have a value."""
     present = values.notnull().any(repeats)
     while present.any() and not present.all():
         filled = {a: present.mean([b for b in present.dims if b != a]).values for a in present.dims}
         axis = min(filled, key=lambda axis: filled[axis].min())
+        if filled[axis].min() and present.mean() >= 1 - _MOST_GAPS:
+            break
         # An axis on which every label is as bad as the worst loses only one of them.
         worst = filled[axis] == filled[axis].min()
         kept = np.arange(len(worst)) > 0 if worst.all() else ~worst
         values, present = values.isel({axis: kept}), present.isel({axis: kept})
+    return values
+
+
+def _filled(values: xr.DataArray, repeats: str) -> xr.DataArray:
+    """Give each combination without a value one run: what the axes' own effects add up to there."""
+    values = values.transpose(..., repeats).copy()
+    residuals = mean_of_known(values.values)
+    if (gaps := np.isnan(residuals)).any():
+        fit, axes = np.zeros(gaps.shape), range(gaps.ndim)
+        for axis in [*axes] * _FITTING_ROUNDS:
+            fit += mean_of_known(residuals - fit, tuple({*axes} - {axis}), keepdims=True)
+        values.values[gaps, 0] = fit[gaps]
     return values
 
 
@@ -119,15 +137,10 @@ def _factors(cube: xr.Dataset, values: xr.DataArray) -> dict[str, dict[str, Fact
             continue
         points, sampled[dimension] = cube.sel({axis: values[dimension].values}), {}
         for name, distribution in distributions.items():
-            passed = is_passed(points, name)
-            passed = passed.any([other for other in passed.dims if other != axis])
+            passed = np.broadcast_to(is_passed(points, name, [axis]), points.sizes[axis])
             conditions = frozenset(conditions_of(cube).get(name, {}).keys() & distributions.keys())
-            sampled[dimension][name] = Factor.of(
-                points[name].values,
-                distribution,
-                np.broadcast_to(passed, points.sizes[axis]),
-                conditions,
-            )
+            factor = Factor.of(points[name].values, distribution, passed, conditions)
+            sampled[dimension][name] = factor
     return sampled
 
 
@@ -148,7 +161,8 @@ def variance_shares(
     xarray.Dataset
         For each method (``algorithm``) and ``term``: its ``share``, which for a single axis or
         parameter is Sobol's first-order index, and the ``total`` with all its interactions. For
-        each method, the ``cells`` used of those ``planned``.
+        each method, the ``cells`` used of those ``planned``, and the parameter that
+        ``matters_most``, by its total.
 
     Examples
     --------
@@ -160,8 +174,9 @@ def variance_shares(
     >>> somsweep.variance_shares(cube)["share"].sel(term="depth").item()
     0.8
     """
-    cube = centre_k(select(cube, sel))
-    runs = Runs.of(cube, metric or default_metric(cube), pick, keep=["k"])
+    cube = select(cube, sel)
+    cube = centre_k(contending(cube, metric := metric or default_metric(cube)))
+    runs = Runs.of(cube, metric, pick, keep=["k"])
     axes, repeats = [free_name(axis) for axis in cell_axes(cube)], runs.repeats
     grids = {
         name: runs.of_method(name).mean([axis for axis in axes if axis in taken.dims])
@@ -172,16 +187,18 @@ def variance_shares(
     shares, used, planned = {}, [], []
     for name, grid in grids.items():
         values = grid["value"] if repeats in grid.dims else grid["value"].expand_dims(repeats)
-        values = _full_grid(values, repeats)
+        values = _with_few_gaps(values, repeats)
         used.append(int(values.count()))
         planned.append(int((grid["cells"] + grid["missing"]).sum()))
-        shares[name] = (
-            decompose(values, repeats, _factors(cube, values)) if used[-1] else Shares({}, {})
-        )
+        shares[name] = Shares({}, {})
+        if used[-1]:
+            shares[name] = decompose(_filled(values, repeats), repeats, _factors(cube, values))
     terms, totals = (
         pd.DataFrame(dict(zip(shares, part, strict=True)), dtype=float)
         for part in zip(*shares.values(), strict=True)
     )
+    choices = totals.drop([*NEVER_SETTINGS, free_name(problems_axis(cube))], errors="ignore")
+    leading = [total.idxmax() if total.max() > 0 else "" for _, total in choices.items()]
     order = sorted(
         terms.index, key=lambda t: (t == repeats, t == UNATTRIBUTED, t == HIGHER, TIMES in t)
     )
@@ -191,7 +208,13 @@ def variance_shares(
             "total": (("term", "algorithm"), totals.reindex(order).to_numpy()),
             "cells": ("algorithm", used),
             "planned": ("algorithm", planned),
+            "matters_most": ("algorithm", np.array(leading, object)),
         },
         {"term": np.array(order, object), "algorithm": np.array(list(grids), object)},
-        {"metric": runs.metric, "pick": runs.pick or "", "notes": runs.race_note()},
+        {
+            "metric": runs.metric,
+            "pick": runs.pick or "",
+            "notes": runs.race_note(),
+            "unraced_repeats": runs.unraced_repeats or 0,
+        },
     )

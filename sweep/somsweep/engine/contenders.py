@@ -1,71 +1,70 @@
 """Which settings may still be the best, given their repeats: the rule of races and of `best`.
 
-Everything here takes ``values`` of shape (settings, repeats), in which higher is better and NaN is
-a run that has no value. Runs of one column share a seed, so settings are compared in pairs, and
-what a seed adds to all of them cancels. docs/choosing.md gives the measured error rates.
+``values`` have the shape (settings, repeats), and ``groups`` are several of these, one for each
+dataset or fold. Higher is better. NaN is a run that has not been made, and an infinite value is one
+that failed or diverged. Runs of one column share a seed, so what a seed adds to all settings
+cancels. experiments/choosing.md gives the measured error rates.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax, stdtrit
 
-Values = NDArray[np.float64]
+from somsweep.engine.moments import Moments, Values, mean_of_known
+from somsweep.engine.plan import Indices, Mask
 
 ERROR_RATE = 0.05  # The chance that the truly best setting is ruled out.
 FIRST_LOOK = 3  # Repeats that every setting of a race gets.
 _LOOK_GROWTH = 1.25
-# A setting is tested against this many leaders. More would hardly ever rule out another one.
-_RIVALS = 8
-# Degrees of freedom that a pair may borrow from other settings' variance, for each of its own.
-# More would shorten races, but too often rule out a best setting that is noisier than the rest.
-_BORROWED_DEGREES = 2.5
 # Successive looks share most of their data, so together they err as often as this share of as many
-# independent tests. experiments/benchmarks/race_simulation.py checks both numbers.
+# independent tests.
 _INDEPENDENT_LOOKS = 2 / 3
-# Variance is borrowed from settings at most this many times as far behind the leader, which keeps
-# out those that diverge.
-_PEER_REACH = 4
+# A failed run scores this many times as far below the best run as the worst does. So a setting that
+# fails in a tenth of its runs ranks behind all that never fail, and a rare failure costs little.
+_FAILURE_COST = 10
+
+# experiments/benchmarks/race_simulation.py checks these constants.
+_SHARPNESS = 1.7  # How far the log of a weight falls for each standard error behind the first.
+_NOMINAL_SHARE = 0.7  # Of the error rate. The rest allows for the noise in weights and variances.
+_MOST_LEADERS = 8  # Whose noise sets that standard error.
+_HOPELESS = 10  # Standard errors behind the first, beyond which a setting is no leader.
 
 
 class Gaps(NamedTuple):
-    """How far each of the leading ``rivals`` is ahead of each setting: shape (rivals, settings).
+    """How far each setting is behind a rival.
 
-    All the true gaps to the truly best setting are at least ``mean - margin``, but for the error
-    rate. The margin is infinite where two settings have fewer than two repeats in common.
+    A true gap is at least ``mean - margin``, but for the error rate. The margin is infinite where
+    there are fewer than two repeats to compare.
     """
 
-    rivals: NDArray[np.intp]
     mean: Values
     margin: Values
 
     @property
-    def beaten(self) -> NDArray[np.bool_]:
-        return (self.mean > self.margin).sum(axis=0) > 0
-
-
-def row_means(values: Values) -> Values:
-    """Means over the last axis, as `numpy.nanmean` gives them, without its warning."""
-    count = np.isfinite(values).sum(axis=-1)
-    return np.nansum(values, axis=-1) / np.where(count > 0, count, np.nan)
+    def beaten(self) -> Mask:
+        return self.mean > self.margin
 
 
 def average(groups: Values) -> Values:
-    """From (groups, settings, repeats), each repeat's mean over the groups, such as datasets.
+    """Each repeat's mean over the groups, of the runs that finished.
 
     A missing run counts as its setting's mean in that group, so that losing a hard dataset is no
     gain. A repeat needs half the groups, and a setting needs all in which any setting has a value.
     """
+    groups = np.where(np.isinf(groups), np.nan, groups)
     if len(groups) == 1:
         return groups[0]
-    means = row_means(groups)
+    means = mean_of_known(groups)
     if not (used := np.isfinite(means).any(axis=1)).any():
         return groups[0]
     groups, means = groups[used], means[used, :, None]
     enough = 2 * np.isfinite(groups).sum(axis=0) >= len(groups)
-    residuals = row_means(np.moveaxis(groups - means, 0, -1))
+    residuals = mean_of_known(groups - means, 0)
     residuals = np.where(enough, residuals, np.nan)
-    return means.mean(axis=0) + residuals - row_means(residuals)[:, None]
+    return means.mean(axis=0) + residuals - mean_of_known(residuals)[:, None]
 
 
 def scopes(values: Values) -> list[Values]:
@@ -74,93 +73,174 @@ def scopes(values: Values) -> list[Values]:
     return [*values, *together]
 
 
-def ranking(values: Values) -> NDArray[np.intp]:
-    """Settings by their mean, best first. Those with under half the most repeats come last."""
-    count = np.isfinite(values).sum(axis=1)
-    return np.lexsort((-row_means(values), 2 * count < count.max()))
+@dataclass(frozen=True)
+class Scores:
+    """The `average` of some groups: without the runs that failed, and with a price on them."""
+
+    groups: Values
+    finished: Values
+    penalised: Values
+
+    @classmethod
+    def of(cls, groups: Values) -> Self:
+        finished, failed = average(groups), np.isinf(groups)
+        if not failed.any():
+            return cls(groups, finished, finished)
+        known = np.where(failed, np.nan, groups)
+        best, worst = (end.reduce(known, (1, 2), keepdims=True) for end in (np.fmax, np.fmin))
+        failure = best - _FAILURE_COST * np.where(best > worst, best - worst, 1)
+        # A seed that no setting has finished says nothing against any of them.
+        counted = failed & np.isfinite(known).any(axis=1, keepdims=True)
+        return cls(groups, finished, average(np.where(counted, failure, known)))
+
+    @property
+    def costs(self) -> Values:
+        """What its failures take off each setting's mean."""
+        return mean_of_known(self.finished) - mean_of_known(self.penalised)
+
+    def ranking(self) -> Indices:
+        """The settings that have a value, best first."""
+        order = np.argsort(-mean_of_known(self.penalised), kind="stable")
+        return order[np.isfinite(self.finished).any(axis=1)[order]]
+
+    def ruled_out(self, error: float = ERROR_RATE) -> Mask:
+        """The settings that the leaders beat, and those without a value."""
+        out = np.isnan(self.finished).all(axis=1)
+        if out.all():
+            return out
+        out |= gaps_to_leaders(self.penalised, error).beaten
+        if self.penalised is not self.finished:
+            # A failure makes a setting's values so noisy that it would hide how poor the rest are.
+            out |= gaps_to_leaders(self.finished, error, self.costs - np.nanmin(self.costs)).beaten
+        return out
 
 
-def gaps(values: Values, error: float = ERROR_RATE, rivals: NDArray[np.intp] | None = None) -> Gaps:
-    """Hsu's comparisons with the best, by paired t tests whose variances are moderated.
+def gaps_to_leaders(values: Values, error: float, handicaps: Values | None = None) -> Gaps:
+    """How far each setting is behind a weighted mean of the leaders, each less its handicap.
 
-    A few repeats say little about a variance, and nothing if they happen to agree. So a pair's
-    variance is raised toward that of settings with similar means, and is never lowered.
+    Each repeat's weights come from the other repeats, so the weighted mean owes nothing to luck
+    and is no better than the truly best setting. One paired t test for each setting is then
+    enough, with no allowance for their number.
     """
-    from scipy.special import stdtrit
-
-    if rivals is None:
-        rivals = ranking(values)[:_RIVALS]
-    mean, squares, degrees = _paired(values[rivals, None], values)
-    peer_variance, peer_degrees = _peer_variance(values)
-    variance = squares / degrees.clip(1)
-    # A pair that is noisier than its peers learns little from them.
-    likeness = np.divide(peer_variance, variance, np.ones_like(variance), where=variance > 0)
-    borrowed = (peer_degrees - degrees).clip(0, _BORROWED_DEGREES * degrees)
-    borrowed = np.round(borrowed * likeness.clip(max=1))
-    moderated = (squares + borrowed * peer_variance) / (degrees + borrowed).clip(1)
-    variance = np.maximum(variance, moderated)
-    distinct, place = np.unique(degrees + borrowed, return_inverse=True)
-    critical = -stdtrit(distinct.clip(1), error / max(len(values) - 1, 1))[place]
-    rounding = 1e-12 * np.abs(np.nan_to_num(row_means(values[rivals])))[:, None]
-    margin = critical * np.sqrt(variance / (degrees + 1)) + rounding
-    return Gaps(rivals, mean, np.where(degrees > 0, margin, np.inf))
+    rivals = values if handicaps is None else values - handicaps[:, None]
+    noise = _Noise.of(rivals)
+    others = (np.isfinite(rivals).sum(axis=1, keepdims=True) - 1).clip(1)
+    means = (np.nansum(rivals, axis=1, keepdims=True) - rivals) / others
+    standard_error = max(np.sqrt(noise.of_leaders / others.max()), _rounding(values))
+    lags = np.nan_to_num((np.fmax.reduce(means) - means) / standard_error, nan=1e100)
+    weights = softmax(-_SHARPNESS * lags, axis=0)
+    differences = np.nansum(weights * rivals, axis=0) - values
+    # The variance of such a difference, if each run's is 1.
+    factor = (1 - 2 * weights + np.square(weights).sum(axis=0)).mean(axis=1).clip(0)
+    return _t_tests(differences, factor, noise, _NOMINAL_SHARE * error, _rounding(values))
 
 
-def _paired(first: Values, second: Values) -> tuple[Values, Values, NDArray[np.int64]]:
-    """The mean difference over common repeats, its sum of squares and its degrees of freedom."""
-    differences = first - second
-    mean = row_means(differences)
-    squares = np.nansum((differences - mean[..., None]) ** 2, axis=-1)
-    return mean, squares, (np.isfinite(differences).sum(axis=-1) - 1).clip(0)
+def gaps_to(rival: int, values: Values, error: float) -> Gaps:
+    """How far each setting is behind one of them, with margins that hold for all at once."""
+    error /= max(len(values) - 1, 1)
+    return _t_tests(values[rival] - values, 2, _Noise.of(values), error, _rounding(values))
 
 
-def _peer_variance(values: Values) -> tuple[Values, NDArray[np.int64]]:
-    """For each setting, the variance of a difference among its peers, and degrees of freedom."""
-    means = row_means(values)
-    order = np.argsort(-means, kind="stable")
-    behind = means[order[0]] - means
-    _, squares, degrees = _paired(values[order[:-1]], values[order[1:]])
-    last_peer = np.searchsorted(behind[order], _PEER_REACH * behind, side="right") - 1
-    squares, degrees = (np.append(0, each.cumsum())[last_peer] for each in (squares, degrees))
-    return squares / degrees.clip(1), degrees
+class _Noise(NamedTuple):
+    """The variance of one run: for each setting, pooled over it and those that are ahead of it."""
+
+    variance: Values
+    degrees: NDArray[np.int64]
+    of_leaders: float
+
+    @classmethod
+    def of(cls, values: Values) -> Self:
+        means = mean_of_known(values)
+        order = np.argsort(-means, kind="stable")
+        # Differences between neighbours in rank are free of what a seed adds to all.
+        pairs = Moments.of(np.diff(values[order], axis=0))
+        each = (pairs.size - 1).clip(0)
+        degrees = np.append(0, each.cumsum())
+        variance = np.append(0, np.nancumsum(each * pairs.variance / 2)) / degrees.clip(1)
+        # A setting far behind is no leader: one that nearly diverges would swamp their noise.
+        reach = _HOPELESS * np.sqrt(2 * variance[:-1] / pairs.size.clip(1))
+        hopeless = (reach > 0) & (means[order[0]] - means[order[1:]] > reach)
+        leaders = min(1 + np.append(hopeless, True).argmax(), _MOST_LEADERS)
+        place = np.argsort(order)
+        return cls(variance[place], degrees[place], variance[:leaders].max())
 
 
-def looks(repeats: int) -> list[int]:
-    """The numbers of repeats after which a race judges its settings. The last is all of them."""
-    counts = [min(FIRST_LOOK, repeats)]
-    while counts[-1] < repeats:
-        counts.append(min(repeats, max(counts[-1] + 1, round(_LOOK_GROWTH * counts[-1]))))
-    return counts
+def _t_tests(
+    differences: Values, factor: Values | float, noise: _Noise, error: float, rounding: float
+) -> Gaps:
+    """One-sided bounds on rows' means, whose variances should be about ``factor`` times the noise.
 
-
-def error_per_look(repeats: int) -> float:
-    return ERROR_RATE / max(1, _INDEPENDENT_LOOKS * len(looks(repeats)))
-
-
-def judge(groups: Values, total: int, tolerance: float = 0) -> NDArray[np.bool_]:
-    """Which settings a race of ``total`` repeats drops, given their repeats so far.
-
-    ``groups`` is as for `average`. With a ``tolerance``, a setting is also dropped once it cannot
-    be better than the leader by that much. So is one that has given no value, unless none has.
+    A few repeats say little about a variance, and nothing if they happen to agree. So it is raised
+    toward the expected one, which counts for up to as many repeats again. It is never lowered.
     """
-    values = average(groups)
-    found = gaps(values, error_per_look(total))
-    out = found.beaten | np.isnan(values).all(axis=1)
-    if tolerance:
-        out |= found.mean[0] + tolerance > found.margin[0]
-        out[found.rivals[0]] = False
-    return out & ~out.all()
+    mean, variance, size = Moments.of(differences)
+    own, expected = (size - 1).clip(1), factor * noise.variance
+    # A setting that is noisier than expected learns little from the others.
+    likeness = np.divide(expected, variance, np.ones_like(variance), where=variance > expected)
+    borrowed = np.round(likeness * (noise.degrees - own).clip(0, own))
+    variance = np.maximum(variance, (own * variance + borrowed * expected) / (own + borrowed))
+    degrees, place = np.unique(own + borrowed, return_inverse=True)  # The quantile is slow.
+    margin = -stdtrit(degrees, error)[place] * np.sqrt(variance / (own + 1)) + rounding
+    return Gaps(mean, np.where(size > 1, margin, np.inf))
 
 
-def race(groups: Values, tolerance: float = 0) -> NDArray[np.int64]:
-    """After how many repeats a race drops each setting, or 0 for those that stay in it.
+def _rounding(values: Values) -> float:
+    """A difference among the leaders that may be no more than rounding error."""
+    return 1e-12 * abs(float(np.fmax.reduce(mean_of_known(values)))) or 1e-100
 
-    A look sees only the first repeats of the settings that are left, so the outcome does not
-    depend on what else has been computed.
+
+class Standings:
+    """A race of one problem's settings: which are left, and how many repeats each has been given.
+
+    A look sees only the repeats that were given, so the outcome does not depend on what else has
+    been computed.
     """
-    _, settings, repeats = groups.shape
-    dropped_after = np.zeros(settings, np.int64)
-    for look in looks(repeats):
-        left = np.flatnonzero(dropped_after == 0)
-        dropped_after[left[judge(groups[:, left, :look], repeats, tolerance)]] = look
-    return dropped_after
+
+    def __init__(self, settings: int, total: int, tolerance: float = 0) -> None:
+        self._total, self._tolerance = total, tolerance
+        self._seen = np.zeros(settings, np.int64)
+        self.left = np.ones(settings, bool)
+        self.repeats = np.full(settings, min(FIRST_LOOK, total))
+
+    @classmethod
+    def replayed(cls, groups: Values, tolerance: float = 0) -> Self:
+        standings = cls(*groups.shape[1:], tolerance)
+        while not standings.is_over:
+            standings.look(groups)
+        return standings
+
+    @property
+    def is_over(self) -> bool:
+        return bool((self._seen == self.repeats).all())
+
+    def look(self, groups: Values) -> None:
+        """Drop the settings that are beaten, and give the others more repeats.
+
+        With a tolerance, a setting is also dropped once it cannot beat the leader by that much.
+        """
+        look = int(self.repeats.max())
+        groups = np.where(np.arange(look) < self.repeats[:, None], groups[..., :look], np.nan)
+        # A leader that has begun to fail may have knocked out settings that are better than it.
+        has_failed = (np.isinf(groups) & (np.arange(look) >= self._seen[:, None])).any()
+        judged = self.left | has_failed
+        scores, error = Scores.of(groups[:, judged]), error_per_look(self._total)
+        out = scores.ruled_out(error)
+        if self._tolerance and len(leaders := scores.ranking()):
+            behind = gaps_to(leaders[0], scores.penalised, error)
+            out |= behind.mean + self._tolerance > behind.margin
+            out[leaders[0]] = False
+        self.left[judged] = ~out | out.all()
+        self._seen = self.repeats
+        self.repeats = np.where(self.left, min(_next_look(look), self._total), self._seen)
+
+
+def _next_look(repeats: int) -> int:
+    return max(repeats + 1, round(_LOOK_GROWTH * repeats))
+
+
+def error_per_look(total: int) -> float:
+    """The level at which each look of a race tests, so that all together keep the error rate."""
+    looks, repeats = 1, FIRST_LOOK
+    while repeats < total:
+        looks, repeats = looks + 1, _next_look(repeats)
+    return ERROR_RATE / max(1, _INDEPENDENT_LOOKS * looks)

@@ -6,23 +6,25 @@ depends on the results alone, and a resumed race comes to the same decisions aga
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from somcore.errors import InputError, suggest
 from somsweep.engine import contenders
 from somsweep.engine.folder import Append
 from somsweep.engine.history import History
+from somsweep.engine.moments import Values, as_values, mean_of_known
 from somsweep.engine.packing import Status
-from somsweep.engine.plan import NEVER_SETTINGS, Indices, Mask
-from somsweep.engine.planning.prepare import Sweep
+from somsweep.engine.plan import CELL_VARIABLES, NEVER_SETTINGS, Indices, Mask, Plan
+from somsweep.engine.prepare import Sweep
 from somsweep.engine.scheduling.queue import Queue
-from somsweep.engine.selection import axis_name
+from somsweep.engine.variables import Variable
 from somsweep.engine.view import View
-from somsweep.problems.directions import direction_of, how_to_declare
+from somsweep.problems.directions import SCORED_PROBLEMS, direction_of, how_to_declare
 from somsweep.problems.registry import RANKED_DIMENSIONS
 
 logger = logging.getLogger(__name__)
@@ -41,17 +43,17 @@ class Race:
         tolerance: float = 0,
     ) -> None:
         self.plan = plan = sweep.plan
-        self.metric, self._tolerance = metric, tolerance
-        problems = [method.problem for method in plan.methods.values()]
-        if not (direction := direction_of(metric, plan.directions, problems)):
-            raise InputError(f"{how_to_declare(metric)}.")
-        self._sign = -1 if direction == "lower" else 1
+        self.metric, self._sign = metric, -1 if _direction(plan, metric) == "lower" else 1
         if not 0 <= tolerance < math.inf:
             raise InputError(f"the race's tolerance is {tolerance}; it should be 0 or more")
         self._chosen = {
             axis: np.array(selected.get(axis, range(len(labels))), np.intp)
             for axis, labels in plan.axes.items()
         }
+        is_named = np.array([not method.only_stage for method in plan.methods.values()])
+        self._chosen["algorithm"] = self._chosen["algorithm"][is_named[self._chosen["algorithm"]]]
+        if not len(self._chosen["algorithm"]):
+            raise InputError("to race a stage, name it under `algorithm` in the spec")
         self._repeats = self._chosen.get(plan.repeats, np.zeros(1, np.intp))
         if len(self._repeats) <= contenders.FIRST_LOOK:
             raise InputError(
@@ -60,16 +62,19 @@ class Race:
                 "`replicate = true`"
             )
         self._cells = self._lay_out(sweep, *self._roles(over, mean))
-        self._looks = contenders.looks(len(self._repeats))
-        datasets, _, settings, _ = self._cells.shape
-        self._left = np.ones((datasets + (datasets > 1), settings), bool)
+        datasets, _, settings, repeats = self._cells.shape
+        self._standings = [
+            contenders.Standings(settings, repeats, tolerance)
+            for _ in range(datasets + (datasets > 1))
+        ]
+        self._has_metric = False
 
     def _roles(self, over: str | None, mean: str | Iterable[str]) -> tuple[list[str], list[str]]:
         """The axis of datasets, if there is one, and the axes that are averaged."""
         plan, averaged = self.plan, [mean] if isinstance(mean, str) else list(mean)
         others = [axis for axis in plan.axes if axis not in ("algorithm", plan.repeats)]
         for name in [*averaged, *([over] if over else [])]:
-            if axis_name(name) not in others:
+            if name not in others:
                 raise InputError(f"a race cannot average over {name!r}; {suggest(name, others)}")
         datasets = [over or "dataset"] if over or "dataset" in {*others} - {*averaged} else []
         never_chosen = {*NEVER_SETTINGS, *averaged} - {*datasets}
@@ -120,79 +125,142 @@ class Race:
     @property
     def end_of_round(self) -> int:
         """The position along the repeats before which this round's cells lie."""
-        return int(self._repeats[self._looks[0] - 1]) + 1
+        if not self._has_metric:  # One repeat will show whether it is mistyped.
+            return int(self._repeats[0]) + 1
+        if all(standings.left.sum() == 1 for standings in self._standings):  # No rivals are left.
+            return int(self._repeats[-1]) + 1
+        return int(self._repeats[self._given().max() - 1]) + 1
+
+    def _given(self) -> NDArray[np.int64]:
+        """(datasets, settings): how many repeats each has been given, there or for the mean."""
+        given = np.array([standings.repeats for standings in self._standings])
+        return np.maximum(given[: len(self._cells)], given[-1])
+
+    def _left(self) -> Mask:
+        """(datasets, settings): which are in the race, there or for the mean."""
+        left = np.array([standings.left for standings in self._standings])
+        return left[: len(self._cells)] | left[-1]
 
     @property
     def dropped(self) -> Mask:
-        """The plan's cells that only settings which are out of the race have."""
-        left = self._left[: len(self._cells)] | self._left[-1]
-        dropped = np.zeros(len(self.plan.cells) + 1, bool)
-        by_setting = np.moveaxis(self._cells, 2, 1)
+        """The plan's cells that no setting which is in the race has or needs."""
+        plan, dropped = self.plan, np.zeros(len(self.plan.cells) + 1, bool)
+        grids = dict(zip(plan.methods, plan.cells.grids, strict=True))
+        for label, method in plan.methods.items():
+            dropped[grids[label]] |= method.only_stage
+        by_setting, left = np.moveaxis(self._cells, 2, 1), self._left()
         dropped[by_setting[~left]] = True
         dropped[by_setting[left]] = False
+        dropped[-1] = True  # It stands for no cell.
+        for label in reversed(plan.stages_first):
+            if plan.methods[label].needs:
+                for stage_cells in plan.needed(grids[label][~dropped[grids[label]]]).values():
+                    dropped[stage_cells] = False
         return dropped[:-1]
 
-    def advance(self, waiting: Mask, view: Callable[[], View]) -> None:
+    def advance(self, waiting: Mask, view: View) -> None:
         """Judge each round that has no cell ``waiting``, on the results in a fresh ``view``."""
-        scopes, total, before = None, len(self._repeats), self._left.sum()
-        while len(self._looks) > 1:
-            look = self._looks[0]
-            if np.append(waiting & ~self.dropped, False)[self._cells[..., :look]].any():
+        values = self._values(view)
+        values[waiting := np.append(waiting, False)] = np.nan
+        self._has_metric = self._has_metric or self._check_metric(view, values, waiting)
+        scopes, before = contenders.scopes(self._sign * values[self._cells]), self._left()
+        unfinished = waiting[self._cells].any(axis=1)
+        while not all(standings.is_over for standings in self._standings):
+            if (unfinished & (np.arange(len(self._repeats)) < self._given()[..., None])).any():
                 break
-            scopes = scopes or contenders.scopes(self._sign * self._values(view())[self._cells])
-            for groups, left in zip(scopes, self._left, strict=True):
-                left[left] = ~contenders.judge(groups[:, left, :look], total, self._tolerance)
-            # With no rivals left there is nothing to wait for.
-            self._looks = self._looks[1:] if self._left.sum(axis=1).max() > 1 else [total]
-        if self._left.sum() < before:
-            counts = np.count_nonzero(self._left.any(axis=0)), self._left.shape[1]
-            logger.info("Race: %s of %s settings are left.", *(f"{count:,}" for count in counts))
+            for groups, standings in zip(scopes, self._standings, strict=True):
+                if not standings.is_over:
+                    standings.look(groups)
+        if (left := self._left().any(axis=0)).sum() != before.any(axis=0).sum():
+            logger.info("Race: %s of %s settings are left.", f"{left.sum():,}", f"{len(left):,}")
 
-    def _values(self, view: View) -> contenders.Values:
-        """The metric of each cell, and a last NaN. An array counts as its mean."""
+    def _check_metric(self, view: View, values: Values, waiting: Mask) -> bool:
+        """Refuse a metric that the results lack. False if it takes the first repeat to tell."""
+        if not np.isnan(values[self._cells]).all():
+            return True
+        done = np.append(view.state.status == Status.DONE, False) & ~waiting
+        methods_done = [
+            done[self.plan.cells_at(self._of_method(algorithm))].any()
+            for algorithm in self._chosen["algorithm"]
+        ]
+        has_tried = not waiting[self._cells[..., 0]].any()
+        if all(methods_done) or (has_tried and any(methods_done)):
+            if (numbers := _numbers(view)).get(self.metric) is None:
+                raise InputError(
+                    f"no cell has a number {self.metric!r}; {suggest(self.metric, numbers)}"
+                )
+            if any(method.only_stage for method in self.plan.methods.values()):
+                raise InputError(
+                    f"only a stage has a value of {self.metric}; to race the stage, name it under "
+                    "`algorithm` in the spec"
+                )
+        return has_tried
+
+    def _values(self, view: View) -> Values:
+        """The metric of each cell, as `contenders` takes it, and a last NaN.
+
+        An array counts as its mean. The cells of a method that has no such result are all NaN.
+        """
         plan, values = self.plan, np.full(len(self.plan.cells) + 1, np.nan)
-        numbers = {
-            name: variable
-            for name, variable in view.variables.items()
-            if variable.dtype.kind in "biuf" and "algorithm" in variable.dims
-        }
-        if (variable := numbers.get(self.metric)) is None:
-            if not (view.state.status == Status.DONE).any():
-                return values
-            names = numbers.keys() - {"status", "refused"}
-            raise InputError(f"no cell has a number {self.metric!r}; {suggest(self.metric, names)}")
+        if (variable := _numbers(view).get(self.metric)) is None:
+            return values
+        status = np.append(view.state.status, Status.NOT_APPLICABLE)
         ranked = {RANKED_DIMENSIONS.get(method.problem) for method in plan.methods.values()}
         inner = [
             np.arange(1 if dimension in ranked else size)
             for dimension, size in zip(variable.dims, variable.shape, strict=True)
         ][len(plan.axes) :]
         for algorithm in self._chosen["algorithm"]:
-            chosen = self._of_method(algorithm)
-            cells = plan.cells_at(chosen)
-            block = variable.read([*chosen, *inner]).reshape(*cells.shape, -1).astype(float)
-            values[cells] = contenders.row_means(np.where(np.isfinite(block), block, np.nan))
-        values[:-1][view.state.status != Status.DONE] = values[-1] = np.nan
+            cells = plan.cells_at(chosen := self._of_method(algorithm))
+            block = as_values(variable.read([*chosen, *inner])).reshape(*cells.shape, -1)
+            block[status[cells] != Status.DONE] = np.nan
+            if not np.isnan(block).all():
+                means = mean_of_known(np.where(np.isinf(block), np.nan, block))
+                failed = np.isinf(block).any(axis=-1) | np.isnan(means)
+                tried = np.isin(status[cells], (Status.DONE, Status.FAILED))
+                values[cells] = np.where(failed & tried, np.inf, means)
         return values
+
+
+def _direction(plan: Plan, metric: str) -> str:
+    """Which way a race's metric is better. One that the spec shows to be mistyped is refused."""
+    problems = {method.problem for method in plan.methods.values()}
+    known = {*plan.directions, *plan.descriptions, *CELL_VARIABLES}
+    if metric not in known and problems <= SCORED_PROBLEMS.keys():
+        directed = [name for name in known if direction_of(name, plan.directions, problems)]
+        raise InputError(f"these methods have no result {metric!r}; {suggest(metric, directed)}")
+    if not (direction := direction_of(metric, plan.directions, problems)):
+        declared = f" Of the declared metrics, {suggest(metric, plan.directions)}"
+        raise InputError(f"{how_to_declare(metric)}.{declared if plan.directions else ''}")
+    return direction
+
+
+def _numbers(view: View) -> dict[str, Variable]:
+    """The results that a race can judge by."""
+    return {
+        name: variable
+        for name, variable in view.variables.items()
+        if variable.dtype.kind in "biufm"
+        and "algorithm" in variable.dims
+        and name not in ("status", "refused")
+    }
 
 
 class Rounds:
     """Runs a race through a queue. Call it whenever the cells that the queue released are done."""
 
     def __init__(self, race: Race, queue: Queue, log: Path, append: Append) -> None:
-        self._race, self._plan, self._queue = race, race.plan, queue
-        self._log, self._append = log, append
-        self._recorded = -1  # How many cells the log says are dropped.
+        self._race, self._queue, self._log, self._append = race, queue, log, append
+        self._recorded: Mask | None = None  # The cells that the log says are dropped.
+        self._set_aside = np.zeros(len(race.plan.cells), bool)  # Dropped before they were run.
         self()
 
     def __call__(self) -> None:
-        race, plan = self._race, self._plan
-        race.advance(self._waiting(), lambda: View(plan, History.read(self._log)))
-        self._queue.begin_round(dropped := race.dropped, race.end_of_round)
-        if len(keys := plan.cells.keys[dropped]) > self._recorded:
-            self._append([{"kind": "race", "metric": race.metric, "keys": keys}])
-            self._recorded = len(keys)
-
-    def _waiting(self) -> Mask:
-        waiting = np.zeros(len(self._plan.cells), bool)
+        race, waiting = self._race, self._set_aside
         waiting[self._queue.cells] = True
-        return waiting
+        race.advance(waiting, View(race.plan, History.read(self._log)))
+        self._queue.begin_round(dropped := race.dropped, race.end_of_round)
+        self._set_aside = waiting & dropped
+        if self._recorded is None or (dropped != self._recorded).any():
+            keys, self._recorded = race.plan.cells.keys[dropped], dropped
+            self._append([{"kind": "race", "metric": race.metric, "keys": keys}])

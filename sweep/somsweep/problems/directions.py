@@ -6,7 +6,8 @@ from typing import Literal
 
 Direction = Literal["lower", "higher"]
 
-_OF_PROBLEMS = {
+# The problems that score what a method returns, and so name all its results themselves.
+SCORED_PROBLEMS = {
     "motifs": {"score": "higher", "correlation": "higher"},
     "families": {
         "training_accuracy": "higher",
@@ -51,7 +52,7 @@ _SPLIT = re.compile(r"^(mean_)?(train|val|valid|validation|test)_")
 
 def direction_of(metric: str, declared: Mapping[str, str], problems: Iterable[str]) -> str | None:
     """``"lower"``, ``"higher"``, or None if nobody has said."""
-    for known in (declared, *(_OF_PROBLEMS.get(problem, {}) for problem in problems)):
+    for known in (declared, *(SCORED_PROBLEMS.get(problem, {}) for problem in problems)):
         if metric in known:
             return known[metric]
     return _BY_NAME.get(_SPLIT.sub("", metric.lower()))

@@ -1,6 +1,7 @@
 """The best whole setting, those that the repeats cannot tell from it, and the safest one."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,7 +10,7 @@ from somsweep.analysis.cells import Source, select
 from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
 from somsweep.engine import contenders
-from somsweep.engine.contenders import Values, row_means
+from somsweep.engine.moments import Values, mean_of_known
 from somsweep.engine.selection import Selection
 
 _SPLITS = 200
@@ -38,11 +39,12 @@ def held_out_estimate(values: Values) -> float:
     with np.errstate(invalid="ignore"):
         means = (np.nan_to_num(values) @ used.T) / (np.isfinite(values) @ used.T.astype(float))
     winners = np.nan_to_num(means, nan=-np.inf).argmax(axis=0)
-    luck = means[winners, np.arange(len(used))] - row_means(np.where(used, np.nan, values[winners]))
+    held_out = mean_of_known(np.where(used, np.nan, values[winners]))
+    luck = means[winners, np.arange(len(used))] - held_out
     if not (scored := np.isfinite(luck)).any():
         return np.nan
     mean_luck = np.average(luck[scored], weights=weights[scored])
-    return float(row_means(values).max() - mean_luck * _luck_ratio(values, picking))
+    return float(mean_of_known(values).max() - mean_luck * _luck_ratio(values, picking))
 
 
 def _luck_ratio(values: Values, fewer: int) -> float:
@@ -51,9 +53,9 @@ def _luck_ratio(values: Values, fewer: int) -> float:
     If the true means are normal, luck goes as a mean's noise variance divided by the standard
     deviation of the observed means.
     """
-    repeats, means = values.shape[1], row_means(values)
+    repeats, means = values.shape[1], mean_of_known(values)
     residuals = values - means[:, None]
-    residuals = residuals - np.nan_to_num(row_means(residuals.T))  # What a seed adds to all.
+    residuals = residuals - np.nan_to_num(mean_of_known(residuals.T))  # What a seed adds to all.
     noise = np.nansum(residuals**2) / ((len(values) - 1) * (repeats - 1))
     signal = max(means.var(ddof=1) - noise / repeats, 0)
     if not noise:
@@ -61,37 +63,40 @@ def _luck_ratio(values: Values, fewer: int) -> float:
     return fewer / repeats * ((signal + noise / fewer) / (signal + noise / repeats)) ** 0.5
 
 
-def verdict(groups: Values, raced: bool = False) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """From (groups, settings, repeats): ranks from 1, which are tied, the estimate and tolerance.
+class Verdict(NamedTuple):
+    """On one problem: each setting's rank from 1, which are tied, and what the pick is worth."""
+
+    rank: Values
+    tied: np.ndarray
+    estimate: float = np.nan
+    tolerance: float = np.nan
+
+
+def verdict(scores: contenders.Scores, raced: bool = False) -> Verdict:
+    """Rank the settings of one problem, and find those that may be the best.
 
     A race is replayed rather than trusted, since it may have been run on another metric or spec.
     """
-    values = contenders.average(groups)
-    has_value = np.isfinite(values).sum(axis=1) > 0
-    rank, tied = np.full(len(values), np.nan), has_value.copy()
-    if not has_value.any():
-        return rank, tied, np.nan, np.nan
-    error = contenders.ERROR_RATE
-    if raced:
-        error = contenders.error_per_look(values.shape[1])
-        tied &= contenders.race(groups) == 0
-    else:
-        tied[has_value] = ~contenders.gaps(values[has_value]).beaten
+    values, order = scores.finished, scores.ranking()
+    rank, counts = np.full(len(values), np.nan), np.isfinite(scores.penalised).sum(axis=1)
+    if not (has_value := np.isfinite(values).any(axis=1)).any():
+        return Verdict(rank, has_value)
+    error = contenders.error_per_look(values.shape[1]) if raced else contenders.ERROR_RATE
+    left = contenders.Standings.replayed(scores.groups).left if raced else ~scores.ruled_out()
+    tied = has_value & left
     tied = tied if tied.any() else has_value  # Unequal repeats can let each beat another.
-    order = contenders.ranking(values)
-    order = order[np.argsort(~tied[order], kind="stable")]
-    order = order[has_value[order]]
-    rank[order] = np.arange(len(order)) + 1
+    # A setting that was dropped, or has hardly been repeated, can have the best mean by luck.
+    eligible = tied & (2 * counts >= counts[tied].max())
+    pick = order[eligible[order]][0]
+    rank[[pick, *order[order != pick]]] = np.arange(len(order)) + 1
 
-    # In the spec's order: in that of rank, held-out repeats would help to break ties.
-    counts = np.isfinite(values).sum(axis=1)
-    estimate = held_out_estimate(values[tied & (2 * counts >= counts[order[0]])])
-    compared = order[: tied.sum()] if raced else order
-    lead = contenders.gaps(values[compared], error, rivals=np.array([0]))
-    tolerance = (lead.margin - lead.mean)[0, 1 : tied.sum()].max(initial=0)
-    if tolerance < 1e-9 * abs(np.nanmean(values[order[0]])):  # Only rounding.
+    estimate = held_out_estimate(values[eligible & (scores.costs <= scores.costs[pick])])
+    compared = np.flatnonzero(tied if raced else has_value)
+    lead = contenders.gaps_to(compared.searchsorted(pick), values[compared], error)
+    tolerance = (lead.margin - lead.mean)[tied[compared] & (compared != pick)].max(initial=0)
+    if tolerance < 1e-9 * abs(mean_of_known(values[pick])):  # Only rounding.
         tolerance = 0
-    return rank, tied, estimate, float(tolerance) if np.isfinite(tolerance) else np.nan
+    return Verdict(rank, tied, estimate, float(tolerance) if np.isfinite(tolerance) else np.nan)
 
 
 def best(
@@ -118,13 +123,14 @@ def best(
     metric
         The result to judge by. By default ``f_measure``, ``accuracy`` or the method's own result.
     over
-        The axis whose labels are problems to solve, not choices. By default ``dataset``.
+        The axis whose labels are problems to solve, not choices. By default the one that the
+        folder's race was over, or else ``dataset``.
     pick
         Which of a motif finder's candidates counts: ``"top"``, or ``"best"`` by the known sites.
     sel
         Use only these labels, as in ``{"map_size": ["10x10", "15x15"]}``.
     mean
-        Axes to average over rather than choose along.
+        Axes to average over rather than choose along. By default those that a race averaged.
     pool_k
         Let each run of a motif finder pick among the candidates of all k, so that k is no choice.
     candidates
@@ -136,9 +142,11 @@ def best(
     -------
     xarray.Dataset
         Over ``dataset`` (with a last label ``all datasets`` if there are several) and ``setting``:
-        the ``mean``, its ``standard_error`` and counts, the ``rank``, the ``regret`` against the
-        best mean, and whether the setting is ``tied``. The tied ones include the truly best 95
-        times in 100. Over ``dataset``: the ``best`` setting, an ``estimate`` of its value that
+        the ``mean`` of the runs that finished, its ``standard_error`` and counts, among them the
+        cells that ``failed`` or diverged; the ``rank``, in which failures count against a setting;
+        the ``regret`` against the best mean; whether the setting is ``tied``; and the ``verdict``,
+        which is ``best``, ``tied``, ``worse`` or ``failed``. The tied ones include the truly best
+        95 times in 100. Over ``dataset``: the ``best`` setting, an ``estimate`` of its value that
         being picked has not inflated, and the ``tolerance`` within which it is of the truly best.
         Over ``setting``: each parameter, as a coordinate, and the ``worst_regret`` on any dataset,
         which is least for the setting in the attribute ``safest``. If the attribute ``direction``
@@ -165,25 +173,45 @@ def judge(settings: Settings, lower_is_better: bool | None) -> xr.Dataset:
     direction = {True: "lower", False: "higher", None: ""}[lower_is_better]
     result.attrs |= {"direction": direction, "safest": ""}
     if direction:
-        sign = -1 if lower_is_better else 1
-        verdicts = [verdict(sign * groups, settings.raced) for groups in settings.scopes()]
-        rank, tied, estimate, tolerance = map(np.array, zip(*verdicts, strict=True))
-        scope, both = result["mean"].dims[0], result["mean"].dims
-        first = np.nan_to_num(rank, nan=np.inf).argmin(axis=1)
-        merit = sign * result["mean"].values
-        # A setting with fewer repeats can have a better mean than the one that is ranked first.
-        regret = (np.take_along_axis(merit, first[:, None], 1) - merit).clip(0)
-        result = result.assign(
-            rank=(both, rank),
-            tied=(both, tied),
-            regret=(both, regret),
-            best=(scope, np.where(tied.any(axis=1), result["setting"].values[first], "")),
-            estimate=(scope, sign * estimate),
-            tolerance=(scope, tolerance),
-        )
-        judged = regret[: len(settings.values)]
-        if len(judged := judged[np.isfinite(judged).any(axis=1)]) > 1:
-            result["worst_regret"] = ("setting", worst := judged.max(axis=0))
-            if np.isfinite(worst).any():
-                result.attrs["safest"] = result["setting"].values[np.lexsort((rank[-1], worst))[0]]
+        result = _with_verdicts(result, settings, -1 if lower_is_better else 1)
     return result if settings.over else result.isel({result["mean"].dims[0]: 0}, drop=True)
+
+
+def _with_verdicts(result: xr.Dataset, settings: Settings, sign: int) -> xr.Dataset:
+    """Add to `Settings.summary` all that needs the metric's direction."""
+    if "tolerance" in result.coords:  # Other results leave an axis of this name as it is.
+        result = result.rename(tolerance="tolerance_")
+        result.attrs["over"] = result["mean"].dims[0] if settings.over else ""
+    scope, both = result["mean"].dims[0], result["mean"].dims
+    scores = [contenders.Scores.of(sign * groups) for groups in settings.scopes()]
+    verdicts = [verdict(each, settings.raced) for each in scores]
+    rank, tied, estimate, tolerance = map(np.array, zip(*verdicts, strict=True))
+    first, names = np.nan_to_num(rank, nan=np.inf).argmin(axis=1), result["setting"].values
+
+    def behind_first(merit: Values) -> Values:
+        return (merit[np.arange(len(first)), first, None] - merit).clip(0)
+
+    regret = behind_first(sign * result["mean"].values)
+    # How far each is behind with failures counted, so that one which often crashes is not safest.
+    lag = behind_first(mean_of_known(np.array([each.penalised for each in scores])))
+    words = {  # A setting has failed if it is behind more for its failures than for its values.
+        "best": rank == 1,
+        "tied": tied,
+        "failed": (lag > 2 * regret) | (np.isnan(rank) & (result["failed"].values > 0)),
+        "worse": rank > 1,
+    }
+    result = result.assign(
+        rank=(both, rank),
+        tied=(both, tied),
+        verdict=(both, np.select(list(words.values()), list(words), "").astype(object)),
+        regret=(both, regret),
+        best=(scope, np.where(tied.any(axis=1), names[first], "")),
+        estimate=(scope, sign * estimate),
+        tolerance=(scope, tolerance),
+    )
+    if len(judged := np.flatnonzero(tied[: len(settings.values)].any(axis=1))) > 1:
+        result["worst_regret"] = ("setting", worst := regret[judged].max(axis=0))
+        if np.isfinite(worst).any():
+            order = np.lexsort((rank[-1], lag[judged].max(axis=0), np.isnan(worst)))
+            result.attrs["safest"] = names[order[0]]
+    return result

@@ -1,5 +1,6 @@
 """From a pilot: how many repeats a wanted precision will need, and how long they will take."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,6 +14,7 @@ from somsweep.analysis.metrics import is_lower_better
 from somsweep.analysis.parameters import each_cell_once
 from somsweep.analysis.spread import CONFIDENCE
 from somsweep.engine import contenders
+from somsweep.engine.moments import Moments, Values
 from somsweep.engine.packing import Status
 from somsweep.engine.selection import Selection
 
@@ -34,22 +36,20 @@ def repeats_for(sd: float, precision: float) -> float:
     return repeats
 
 
-def _noise(values: contenders.Values, lower_is_better: bool | None) -> tuple[float, int, int]:
+def _noise(values: Values, lower_is_better: bool | None) -> tuple[float, int, int]:
     """One repeat's standard deviation, its degrees of freedom, and the repeats there are.
 
     It is that of the better half of the settings. Those that diverge would swamp it, and nobody
     needs their means exactly.
     """
-    values = values[np.isfinite(values).sum(axis=1) > 1]
-    if not len(values):
+    means, variances, counts = Moments.of(values[np.isfinite(values).sum(axis=1) > 1])
+    if not len(means):
         return np.nan, 0, 0
+    used = np.argsort(means if lower_is_better else -means, kind="stable")
     if lower_is_better is not None:
-        order = contenders.ranking(-values if lower_is_better else values)
-        values = values[order[: max(2, -(-len(values) // 2))]]
-    counts = np.isfinite(values).sum(axis=1)
-    squares = np.nansum((values - contenders.row_means(values)[:, None]) ** 2)
-    degrees = int((counts - 1).sum())
-    return float(np.sqrt(squares / degrees)), degrees, int(np.median(counts))
+        used = used[: max(2, math.ceil(len(used) / 2))]
+    variance = np.average(variances[used], weights=(degrees := counts[used] - 1))
+    return float(np.sqrt(variance)), int(degrees.sum()), int(np.median(counts[used]))
 
 
 def _cost(cube: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:

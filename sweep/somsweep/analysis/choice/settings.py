@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import centre_k, checked_axes
+from somsweep.analysis.cells import centre_k, checked_axes, problems_axis, race_options
 from somsweep.analysis.comparison import check_comparable, common_candidates
-from somsweep.analysis.metrics import default_metric
+from somsweep.analysis.metrics import contending, default_metric
 from somsweep.analysis.parameters import is_passed, parameters_of
-from somsweep.analysis.runs import COUNTS, Runs, free_name
+from somsweep.analysis.runs import TALLIES, Runs, free_name
 from somsweep.engine import contenders
-from somsweep.engine.contenders import Values
 from somsweep.engine.cube import cell_axes, methods_of
+from somsweep.engine.moments import Moments, Values
 from somsweep.engine.plan import NEVER_SETTINGS
 
 
@@ -30,7 +30,8 @@ class Settings:
     averaged: list[str]
     methods: np.ndarray  # Of each setting.
     parameters: pd.DataFrame  # A row for each setting, with None where it lacks a parameter.
-    values: Values  # (labels of ``over``, combinations of ``averaged``, settings, repeats)
+    # (labels of ``over``, combinations of ``averaged``, settings, repeats), infinite where failed.
+    values: Values
     counts: dict[str, np.ndarray]  # (labels of ``over``, settings)
 
     @classmethod
@@ -45,9 +46,11 @@ class Settings:
         candidates: int | None = None,
     ) -> Self:
         metric = metric or default_metric(cube)
-        check_comparable(cube, metric)
-        axis_of = parameters_of(cube)
-        named = checked_axes(mean, [*cube.dims, *axis_of])
+        check_comparable(cube := contending(cube, metric), metric)
+        axis_of, problems = parameters_of(cube), problems_axis(cube)
+        # What a race averaged over is no choice. The datasets still have each their own best.
+        raced = {*race_options(cube).get("mean", ())} & {*cube.dims} - {over, problems}
+        named = checked_axes(mean or sorted(raced), [*cube.dims, *axis_of])
         if pick == "best" and candidates is None:
             candidates = common_candidates(cube)
         cube = cube if pool_k else centre_k(cube)
@@ -57,8 +60,8 @@ class Settings:
         axes = [axis for axis in map(free_name, cell_axes(cube)) if axis in runs.labels]
         if over is not None:
             (over,) = runs.axes(over)
-        elif "dataset" in axes and "dataset" not in named:
-            over = "dataset"
+        elif free_name(problems) in {*axes} - {*named}:
+            over = free_name(problems)
         if {over, *named} & {"algorithm"} or over == runs.repeats:
             raise InputError("the methods are choices, and the repeats are always averaged")
         others = [axis for axis in axes if axis not in (over, runs.repeats, "algorithm")]
@@ -71,9 +74,10 @@ class Settings:
             frames.append(_parameters(cube, name, choices))
             layout = [datasets, averaged, choices, [runs.repeats]]
             means = runs.of_method(name).mean([axis for part in layout for axis in part])
-            values.append(_as_array(means["value"], layout))
+            value, failed = (_as_array(means[part], layout) for part in ("value", "failed"))
+            values.append(np.where(np.isnan(value) & (failed > 0), np.inf, value))
             counted = runs.of_method(name).mean([*datasets, *choices])
-            counts.append([_as_array(counted[count], [datasets, choices]) for count in COUNTS])
+            counts.append([_as_array(counted[count], [datasets, choices]) for count in TALLIES])
         frame = pd.concat(frames, ignore_index=True)
         tallies = np.concatenate(counts, axis=-1)
         kept = tallies.sum(axis=(0, 1)) > 0
@@ -89,7 +93,7 @@ class Settings:
             frame["algorithm"].to_numpy(),
             frame[varying or ["algorithm"]],
             np.concatenate(values, axis=2)[:, :, kept],
-            dict(zip(COUNTS, tallies[:, :, kept], strict=True)),
+            dict(zip(TALLIES, tallies[:, :, kept], strict=True)),
         )
 
     @property
@@ -109,20 +113,18 @@ class Settings:
 
     def summary(self) -> xr.Dataset:
         """Each setting's mean and counts, on each dataset and over all of them."""
-        values = np.stack([contenders.average(groups) for groups in self.scopes()])
-        means, repeats = contenders.row_means(values), np.isfinite(values).sum(axis=-1)
-        squares = np.nansum((values - means[..., None]) ** 2, axis=-1)
-        errors = np.sqrt(squares / np.where(repeats > 1, repeats * (repeats - 1), np.nan))
+        moments = Moments.of(np.stack([contenders.average(groups) for groups in self.scopes()]))
+        means, errors, repeats = moments.mean, moments.standard_error, moments.size
         errors[errors < 1e-12 * np.abs(means)] = 0  # Equal repeats, but for rounding.
         scope, counts = self.over or "dataset", self.counts
         labels = list(self.runs.labels.get(self.over or "", [""]))
-        if len(values) > len(labels):
+        if len(means) > len(labels):
             labels.append("all datasets" if scope == "dataset" else f"every {scope}")
             counts = {name: np.vstack([rows, rows.sum(axis=0)]) for name, rows in counts.items()}
         variables = {"mean": means, "standard_error": errors, "repeats": repeats, **counts}
         coordinates: dict[Any, Any] = {scope: np.array(labels, object), "setting": self.names()}
         for name, column in self.parameters.items():
-            coordinates[name] = ("setting", column.infer_objects().to_numpy())
+            coordinates[free_name(name)] = ("setting", column.infer_objects().to_numpy())
         return xr.Dataset(
             {name: ((scope, "setting"), array) for name, array in variables.items()},
             coordinates,
@@ -148,19 +150,20 @@ def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.Data
     """A row for each combination of the ``choices``' labels, with the parameters that they set."""
     axes = {free_name(axis): axis for axis in cell_axes(cube) if free_name(axis) in choices}
     sizes = {axis: cube.sizes[axis] for axis in axes.values()}
-    axis_of = parameters_of(cube)
-    taken = methods_of(cube)[algorithm].get("parameters", axis_of)
+    axis_of, cube = parameters_of(cube), cube[["status"]].sel(algorithm=algorithm)
+    declared, methods = methods_of(cube), [algorithm]
+    for method in methods:  # Its stages' parameters are part of a method's setting, and theirs too.
+        methods += declared[method].get("needs", {}).values()
+    taken = dict.fromkeys(p for name in methods for p in declared[name].get("parameters", axis_of))
     columns = {"algorithm": np.full(math.prod(sizes.values()), algorithm, object)}
     for axis in sizes:
         for name in [name for name in taken if axis_of.get(name) == axis] or [axis]:
-            passed = is_passed(cube, name)
-            passed = passed.sel(algorithm=algorithm) if "algorithm" in passed.dims else passed
-            passed = passed.any([other for other in passed.dims if other not in sizes])
+            passed = is_passed(cube, name, sizes)
             values = cube[name].values.tolist()
             if cube[name].isnull().any():  # Its gaps have made whole numbers floats.
                 values = [int(x) if isinstance(x, float) and x.is_integer() else x for x in values]
             labels = xr.Variable(axis, np.array(values, object)).set_dims(sizes).values
             labels = labels.flatten()
             labels[~passed.variable.set_dims(sizes).values.ravel()] = None
-            columns[free_name(name)] = labels
+            columns[name] = labels
     return pd.DataFrame(columns, dtype=object)

@@ -9,6 +9,7 @@ from somsweep.analysis.choice.best import verdict
 from somsweep.analysis.comparison import signed_rank_p
 from somsweep.analysis.robustness import unseen_reach
 from somsweep.analysis.spread import spread
+from somsweep.engine.contenders import Scores
 from somsweep.problems.directions import direction_of
 
 # Row 0 and column 0 are each best on average, but their pair is not the best.
@@ -76,7 +77,9 @@ def test_each_method_has_its_own_settings_once(motifs):
 def test_the_winners_estimate_is_not_inflated():
     runs = np.random.default_rng(0).normal(size=(200, 1, 20, 5))
     assert runs.mean(axis=-1).max(axis=-1).mean() > 0.8
-    assert np.mean([verdict(groups)[2] for groups in runs]) == pytest.approx(0, abs=0.1)
+    assert np.mean([verdict(Scores.of(each)).estimate for each in runs]) == pytest.approx(
+        0, abs=0.1
+    )
 
 
 def test_robustness_names_real_spreads_and_reversals(interacting):

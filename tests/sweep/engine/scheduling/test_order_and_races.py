@@ -76,10 +76,10 @@ def test_a_race_drops_what_its_rule_says_and_a_plain_run_fills_the_grid(bowl, cl
 
     full = run(bowl)
     assert (full["status"] == Status.DONE).all()
-    after = contenders.race(-full["loss"].values.reshape(1, 24, 30))
-    assert repeats_done(raced).tolist() == np.where(after, after, 30).tolist()
+    standings = contenders.Standings.replayed(-full["loss"].values.reshape(1, 24, 30))
+    assert repeats_done(raced).tolist() == standings.repeats.tolist()
     assert somsweep.best(raced)["best"] == somsweep.best(full)["best"]
-    assert somsweep.best(raced)["tied"].values.tolist() == (after == 0).tolist()
+    assert somsweep.best(raced)["tied"].values.tolist() == standings.left.tolist()
 
     # The survivors' many repeats must not tilt a mean over settings.
     fair = full["loss"].isel(seed=slice(3)).mean(["b", "seed"]).values
@@ -112,10 +112,10 @@ def test_motif_finders_race_by_their_first_candidate_at_each_datasets_widths(her
     raced = run(spec, race="f_measure", race_mean="dataset", race_tolerance=0.3)
     assert somsweep.export(raced, "pooled")["seed"].max() == 11
     settings = Settings.of(run(spec), "f_measure", None, "top", "dataset")
-    after = contenders.race(settings.values[0], tolerance=0.3)[:3]
-    assert after.any()
+    repeats = contenders.Standings.replayed(settings.values[0], tolerance=0.3).repeats[:3]
+    assert repeats.min() < 12
     counts = Settings.of(raced, "f_measure", None, "top", "dataset").counts["cells"][0, :3]
-    assert counts.tolist() == (3 * np.where(after, after, 12)).tolist()
+    assert counts.tolist() == (3 * repeats).tolist()
 
 
 @pytest.mark.parametrize(
