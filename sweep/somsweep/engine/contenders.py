@@ -28,8 +28,8 @@ _FAILURE_COST = 10
 
 # experiments/benchmarks/race_simulation.py checks these constants.
 _SHARPNESS = 1.7  # How far the log of a weight falls for each standard error behind the first.
-_NOMINAL_SHARE = 0.7  # Of the error rate. The rest allows for the noise in weights and variances.
-_MOST_LEADERS = 8  # Whose noise sets that standard error.
+_MAIN_SHARE = 0.7  # Of the error rate, for the test against the leaders' weighted mean.
+_MOST_LEADERS = 8
 _HOPELESS = 10  # Standard errors behind the first, beyond which a setting is no leader.
 
 
@@ -89,8 +89,9 @@ class Scores:
         known = np.where(failed, np.nan, groups)
         best, worst = (end.reduce(known, (1, 2), keepdims=True) for end in (np.fmax, np.fmin))
         failure = best - _FAILURE_COST * np.where(best > worst, best - worst, 1)
-        # A seed that no setting has finished says nothing against any of them.
-        counted = failed & np.isfinite(known).any(axis=1, keepdims=True)
+        # A seed at which every setting failed says nothing against any of them.
+        absent = np.isnan(groups).all(axis=2, keepdims=True)
+        counted = failed & ~(failed | absent).all(axis=1, keepdims=True)
         return cls(groups, finished, average(np.where(counted, failure, known)))
 
     @property
@@ -108,31 +109,37 @@ class Scores:
         out = np.isnan(self.finished).all(axis=1)
         if out.all():
             return out
-        out |= gaps_to_leaders(self.penalised, error).beaten
+        out |= _beaten(self.penalised, self.penalised, error)
         if self.penalised is not self.finished:
             # A failure makes a setting's values so noisy that it would hide how poor the rest are.
-            out |= gaps_to_leaders(self.finished, error, self.costs - np.nanmin(self.costs)).beaten
+            handicaps = self.costs - np.nanmin(self.costs)
+            out |= _beaten(self.finished, self.finished - handicaps[:, None], error)
         return out
 
 
-def gaps_to_leaders(values: Values, error: float, handicaps: Values | None = None) -> Gaps:
-    """How far each setting is behind a weighted mean of the leaders, each less its handicap.
+def _beaten(values: Values, rivals: Values, error: float) -> Mask:
+    """Which settings lie below the leaders. ``rivals`` are the same settings, as the leaders count.
 
-    Each repeat's weights come from the other repeats, so the weighted mean owes nothing to luck
-    and is no better than the truly best setting. One paired t test for each setting is then
-    enough, with no allowance for their number.
+    The main test is against a weighted mean of the leaders. Each repeat's weights come from the
+    other repeats, so that mean owes nothing to luck, and is no better than the truly best setting.
+    One paired t test for each setting is then enough, with no allowance for their number.
     """
-    rivals = values if handicaps is None else values - handicaps[:, None]
-    noise = _Noise.of(rivals)
+    noise, rounding = _Noise.of(rivals), _rounding(rivals)
     others = (np.isfinite(rivals).sum(axis=1, keepdims=True) - 1).clip(1)
     means = (np.nansum(rivals, axis=1, keepdims=True) - rivals) / others
-    standard_error = max(np.sqrt(noise.of_leaders / others.max()), _rounding(values))
+    standard_error = max(np.sqrt(noise.of_leaders / others.max()), rounding)
     lags = np.nan_to_num((np.fmax.reduce(means) - means) / standard_error, nan=1e100)
     weights = softmax(-_SHARPNESS * lags, axis=0)
     differences = np.nansum(weights * rivals, axis=0) - values
     # The variance of such a difference, if each run's is 1.
     factor = (1 - 2 * weights + np.square(weights).sum(axis=0)).mean(axis=1).clip(0)
-    return _t_tests(differences, factor, noise, _NOMINAL_SHARE * error, _rounding(values))
+    beaten = _t_tests(differences, factor, noise, _MAIN_SHARE * error, rounding).beaten
+
+    # One erratic or unfinished leader blunts that test, so each leader also has a strict one.
+    strict = (1 - _MAIN_SHARE) * error / max(len(values) - 1, 1)
+    leaders = rivals[np.argsort(-mean_of_known(rivals), kind="stable")[:_MOST_LEADERS], None]
+    by_each = _t_tests(leaders - values, 2, noise, strict, rounding)
+    return beaten | by_each.beaten.any(axis=0)
 
 
 def gaps_to(rival: int, values: Values, error: float) -> Gaps:

@@ -114,6 +114,22 @@ def test_variance_shares_leave_out_labels_with_gaps(half_finished):
     assert "map_size" not in result["term"]
 
 
+def test_a_crashed_corner_neither_silences_nor_misleads(sweep):
+    def train(*, depth: int, rate: int, seed: int):
+        if depth == rate == 2:
+            raise MemoryError
+        return {"loss": depth + np.random.default_rng([depth, rate, seed]).normal(0, 0.05)}
+
+    out = sweep({"algorithm": [train], "depth": [0, 1, 2], "rate": [0, 1, 2], "seed": {"count": 4}})
+    assert robustness(out, over="depth")["beyond_noise"].item()
+    idle = robustness(out, over="rate").squeeze()
+    assert idle["failed"].values.tolist() == [0, 0, 4]
+    assert idle["range"] > 0.4 and not idle["beyond_noise"]
+    shares = variance_shares(out).squeeze()
+    assert (shares["matters_most"], shares["cells"]) == ("depth", 32)
+    assert shares["share"].sel(term="depth") > 0.98
+
+
 def test_holm():
     corrected = holm(np.array([0.04, np.nan, 0.01, 0.03, 0.9]))
     np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.9])

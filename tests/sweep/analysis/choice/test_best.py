@@ -82,6 +82,62 @@ def test_the_winners_estimate_is_not_inflated():
     )
 
 
+@pytest.mark.parametrize("outcome", ["inf", "-inf", "nan", "an error", "inf in a curve"])
+def test_runs_that_fail_or_diverge_count_against_their_setting(sweep, outcome):
+    def train(*, rate: float, seed: int):
+        loss = (0.1 if rate == 1 else 0.2 + rate) + seed / 1000
+        if not (rate == 3 or (rate == 1 and seed < 8)):
+            return {"loss": [loss, loss] if "curve" in outcome else loss}
+        return {"loss": [loss, np.inf] if "curve" in outcome else float(outcome)}
+
+    out = sweep({"algorithm": [train], "rate": [0.1, 0.3, 1, 3], "seed": {"count": 10}})
+    result = somsweep.best(out)
+    assert result["verdict"].values.tolist() == ["best", "worse", "failed", "failed"]
+    assert result["failed"].values.tolist() == [0, 0, 8, 10]
+    assert result["estimate"].item() == pytest.approx(0.3045)
+
+
+def test_pending_runs_count_against_nothing(here):
+    axes = {"algorithm": [model], "row": [0, 1], "column": 1, "seed": {"count": 6}}
+    for sel in ({"row": 0}, {"seed": "0..2"}):
+        cube = somsweep.run({"axes": axes}, "out", workers=0, progress=False, sel=sel)
+    result = somsweep.best(cube)
+    assert result["verdict"].values.tolist() == ["worse", "best"]
+    assert (result["missing"].values.tolist(), result["failed"].sum()) == ([0, 3], 0)
+
+
+def test_ranks_follow_the_means_whatever_is_tied():
+    values = np.array([[1, 1.01, 0.99], [0.8, 0.81, 0.79], [1.9, -0.5, 0.4]])
+    found = verdict(Scores.of(values[None]))
+    assert (found.rank.tolist(), found.tied.tolist()) == ([1, 2, 3], [True, False, True])
+
+
+def test_axes_may_have_the_names_of_results(sweep):
+    def solve(*, method: str, tolerance: float, rank: int, seed: int):
+        return {"error": tolerance * rank * len(method) + seed / 1e6}
+
+    axes = {"method": ["RK45", "Radau"], "tolerance": [0.1, 0.2], "rank": [1, 2]}
+    out = sweep({"algorithm": [solve], **axes, "seed": {"count": 3}})
+    result = somsweep.best(out)
+    assert result["best"].item() == "method=RK45 tolerance=0.1 rank=1"
+    assert (result["tolerance"], result["tolerance_"][0], result["rank_"][0]) == (0, 0.1, 1)
+    assert somsweep.best(out, over="tolerance")["best"][0] == "method=RK45 rank=1"
+    assert somsweep.robustness(out, over="method", by="tolerance")["sd"].dims[0] == "tolerance"
+    assert somsweep.query(out, "error", mean="method")["error"].dims[1] == "tolerance"
+
+
+def test_a_method_without_the_metric_is_no_contender(sweep):
+    def timed(*, row: int, seed: int):
+        return {"duration": np.timedelta64(10 // seed * (2 - row), "s")}
+
+    out = sweep({"algorithm": [model, timed], "row": [0, 1], "column": 1, "seed": [0, 1, 2]})
+    assert somsweep.best(out, "accuracy")["setting"].values.tolist() == ["row=0", "row=1"]
+    assert somsweep.robustness(out, "accuracy")["algorithm"].size == 1
+    assert not somsweep.query(out, "accuracy")["missing"].any()
+    quickest = somsweep.best(out, "duration", lower_is_better=True)
+    assert quickest["mean"].values.tolist() == [15, 7.5]
+
+
 def test_robustness_names_real_spreads_and_reversals(interacting):
     notes = " ".join(somsweep.robustness_table(interacting, over="row").notes)
     assert "Exceeds seed noise" in notes
