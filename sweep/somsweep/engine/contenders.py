@@ -138,8 +138,9 @@ def _beaten(values: Values, rivals: Values, error: float) -> Mask:
     # One erratic or unfinished leader blunts that test, so each leader also has a strict one.
     strict = (1 - _MAIN_SHARE) * error / max(len(values) - 1, 1)
     leaders = rivals[np.argsort(-mean_of_known(rivals), kind="stable")[:_MOST_LEADERS], None]
-    by_each = _t_tests(leaders - values, 2, noise, strict, rounding)
-    return beaten | by_each.beaten.any(axis=0)
+    by_each = _t_tests(leaders - values, 2, noise, strict, rounding).beaten
+    # The repeats that two have in common may leave out a leader's later failures.
+    return beaten | (by_each & (mean_of_known(leaders) > mean_of_known(values))).any(axis=0)
 
 
 def gaps_to(rival: int, values: Values, error: float) -> Gaps:
