@@ -60,8 +60,6 @@ def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.fl
         rows[item] = _numbers(cells, place)
 
     ids, matrix = tuple(rows), _square(name, rows)
-    if len(header) == 1:  # With no number in it, a line is not split at its spaces.
-        header = header[0].replace('"', "").split()
     if len(_trimmed(header)) >= len(ids):
         matrix = matrix[:, _column_order(name, header[-len(ids) :], ids)]
     _check_entries(name, ids, matrix)

@@ -1,42 +1,36 @@
 """Each sequence's class, from a table as a spreadsheet or a script saves it."""
 
 import logging
+import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import compress, islice, pairwise, product, zip_longest
+from itertools import compress, islice, pairwise, zip_longest
 
 from somcore.errors import InputError
-from somcore.formats.text import (
-    NOT_UTF8,
-    UNDECODED,
-    Source,
-    check_names,
-    name_of,
-    read_rows,
-    some_of,
-)
+from somcore.formats import text
+from somcore.formats.text import MISSING, NOT_UTF8, UNDECODED, Source, some_of
 
 logger = logging.getLogger(__name__)
 
 MAX_COLUMNS = 100
-# How R, pandas, spreadsheets, databases and people write that there is no label.
-_MISSING = {
-    *("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "na", "nan", "NaN", "NAN", "None", "null"),
-    *("NULL", "\\N", ".", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
-}
-_LABEL_HEADINGS = ["label", "labels", "class", "family", "group", "protein families"]
+# Patterns of the labels' heading in lower case, the preferred first.
+_LABEL_HEADINGS = [
+    *("labels?", "class", "family", "group"),
+    r".*(label|class|family|families|group|cluster)(.?name|.?id)?",
+]
 _ID_HEADING = re.compile(r"id|name|seq|entry|acc|protein|gene", re.IGNORECASE)
+_CD_HIT_MEMBER = re.compile(r"\d+\s+\d+(?:aa|nt), >(.*?)\.\.\. (?:\*|at )")
 _UNIPROT_ID = re.compile(r"(?:sp|tr)\|([^|]+)\|([^|]+)")
 _NCBI_ID = re.compile(r"(?:gi\|\d+\|)?(?:ref|gb|emb|dbj)\|([^|]+)\|?.*")
 _VERSIONED = re.compile(r"([A-Z]+_?\d{5,})\.\d+")
 
-Rows = list[tuple[int, list[str]]]
+Entry = tuple[str, str, str]  # A place in the file, an id and its label.
 
 
 def read_labels(
-    source: Source,
+    source: Source | Mapping[str, object],
     ids: Sequence[str],
     *,
     skipped: Collection[str] = (),
@@ -50,8 +44,9 @@ def read_labels(
 
     Parameters
     ----------
-    source : path
-        A table delimited by tabs, commas, semicolons or spaces, with or without a header.
+    source : path or mapping
+        A table delimited by tabs, commas, semicolons or spaces, with or without a header; CD-HIT's
+        ``.clstr`` file; or a mapping or Series of id to label.
     ids : sequence of str
         The sequences to label. The table may give an id's accession alone.
     skipped, repeated, copies
@@ -70,18 +65,19 @@ def read_labels(
     >>> read_labels("labels.csv", ["sp|P69905|HBA_HUMAN", "b", "c"])
     ('alpha', 'beta', None)
     """
-    name, copies, known = name_of(source), copies or {}, _KnownIds({*ids, *skipped})
-
-    def fits(cells: list[str]) -> bool:
-        return len(cells) > 1 and any(known.find(cell) in known.ids for cell in cells)
-
-    pairs = list(_pairs(name, list(read_rows(source, fits)), known))
+    copies, known = copies or {}, _KnownIds({*ids, *skipped})
+    if isinstance(source, str | os.PathLike):
+        name, lines = text.name_of(source), text.read_lines(source)
+        is_cd_hit = any(map(_CD_HIT_MEMBER.match, lines[:20]))
+        entries = list((_cd_hit_entries if is_cd_hit else _table_entries)(name, lines, known))
+    else:
+        name = "the labels"
+        entries = [(name, known.find(str(key)), str(label)) for key, label in source.items()]
     # Beside "+", a "-" is a class, as in a Gram stain.
-    missing = _MISSING - {"-"} if any(written == "+" for *_, written in pairs) else _MISSING
+    missing = MISSING - {"-"} if any(written == "+" for *_, written in entries) else MISSING
     labels: dict[str, str | None] = {}
     stranger = None
-    for number, record, written in pairs:
-        place = f"{name}, line {number}"
+    for place, record, written in entries:
         label = None if written in missing else _one_spelling(written)
         if UNDECODED in record + written:
             raise InputError(f"{place}: {NOT_UTF8}")
@@ -103,7 +99,7 @@ def read_labels(
             f"{place}: no sequence is named {record!r}, while {some_of(unlisted)} has no row; "
             "correct the id, or list a sequence that has no label with NA"
         )
-    check_names(source, filter(None, labels.values()))
+    text.check_names(name, filter(None, labels.values()))
     unlabelled = [record for record in ids if labels.get(record) is None]
     if len(unlabelled) == len(ids):
         raise InputError(f"{name}: it labels none of the sequences")
@@ -150,18 +146,46 @@ def _one_spelling(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", label))
 
 
-def _pairs(name: str, rows: Rows, known: _KnownIds) -> Iterator[tuple[int, str, str]]:
-    """Line number, id and label of each row that is no title, header or comment."""
+def _cd_hit_entries(name: str, lines: list[str], known: _KnownIds) -> Iterator[Entry]:
+    """CD-HIT lists each cluster's members under its title, with their ids cut short by default."""
+    members = [_CD_HIT_MEMBER.match(line.strip()) for line in lines]
+    length = max(len(member[1]) for member in members if member)
+    starts = Counter(record[:length] for record in known.ids)
+    whole = {record[:length]: record for record in known.ids}
+    cluster = ""
+    for number, (line, member) in enumerate(zip(lines, members, strict=True), 1):
+        place = f"{name}, line {number}"
+        if line.startswith(">"):
+            cluster = line[1:].strip()
+        elif member and starts[member[1]] > 1:
+            raise InputError(f"{place}: several ids begin {member[1]!r}; run CD-HIT with -d 0")
+        elif member:
+            yield place, whole.get(member[1]) or known.find(member[1]), cluster
+        elif line.strip():
+            raise InputError(f"{place}: {line[:80]!r} is not a member of one of CD-HIT's clusters")
+    logger.info("%s: read as CD-HIT's clusters.", name)
+
+
+def _table_entries(name: str, lines: list[str], known: _KnownIds) -> Iterator[Entry]:
+    """Each row that is no title, header or comment."""
+
+    def has_id(cells: list[str]) -> bool:
+        return any(known.find(cell) in known.ids for cell in cells[:MAX_COLUMNS])
+
+    rows = dict(text.split_rows(lines, lambda cells: len(cells) > 1 and has_id(cells)))
     if not rows:
         raise InputError(f"{name}: the file is empty")
-    _align_header(rows, known)
-    columns = list(islice(zip_longest(*(cells for _, cells in rows), fillvalue=""), MAX_COLUMNS))
-    as_ids = (list(map(known.find, column)) for column in columns)
-    id_column, ids = max(enumerate(as_ids), key=lambda each: len(known.ids.intersection(each[1])))
-    is_known = [record in known.ids for record in ids]
+    table, is_known = list(rows.values()), list(map(has_id, rows.values()))
     if not any(is_known):
         raise InputError(f"{name}: no row has the id of a sequence, such as {min(known.ids)!r}")
-    first = is_known.index(True)
+    first, body = is_known.index(True), list(compress(table, is_known))
+    for number, cells in islice(rows.items(), first):
+        if _lacks_row_names(cells, lines[number - 1], body, known):
+            cells.insert(0, "")
+
+    columns = list(islice(zip_longest(*table, fillvalue=""), MAX_COLUMNS))
+    as_ids = (list(map(known.find, column)) for column in columns)
+    id_column, ids = max(enumerate(as_ids), key=lambda each: len(known.ids.intersection(each[1])))
     filled = [
         column
         for column, cells in enumerate(columns)
@@ -169,24 +193,27 @@ def _pairs(name: str, rows: Rows, known: _KnownIds) -> Iterator[tuple[int, str, 
     ]
     if len(filled) > 1 and filled[0] < id_column and _are_row_numbers(columns[filled[0]], first):
         del filled[0]
-    labels = columns[_label_column(name, columns, filled, first)]
-    classes = set(labels[first:])
-    for row, (number, cells) in enumerate(rows):
-        is_data = labels[row] in classes and labels[row] and not cells[0].startswith("#")
-        if is_known[row] or is_data:
-            yield number, ids[row], labels[row]
+    column = _label_column(name, table[: min(first, 20)], filled, id_column)
+    logger.info("%s: ids in column %d, labels in column %d.", name, id_column + 1, column + 1)
+    classes = set(columns[column][first:]) - {""}
+    for (number, cells), record, label in zip(rows.items(), ids, columns[column], strict=True):
+        if record in known.ids or (label in classes and not cells[0].startswith("#")):
+            yield f"{name}, line {number}", record, label
 
 
-def _align_header(rows: Rows, known: _KnownIds) -> None:
-    """R's write.table gives row names no heading, so that the header is one cell short."""
-    (_, header), *body = rows
-    if not body or any(len(cells) != len(header) + 1 for _, cells in body):
-        return
-    # Under a heading for ids, rows that begin with one are long because a label was split.
-    starts_with_ids = any(known.find(cells[0]) in known.ids for _, cells in body)
-    is_header = not any(known.find(cell) in known.ids for cell in header)
-    if is_header and not (starts_with_ids and len(header) > 1 and _ID_HEADING.search(header[0])):
-        header.insert(0, "")
+def _lacks_row_names(header: list[str], line: str, body: list[list[str]], known: _KnownIds) -> bool:
+    """Whether a header is one cell short because R's write.table gives row names no heading.
+
+    Under a heading for ids, rows that begin with one may instead be long because each label holds
+    the delimiter, or is followed by a note. R's quotes rule that out; so do tabs, if the second
+    column could be of names, as its heading then says.
+    """
+    if any(len(cells) != len(header) + 1 for cells in body):
+        return False
+    starts_with_ids = any(known.find(cells[0]) in known.ids for cells in body)
+    if not (starts_with_ids and len(header) > 1 and _ID_HEADING.search(header[0])):
+        return True
+    return '"' in line or ("\t" in line and len({cells[1] for cells in body}) == len(body))
 
 
 def _are_row_numbers(column: Sequence[str], first_row: int) -> bool:
@@ -196,19 +223,28 @@ def _are_row_numbers(column: Sequence[str], first_row: int) -> bool:
     return is_numbers and not column[0] and all(int(a) < int(b) for a, b in pairwise(cells))
 
 
-def _label_column(
-    name: str, columns: Sequence[Sequence[str]], filled: list[int], first: int
-) -> int:
-    if not filled:
-        raise InputError(f"{name}: there is no column of labels beside the ids")
+def _label_column(name: str, above: list[list[str]], filled: list[int], id_column: int) -> int:
+    """The column that is headed as the labels, whatever it holds; or else the only other one."""
+    headed = [
+        (rank, column, header)
+        for rank, pattern in enumerate(_LABEL_HEADINGS)
+        for header in above
+        if len(list(filter(None, header))) > 1 or not header[0]  # Not a title.
+        for column, heading in enumerate(header[:MAX_COLUMNS])
+        if column != id_column and re.fullmatch(pattern, heading[:100].lower())
+    ]
+    if headed and [rank for rank, *_ in headed].count(headed[0][0]) == 1:
+        _, column, header = headed[0]
+        if column not in filled:
+            raise InputError(f"{name}: the column headed {header[column]!r} is empty")
+        # Cells under no heading are the rest of a label that was split, and must not be lost.
+        if all("".join(header[other : other + 1]) for other in filled if other > column):
+            return column
     if len(filled) == 1:
         return filled[0]
-    for heading, row, column in product(_LABEL_HEADINGS, range(min(first, 20)), filled):
-        # Cells under no heading are the rest of a label that was split, and must not be lost.
-        is_whole = all(columns[other][row] for other in filled if other > column)
-        if columns[column][row].lower() == heading and is_whole:
-            return column
+    if not filled:
+        raise InputError(f"{name}: there is no column of labels beside the ids")
     raise InputError(
-        f"{name}: {len(filled)} columns could hold the labels; head one 'label' and name the "
-        "others, and put quotes round a label that holds the delimiter"
+        f"{name}: {len(filled)} columns could hold the labels; head one 'label' and name all the "
+        "others, R's row names too, and put quotes round a label that holds the delimiter"
     )

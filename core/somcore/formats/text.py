@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
 from unicodedata import normalize
@@ -18,7 +17,11 @@ MAX_TABLE_SIZE = 500_000_000
 MAX_TABLE_LINES = 5_000_000
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
 NOT_UTF8 = "it is not UTF-8 text; save it as plain text or CSV, in UTF-8"
-_QUOTED_WORDS = re.compile(r'"[^"]*"( "[^"]*")+')
+# How R, pandas, spreadsheets, databases and people write that there is no value.
+MISSING = {
+    *("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "na", "nan", "NaN", "NAN", "None", "null"),
+    *("NULL", "#NULL!", "\\N", ".", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+}
 
 
 def name_of(source: Source) -> str:
@@ -66,49 +69,55 @@ def read_lines(
     return "".join(read_blocks(source, max_size, max_lines)).split("\n")
 
 
-def read_rows(source: Source, fits: Callable[[list[str]], bool]) -> Iterator[tuple[int, list[str]]]:
+def read_rows(source: Source, fits: Callable[[list[str]], int]) -> Iterator[tuple[int, list[str]]]:
+    """The `split_rows` of a file."""
+    return split_rows(read_lines(source), fits)
+
+
+def split_rows(
+    lines: list[str], fits: Callable[[list[str]], int]
+) -> Iterator[tuple[int, list[str]]]:
     """Each line that is not blank, as its number and its cells.
 
-    The delimiter is the one under which most rows look right to ``fits``. A row that lacks it
-    and fits when split at white space, as lines typed by hand do, is split so.
+    The delimiter is the one under which the rows look most right to ``fits``. Spaces are part of
+    so many cells that they must do twice as well. But any row that lacks the delimiter and fits
+    when split at white space, as lines typed by hand do, is split so.
     """
-    lines = read_lines(source)
     sample = lines[:50] + lines[:: 1 + len(lines) // 200]
 
-    def merit(mark: str) -> tuple[int, int]:
+    def merit(mark: str) -> tuple[float, int]:
         rows = [_cells(line, mark) for line in sample]
-        fitting = sum(map(fits, rows))
-        return fitting, sum(len(cells) > 1 for cells in rows) if fitting else 0
+        fitting = sum(map(fits, rows)) / (2 if mark == " " else 1)
+        return fitting, sum(len(cells) > 1 for cells in rows) if fitting and mark != " " else 0
 
-    delimiter = max("\t,;", key=merit)
+    delimiter = max("\t,; ", key=merit)
     for number, line in enumerate(lines, 1):
-        cells = _cells(line, delimiter)
+        cells = _cells(line, "\t" if delimiter == " " and "\t" in line else delimiter)
         if any(cells):
-            if _QUOTED_WORDS.fullmatch(line):  # As R's write.table gives a header.
-                cells = _cells(line, " ")
-            elif len(cells) < 3 and not fits(cells):
-                typed = _cells(" ".join(line.split()), " ")
-                cells = typed if fits(typed) else cells
+            if len(cells) < 3 and not fits(cells) and fits(typed := _cells(line, " ")):
+                cells = typed
             yield number, cells
 
 
-def check_names(source: Source, names: Iterable[str]) -> None:
+def check_names(file: str, names: Iterable[str]) -> None:
     """Refuse class names that differ only in case, spacing or a full stop: probably one class."""
     first: dict[str, str] = {}
     for name in dict.fromkeys(names):
         plain = " ".join(normalize("NFKC", name).casefold().split()).removesuffix(".")
         if len(name) > 1 and (other := first.setdefault(plain, name)) != name:
             raise InputError(
-                f"{name_of(source)}: it has both {other!a} and {name!a}; "
+                f"{file}: it has both {other!a} and {name!a}; "
                 "spell them alike if they are one class, and further apart if not"
             )
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    quoted = '"' in line and len(line) < csv.field_size_limit()
-    cells = (
-        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        if quoted
-        else line.split(delimiter)
-    )
+    if delimiter == " ":
+        line = " ".join(line.split())
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(delimiter)]
+    try:
+        (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
+    except csv.Error:  # Its quotes are not those of a table with this delimiter.
+        cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
     return [cell.strip() for cell in cells]

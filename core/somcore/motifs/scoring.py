@@ -112,7 +112,7 @@ def read_key(source: Source, sequences: Sequences | Peaks, *, factors: bool = Fa
     if left_out:
         logger.warning("%s: left out %d sites in skipped records", name_of(source), left_out)
     if factors:
-        check_names(source, (row[4] for row in rows))
+        check_names(name_of(source), (row[4] for row in rows))
     rows.sort()
     return Key(np.array([row[:4] for row in rows], SITE), tuple(row[4] for row in rows))
 

@@ -2,7 +2,9 @@
 
 import csv
 import io
+from random import Random
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ from somcore.formats.bed import bed_row, read_bed
 from somcore.formats.labels import read_labels
 from somcore.motifs.scoring import read_key
 from somcore.sequences import read_fasta
+from support.dialects import moved, write_table
 
 BED = "a\t2\t10\tCRP\t0\t+\nb\t1000\t1008\tFis\t0\t-\n"
 SAVED_BED = {
@@ -46,8 +49,8 @@ REFUSED_BED = {
     "'-1' is not a position": "a -1 5\n",
     "'1.008' is not a position": "b 5 1.008\n",
     r"'1.01E\+03' is not a position": "b 5 1.01E+03\n",
-    "line 2: a BED row begins with": "a 1 5\nb 7\n",
-    "line 1: a BED row begins with": "a\tone\tfive\n",
+    "line 2: a row needs a sequence id": "a 1 5\nb 7\n",
+    "line 1: a row needs a sequence id": "a\tone\tfive\n",
     "not 'b 1 100 1 108'": "b\t1 100\t1 108\n",
     "this is FASTA": ">a\nACGT\n",
     "this is not BED": "some\nwords\n",
@@ -123,6 +126,9 @@ SAVED_LABELS = {
     "R's short header": '"id" "note" "label"\n"1" "p1" "x" "alpha chain"\n'
     '"2" "p2" "y" "beta"\n"3" "sp|3" "z" "=1+1"\n',
     "ids as R's row names": "label\tnote\np1\talpha chain\tx\np2\tbeta\ty\nsp|3\t=1+1\tz\n",
+    "R's row names under 'gene'": '"gene" "family"\n"p1" "g" "alpha chain"\n"p2" "g" "beta"\n'
+    '"sp|3" "h" "=1+1"\n',
+    "the same unquoted": "gene\tfamily\np1\tf\talpha chain\np2\tg\tbeta\nsp|3\th\t=1+1\n",
     "pandas' index": ",id,kind\n0,p1,alpha chain\n1,p2,beta\n2,sp|3,=1+1\n",
     "more sequences, a repeat": LABELS + "p9\tgamma\np2\tbeta\n",
 }
@@ -137,6 +143,12 @@ REFUSED_LABELS = {
     "2 columns could hold the labels": "p1\ta\tx\np2\tb\ty\n",
     "line 3: it is not UTF-8": LABELS.replace("beta", "b\xeata").encode("cp1252"),
     "the file is empty": "",
+    "the column headed 'Label' is empty": "id,Label,family\np1,,a\np2,,b\n",
+    "the column headed 'pfam_family' is empty": "id,note,pfam_family\np1,a,\np2,b,\n",
+    "it labels none": "id,label,note\np1,NA,a\np2,NA,b\n",
+    "R's row names too": "id\tlabel\np1\ta\tchecked\np2\ta\tnew\n",
+    "line 3: 'junk' is not a member": ">Cluster 0\n0\t9aa, >p1... *\njunk\n",
+    "several ids begin 'p'; run CD-HIT with -d 0": ">Cluster 0\n0\t9aa, >p... *\n",
 }
 
 
@@ -208,3 +220,31 @@ def test_an_accent_is_one_class_however_it_is_composed(tmp_path):
     path = tmp_path / "labels.tsv"
     path.write_text("a\tprot\u00e9ase\nb\tprote\u0301ase\n", "utf-8")
     assert read_labels(path, ["a", "b"]) == ("prot\u00e9ase",) * 2
+
+
+def test_cd_hits_clusters_are_labels_even_with_ids_cut_short(write):
+    ids = ["sp|P69905|HBA_HUMAN_1", "p1", "p10"]
+    text = (
+        ">Cluster 0\n0\t90aa, >sp|P69905|HBA_HUMAN... *\n1\t88aa, >p10... at 66.67%\n"
+        ">Cluster 1\n0\t270nt, >p1... at +/99.00%\n"
+    )
+    assert read_labels(write(text), ids) == ("Cluster 0", "Cluster 1", "Cluster 0")
+
+
+def test_labels_in_memory():
+    assert read_labels(pd.Series({"p2": 1, "p1": None, "sp|3": 2}), IDS) == (None, "1", "2")
+
+
+def test_labels_in_any_dialect_and_order_of_columns(write):
+    for seed in range(200):
+        random = Random(seed)
+        ids = [f"p{number}" for number in range(random.choice([3, 30]))]
+        labels = ["kinase", *random.choices(["kinase", "ABC, type 2", None], k=len(ids) - 1)]
+        header = [random.choice(["id", "gene", "Entry"]), random.choice(["label", "Family"])]
+        added = random.sample(["length", "note", "organism"], random.randint(0, 3))
+        rows = [
+            [*row, *(random.choice([None, 7, "E. coli"]) for _ in added)]
+            for row in zip(ids, labels, strict=True)
+        ]
+        text = write_table(random, *moved(random, header + added, random.sample(rows, len(rows))))
+        assert read_labels(write(text), ids) == tuple(labels), text

@@ -107,8 +107,8 @@ def test_tables_without_summits_are_ranked(write, form):
     [
         (tabs("chr1 200 900 7 9 0.5", "chr1 2000 2900 8 3 0.1"), "it may be column 4 or 5 or 6"),
         (tabs("chr start end mine", "chr1 200 900 7", "chr1 2000 2900 8"), "it may be column 4"),
-        (tabs("chr start end strand", "chr1 200 900 up"), "line 2: the strand should be"),
-        (MACS + "Total\t2\n", "line 4: the row lacks a sequence, start or end"),
+        (tabs("chr start end strand", "chr1 200 900 up"), "line 2: column 4 should be a strand"),
+        (MACS + "Total\t2\n", "line 4: a row needs a sequence id, a start and an end"),
         (MACS.replace("4001", "9001"), "line 3: the summit, at position 9001, is outside"),
     ],
 )
