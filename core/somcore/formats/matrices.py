@@ -4,26 +4,25 @@ These differ only in how a block is titled and labelled, so one parser reads the
 parsers must be told which way round a matrix is, and drop rows that they do not understand.
 """
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import filterfalse
+from itertools import filterfalse, product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.errors import InputError, located
-from somcore.formats.text import some_of
+from somcore.errors import InputError
+from somcore.formats.text import MISSING
 
-logger = logging.getLogger(__name__)
-
-_BASES = ["A", "C", "G", "T"]
 _IUPAC = "ACGTURYSWKMBDHVN"
 _LETTERS = frozenset(_IUPAC)
 _SEPARATORS = re.compile(r'[\s;|:\[\]"]+')
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_COMMENT = re.compile(r"#(?!N/A)|;(?!\S*;)")  # But not a row that lacks its first value.
+_POSITION = re.compile(r"\d{1,8}", re.ASCII)
 _HOMER_TITLE = re.compile(rf"([{_IUPAC}]+) (\S.*?) -?\d[\d.e+-]*( .*)?")
 _JASPAR_ID = re.compile(r"[A-Z]{2,3}\d{3,4}\.\d+")
 # The fields of TRANSFAC and CIS-BP that name a motif, in order of preference.
@@ -34,22 +33,28 @@ _ROUNDING = 0.025
 _CLEARLY_UNEQUAL = 0.05
 _HIGHEST_ENERGY = 30  # In kT, for the three worse letters together.
 
+HIGHER_ORDER = "a model of dinucleotides or longer words"
+
 Rows = Literal["positions", "letters"]
 
 
 class WrittenMotif(NamedTuple):
-    """A motif as a parser found it. ``counts`` is (width, 4), in the order ACGT, and unchecked."""
+    """A motif as a parser found it, with whichever other fields of `Motif` its file ``stated``."""
 
     name: str
-    alias: str
-    counts: Any
-    is_rna: bool = False
-    sites: float | None = None
-    evalue: float | None = None
-    background: NDArray[np.float64] | None = None
-    threshold: float | None = None
-    one_strand: bool = False
-    guess: bool = False
+    counts: Any  # Of shape (width, 4), in the order ACGT, and unchecked.
+    stated: dict[str, Any]
+
+
+class Doubts(list[str]):
+    """Why motifs were left out. One that is doubtful is no reason to refuse a whole database."""
+
+    @contextmanager
+    def about(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.append(f"motif {name}: {str(error).removeprefix(f'motif {name}: ')}")
 
 
 @dataclass
@@ -77,49 +82,76 @@ class _Block:
         return "_".join(name.split()) or fallback, alias
 
     @property
-    def is_rna(self) -> bool:
+    def alphabet(self) -> str:
         homer = _HOMER_TITLE.fullmatch(self.title or "")
-        return "U" in [*self.heading, *self.labels, *(homer[1] if homer else "")]
+        return (
+            "rna" if "U" in [*self.heading, *self.labels, *(homer[1] if homer else "")] else "dna"
+        )
 
 
-def parse_matrices(lines: Sequence[str], stem: str) -> Iterator[WrittenMotif]:
+def parse_matrices(lines: Sequence[str], stem: str, doubts: Doubts) -> Iterator[WrittenMotif]:
     """The motifs in lines whose white space is single spaces. Unnamed ones are called ``stem``."""
     blocks = [part for block in _blocks(lines) for part in _split_at_repeated_letters(block)]
-    read, empty = [], []
+    read = []
     for number, block in enumerate(blocks, 1):
         name, alias = block.names(stem if len(blocks) == 1 else f"{stem}_{number}")
-        if block.heading and not block.rows:  # As CIS-BP has for the motifs that it may not share.
-            empty.append(name)
-            continue
-        with located(f"motif {name}"):
-            read.append((name, alias, block, *_numbers(block)))
-    if empty:
-        logger.warning("%s: skipped motifs that have no matrix: %s", stem, some_of(empty))
+        with doubts.about(name):
+            read.append((name, {"alias": alias, "alphabet": block.alphabet}, *_numbers(block)))
 
     in_use = {rows for *_, rows in read if rows}
-    for name, alias, block, numbers, rows in read:
-        if not (rows or len(in_use) == 1 or (numbers == numbers.T).all()):
-            raise InputError(
-                f"motif {name}: its four rows could be letters or positions; begin them with "
-                "A, C, G and T if they are letters, or else put a line 'A C G T' above them"
+    for name, stated, numbers, rows in read:
+        with doubts.about(name):
+            if not (rows or len(in_use) == 1 or (numbers == numbers.T).all()):
+                raise InputError(
+                    "its four rows could be letters or positions; begin them with A, C, G and T "
+                    "if they are letters, or else put a line 'A C G T' above them"
+                )
+            counts = (
+                numbers.T if rows == "letters" or (not rows and in_use == {"letters"}) else numbers
             )
-        counts = numbers.T if rows == "letters" or (not rows and in_use == {"letters"}) else numbers
-        if _are_energies(counts):
-            raise InputError(f"motif {name}: it needs counts or frequencies, not binding energies")
-        yield WrittenMotif(name, alias, _without_logarithms(counts), block.is_rna)
+            if _are_energies(counts):
+                raise InputError("it needs counts or frequencies, not binding energies")
+            yield WrittenMotif(name, from_log_odds(counts) if counts.min() < 0 else counts, stated)
+
+
+def from_log_odds(scores: NDArray[np.float64], background: Any = 0.25) -> NDArray[np.float64]:
+    """Frequencies from log-odds in nats, bits or MEME's hundredths of a bit; or from logarithms.
+
+    Scores of any other kind do not give frequencies that add up to 1.
+    """
+    for nats, factor in product([1, np.log(2), np.log(2) / 100], [background, 1]):
+        frequencies = factor * np.exp(np.minimum(scores * nats, 50))
+        # Whole numbers tell hundredths of a bit from small scores, which also come near to 1.
+        is_scaled = nats > 0.1 or (scores.max() > 10 and not (scores % 1).any())
+        if is_scaled and _near(frequencies.sum(1), 1):
+            return frequencies / frequencies.sum(1, keepdims=True)
+    raise InputError("each position needs counts, frequencies or log-odds, not other scores")
+
+
+def floats(rows: list[list[str]]) -> NDArray[np.float64]:
+    cells = [cell for row in rows for cell in row]
+    if any(cell.startswith("0,") for cell in cells):  # On its own, 1,200 could be a count.
+        cells = [cell.replace(",", ".") for cell in cells]
+    if wrong := next(filterfalse(_NUMBER.fullmatch, cells), None):
+        hint = "; write decimals with a point" if "," in wrong else ""
+        raise InputError(f"{wrong[:60]!r} is not a number{hint}")
+    return np.array(cells, float).reshape(len(rows), -1)
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[_Block]:
     """Each run of rows, with the title, fields and heading above it."""
     block, after_gap = _Block(), False
     for line in lines:
-        if not line.strip(",;") or line.startswith(("#", ";")):
+        if not line.strip(",;") or _COMMENT.match(line):
             after_gap = True
             continue
         cells = _cells(line)
-        label = cells[0].upper() if len(cells) > 1 and cells[0].upper() in _LETTERS else ""
-        heading = _heading(cells)
-        is_row = not (heading or line[0] == ">") and _is_row(cells[bool(label) :])
+        upper = [cell.upper() for cell in cells]
+        heading = upper if line[0] != ">" and _are_bases(_bases_among(upper)) else []
+        label = upper[0] if len(cells) > 1 and upper[0] in _LETTERS and not block.heading else ""
+        # Under a heading, any of a row's cells may come first.
+        is_headed = bool(block.heading) and (cells[0] in MISSING or not _FIELD.match(line))
+        is_row = not (heading or line[0] == ">") and _is_row(cells[bool(label) :], is_headed)
         if block.rows and not (after_gap or heading or line[0] in ">/" or _FIELD.match(line)):
             is_row |= block.title is not None or len(cells) == len(block.rows[-1])  # A spoilt one.
         if is_row:
@@ -159,28 +191,25 @@ def _cells(line: str) -> list[str]:
     return list(filter(None, _SEPARATORS.split(line))) or [""]
 
 
-def _is_row(cells: list[str]) -> bool:
+def _is_row(cells: list[str], is_headed: bool) -> bool:
     """A row with a slip in it is still a row, to be refused rather than passed over."""
     numbers = [bool(re.match(r"[-+.]?\d", cell)) for cell in cells]
+    if sum(numbers) >= 3 and (is_headed or cells[0] in MISSING):
+        return True
     return numbers[0] and (len(cells) == 1 or any(numbers[1:]))
 
 
-def _heading(cells: list[str]) -> list[str]:
-    """The cells, if they name the four letters, after a heading for positions or without one."""
-    letters = [cell.upper() for cell in cells[:6]]
-    if letters[:4] == ["A", "C", "D", "E"] or letters[1:5] == ["A", "C", "D", "E"]:
-        raise InputError("its alphabet is protein, but DNA or RNA motifs are needed")
-    is_heading = _are_bases(letters[:4]) or _are_bases(letters[1:5])
-    return [cell.upper() for cell in cells] if is_heading else []
+def _bases_among(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell in ("A", "C", "G", "T", "U")]
 
 
 def _are_bases(letters: Sequence[str]) -> bool:
-    return sorted(letter.replace("U", "T") for letter in letters) == _BASES
+    return sorted(letters) in (["A", "C", "G", "T"], ["A", "C", "G", "U"])
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
     """Whether these number the positions, from 0 or 1."""
-    if not cells or not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
+    if not cells or not all(map(_POSITION.fullmatch, cells)):
         return False
     first = int(cells[0])
     return first in (0, 1) and list(map(int, cells)) == list(range(first, first + len(cells)))
@@ -205,13 +234,15 @@ def _numbers(block: _Block) -> tuple[NDArray[np.float64], Rows | None]:
     rows, labels = block.rows, block.labels
     if not rows:
         raise InputError("it has no matrix; is the file cut off?")
+    if not any(labels) and len(rows[-1]) in (16, 64) and (len(rows) > 5 or len(rows[0]) == 4):
+        raise InputError(f"this is {HIGHER_ORDER}, which is not read")
     if block.heading:
         return _under_heading(block.heading, rows), "positions"
     if len({len(row) for row in rows}) > 1:
         raise InputError("its rows are not equally long; is the file cut off?")
     if len(rows) == 5 and len(rows[0]) > 4 and _counts_up(rows[0]):
         rows, labels = rows[1:], labels[1:]
-    numbers = _floats(rows)
+    numbers = floats(rows)
     is_numbered = not any(labels) and _counts_up([row[0] for row in rows])
     if is_numbered and len(rows) > 4 and len(rows[0]) != 5:
         raise InputError(f"each numbered position needs four numbers, not {len(rows[0]) - 1}")
@@ -233,26 +264,21 @@ def _numbers(block: _Block) -> tuple[NDArray[np.float64], Rows | None]:
 
 
 def _under_heading(heading: list[str], rows: list[list[str]]) -> NDArray[np.float64]:
-    first = 0 if _are_bases(heading[:4]) else 1
-    # R and pandas give the column of positions no heading.
-    shift = 1 if first or len(rows[0]) > len(heading) else 0
-    for row in rows:
-        if len(row) < shift + 4 or any(map(_NUMBER.fullmatch, row[shift + len(heading) - first :])):
-            raise InputError(f"each position needs four numbers, unlike {' '.join(row)[:60]!r}")
-    is_numbered = shift and all(row[0].isdecimal() and len(row[0]) < 9 for row in rows)
-    if is_numbered and (np.diff([int(row[0]) for row in rows]) != 1).any():
-        raise InputError("its positions are not numbered in order; is a row lost or repeated?")
-    return _floats([row[shift : shift + 4] for row in rows])[:, np.argsort(heading[first:][:4])]
-
-
-def _floats(rows: list[list[str]]) -> NDArray[np.float64]:
-    cells = [cell for row in rows for cell in row]
-    if any(cell.startswith("0,") for cell in cells):  # On its own, 1,200 could be a count.
-        cells = [cell.replace(",", ".") for cell in cells]
-    if wrong := next(filterfalse(_NUMBER.fullmatch, cells), None):
-        hint = "; write decimals with a point" if "," in wrong else ""
-        raise InputError(f"{wrong[:60]!r} is not a number{hint}")
-    return np.array(cells, float).reshape(len(rows), -1)
+    # TRANSFAC gives its consensus no heading, nor do R and pandas their numbers of rows.
+    if _bases_among(heading[-1:]):
+        rows = [row[:-1] if row[-1].upper() in _LETTERS else row for row in rows]
+    if min(map(len, rows)) > len(heading):
+        heading = ["POS", *heading]
+    if wrong := next((row for row in rows if len(row) != len(heading)), None):
+        raise InputError(f"each position needs four numbers, unlike {' '.join(wrong)[:60]!r}")
+    for name, cells in zip(heading, zip(*rows, strict=True), strict=True):
+        is_numbering = re.match("P[O0]", name) and all(map(_POSITION.fullmatch, cells))
+        if is_numbering and (np.diff(list(map(int, cells))) != 1).any():
+            raise InputError("its positions are not numbered in order; is a row lost or repeated?")
+        if re.match("MOTIF|NAME|ID$|TF", name) and len(set(cells)) > 1:
+            raise InputError(f"the column {name} names several motifs; give each a line '>name'")
+    columns = [heading.index(letter) for letter in sorted(_bases_among(heading))]
+    return floats([[row[column] for column in columns] for row in rows])
 
 
 def _rows_of_square(numbers: NDArray[np.float64], title: str) -> Rows | None:
@@ -279,21 +305,8 @@ def _near(totals: NDArray[np.float64], expected: float) -> bool:
 
 
 def _are_energies(counts: NDArray[np.float64]) -> bool:
-    """Energies, as BEEML gives them, are 0 for a position's best letter and have no set total."""
-    totals = counts.sum(1)
-    is_fractional = (counts % 1).any() and (counts.min(1) == 0).all()
-    return bool(
-        is_fractional and totals.max() < _HIGHEST_ENERGY and _spread(totals[totals > 0]) > 0.5
-    )
-
-
-def _without_logarithms(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Frequencies from log-odds against uniform letters, as in HOCOMOCO, or from their logarithms.
-
-    Scores of any other kind do not add up in this way, and are left to be refused.
-    """
-    if counts.min() < 0 and counts.max() <= 2 + _ROUNDING:  # No odds are above 4.
-        for odds in (np.exp(counts), np.exp2(counts)):
-            if _near(totals := odds.sum(1, keepdims=True), 4) or _near(totals, 1):
-                return odds / totals
-    return counts
+    """Energies, as BEEML has them, are 0 for a position's best letter alone, and vary in total."""
+    totals, zeros = counts.sum(1), (counts == 0).sum(1)
+    has_one_best = zeros.all() and np.mean(zeros[zeros < 4] == 1) > 0.75 if totals.any() else False
+    is_fractional = (counts % 1).any() and counts.min() == 0 and totals.max() < _HIGHEST_ENERGY
+    return bool(has_one_best and is_fractional and _spread(totals[totals > 0]) > 0.5)

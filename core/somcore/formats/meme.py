@@ -7,22 +7,21 @@ know STREME.
 import re
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.errors import InputError, located
-from somcore.formats.matrices import WrittenMotif
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
+from somcore.errors import InputError
+from somcore.formats.matrices import Doubts, WrittenMotif, floats, from_log_odds
+from somcore.formats.text import MISSING
 
 _BACKGROUND = "Background letter frequencies"
-_NUCLEOTIDES = ("ACGT", "ACGU")
+_ROW = re.compile(r"-?[.\d]|(\S+)( -?\.?\d\S*){3}$")  # Also one whose first number is spoilt.
 
 
-def parse_meme_text(text: str) -> Iterator[WrittenMotif]:
+def parse_meme_text(text: str, doubts: Doubts) -> Iterator[WrittenMotif]:
     """The motifs of a minimal or full file, or of several that were joined."""
     if other := re.search(r"^(P[O0] [Aa] |[Aa] ?\[|>.*\n[-.\d]).*", text, re.MULTILINE):
         raise InputError(f"it mixes MEME's format with another, at {other[0][:40]!r}")
@@ -36,7 +35,12 @@ def parse_meme_text(text: str) -> Iterator[WrittenMotif]:
             frequencies = header.rpartition(_BACKGROUND)[2]
             background = parse_background(frequencies)
             is_rna |= bool(re.search(r" U [.\d]", frequencies[:500]))
-        yield _text_motif(block, background, is_rna)
+        title, _, body = block.partition("\n")
+        words = list(takewhile(lambda word: not word.startswith("width"), title.split()))
+        name, alias = [*(words or [title]), ""][:2]
+        stated = {"alias": alias, "background": background, "alphabet": "rna" if is_rna else "dna"}
+        with doubts.about(name):
+            yield _text_motif(name, body, stated)
         header = block
 
 
@@ -50,10 +54,8 @@ def parse_background(text: str) -> NDArray[np.float64]:
     return frequencies / frequencies.sum()
 
 
-def parse_meme_xml(text: str) -> Iterator[WrittenMotif]:
+def parse_meme_xml(text: str, doubts: Doubts) -> Iterator[WrittenMotif]:
     """The motifs of meme.xml, streme.xml or dreme.xml, named as in the text output beside it."""
-    from xml.etree import ElementTree
-
     try:
         root = ElementTree.fromstring(text.lstrip())
     except ElementTree.ParseError as error:
@@ -66,15 +68,26 @@ def parse_meme_xml(text: str) -> Iterator[WrittenMotif]:
         if "equals" not in letter.attrib
     )
     _check_alphabet(alphabet or "ACGT")
-    stated = [*root.iterfind("model/background_frequencies"), *root.iterfind("model/background")]
-    background = None
-    if stated:
-        pairs = zip("ACGT", _by_letter(stated[0]), strict=True)
-        background = parse_background(" ".join(map(" ".join, pairs)))
+    given = [*root.iterfind("model/background_frequencies"), *root.iterfind("model/background")]
+    background = _background(_by_letter(given[0])) if given else None
     for number, motif in enumerate(root.iterfind("motifs/motif"), 1):
-        name = _first(motif.attrib, "name", "seq", "id") or f"motif_{number}"
-        with located(f"motif {name}"):
-            yield _xml_motif(name, motif)._replace(background=background, is_rna="U" in alphabet)
+        attributes = motif.attrib
+        name = _first(attributes, "name", "seq", "id") or f"motif_{number}"
+        positions = [*motif.iterfind("pos"), *motif.iterfind("probabilities/*/alphabet_array")]
+        with doubts.about(name):
+            parts = [_number(attributes, f"{part}_pos_count") or 0 for part in ("train", "test")]
+            stated = {
+                "alias": attributes.get("alt", ""),
+                "background": background,
+                "alphabet": "rna" if "U" in alphabet else "dna",
+                "sites": _number(attributes, "sites", "nsites", "total_sites") or sum(parts),
+                "evalue": _number(attributes, "e_value", "evalue", "test_evalue"),
+            }
+            yield WrittenMotif(name, _matrix(list(map(_by_letter, positions))), stated)
+
+
+def _background(values: list[str]) -> NDArray[np.float64]:
+    return parse_background(" ".join(map(" ".join, zip("ACGT", values, strict=False))))
 
 
 def _says_rna(header: str) -> bool:
@@ -85,62 +98,55 @@ def _says_rna(header: str) -> bool:
 
 
 def _check_alphabet(letters: str) -> None:
-    if letters.upper() not in _NUCLEOTIDES:
+    if letters.upper() not in ("ACGT", "ACGU"):
         raise InputError(f"its alphabet is {letters}, but DNA or RNA motifs are needed")
 
 
-def _text_motif(block: str, background: NDArray[np.float64] | None, is_rna: bool) -> WrittenMotif:
-    title, _, body = block.partition("\n")
-    name, alias = [*takewhile(lambda word: not word.startswith("width"), title.split()), "", ""][:2]
-    name = name or title.strip()
-    found = re.search(r"^letter-probability matrix(.*)\n", body, re.MULTILINE)
-    if not found:
-        raise InputError(f"motif {name}: it has no letter-probability matrix; is the file cut off?")
-    if body.count("letter-probability matrix") > 1:
-        raise InputError(f"motif {name}: the matrix after it lacks its own line 'MOTIF name'")
-    stated = dict(re.findall(r"(\w+) ?= ?(\S+)", found[1]))
-    if (letters := stated.get("alength", "4")) != "4":
-        raise InputError(
-            f"motif {name}: it has {letters} letters, but DNA or RNA motifs are needed"
-        )
-    lines = body[found.end() :].split("\n")
-    rows = [line.split() for line in takewhile(lambda line: re.match(r"-?[.\d]", line), lines)]
-    try:
-        counts = [(float(a), float(c), float(g), float(t)) for a, c, g, t in rows]
-        width, sites = int(stated.get("w", len(rows))), float(stated.get("nsites", 0))
-        evalue = float(stated["E"]) if "E" in stated else None
-        threshold = float(stated["threshold"]) if "threshold" in stated else None
-        if "bg" in stated:
-            pairs = zip("ACGT", stated["bg"].split(","), strict=True)
-            background = parse_background(" ".join(map(" ".join, pairs)))
-    except ValueError:
-        raise InputError(f"motif {name}: each row needs four numbers, as in 0.25") from None
-    if width != len(rows):
-        raise InputError(f"motif {name}: w= {width}, but it has {len(rows)} rows; is it cut off?")
-    is_rna |= stated.get("alphabet") == "rna"
-    one_strand, guess = stated.get("strand") == "+", stated.get("guess") == "yes"
-    return WrittenMotif(
-        name, alias, counts, is_rna, sites, evalue, background, threshold, one_strand, guess
-    )
+def _text_motif(name: str, body: str, stated: dict[str, Any]) -> WrittenMotif:
+    kind = "letter-probability" if "letter-probability matrix" in body else "log-odds"
+    _, *matrices = re.split(rf"^{kind} matrix", body, flags=re.MULTILINE)
+    if not matrices:
+        raise InputError("it has no letter-probability matrix; is the file cut off?")
+    if len(matrices) > 1:
+        raise InputError("the matrix after it lacks its own line 'MOTIF name'")
+    first_line, *lines = matrices[0].split("\n")
+    attributes = dict(re.findall(r"(\w+) ?= ?(\S+)", first_line))
+    if (letters := attributes.get("alength", "4")) != "4":
+        raise InputError(f"it has {letters} letters, but DNA or RNA motifs are needed")
+    counts = _matrix([line.split() for line in takewhile(_ROW.match, lines)])
+    if (width := _number(attributes, "w")) not in (None, len(counts)):
+        raise InputError(f"w= {width:g}, but it has {len(counts)} rows; is it cut off?")
+    stated |= {
+        "sites": _number(attributes, "nsites"),
+        "evalue": _number(attributes, "E"),
+        "threshold": _number(attributes, "threshold"),
+        "one_strand": attributes.get("strand") == "+",
+        "guess": attributes.get("guess") == "yes",
+    }
+    if attributes.get("alphabet") == "rna":
+        stated["alphabet"] = "rna"
+    if "bg" in attributes:
+        stated["background"] = _background(attributes["bg"].split(","))
+    if kind == "log-odds":
+        background = stated["background"]
+        counts = from_log_odds(counts, 0.25 if background is None else background)
+    return WrittenMotif(name, counts, stated)
 
 
-def _xml_motif(name: str, motif: "Element") -> WrittenMotif:
-    stated = motif.attrib
-    positions = [*motif.iterfind("pos"), *motif.iterfind("probabilities/*/alphabet_array")]
-    try:
-        counts = [list(map(float, _by_letter(position))) for position in positions]
-        sites = float(_first(stated, "sites", "nsites", "total_sites") or 0)
-        sites = sites or sum(
-            float(stated.get(f"{part}_pos_count", 0)) for part in ("train", "test")
-        )
-        evalue = _first(stated, "e_value", "evalue", "test_evalue")
-        alias = stated.get("alt", "")
-        return WrittenMotif(name, alias, counts, False, sites, float(evalue) if evalue else None)
-    except ValueError:
-        raise InputError("each position needs a number for each letter, as in 0.25") from None
+def _matrix(rows: list[list[str]]) -> NDArray[np.float64]:
+    if not rows:
+        raise InputError("its matrix has no rows; is the file cut off?")
+    if wrong := next((row for row in rows if len(row) != 4 or not all(row)), None):
+        raise InputError(f"each row needs four numbers, unlike {' '.join(wrong)[:60]!r}")
+    return floats(rows)
 
 
-def _by_letter(element: "Element") -> list[str]:
+def _number(attributes: Mapping[str, str], *keys: str) -> float | None:
+    written = _first(attributes, *keys)
+    return None if written in MISSING or written.lower() == "inf" else floats([[written]]).item()
+
+
+def _by_letter(element: ElementTree.Element) -> list[str]:
     """The values for A, C, G and T or U, which are attributes or else ``value`` elements."""
     values = dict(element.attrib)
     for value in element.iter("value"):

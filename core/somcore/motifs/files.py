@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, located
-from somcore.formats.matrices import WrittenMotif, parse_matrices
+from somcore.formats.matrices import HIGHER_ORDER, Doubts, WrittenMotif, parse_matrices
 from somcore.formats.meme import parse_meme_text, parse_meme_xml
 from somcore.formats.text import Source, name_of, read_lines, some_of
 from somcore.sequences import DNA, encode
@@ -26,6 +25,17 @@ MAX_FILE_SIZE = 100_000_000
 DEFAULT_SITES = 20  # What the MEME format assumes where a file gives no count.
 PSEUDOCOUNT = 0.1  # FIMO's, so that the two give a site the same score.
 _MOST_FOR_FREQUENCIES = 1.1  # Positions that add up to more than this, on average, hold counts.
+# How files that are no matrices of DNA or RNA begin, or what else gives them away.
+_NOT_READ = {
+    r"(?i)\A<(!DOCTYPE )?html": "a web page, not a motif file; MEME writes .txt and .xml beside it",
+    r"\A(HMMER\d|INFERNAL)": "a profile HMM or covariance model, which is not read",
+    r"\A(<\?xml.*\n)?(<!DOCTYPE.*\n)?<mixture": "a TFFM, a kind of HMM, which is not read",
+    r"\AGLAM2": "a gapped motif of GLAM2, which is not read",
+    r'\A[\[\s]*\{\s*"': "JSON, which is not read; download JASPAR's or MEME's format",
+    r"^AA\W.*\nAC\W.*\nAG\W|\bAA\W+AC\W+AG\W": f"{HIGHER_ORDER}, which is not read",
+    r"(?i)^(\w*\W+)?A\W+C\W+D\W+E\W|^C\W.*\nD\W.*\nE\W": "protein, but DNA or RNA is needed",
+    r"(^([ACGTU.]{6,}\s+){1,2}[-.\d].*\n){3}": "a table of words' scores, not of matrices",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,19 +220,25 @@ def read_motifs(source: Source) -> list[Motif]:
     """
     name = name_of(source)
     lines = [" ".join(line.split()) for line in read_lines(source, MAX_FILE_SIZE)]
+    motifs, doubts = [], Doubts()
     with located(name):
-        written = list(islice(_parse(lines, Path(name)), MAX_MOTIFS + 1))
-        if len(written) > MAX_MOTIFS:
-            raise InputError(f"it is over the limit of {MAX_MOTIFS:,} motifs")
-        # Databases have a few of these, which are no reason to refuse the rest.
-        if narrow := some_of(motif.name for motif in written if len(motif.counts) == 1):
-            logger.warning("%s: skipped motifs of one position: %s", name, narrow)
-        motifs = [_checked(motif) for motif in written if len(motif.counts) != 1]
-    if not motifs:
-        raise InputError(
-            f"{name}: it holds no motif in the format of MEME, JASPAR, TRANSFAC, HOMER, HOCOMOCO "
-            "or CIS-BP"
+        kind, parsed = _parse(lines, Path(name), doubts)
+        for written in parsed:
+            with doubts.about(written.name):
+                motifs.append(_checked(written))
+            if len(motifs) > MAX_MOTIFS:
+                raise InputError(f"it is over the limit of {MAX_MOTIFS:,} motifs")
+        if len(doubts) > 2 * len(motifs):  # Then the few that pass are doubtful too.
+            raise InputError(doubts[0])
+        if not motifs:
+            raise InputError("it holds no motif in a format such as MEME's, JASPAR's or HOMER's")
+    logger.info("%s: read as %s; motifs: %d.", name, kind, len(motifs))
+    if doubts:
+        total, shown = (
+            len(doubts) + len(motifs),
+            "; ".join(doubts[:5]) + "; ..." * (len(doubts) > 5),
         )
+        logger.warning("%s: left out %d of %d motifs: %s", name, len(doubts), total, shown)
     return _uniquely_named(motifs, name)
 
 
@@ -290,24 +306,25 @@ def _attributes(motif: Motif, file_is_rna: bool) -> Iterator[str]:
         yield "alphabet= rna"
 
 
-def _parse(lines: list[str], file: Path) -> Iterable[WrittenMotif]:
+def _parse(lines: list[str], file: Path, doubts: Doubts) -> tuple[str, Iterable[WrittenMotif]]:
+    """What kind of file it is, and its motifs."""
     stem = _one_word(Path(file.name.removesuffix(".gz")).stem)
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
     if max(text.count(mark) for mark in ("\n>", "\n//", "\nMOTIF")) > MAX_MOTIFS:
         raise InputError(f"it is over the limit of {MAX_MOTIFS:,} motifs")
-    if re.match(r"<(!DOCTYPE )?html", text, re.IGNORECASE):
-        raise InputError(
-            "this is a web page, not a motif file; MEME writes .txt and .xml beside it"
-        )
+    is_meme = re.search(r"^(MEME version|(letter-probability|log-odds) matrix)", text, re.MULTILINE)
+    for pattern, kind in _NOT_READ.items():
+        if (not is_meme or "\\A" in pattern) and re.search(pattern, text[:10_000], re.MULTILINE):
+            raise InputError(f"this is {kind}")
     if text.startswith("<"):
-        return parse_meme_xml(text)
-    if re.search(r"^(MEME version|letter-probability matrix)", text, re.MULTILINE):
-        return parse_meme_text(text)
+        return "MEME's XML", parse_meme_xml(text, doubts)
+    if is_meme:
+        return "MEME's text", parse_meme_text(text, doubts)
     if re.match(r">.*\n[A-Za-z]{4,}(\n|$)", text):
         if ".sites" not in file.suffixes:  # Only its name tells JASPAR's list of sites from FASTA.
             raise InputError("these are sequences, not motifs; the motif file comes first")
-        return _from_sites(stem, text)
-    return parse_matrices(lines, stem)
+        return "a list of sites", _from_sites(stem, text)
+    return "plain matrices", parse_matrices(lines, stem, doubts)
 
 
 def _from_sites(name: str, text: str) -> Iterator[WrittenMotif]:
@@ -316,20 +333,15 @@ def _from_sites(name: str, text: str) -> Iterator[WrittenMotif]:
     if len(set(map(len, sites))) > 1:
         raise InputError("its sites, which are the upper-case letters, are not equally long")
     codes = encode("".join(sites)).reshape(len(sites), -1)
-    yield WrittenMotif(name, "", (codes[:, :, None] == range(4)).sum(0), "U" in "".join(sites))
+    alphabet = "rna" if "U" in "".join(sites) else "dna"
+    yield WrittenMotif(name, (codes[:, :, None] == range(4)).sum(0), {"alphabet": alphabet})
 
 
 def _checked(written: WrittenMotif) -> Motif:
-    motif = Motif.from_counts(_one_word(written.name), written.counts, written.alias)
+    motif = Motif.from_counts(_one_word(written.name), written.counts)
+    sites = written.stated.get("sites") or 0
     return replace(
-        motif,
-        sites=written.sites if written.sites and 0 < written.sites < np.inf else motif.sites,
-        evalue=written.evalue,
-        background=written.background,
-        alphabet="rna" if written.is_rna else "dna",
-        threshold=written.threshold,
-        one_strand=written.one_strand,
-        guess=written.guess,
+        motif, **written.stated | {"sites": sites if 0 < sites < np.inf else motif.sites}
     )
 
 

@@ -1,5 +1,6 @@
 import io
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from somcore.errors import InputError
 from somcore.motifs.files import Motif, format_meme, read_motifs
 from somcore.motifs.known.jaspar import load_motifs
 from somcore.sequences import decode
+from support.dialects import moved, write_table
 
 MATRIX = [[0.7, 0.1, 0.1, 0.1], [0, 0, 1, 0], [0.2, 0.3, 0, 0.5]]
 MEME = """MEME version 4
@@ -84,13 +86,20 @@ SAVED = {
 REFUSED = {
     "it holds no motif": "MEME version 4\n",
     "M1: w= 3, but it has 2 rows": MEME.removesuffix("0.2 0.3 0 0.5\n"),
-    "M1: each row needs four numbers": MEME.replace("0.7", "0,7"),
-    "M2: it has no letter-probability matrix": MEME + "MOTIF M2\n",
+    "M1: each row needs four numbers": MEME.replace("0.7 ", ""),
+    "M1: 'NA' is not a number": MEME.replace("w= 3", "").replace("0.2 0.3", "NA 0.3"),
+    "not other scores": MEME.replace("letter-probability", "log-odds"),
+    "dinucleotides": ">di\n" + ("1 " * 16 + "\n") * 9,
+    "dinucleotides or": ("0.25 " * 4 + "\n" + "0.25 " * 16 + "\n\n") * 9,
+    "dinucleotides or longer": "".join(f"{a}{b} 1 2 3 4\n" for a in "ACGT" for b in "ACGT"),
+    "a TFFM": '<?xml version="1.0"?>\n<mixture version="1.0"/>',
+    "a profile HMM": "HMMER3/f [3.3]\nNAME x\nHMM A C G T\n1 0.1 2.1 3.1 4.1\n",
+    "this is protein": "Pos " + " ".join("ACDEFGHIKLMNPQRSTVWY") + "\n1" + " 5" * 20,
+    "words' scores": "8-mer 8-mer E-score\n" + "AAAAAAAC GTTTTTTT 0.3\n" * 9,
+    "names several motifs": "motif,A,C,G,T\nab,1,2,3,4\ncd,4,3,2,1\n",
     "DNA or RNA motifs are needed": MEME.replace("ACGT", "ACDEFGHIKLMNPQRSTVWY"),
     "lacks its own line": MEME + MEME.replace("MOTIF", "Motif"),
     "not scores": MEME.replace("0.7", "-0.7"),
-    "M2: it has 1 rows of 2 numbers": JASPAR + ">M2\nA [ 1 2 ]\n",
-    "M2: it has no matrix": JASPAR + ">M2\n",
     "M1: its rows are not equally long": JASPAR.replace(" 5 ]", "]"),
     "M1: each position needs four numbers": TRANSFAC.replace("2 3 0 5 N", "2 3"),
     "not numbered in order": TRANSFAC.replace("02  0 0 10 0 G\n", ""),
@@ -99,7 +108,7 @@ REFUSED = {
     "needs four numbers, not 3": "".join(f"{row} 0.7 0.1 0.1\n" for row in range(1, 6)),
     "could be letters or positions": ">x\n0 9 0 0\n0 0 9 0\n0 0 0 9\n9 0 0 0\n",
     "not binding energies": "A 0 1.5 0.1\nC 2.5 0 0.2\nG 2.2 2.1 0\nT 3.1 1.9 0.1\n",
-    "M1: each position needs counts": ">M1\n5 -3 -3 -3\n-3 5 -3 -3\n",
+    "M1: each position needs counts,": ">M1\n5 -3 -3 -3\n-3 5 -3 -3\n",
     "mixes MEME's format with another": MEME + JASPAR,
     "not whole XML": MEME_XML[:-20],
     "the XML of tomtom": "<tomtom/>",
@@ -173,7 +182,54 @@ def test_a_databases_unusable_motifs_are_skipped_aloud(write, caplog):
     heading = "Pos A C G T\n"
     text = f"Motif M0\n{heading}\nMotif M1\n{heading}{NUMBERED}\nMotif M2\n{heading}1 7 1 1 1\n"
     assert [motif.name for motif in read_motifs(write(text))] == ["M1"]
-    assert "no matrix: M0" in caplog.text and "one position: M2" in caplog.text
+    assert "M0: it has no matrix" in caplog.text and "M2: it needs 2 to" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (MEME + "MOTIF M2\n", "it has no letter-probability matrix"),
+        (JASPAR + ">M2\nA [ 1 2 ]\n", "it has 1 rows of 2 numbers"),
+        (">M2\n" + JASPAR, "it has no matrix"),
+        (JASPAR + ">M2\n" + REFUSED["not binding energies"], "it needs counts or frequencies"),
+    ],
+)
+def test_one_doubtful_motif_is_named_and_left_out(write, caplog, text, cause):
+    assert [motif.name for motif in read_motifs(write(text))] == ["M1"]
+    assert f"left out 1 of 2 motifs: motif M2: {cause}" in caplog.text
+
+
+def test_averaged_counts_with_thin_flanks_are_no_energies(write):
+    (motif,) = read_motifs(write(">M1\n0 0 1.5 0\n0 .2 .1 3.2\n3.5 0 0 0\n0 .5 0 0\n0 .5 0 0\n"))
+    assert consensus(motif) == "GTACC"
+
+
+@pytest.mark.parametrize(("scale", "decimals"), [(1, 3), (100, 0)])
+def test_memes_log_odds_are_undone_with_its_background(write, scale, decimals):
+    matrix = np.array(MATRIX) * 0.8 + 0.05
+    scores = (scale * np.log2(matrix / [0.3, 0.2, 0.2, 0.3])).round(decimals)
+    text = "MEME version 4\nBackground letter frequencies\nA .3 C .2 G .2 T .3\nMOTIF M1\n"
+    text += "log-odds matrix: w= 3\n" + "\n".join(" ".join(map(str, row)) for row in scores)
+    np.testing.assert_allclose(read_motifs(write(text))[0].matrix, matrix, atol=3e-3)
+
+
+def test_a_matrix_in_any_dialect_and_order_of_columns(write):
+    for seed in range(150):
+        random = Random(seed)
+        counts = np.random.default_rng(seed).dirichlet([0.5] * 4, random.randint(2, 12)).round(3)
+        added = random.sample(["Pos", "consensus", "bits"], random.randint(0, 3))
+        rows = [
+            [*row, *map({"Pos": at, "consensus": "ACGT"[np.argmax(row)], "bits": 1.5}.get, added)]
+            for at, row in enumerate(counts.tolist(), 1)
+        ]
+        if is_spoilt := random.random() < 0.3:
+            random.choice(rows)[random.randrange(4)] = None
+        text = write_table(random, *moved(random, [*"ACGT", *added], rows))
+        if is_spoilt:
+            with pytest.raises(InputError, match=r"is not a number|needs four numbers"):
+                pytest.fail(f"{text} gave {read_motifs(write(text))}")
+        else:
+            assert np.allclose(read_motifs(write(text))[0].matrix, counts, atol=0.002), text
 
 
 def test_a_list_of_sites(write):
