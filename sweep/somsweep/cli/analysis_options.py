@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import wraps
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from somsweep.cli.options import Command
 
 if TYPE_CHECKING:
-    from somsweep.render.annotated_table import ResultTable
+    from somsweep.render.table import ResultTable
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +40,26 @@ direction = click.option(
     help="The metric's direction (default: as declared in [metrics], or as its name is known).",
 )
 
-table_format = click.option(
+problems = click.option(
+    "--over",
+    metavar="AXIS",
+    help="The axis of problems, each with its own best (default: a race's, or else dataset).",
+)
+
+_FORMAT = click.option(
     "--format",
     type=click.Choice(["text", "csv", "tsv", "markdown", "latex"], case_sensitive=False),
     default="text",
     show_default=True,
     help="CSV and TSV have full precision and a column for each count.",
+)
+_CAPTION = click.option("--caption", metavar="TEXT", help="Replace the title.")
+_NOTES = click.option("--notes/--no-notes", default=True, help="Whether to print the notes.")
+_INTERVALS = click.option(
+    "--intervals", is_flag=True, help="Follow each mean by half the width of its 95% interval."
+)
+_BOLD = click.option(
+    "--bold-best", is_flag=True, help="Set the best means in bold, in Markdown and LaTeX."
 )
 
 
@@ -57,10 +72,31 @@ def axes(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, multiple=True, metavar="AXIS", callback=split, help=help)
 
 
-def print_table(table: "ResultTable", format: str) -> None:
-    click.echo(table.format(format), nl=False)
-    if format in ("csv", "tsv"):  # The footnotes' warnings must not vanish with the footnotes.
-        if "missing" in table.data and table.data["missing"].any():
-            logger.warning("Some cells failed or are pending: see the column `missing`.")
-        if "refused" in table.data and table.data["refused"].any():
-            logger.warning("A method refused some inputs: see the column `refused`.")
+def prints_table(*, has_means: bool = False) -> Callable[[Callable[..., "ResultTable"]], Command]:
+    """For a command that returns a table: add the options of `ResultTable.format`, and print it."""
+
+    def decorate(tabulate: Callable[..., "ResultTable"]) -> Command:
+        @wraps(tabulate)
+        def print_table(format: str, **arguments: Any) -> None:
+            names = arguments.keys() & {"caption", "notes", "intervals", "bold_best"}
+            style = {name: arguments.pop(name) for name in names}
+            table = tabulate(**arguments)
+            click.echo(table.format(format, **style), nl=False)
+            if format in ("csv", "tsv"):
+                _warn_in_place_of_notes(table)
+
+        command: Command = print_table
+        for option in [_BOLD, _INTERVALS] * has_means + [_NOTES, _CAPTION, _FORMAT]:
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _warn_in_place_of_notes(table: "ResultTable") -> None:
+    if table.warning:
+        logger.warning(table.warning)
+    if "missing" in table.data and table.data["missing"].any():
+        logger.warning("Some cells failed or are pending: see the column `missing`.")
+    if "refused" in table.data and table.data["refused"].any():
+        logger.warning("A method refused some inputs: see the column `refused`.")

@@ -139,9 +139,13 @@ class Column:
         kept = {name: pd.Series(x).iloc[rows] for name, x in given.items() if x is not None}
         return replace(self, format=self._writer(), **kept)  # type: ignore[arg-type]
 
+    @property
+    def has_margins(self) -> bool:
+        return self.margins is not None and bool(pd.notna(self.margins).any())
+
     def with_margins(self) -> Self:
         """With each value followed by its margin, as ``0.92 ± 0.01``."""
-        if self.margins is None:
+        if not self.has_margins:
             return self
         write = self._writer()
         after = np.array([f" \xb1 {write(x)}" if x >= 0 else "" for x in self.margins], object)

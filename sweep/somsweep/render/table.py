@@ -24,6 +24,8 @@ class ResultTable:
         The values, and how each is rounded for a reader.
     records
         For programs: the tidy frame from which the columns were laid out, if it differs from them.
+    warning
+        What no reader may miss. It precedes the notes, and stays when they are left out.
     followed_by
         Further tables that are printed with it.
     """
@@ -33,6 +35,7 @@ class ResultTable:
     notes: Sequence[str] = ()
     _: KW_ONLY
     records: pd.DataFrame | None = None
+    warning: str = ""
     followed_by: Sequence["ResultTable"] = ()
 
     @classmethod
@@ -97,18 +100,19 @@ class ResultTable:
             return format_delimited(self.data, SEPARATORS[format])
         if format not in WRITERS:
             raise InputError(f"no format {format!r}; {suggest(format, [*WRITERS, *SEPARATORS])}")
-        if intervals and all(column.margins is None for column in self.columns):
+        if intervals and not any(column.has_margins for column in self.columns):
             raise InputError("this table has no intervals; they need repeats, and one pick")
         written = []
         for table in (self if caption is None else replace(self, title=caption), *self.followed_by):
             columns = [column for column in table.columns if not column.is_picture]
-            explained = [note for note in table.notes if note]
-            if intervals and any(column.margins is not None for column in columns):
+            explained = list(table.notes)
+            if intervals and any(column.has_margins for column in columns):
                 columns = [column.with_margins() for column in columns]
                 explained.append("\xb1: half the width of the mean's 95% interval.")
             if not bold_best:
                 columns = [replace(column, best=None) for column in columns]
-            written.append(WRITERS[format](columns, table.title, explained if notes else []))
+            below = list(filter(None, [table.warning, *(explained if notes else [])]))
+            written.append(WRITERS[format](columns, table.title, below))
         return "\n".join(written)
 
     def __repr__(self) -> str:
@@ -117,6 +121,10 @@ class ResultTable:
     def _repr_html_(self) -> str:
         return "".join(
             f"<p><b>{escape(table.title)}</b></p><table>{html_rows(table.columns)}</table>"
-            + "".join(f"<p><small>{escape(note)}</small></p>" for note in table.notes if note)
+            + "".join(
+                f"<p><small>{escape(note)}</small></p>"
+                for note in (table.warning, *table.notes)
+                if note
+            )
             for table in (self, *self.followed_by)
         )

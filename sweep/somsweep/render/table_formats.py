@@ -1,5 +1,6 @@
 """The writers of tables. Whatever a user named a thing, it stays text in every format."""
 
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from html import escape
@@ -44,6 +45,13 @@ def _pad(text: str, width: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
+def _wrapped(note: str) -> str:
+    """A command in backticks stays on one line, so that it can be pasted."""
+    joined = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), note)
+    lines = textwrap.fill(joined, 100, break_long_words=False, break_on_hyphens=False)
+    return lines.replace("\0", " ")
+
+
 def _text(columns: Sequence[Column], title: str, notes: Sequence[str]) -> str:
     texts = [[visible(column.heading), *column.texts] for column in columns]
     numeric = [column.is_numeric for column in columns]
@@ -64,7 +72,7 @@ def _text(columns: Sequence[Column], title: str, notes: Sequence[str]) -> str:
     header, *rows = ("  ".join(map(_pad, row, widths, numeric)) for row in zip(*texts, strict=True))
     lines += [header, "  ".join("-" * width for width in widths), *rows]
     if notes:
-        lines += ["", *(textwrap.fill(visible(note), 100) for note in notes)]
+        lines += ["", *(_wrapped(visible(note)) for note in notes)]
     return "".join(line.rstrip() + "\n" for line in lines)
 
 

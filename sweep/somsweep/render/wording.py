@@ -25,6 +25,10 @@ def p_equals(p: float) -> str:
     return f"p < {_SMALLEST_P:g}" if p <= _SMALLEST_P else f"p = {p_value(p)}"
 
 
+def label_text(label: object) -> str:
+    return f"{label:.6g}" if isinstance(label, float) else str(label)
+
+
 def listing(names: Iterable[object], limit: int = 6) -> str:
     """Names as part of a sentence: ``a, b and c``."""
     words = list(map(str, names))

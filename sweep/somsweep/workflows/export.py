@@ -30,7 +30,8 @@ from somsweep.engine.packing import Status
 from somsweep.engine.plan import CELL_VARIABLES
 from somsweep.engine.selection import Selection
 from somsweep.engine.variables import GAP_VALUE
-from somsweep.render.annotated_table import listing, planned_rows
+from somsweep.render.wording import listing
+from somsweep.workflows.tables.counts import planned_rows
 
 logger = logging.getLogger(__name__)
 

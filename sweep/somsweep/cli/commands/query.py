@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from somsweep.cli import analysis_options, options
+
+if TYPE_CHECKING:
+    from somsweep.render.table import ResultTable
 
 
 @click.command()
@@ -19,8 +22,8 @@ from somsweep.cli import analysis_options, options
 @analysis_options.axes("--by", "With --pick, `--by k` picks within each k.")
 @analysis_options.axes("--mean", "Average over this axis. Repeatable.")
 @analysis_options.axes("--std", "Then take the standard deviation (ddof 1) over this one.")
-@analysis_options.table_format
-def command(results: Path, variable: str, format: str, **how: Any) -> None:
+@analysis_options.prints_table()
+def command(results: Path, variable: str, **how: Any) -> "ResultTable":
     """Print one variable of a sweep: selected, pooled, averaged.
 
     \b
@@ -31,4 +34,4 @@ def command(results: Path, variable: str, format: str, **how: Any) -> None:
     """
     from somsweep.workflows.tables.query import query_table
 
-    analysis_options.print_table(query_table(results, variable, **how), format)
+    return query_table(results, variable, **how)

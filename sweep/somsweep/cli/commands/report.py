@@ -17,6 +17,7 @@ from somsweep.cli import analysis_options, options
     help="Where to write it (default: DIR/report.html).",
 )
 @analysis_options.metric
+@analysis_options.problems
 @analysis_options.pick
 @options.selection
 @options.labels("--cell", help="Narrow down the run whose trained map is shown. Repeatable.")

@@ -1,11 +1,15 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from somcore.errors import InputError
 from somsweep.cli import analysis_options, options
-from somsweep.cli.analysis_options import METRIC_HELP, PICK_HELP, print_table
+from somsweep.cli.analysis_options import METRIC_HELP, PICK_HELP
+
+if TYPE_CHECKING:
+    from somsweep.render.table import ResultTable
 
 PARTS = ["means", "ranks", "tests"]
 
@@ -18,11 +22,6 @@ pick_or_both = click.option(
 )
 decimals = click.option(
     "--decimals", metavar="N", type=click.IntRange(0, 6), help="Round figures to this many places."
-)
-problems = click.option(
-    "--over",
-    metavar="AXIS",
-    help="The axis of problems, each with its own best (default: dataset).",
 )
 averaged = analysis_options.axes("--mean", "Average over this axis, rather than choose along it.")
 
@@ -40,7 +39,7 @@ def command() -> None:
 @command.command()
 @options.results
 @analysis_options.metric
-@problems
+@analysis_options.problems
 @analysis_options.pick
 @options.selection
 @averaged
@@ -48,8 +47,8 @@ def command() -> None:
 @analysis_options.candidates
 @analysis_options.direction
 @decimals
-@analysis_options.table_format
-def best(results: Path, format: str, **how: Any) -> None:
+@analysis_options.prints_table(has_means=True)
+def best(results: Path, **how: Any) -> "ResultTable":
     """The best whole setting, those tied with it, and the safest.
 
     \b
@@ -59,7 +58,7 @@ def best(results: Path, format: str, **how: Any) -> None:
     """
     from somsweep.workflows.tables.best import best_table
 
-    print_table(best_table(results, **how), format)
+    return best_table(results, **how)
 
 
 @command.command()
@@ -71,13 +70,13 @@ def best(results: Path, format: str, **how: Any) -> None:
     help="Half the width of the 95% interval that you want (default: half of what it is).",
 )
 @analysis_options.metric
-@problems
+@analysis_options.problems
 @analysis_options.pick
 @options.selection
 @averaged
 @analysis_options.direction
-@analysis_options.table_format
-def repeats(results: Path, format: str, **how: Any) -> None:
+@analysis_options.prints_table()
+def repeats(results: Path, **how: Any) -> "ResultTable":
     """From a pilot, the repeats and the time that a precision will need.
 
     \b
@@ -86,7 +85,7 @@ def repeats(results: Path, format: str, **how: Any) -> None:
     """
     from somsweep.workflows.tables.repeats import repeats_table
 
-    print_table(repeats_table(results, **how), format)
+    return repeats_table(results, **how)
 
 
 @command.command()
@@ -100,8 +99,8 @@ def repeats(results: Path, format: str, **how: Any) -> None:
 @analysis_options.direction
 @click.option("--wide", is_flag=True, help="Set methods side by side, as the READ paper does.")
 @decimals
-@analysis_options.table_format
-def robustness(results: Path, format: str, **how: Any) -> None:
+@analysis_options.prints_table(has_means=True)
+def robustness(results: Path, **how: Any) -> "ResultTable":
     """How far a metric moves along an axis, beside seed noise.
 
     \b
@@ -111,7 +110,7 @@ def robustness(results: Path, format: str, **how: Any) -> None:
     """
     from somsweep.workflows.tables.robustness import robustness_table
 
-    print_table(robustness_table(results, **how), format)
+    return robustness_table(results, **how)
 
 
 @command.command()
@@ -126,17 +125,16 @@ def robustness(results: Path, format: str, **how: Any) -> None:
 @analysis_options.direction
 @click.option("--only", type=click.Choice(PARTS), help="Print one table.")
 @decimals
-@analysis_options.table_format
-def comparison(results: Path, only: str | None, format: str, **how: Any) -> None:
+@analysis_options.prints_table(has_means=True)
+def comparison(results: Path, only: str | None, **how: Any) -> "ResultTable":
     """Methods against each other: means, ranks and paired tests.
 
     \b
     Examples:
       somsweep table comparison demo --pick both
       somsweep table comparison demo --only tests --format csv
+      somsweep table comparison demo --only means --intervals --bold-best --format latex
     """
-    from dataclasses import replace
-
     from somsweep.workflows.tables.comparison import comparison_table
 
     table = comparison_table(results, **how)
@@ -147,7 +145,7 @@ def comparison(results: Path, only: str | None, format: str, **how: Any) -> None
             "a direction: declare it under [metrics]" if "tests" in parts else "two or more methods"
         )
         raise InputError(f"{only} need {why}")
-    print_table(parts[only] if only else table, format)
+    return replace(parts[only], warning=table.warning) if only else table
 
 
 @command.command()
@@ -155,8 +153,8 @@ def comparison(results: Path, only: str | None, format: str, **how: Any) -> None
 @analysis_options.metric
 @analysis_options.pick
 @options.selection
-@analysis_options.table_format
-def variance(results: Path, format: str, **how: Any) -> None:
+@analysis_options.prints_table()
+def variance(results: Path, **how: Any) -> "ResultTable":
     """The share of variance due to each axis and the seed.
 
     \b
@@ -165,14 +163,14 @@ def variance(results: Path, format: str, **how: Any) -> None:
     """
     from somsweep.workflows.tables.variance import variance_table
 
-    print_table(variance_table(results, **how), format)
+    return variance_table(results, **how)
 
 
 @command.command()
 @options.results
 @options.selection
-@analysis_options.table_format
-def agreement(results: Path, format: str, **how: Any) -> None:
+@analysis_options.prints_table()
+def agreement(results: Path, **how: Any) -> "ResultTable":
     """How far the first motif's sites agree between cells. Needs no key.
 
     \b
@@ -181,4 +179,4 @@ def agreement(results: Path, format: str, **how: Any) -> None:
     """
     from somsweep.workflows.tables.agreement import agreement_table
 
-    print_table(agreement_table(results, **how), format)
+    return agreement_table(results, **how)

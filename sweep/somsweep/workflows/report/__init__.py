@@ -6,7 +6,8 @@ from pathlib import Path
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, select
+from somsweep.analysis.cells import Source, checked_axes, select
+from somsweep.engine.cube import cell_axes
 from somsweep.engine.folder import Folder
 from somsweep.engine.selection import Selection
 from somsweep.outputs import check_outputs, is_url
@@ -40,6 +41,7 @@ def report(
     path: str | PathLike[str] | None = None,
     *,
     metric: str | None = None,
+    over: str | None = None,
     pick: str = "top",
     sel: Selection | None = None,
     cell: Selection | None = None,
@@ -55,7 +57,7 @@ def report(
     path
         The page, or its folder. By default ``report.html`` in the results folder or, for a cube
         or a URL, in the current one.
-    metric, pick, sel, lower_is_better
+    metric, over, pick, sel, lower_is_better
         As for `best`.
     cell
         Labels that narrow down the cell whose trained map, and whose dataset's sites, are shown.
@@ -79,13 +81,17 @@ def report(
     """
     if figures:
         check_format(figures)
-    folder, name, has_log = Path(), "", False
+    source, folder, name, log_folder = cube, Path(), "", None
     if not isinstance(cube, xr.Dataset) and not is_url(cube):
         folder = Path(cube).expanduser()
+        source = folder.resolve()  # The page's commands may be pasted anywhere.
         folder = folder.parent if folder.suffix == ".zarr" else folder
-        name, has_log = folder.resolve().name, Folder(folder).log.exists()
+        name = folder.resolve().name
+        log_folder = folder.resolve() if Folder(folder).log.exists() else None
     path = folder if path is None else Path(path).expanduser()
     cube = select(cube, sel)
+    if over:
+        cube = cube.assign_attrs(problems=checked_axes(over, cell_axes(cube))[0])
     if path.is_dir():
         path = _place_in(path)
     if path.suffix.lower() not in (".html", ".htm"):
@@ -93,19 +99,19 @@ def report(
     check_outputs(path.parent, [path.name])
     chosen = map_sections.chosen_cell(select(cube, cell) if cell else cube)
 
-    study = Study.of(cube, metric, pick, lower_is_better)
+    asked = {"metric": metric, "over": over, "pick": pick, "sel": sel}
+    study = Study.of(cube, source, asked | {"lower_is_better": lower_is_better})
     findings, causes = Findings.of(study.cube, chosen), causes_of(study)
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
-    page.answer(answer(study, findings, causes))
+    page.answer(answer(study, findings, causes, log_folder))
     run_sections.add_overview(page, study)
     choice_sections.add_best(page, study)
-    add_failures(page, study, causes, folder if has_log else None)
+    add_failures(page, study, causes, log_folder)
     robustness_sections.add_robustness(page, study)
-    robustness_sections.add_variance(page, study)
     choice_sections.add_comparison(page, study)
     robustness_sections.add_curves(page, study)
-    add_motifs(page, study.cube, findings)
-    map_sections.add_maps(page, cube, chosen)
+    add_motifs(page, study, findings)
+    map_sections.add_maps(page, study, chosen)
     run_sections.add_time(page, study)
     run_sections.add_provenance(page, cube)
     return page.write(path, figures=figures)

@@ -1,6 +1,7 @@
 """What a report opens with: the finding, how sure it is, and what to do next."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,25 +10,28 @@ from somsweep.analysis.cells import repeats_of
 from somsweep.analysis.parameters import parameters_of
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.spread import CONFIDENCE
-from somsweep.render.annotated_table import listing
+from somsweep.engine.status import command_to_continue
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Answer
-from somsweep.render.wording import counted, percent
+from somsweep.render.wording import counted, label_text, listing, percent
 from somsweep.workflows.report.failure_section import Cause
 from somsweep.workflows.report.findings import Findings
-from somsweep.workflows.report.robustness_sentences import most_robust
+from somsweep.workflows.report.robustness_sections import what_matters
 from somsweep.workflows.report.study import Study
-from somsweep.workflows.report.words import label_text
 
 _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
 
-def answer(study: Study, findings: Findings, causes: list[Cause]) -> Answer:
+def answer(
+    study: Study, findings: Findings, causes: list[Cause], log_folder: Path | None
+) -> Answer:
     if not study.count("done"):
-        found = Answer(_nothing_done(study))
+        verbs = {"failed": "failed", "refused": "refused their input", "pending": "are still to do"}
+        parts = [f"{n:,} {verb}" for outcome, verb in verbs.items() if (n := study.count(outcome))]
+        found = Answer(f"No run has a result: {listing(parts)}.")
     elif not study.is_comparable:
         found = _leading_motif(study, findings)
-    elif not len(study.ranked):
+    elif study.ranking.ranked.empty:
         found = Answer(f"No setting has a value of {study.label} on every dataset yet.")
     elif len(study.settings.methods) == 1:
         found = _only_setting(study)
@@ -35,16 +39,10 @@ def answer(study: Study, findings: Findings, causes: list[Cause]) -> Answer:
         found = _unranked(study)
     else:
         found = _best_setting(study)
-    return found._replace(next_step=_what_is_left(study, causes) or found.next_step)
+    return found._replace(next_step=_what_is_left(study, causes, log_folder) or found.next_step)
 
 
-def _nothing_done(study: Study) -> str:
-    verbs = {"failed": "failed", "refused": "refused their input", "pending": "have not been run"}
-    parts = [f"{n:,} {verb}" for outcome, verb in verbs.items() if (n := study.count(outcome))]
-    return f"No run has a result: {listing(parts)}."
-
-
-def _what_is_left(study: Study, causes: list[Cause]) -> str:
+def _what_is_left(study: Study, causes: list[Cause], log_folder: Path | None) -> str:
     """Missing runs come before any other advice."""
     steps = []
     if causes and (study.count("failed") or not (study.count("done") or study.count("pending"))):
@@ -53,7 +51,8 @@ def _what_is_left(study: Study, causes: list[Cause]) -> str:
             f"{shorten(causes[0].reason, 160).rstrip('.')}."
         )
     if study.count("failed") or study.count("pending"):
-        steps.append("Give the spec to `somsweep run` again: it computes only what is missing.")
+        how = f"`{command_to_continue(log_folder)}`" if log_folder else "run the sweep again."
+        steps.append(f"To compute only what is missing: {how}")
     return " ".join(steps)
 
 
@@ -67,7 +66,7 @@ def _more_repeats(study: Study) -> str:
 def _only_setting(study: Study) -> Answer:
     means = mean_with_interval(study.runs, [])
     mean, low, high = (float(means[name]) for name in ("mean", "mean_low", "mean_high"))
-    whose = f" of {study.settings.methods[0]}" * (study.cube.sizes["algorithm"] > 1)
+    whose = f" of {study.settings.methods[0]}" * (len(study.runs.methods) > 1)
     finding = f"The mean {study.label}{whose} is {study.number(mean)}{study.scope}."
     if np.isnan(low):
         return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
@@ -80,91 +79,52 @@ def _only_setting(study: Study) -> Answer:
 
 
 def _unranked(study: Study) -> Answer:
-    assert study.overall is not None
-    ends = study.ranked[[-1, 0]]
-    low, high = (
-        f"{study.number(mean)} ({name})"
-        for mean, name in zip(
-            study.overall["mean"].values[ends], study.setting_names(ends), strict=True
-        )
-    )
-    errors = study.overall["standard_error"].values[ends]
+    ends = study.ranking.ranked.sort_values("mean", kind="stable").iloc[[0, -1]]
+    low, high = (f"{study.number(x)} ({study.ranking.name(at)})" for at, x in ends["mean"].items())
+    errors = ends["standard_error"]
     return Answer(
         f"The mean {study.label} runs from {low} to {high}. No setting is called the best, since "
         "it is not known whether lower or higher is better.",
         f"Those two means have standard errors of {listing(map(study.number, errors))}."
-        if np.isfinite(errors).all()
+        if errors.notna().all()
         else "Without repeats, chance cannot be judged.",
-        "To rank the settings, make this report again with `--lower-is-better` or "
-        f'`--higher-is-better`, or put {study.metric} = "lower" or "higher" under [metrics] in the '
-        "spec and run that again.",
+        f"To rank the settings, give the direction: {study.command('report', lower_is_better=True)}"
+        f", or the same with `--higher-is-better`.",
     )
 
 
 def _best_setting(study: Study) -> Answer:
-    assert study.overall is not None
-    overall, first = study.overall, study.ranked[0]
-    (name,) = study.setting_names([first])
-    repeated, rivals = (overall["repeats"].values > 1).any(), int(overall["tied"].sum()) - 1
-    mean, estimate = overall["mean"].values[first], float(overall["estimate"])
-
+    ranking = study.ranking
+    first = ranking.ranked.iloc[0]
+    name = ranking.name(first.name)
     finding = f"So far, the best setting is {name}" if study.is_provisional else f"Use {name}"
     finding += " (w being the known width)" * ("k = w" in name and study.has_motifs)
-    if np.isfinite(estimate):
-        finding += f": expect a mean {study.label} of about {study.number(estimate)}"
+    if np.isfinite(first["estimate"]):
+        finding += f": expect a mean {study.label} of about {study.number(first['estimate'])}"
     else:
-        finding += f": its mean {study.label} is {study.number(mean)}"
-    finding = f"{finding}{study.scope}. {most_robust(study)}".strip()
-
-    if not repeated:
-        certainty = "No setting has been repeated, so its lead may be luck."
-    elif rivals:
-        certainty = f"The repeats cannot tell this setting from {_rivals(study, rivals)}."
-        if np.isfinite(tolerance := float(overall["tolerance"])):
-            certainty += (
-                f" With {CONFIDENCE:.0%} confidence, no setting is better by more than "
-                f"{study.number(tolerance)}."
-            )
-    elif len(study.ranked) > 1:
-        certainty = f"Every other setting is worse, with {CONFIDENCE:.0%} confidence."
-    else:
-        certainty = "It is the only setting with a value."
-    if unranked := len(study.settings.methods) - len(study.ranked):
-        certainty += f" {counted(unranked, 'more setting')} could not be ranked, for lack of runs."
-
-    if not repeated:
-        return Answer(finding, certainty, _more_repeats(study))
+        finding += f": its mean {study.label} is {study.number(first['mean'])}"
+    findings = [f"{finding}{study.scope}.", *what_matters(study)]
     steps = [_beyond_the_edge(study)]
-    if rivals:
-        steps.append(
-            "To tell the tied settings apart, add repeats: "
-            "`somsweep table repeats DIR` says how many."
-        )
+    if not ranking.is_repeated:
+        steps = [_more_repeats(study)]
+    elif ranking.ranked["tied"].sum() > 1:
+        how_many = study.command("table repeats")
+        steps.append(f"To tell the tied settings apart, add repeats. For how many: {how_many}")
     return Answer(
-        finding,
-        certainty,
+        " ".join(filter(None, findings)),
+        f"{ranking.certainty()} {ranking.failures()}".strip(),
         " ".join(filter(None, steps)) or "More repeats are not needed to choose.",
-    )
-
-
-def _rivals(study: Study, count: int) -> str:
-    """The settings that are tied with the best."""
-    assert study.overall is not None
-    others = study.ranked[1:]
-    if count == 1:
-        return study.setting_names(others[study.overall["tied"].values[others]])[0]
-    return (
-        f"{'any' if count == len(others) else f'{count:,}'} of the {len(others):,} other settings"
     )
 
 
 def _beyond_the_edge(study: Study) -> str:
     """Advice if the best setting has the smallest or largest of a number's values."""
     parameters, edges = study.settings.parameters, []
+    first = study.ranking.ranked.index[0]
     for name in parameters.columns.difference(
         ["algorithm", *parameters_of(study.cube)], sort=False
     ):
-        value, tried = parameters[name].iloc[study.ranked[0]], parameters[name].dropna().unique()
+        value, tried = parameters[name].iloc[first], parameters[name].dropna().unique()
         sizes = [_size(label) for label in tried]
         if pd.isna(value) or None in sizes or len(tried) < _FEWEST_FOR_AN_EDGE:
             continue
@@ -206,6 +166,6 @@ def _leading_motif(study: Study, findings: Findings) -> Answer:
     return Answer(
         finding,
         certainty,
-        "For a p-value, give the sequences to `somsweep discover` with `--sweep`. To rank the "
+        "For a p-value, give the sequences to somsweep's command discover. To rank the "
         "settings, give each dataset its known sites in the spec.",
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 from rich.filesize import decimal
 
@@ -13,11 +12,13 @@ from somsweep.analysis.cells import as_frame, cells_by_method
 from somsweep.engine.cell_record import show
 from somsweep.engine.cube import cell_axes
 from somsweep.engine.packing import Status, kind_of
-from somsweep.render.annotated_table import listing
+from somsweep.render.columns import Column
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Page
-from somsweep.workflows.report.study import Study
-from somsweep.workflows.report.words import label_text, setting_name
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import label_text, listing
+from somsweep.workflows.report.study import Study, setting_name
+from somsweep.workflows.tables.notes import command
 
 _MOST_CAUSES = 20  # Of one method.
 _MOST_RECORDS = 5
@@ -58,7 +59,7 @@ def _causes(cube: xr.Dataset) -> Iterator[Cause]:
                 shorten(group["reason"].iloc[0], 400),
                 len(group),
                 "; ".join(
-                    f"{axis} {listing(map(label_text, at), 3)}"
+                    f"{axis} = {listing(map(label_text, at), 3)}"
                     for axis, at in labels.items()
                     if len(at) < cells.sizes[axis]
                 )
@@ -72,19 +73,20 @@ def add_failures(page: Page, study: Study, causes: list[Cause], log_folder: Path
     if not causes:
         return
     page.section("Failures")
-    rows = [
-        (cause.runs, cause.reason, cause.outcome, cause.example["algorithm"], cause.where)
-        for cause in causes
+    columns = [
+        Column("cells", [cause.runs for cause in causes]),
+        Column("reason", [cause.reason for cause in causes]),
+        Column("outcome", [cause.outcome for cause in causes]),
+        Column("algorithm", [cause.example["algorithm"] for cause in causes]),
+        Column("where", [cause.where for cause in causes]),
     ]
     notes = ["Reasons that differ only in their numbers share a row."]
     if study.count("refused"):
         notes.append("Refused: the method said that it cannot take this input.")
     if sum(cause.runs for cause in causes) < study.count("failed") + study.count("refused"):
-        notes.append(
-            f"A method's {_MOST_CAUSES} commonest reasons; `somsweep export cells DIR` has all."
-        )
-    table = pd.DataFrame(rows, columns=["runs", "reason", "outcome", "method", "where"])
-    page.table(table, "Why runs have no result", notes=notes)
+        every = command("export cells", study.source)
+        notes.append(f"These are a method's {_MOST_CAUSES} commonest reasons; {every} has all.")
+    page.table(ResultTable("Why runs have no result", columns, notes))
     if log_folder:
         failures = [cause for cause in causes if cause.outcome == "failed"]
         for cause in failures[:_MOST_RECORDS]:

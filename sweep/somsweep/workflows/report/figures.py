@@ -12,6 +12,7 @@ from somsweep.render.colours import (
     BLUE,
     FAINT,
     GREY,
+    INK,
     PAPER,
     RED,
     legible_on,
@@ -35,7 +36,7 @@ _MOST_IN_BAND = 400
 MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
 _DATASETS_PER_PANEL = 14
 _GREYS = ("#6b7683", GREY, "#d9cfc1")
-_VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY}
+_VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY, "failed": INK}
 
 
 class Means(NamedTuple):
@@ -54,7 +55,7 @@ class Means(NamedTuple):
             means.variables[name].transpose("algorithm", axis).values
             for name in ("mean", "mean_low", "mean_high", "missing", "refused")
         )
-        methods, labels = (means.variables[name].values.tolist() for name in ("algorithm", axis))
+        methods, labels = (means.indexes[name].tolist() for name in ("algorithm", axis))
         return cls(methods, labels, mean, low, high, missing + refused > 0)
 
     def at(self, labels: slice) -> "Means":
@@ -179,17 +180,13 @@ def sampled_points(
     parameters: pd.DataFrame,
     logarithmic: Collection[str],
     means: np.ndarray,
-    verdicts: np.ndarray | None,
+    verdicts: Sequence[str],
     metric: str,
 ) -> Figure:
     """A panel for each parameter, with a point for each setting; the first on top."""
     margin = 0.05 * (np.ptp(means) or 1)
     up = Axis.of_numbers(metric, means.min() - margin, means.max() + margin)
-    colours = (
-        np.full(len(means), BLUE)
-        if verdicts is None
-        else np.array([_VERDICTS[v] for v in verdicts])
-    )
+    colours = np.array([_VERDICTS.get(verdict, BLUE) for verdict in verdicts])
     panels = []
     for name, column in parameters.items():
         given = np.flatnonzero(column.notna())[::-1]
@@ -202,9 +199,7 @@ def sampled_points(
         ):
             chart.add(Dot(x, y, 5 if colour == RED else 3, colour, PAPER))
         panels.append(chart)
-    return Figure(
-        panels, {} if verdicts is None else {v: c for v, c in _VERDICTS.items() if v in verdicts}
-    )
+    return Figure(panels, {name: colour for name, colour in _VERDICTS.items() if name in verdicts})
 
 
 def _parameter_axis(name: str, values: pd.Series, logarithmic: bool) -> tuple[Axis, np.ndarray]:

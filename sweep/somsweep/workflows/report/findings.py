@@ -6,9 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 import xarray as xr
 
-from somsweep.analysis.leading_motifs import Leader, leader_variables, leaders
-from somsweep.analysis.problems import has_results, methods_solving
-from somsweep.analysis.site_agreement import FirstMotifs, agreement_of, first_motifs
+from somsweep.analysis.cells import has_results, methods_solving
+from somsweep.analysis.site_agreement import (
+    FirstMotifs,
+    Leader,
+    agreement_of,
+    first_motifs,
+    leader_variables,
+    leaders,
+)
 
 MOST_LOGOS = 60
 _MOST_LEADERS = 3  # Of one method on one dataset.

@@ -4,16 +4,16 @@ import numpy as np
 import xarray as xr
 
 from somcore.lattice import Lattice
-from somsweep.analysis.cells import cells_by_method
-from somsweep.analysis.problems import has_results, methods_solving
+from somsweep.analysis.cells import cells_by_method, has_results, methods_solving
 from somsweep.analysis.robustness import setting_axes
 from somsweep.engine.cube import cell_axes, methods_of, table_rows
 from somsweep.engine.packing import Status
 from somsweep.render.drawing import Figure
 from somsweep.render.map_figures import MapDrawing
 from somsweep.render.page import Page
-from somsweep.workflows.report.tables import show
-from somsweep.workflows.report.words import label_text
+from somsweep.render.wording import label_text
+from somsweep.workflows.report.study import Study
+from somsweep.workflows.tables.notes import command
 from somsweep.workflows.tables.query import query_table
 
 _MOST_SEEDS = 20  # Agreement compares every pair of them.
@@ -54,28 +54,31 @@ def chosen_cell(cube: xr.Dataset) -> xr.Dataset | None:
     return None
 
 
-def add_maps(page: Page, cube: xr.Dataset, cell: xr.Dataset | None) -> None:
+def add_maps(page: Page, study: Study, cell: xr.Dataset | None) -> None:
+    cube = study.cube
     if has_results(cube, "families") and cube.sizes.get("seed", 1) > 1:
-        _seed_agreement(page, cube.isel(seed=slice(_MOST_SEEDS)))
+        _seed_agreement(page, study)
     if cell is not None and np.isfinite(cell.get("map_rows", np.nan)):
         _trained_map(page, cube, cell)
 
 
-def _seed_agreement(page: Page, cube: xr.Dataset) -> None:
+def _seed_agreement(page: Page, study: Study) -> None:
+    cube = study.cube.isel(seed=slice(_MOST_SEEDS))
     page.section("Agreement")
     page.text(
         f"Do {cube.sizes['seed']} seeds put the same items together on the map's nodes? The figure "
         "is the mean adjusted Rand index: 1 if they do, and 0 by chance. No labels are used."
     )
     kept = ["dataset", "algorithm", *setting_axes(cube)[:1]]
-    table = query_table(cube, "agreement", mean=[a for a in cell_axes(cube) if a not in kept])
-    show(page, table, "query DIR agreement", "Agreement between seeds")
+    mean = [axis for axis in cell_axes(cube) if axis not in kept]
+    how = command("query", study.source, "agreement", sel=study.asked["sel"], mean=mean)
+    study.show(page, query_table(cube, "agreement", mean=mean), "Agreement between seeds", how)
 
 
 def _trained_map(page: Page, cube: xr.Dataset, cell: xr.Dataset) -> None:
     shape, method = (int(cell["map_rows"]), int(cell["map_columns"])), cell["algorithm"].item()
     declared = methods_of(cell)[method]
-    labels = [f"{a} {label_text(cell[a].item())}" for a in cell.coords if a in declared["axes"]]
+    labels = [f"{a} = {label_text(cell[a].item())}" for a in cell.coords if a in declared["axes"]]
     caption = f"The run of {method} with {', '.join(labels)}; `--cell` chooses another."
     if has_results(cell, "motifs"):
         nodes = table_rows(cube, cell, "neuron", ["hits", "score"])

@@ -1,23 +1,22 @@
 """A report's sections on what was found: the leading motifs, their sites, and how runs agree."""
 
-from typing import Any
-
-import pandas as pd
 import xarray as xr
 
 from somcore.formats.bed import bed_row
 from somcore.motifs.files import Motif, format_meme
-from somsweep.analysis.leading_motifs import Leader
-from somsweep.analysis.problems import methods_solving
+from somsweep.analysis.cells import methods_solving
+from somsweep.analysis.site_agreement import Leader
 from somsweep.engine.cube import rows
 from somsweep.render.colours import GREY, colours_of
+from somsweep.render.columns import Column
 from somsweep.render.page import Page
 from somsweep.render.page_parts import file_stem, lines, picture
 from somsweep.render.sequence_figures import Box, site_track, small_logo
+from somsweep.render.table import ResultTable
 from somsweep.workflows.report.findings import MOST_LOGOS, Findings
-from somsweep.workflows.report.tables import show
-from somsweep.workflows.report.words import label_text
+from somsweep.workflows.report.study import Study, setting_name
 from somsweep.workflows.tables.agreement import tabulate_agreement
+from somsweep.workflows.tables.notes import command
 
 _MOST_SEQUENCES = 300
 _MOST_SITES = 12  # Of one motif in one sequence.
@@ -25,7 +24,8 @@ _KNOWN = "known sites"
 _STRANDS = {1: " (+)", -1: " (-)", 0: ""}
 
 
-def add_motifs(page: Page, cube: xr.Dataset, findings: Findings) -> None:
+def add_motifs(page: Page, study: Study, findings: Findings) -> None:
+    cube = study.cube
     if not findings.leaders:
         return
     page.section("Motifs")
@@ -37,34 +37,33 @@ def add_motifs(page: Page, cube: xr.Dataset, findings: Findings) -> None:
         notes.append(
             f"The first {MOST_LOGOS} of {pairs:,} pairs of dataset and method; see `--sel`."
         )
-    table = pd.DataFrame([_describe(page, leader) for leader in findings.leaders])
-    page.table(table, "The motifs that most often come first", notes=notes)
+    columns = _leader_columns(page, findings.leaders)
+    page.table(ResultTable("The motifs that most often come first", columns, notes))
     page.downloads([("these motifs (MEME)", "motifs.meme", _meme(findings.leaders))])
+    rest = f"{command('export sites', study.source)} has every site."
     for leading in findings.with_sites:
-        _add_sites(page, cube.sel(dataset=leading[0].dataset), leading)
+        _add_sites(page, cube.sel(dataset=leading[0].dataset), leading, rest)
     if findings.agreement:
-        table_of_shares = tabulate_agreement(findings.agreement)
-        show(
-            page,
-            table_of_shares,
-            "table agreement DIR",
-            "Share of the first motif's sites that two runs agree on",
-        )
+        title = "Share of the first motif's sites that two runs agree on"
+        how = command("table agreement", study.source, sel=study.asked["sel"])
+        study.show(page, tabulate_agreement(findings.agreement), title, how)
 
 
-def _describe(page: Page, leader: Leader) -> dict[str, Any]:
-    name = f"logo {leader.dataset} {leader.method}"
-    row = {
-        "dataset": leader.dataset,
-        "method": leader.method,
-        "motif": page.logo(small_logo(leader.matrix), name, leader.consensus),
-        "runs that rank it first": f"{leader.count:,} of {leader.done:,}",
-        "sites": len(leader.sites),
-    }
-    if leader.f_measure is not None:
-        row["F-measure"] = leader.f_measure
-    labels = (f"{axis}\N{NO-BREAK SPACE}{label_text(x)}" for axis, x in leader.labels.items())
-    return row | {"from the run with": ", ".join(labels)}
+def _leader_columns(page: Page, found: list[Leader]) -> list[Column]:
+    logos = [
+        page.logo(small_logo(x.matrix), f"logo {x.dataset} {x.method}", x.consensus) for x in found
+    ]
+    scores = [leader.f_measure for leader in found]
+    return [
+        Column("dataset", [leader.dataset for leader in found]),
+        Column("algorithm", [leader.method for leader in found]),
+        Column("motif", logos),
+        Column("first in", [leader.count for leader in found], ",", group="cells"),
+        Column("of", [leader.done for leader in found], ",", group="cells"),
+        Column("sites", [len(leader.sites) for leader in found], ","),
+        *[Column("F-measure", scores, 3)] * any(score is not None for score in scores),
+        Column("from the run with", [setting_name(leader.labels) for leader in found]),
+    ]
 
 
 def _meme(found: list[Leader]) -> str:
@@ -80,7 +79,7 @@ def _meme(found: list[Leader]) -> str:
     return format_meme(motifs)
 
 
-def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader]) -> None:
+def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader], rest: str) -> None:
     """A table of one dataset's sequences, with the known sites and those of the leading motifs."""
     inputs = rows(dataset, "input")
     ids, lengths = inputs["id"].tolist(), inputs["length"].tolist()[:_MOST_SEQUENCES]
@@ -104,27 +103,25 @@ def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader]) -> None:
         colours[_KNOWN] = legend[_KNOWN] = GREY
 
     boxes: list[list[Box]] = [[] for _ in lengths]
-    positions = {}
+    positions = []
     for name, sites in tracks.items():
         listed: list[list[str]] = [[] for _ in lengths]
         for row, start, end, strand in sites:
             if row < len(lengths) and len(listed[row]) < _MOST_SITES:
                 boxes[row].insert(0, Box(start, end, strand, colours[name]))  # The first on top.
                 listed[row].append(f"{start + 1}-{end}{_STRANDS[strand]}")
-        positions[name] = [lines(texts) for texts in listed]
+        positions.append(Column(name, list(map(lines, listed)), group="positions (from 1)"))
     longest = max(lengths)
     drawn = [
         picture(site_track(n, longest, sites)) for n, sites in zip(lengths, boxes, strict=True)
     ]
     title = f"Sites that {leading[0].method} finds in {leading[0].dataset}"
     note = (
-        "Positions count from 1 and include both ends. Forward sites are drawn above the line, and "
+        "Positions include both ends. Forward sites are drawn above the line, and "
         f"reverse ones below. At most {_MOST_SITES} of a motif are shown in one sequence."
     )
-    rest = "`somsweep export sites DIR` has every site."
+    labels = [Column("sequence", ids[: len(lengths)]), Column(f"map of {longest:,} bases", drawn)]
+    table = ResultTable(title, labels + positions, [note])
     with page.folded(title):
-        table = {"sequence": ids[: len(lengths)], f"map of {longest:,} bases": drawn} | positions
-        page.table(
-            pd.DataFrame(table), title, notes=[note], rest=rest, total=len(ids), legend=legend
-        )
-        page.downloads([("these sites (BED)", f"{file_stem(title)}.bed", bed)], rest)
+        page.table(table, rest=rest, total=len(ids), legend=legend, printed=False)
+        page.downloads([("these sites (BED, from 0)", f"{file_stem(title)}.bed", bed)], rest)

@@ -1,31 +1,81 @@
 """A report's sections on how the metric moves: along each setting, by source, and within a run."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import inner_dims, is_large, width_note
+from somsweep.analysis.cells import as_frame, inner_dims, is_large
 from somsweep.analysis.metrics import measures
 from somsweep.analysis.robustness import Robustness, mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
-from somsweep.analysis.variance import ALL_METHODS, HIGHER, TIMES, UNATTRIBUTED, variance_shares
-from somsweep.render.annotated_table import listing
-from somsweep.render.columns import INCOMPLETE
+from somsweep.analysis.variance import HIGHER, TIMES, UNATTRIBUTED
+from somsweep.render.columns import INCOMPLETE, Column
 from somsweep.render.page import Page
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import listing
 from somsweep.workflows.report import figures
-from somsweep.workflows.report.robustness_sentences import effect, robustness_order, steadiest
-from somsweep.workflows.report.study import MOST_AXES, MOST_MISSING, Study
-from somsweep.workflows.report.tables import show
-from somsweep.workflows.report.words import in_plain_words
-from somsweep.workflows.tables.robustness import tabulate
-from somsweep.workflows.tables.variance import tabulate_shares
+from somsweep.workflows.report.study import MOST_AXES, MOST_PENDING, Study
+from somsweep.workflows.tables.notes import command, width_note
+from somsweep.workflows.tables.robustness import row_names, tabulate_robustness
+from somsweep.workflows.tables.variance import matters_most, tabulate_shares
 
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
-_LEAST_SHARE_NAMED, _LEAST_SHARE_DRAWN = 0.05, 0.003
+_LEAST_SHARE_DRAWN = 0.003
 _COMBINATIONS, _CHANCE = "settings in combination", "chance"
+
+
+class Effect(NamedTuple):
+    """How far one parameter moves the metric, and the method that it moves least, if any."""
+
+    range: float
+    beyond_chance: str
+    most_robust: str | None = None
+    sd: float = np.nan
+    next_sd: float = np.nan
+
+    @classmethod
+    def of(cls, question: Robustness, statistics: xr.Dataset) -> "Effect":
+        counts = statistics[["cells", "missing", "failed"]].sum(question.over)
+        rows = as_frame(statistics.drop_dims(question.over).merge(counts), question.rows)
+        rows = rows.dropna(subset="sd")
+        pending = rows["missing"] - rows["failed"]
+        rows = rows[pending <= MOST_PENDING * (rows["cells"] + rows["missing"])]
+        if rows.empty:
+            return cls(np.nan, "too few runs to tell")
+        tested, beyond = rows["p_value"].count(), rows["beyond_noise"].sum()
+        verdict = "yes" if beyond else "no" if tested else "needs repeats"
+        if 0 < beyond < tested:
+            named = listing(row_names(question, rows)[rows["beyond_noise"]], 3)
+            verdict = f"in {beyond} of {tested} cases: {named}"
+        effect = cls(rows["range"].mean(), verdict)
+
+        # Methods are compared on the datasets on which all have a spread.
+        problems = [rows[axis] for axis in question.rows if axis != "algorithm"] or rows.index * 0
+        whole = rows.groupby(problems)["sd"].transform("size") == rows["algorithm"].nunique()
+        spreads = rows[whole].groupby("algorithm")[["sd", "sd_low", "sd_high"]].mean()
+        spreads = spreads.sort_values("sd")
+        if len(spreads) < 2 or np.isclose(*spreads["sd"][:2], atol=0):
+            return effect
+        is_clear = spreads["sd_high"].iloc[0] < spreads["sd_low"][1:].min()
+        method = spreads.index[0] + ", though not clearly so" * (not is_clear)
+        return cls(effect.range, verdict, method, *spreads["sd"][:2])
+
+
+def what_matters(study: Study) -> list[str]:
+    """Sentences on the parameter that matters most, and on the most robust method."""
+    effects = {question.over: Effect.of(question, found) for question, found in study.robustness}
+    robust = [
+        f"The method most robust to {name} is {effect.most_robust}."
+        for name, effect in effects.items()
+        if effect.most_robust
+    ]
+    has_choice = len(study.parameters) > 1 and not study.is_provisional
+    return [matters_most(study.shares) * has_choice, *robust[:1]]
 
 
 def show_profiles(page: Page, study: Study, runs: Mapping[str, Runs], label: str) -> None:
@@ -47,7 +97,7 @@ def show_profiles(page: Page, study: Study, runs: Mapping[str, Runs], label: str
             "as 1..5 is a range of values."
         )
     if "k" in runs:
-        caption += width_note(runs["k"].labels["k"])
+        caption.append(width_note(runs["k"].labels["k"]))
     figure = figures.profiles(means, label, study.colours, constant)
     page.figure(figure, f"{label} by {listing(runs)}", " ".join(caption))
 
@@ -56,45 +106,51 @@ def add_robustness(page: Page, study: Study) -> None:
     if not (study.metric and study.parameters):
         return
     page.section("Robustness")
-    for question, statistics in study.robustness:
-        page.text(*(say(study, question, statistics) for say in (effect, robustness_order)))
+    page.text(*what_matters(study))
+    analyses = {question.over: (question, found) for question, found in study.robustness}
+    runs = {name: question.runs for name, (question, _) in analyses.items()}
+    notes = [
+        "Range: the highest of the parameter's means less the lowest, on average over the cases: "
+        "each method on each dataset. Beyond chance: more than the repeats explain (p < 0.05)."
+    ]
+    if study.runs.pick and "k" in study.plain_axes[1:]:
+        question = study.question(study.plain_axes[0], pool_k=True)
+        analyses[f"{question.over}, if the method chooses k"] = (question, question.statistics())
+        notes.append(
+            "If the method chooses k, its motifs of all widths compete, as in the READ paper. A "
+            f"good width can then make up for a poor {question.over}. Elsewhere in this section k "
+            "is a setting that you fix."
+        )
     if others := study.parameters[MOST_AXES:]:
-        page.text(f"For {listing(others)}, see `somsweep table robustness DIR --over NAME`.")
-    runs = {question.over: question.runs for question, _ in study.robustness}
+        how = study.command("table robustness", over=others[0])
+        notes.append(f"Not shown: {listing(others)}. For the first, run {how}")
+    _add_effects(page, study, {name: Effect.of(*each) for name, each in analyses.items()}, notes)
     show_profiles(page, study, runs, study.label)
     if len(study.plain_axes) > 1:
         _heat_maps(page, study)
-    for question, statistics in study.robustness:
-        _add_numbers(page, question, statistics, f"How far {question.over} moves {study.label}")
-    if study.runs.pick and "k" in study.plain_axes[1:]:
-        _with_width_chosen(page, study)
+    for name, (question, found) in analyses.items():
+        again = partial(study.command, "table robustness", over=question.over)
+        with page.folded(title := f"Mean {study.label} by {name}"):
+            table = tabulate_robustness([(question, found)], again, decimals=study.decimals)
+            study.show(page, table, title, again(by=study.asked["over"]))
+    _add_shares(page, study)
 
 
-def _add_numbers(page: Page, question: Robustness, statistics: xr.Dataset, title: str) -> None:
-    command = f"table robustness DIR --over {question.over}"
-    with page.folded(f"{title}: the numbers"):
-        show(page, tabulate([question], [statistics]), command, title)
-
-
-def _with_width_chosen(page: Page, study: Study) -> None:
-    """The READ paper's protocol, which `table robustness` follows, and why it can disagree."""
-    question = study.question(study.plain_axes[0], pool_k=True)
-    statistics, over = question.statistics(), question.over
-    chosen, fixed = steadiest(question, statistics), steadiest(*study.robustness[0])
-    page.heading("If the method chooses the width")
-    page.text(
-        "Above, k is a setting that you fix. You can instead try every k and let the motifs of "
-        "all widths compete, as the READ paper and `somsweep table robustness` do. A good width "
-        f"can then make up for a poor {over}, so those numbers differ from the ones above."
-    )
-    page.text(
-        f"The method most robust to {over} is then {chosen.method}, not {fixed.method}."
-        if chosen and fixed and chosen.method != fixed.method
-        else "",
-        effect(study, question, statistics),
-    )
-    title = f"How far {over} moves {study.label} if the method chooses k"
-    _add_numbers(page, question, statistics, title)
+def _add_effects(page: Page, study: Study, effects: Mapping[str, Effect], notes: list[str]) -> None:
+    rows = pd.DataFrame(effects.values())
+    columns = [
+        Column("parameter", list(effects)),
+        Column("range", rows["range"], study.decimals),
+        Column("beyond chance", rows["beyond_chance"]),
+    ]
+    if rows["most_robust"].notna().any():
+        columns += [
+            Column("most robust", rows["most_robust"]),
+            Column("its sd", rows["sd"], study.decimals),
+            Column("next sd", rows["next_sd"], study.decimals),
+        ]
+        notes = [*notes, "The most robust method's means have the least standard deviation (sd)."]
+    page.table(ResultTable(f"How far each parameter moves the mean {study.label}", columns, notes))
 
 
 def _heat_maps(page: Page, study: Study) -> None:
@@ -116,42 +172,25 @@ def _heat_maps(page: Page, study: Study) -> None:
         page.figure(figure, f"heat maps of {study.label}", caption)
 
 
-def add_variance(page: Page, study: Study) -> None:
-    if not study.metric:
-        return
-    result = variance_shares(study.centred, study.metric, pick=study.pick)
-    names = {study.runs.repeats: _CHANCE, HIGHER: _COMBINATIONS, "algorithm": "method"}
+def _add_shares(page: Page, study: Study) -> None:
+    result, names = study.shares, {study.runs.repeats: _CHANCE, HIGHER: _COMBINATIONS}
     sources = [
         _COMBINATIONS if TIMES in term else names.get(term, term) for term in result["term"].values
     ]
-    shares = pd.DataFrame(result["share"].values, columns=result["algorithm"].values)
+    incomplete = np.where(result["cells"] < result["planned"], INCOMPLETE, "")
+    shares = pd.DataFrame(result["share"].values, columns=result["algorithm"].values + incomplete)
     shares = shares.groupby(np.array(sources, object), sort=False).sum(min_count=1)
     if not (shares.count() > 1).any():
         return
-    page.section("What the differences come from")
-    used, planned = result["cells"].values, result["planned"].values
-    sound = shares.loc[:, used >= (1 - MOST_MISSING) * planned].dropna(axis="columns", thresh=2)
-    if not sound.empty:
-        method = sound.count().idxmax()  # That of all methods together, where there is one.
-        largest = sound[method].nlargest(3)
-        parts = [
-            f"{s} ({share:.0%})" for s, share in largest.items() if share >= _LEAST_SHARE_NAMED
-        ]
-        whose = f" of {method}" * (shares.shape[1] > 1 and method != ALL_METHODS)
-        page.text(f"The differences between runs{whose} come mostly from {listing(parts)}.")
-    shares.columns = [
-        name + INCOMPLETE * bool(gap) for name, gap in zip(shares, used < planned, strict=True)
-    ]
+    page.heading("What the differences come from")
     caption = f"Shares of the variance of {study.label}. Chance is what differs between repeats."
-    caption += " An asterisk marks a method with runs missing." * bool((used < planned).any())
+    caption += " An asterisk marks a method with runs missing." * any(incomplete)
     figure = figures.share_bars(
         shares[shares.max(axis=1) >= _LEAST_SHARE_DRAWN], [_COMBINATIONS, _CHANCE, UNATTRIBUTED]
     )
     page.figure(figure, "shares of the variance", caption)
     with page.folded("Every source and pair of sources"):
-        table = tabulate_shares(result)
-        table.shown["source"] = [*map(in_plain_words, table.shown["source"][:-1]), "runs"]
-        show(page, table, "table variance DIR", f"Shares of the variance of {study.label}")
+        page.table(tabulate_shares(result))
 
 
 def add_curves(page: Page, study: Study) -> None:
@@ -163,9 +202,8 @@ def add_curves(page: Page, study: Study) -> None:
     for name in small[:_MOST_CURVES]:
         show_profiles(page, study, {free_name(curves[name]): Runs.of(study.cube, name, None)}, name)
     if left_out := [name for name in curves if name not in small[:_MOST_CURVES]]:
-        page.text(
-            f"Not drawn, to keep the report quick: {listing(left_out)}. See `somsweep query`."
-        )
+        how = command("query", study.source, left_out[0], sel=study.asked["sel"])
+        page.text(f"Not drawn, to keep the report quick: {listing(left_out)}. See {how}")
 
 
 def _curves(cube: xr.Dataset) -> dict[str, str]:

@@ -11,13 +11,14 @@ from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.engine.progress import duration
-from somsweep.render.annotated_table import listing
 from somsweep.render.drawing import shorten
 from somsweep.render.invocation import invocation
 from somsweep.render.page import Page
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import label_text, listing
 from somsweep.workflows.report.robustness_sections import show_profiles
 from somsweep.workflows.report.study import Study
-from somsweep.workflows.report.words import described_methods, glossary, label_text
+from somsweep.workflows.tables.notes import changed_inputs
 
 _MOST_LABELS = 4
 _MOST_SESSIONS = 200
@@ -29,6 +30,23 @@ _OUTCOMES = {
     "pending": "still to do",
     "refused": "refused by the method",
     "dropped": "dropped by the race",
+}
+_METRIC_MEANINGS = {
+    "f_measure": "How well a motif's sites match the known sites: the harmonic mean of precision "
+    "and recall, from 0 (no match) to 1 (perfect).",
+    "precision": "The share of a motif's sites that are known sites.",
+    "recall": "The share of the known sites that a motif finds.",
+}
+_METHODS = {
+    "read": "READ, a motif finder on a fuzzy self-organizing map",
+    "read_s": "READ on a standard (crisp) self-organizing map",
+    "read_f": "READ with fuzzy c-means clustering in place of a map",
+    "sombrero": "a reconstruction of the motif finder SOMBRERO",
+    "somea": "a reconstruction of the motif finder SOMEA",
+    "discover_cell": "one of the searches that `somsweep discover` combines",
+    "sohmmm": "a self-organizing map of hidden Markov models",
+    "sohmmm_profile": "a self-organizing map of profile hidden Markov models",
+    "composite_hmm": "competing profile hidden Markov models, without a map's neighbourhood",
 }
 
 
@@ -43,7 +61,7 @@ def grid(cube: xr.Dataset) -> str:
         elif len(labels) > _MOST_LABELS or len(text) > 50:
             numbers = labels.dtype.kind in "if"
             text = f"{labels.min():g} to {labels.max():g}" if numbers else f"{len(labels):,} in all"
-        parts.append(f"{'method' if axis == 'algorithm' else axis}: {text}")
+        parts.append(f"{axis}: {text}")
     return "  \N{MIDDLE DOT}  ".join(parts)
 
 
@@ -54,15 +72,38 @@ def add_overview(page: Page, study: Study) -> None:
             f"This sweep is incomplete: {missing:,} of its {missing + done:,} runs have no result, "
             "so the answer may change. Figures that lack runs are marked."
         )
+    if changed := changed_inputs(cube):
+        page.notice(changed)
     counts = {words: study.count(outcome) for outcome, words in _OUTCOMES.items()}
     facts = {f"runs {words}": f"{n:,}" for words, n in counts.items() if n or words == "done"}
     nouns = {"dataset": "datasets", "algorithm": "methods", repeats_of(cube): "repeats"}
     facts |= {nouns[axis]: f"{cube.sizes[axis]:,}" for axis in varying_axes(cube) if axis in nouns}
     seconds = study.tally["total"].sum()
     page.facts(facts | {"of computing": duration(seconds) if seconds > 1 else "under 1 s"})
-    page.definitions(described_methods(cube["algorithm"].values))
+    page.definitions(
+        {name: _METHODS[name] for name in cube["algorithm"].values if name in _METHODS}
+    )
     with page.folded("What the words on this page mean"):
-        page.definitions(glossary(study.metric, repeats_of(cube), study.has_motifs))
+        page.definitions(_glossary(study))
+
+
+def _glossary(study: Study) -> dict[str, str]:
+    terms = {
+        "method, algorithm": "A function or program that the sweep runs.",
+        "setting": "A method with one value of each of its parameters.",
+        "run, cell": "One setting, run once on one dataset.",
+        "repeats": f"Runs that differ only in {repeats_of(study.cube)}. They show how much is down "
+        "to chance.",
+    }
+    if study.has_motifs:
+        if study.metric in _METRIC_MEANINGS:
+            terms[study.label] = _METRIC_MEANINGS[study.metric]
+        terms["k"] = "The width of the motif that a run looks for; w is the known motif's width."
+        terms["top, best"] = (
+            "Which of a run's motifs is judged: the one that the method itself ranks first (top), "
+            "or the one closest to the known sites (best)."
+        )
+    return terms
 
 
 def add_time(page: Page, study: Study) -> None:
@@ -74,11 +115,8 @@ def add_time(page: Page, study: Study) -> None:
         show_profiles(page, study, runs, "seconds per run")
     unseen = [outcome for outcome in _OUTCOMES if not study.count(outcome)]
     headings = _OUTCOMES | {name: f"{name} seconds" for name in ("median", "longest", "total")}
-    page.table(
-        study.tally.drop(columns=unseen).rename(columns=headings),
-        "Runs and their time",
-        data=study.tally,
-    )
+    tally = study.tally.drop(columns=unseen).rename(columns=headings)
+    page.table(ResultTable.of(tally, "Runs and their time"))
 
 
 def add_provenance(page: Page, cube: xr.Dataset) -> None:
@@ -86,7 +124,7 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
     page.code(invocation("report"))
     methods = [
         {
-            "method": name,
+            "algorithm": name,
             "version": method["version"],
             "varied": ", ".join(method["axes"]),
             "fixed": shorten(", ".join(f"{k} = {v}" for k, v in method["settings"].items()), 2000),
@@ -108,13 +146,29 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
         if dataset in cube.indexes.get("dataset", ())
         for role, file in by_role.items()
     ]
-    tables = {"Methods": methods, "Dates, software and hardware": sessions, "Input files": files}
+    resolved = json.loads(cube.attrs["spec"])
+    used = resolved.pop("used", {})
+    tables = {
+        "Methods": methods,
+        "Dates, software and hardware": sessions,
+        "Input files": files,
+        "Packages that the runs used": [
+            {"package": name, "version": x} for name, x in used.get("packages", {}).items()
+        ],
+        "Files that the runs read": [
+            {"file": name, "SHA-256": digest} for name, digest in used.get("files", {}).items()
+        ],
+        "Environment variables that the runs read": [
+            {"name": name} for name in used.get("variables", ())
+        ],
+    }
     for title, rows in tables.items():
         if rows:
             with page.folded(title):
-                page.table(pd.DataFrame(rows), title, rest="spec.resolved.json has them all.")
+                table = ResultTable.of(pd.DataFrame(rows), title)
+                page.table(table, rest="spec.resolved.json has them all.", printed=False)
     with page.folded("The spec, with its defaults filled in"):
-        spec = json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False)
+        spec = json.dumps(resolved, indent=2, ensure_ascii=False)
         if len(spec) > _MOST_SPEC_CHARACTERS:
             spec = f"{spec[:_MOST_SPEC_CHARACTERS]}\n... The rest is in spec.resolved.json."
         page.code(spec)

@@ -1,9 +1,9 @@
 """The statistics that a report's sentences, figures and tables share, each computed once."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ import xarray as xr
 
 from somsweep.analysis.cells import (
     BLOCK_VALUES,
+    Source,
     any_done,
     cells_by_method,
     centre_k,
+    has_results,
+    problems_axis,
     repeats_of,
     tables_of,
     varying_axes,
@@ -22,18 +25,32 @@ from somsweep.analysis.choice.best import judge
 from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import default_metric, is_lower_better, lacks_key, with_variable
 from somsweep.analysis.parameters import each_cell_once, sampled_axes
-from somsweep.analysis.problems import has_results
 from somsweep.analysis.robustness import Robustness, setting_axes
-from somsweep.analysis.runs import Runs
+from somsweep.analysis.runs import Runs, free_name
+from somsweep.analysis.variance import variance_shares
 from somsweep.engine.packing import Status
 from somsweep.render.colours import colours_of
 from somsweep.render.columns import decimals_for, format_number
-from somsweep.workflows.report.words import metric_name, setting_name
+from somsweep.render.page import Page
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import label_text, listing
+from somsweep.workflows.tables.best import Ranking
+from somsweep.workflows.tables.notes import command
 
 MOST_AXES = 6
-# Runs finish in no random order, so what lacks more than this share of them gets no verdict.
-MOST_MISSING = 0.1
+# Runs finish in no random order, so no verdict is given while more than this share is pending.
+MOST_PENDING = 0.1
+_MOST_TABLE_ROWS = 1000
+_METRIC_NAMES = {"f_measure": "F-measure", "log_likelihood": "log likelihood"}
 _OUTCOMES = (Status.DONE, Status.FAILED, Status.PENDING, Status.DROPPED)
+
+
+def setting_name(parameters: Mapping[str, object]) -> str:
+    """Such as ``read with map_size = 10x10 and k = 12``."""
+    given = {name: value for name, value in parameters.items() if not pd.isna(value)}
+    method = str(given.pop("algorithm", ""))
+    values = listing((f"{name} = {label_text(value)}" for name, value in given.items()), 12)
+    return " with ".join(filter(None, [method, values]))
 
 
 def _read_once(cube: xr.Dataset, metric: str | None) -> tuple[xr.Dataset, xr.Dataset]:
@@ -57,43 +74,49 @@ class Study:
     metric: str | None
     pick: str
     lower_is_better: bool | None
+    source: Source
+    asked: Mapping[str, Any]  # The arguments of `report` that the tables take too.
 
     @classmethod
-    def of(
-        cls, cube: xr.Dataset, metric: str | None, pick: str, lower_is_better: bool | None
-    ) -> Self:
+    def of(cls, cube: xr.Dataset, source: Source, asked: Mapping[str, Any]) -> Self:
+        metric = asked["metric"]
         if not any_done(cube):
             metric = None
         elif metric:
             cube = with_variable(cube, metric)
         elif not lacks_key(cube):
             metric = default_metric(cube)
-        study = cls(
-            *_read_once(cube, metric),
-            metric,
-            pick,
-            is_lower_better(cube, metric or "", lower_is_better),
-        )
+        direction = is_lower_better(cube, metric or "", asked["lower_is_better"])
+        study = cls(*_read_once(cube, metric), metric, asked["pick"], direction, source, asked)
         if metric and not study.runs.mean_arrays([]).counts["runs"]:
             study.metric = None
         return study
 
+    def command(self, name: str, **options: Any) -> str:
+        """A command that asks what this report was asked, but for these ``options``."""
+        return command(name, self.source, **{**self.asked, **options})
+
+    def show(self, page: Page, table: ResultTable, title: str, command: str) -> None:
+        """Add a table, without those that follow it. The ``command`` prints all its rows."""
+        first = replace(table, title=title).take(slice(_MOST_TABLE_ROWS))
+        rest = f"{command.removesuffix('`')} --format csv` has them all."
+        page.table(first, rest=rest, total=len(table))
+
     @cached_property
     def label(self) -> str:
         """The metric in words."""
-        name = metric_name(self.metric or "")
+        name = _METRIC_NAMES.get(self.metric or "", str(self.metric))
         return f"{name} (closest motif)" if self.runs.pick == "best" else name
 
-    def number(self, value: float) -> str:
-        """A value of the metric, or a difference between two, to a sensible number of digits."""
-        return format_number(float(value), self._decimals)
-
     @cached_property
-    def _decimals(self) -> int:
-        means = self.runs.mean_arrays(["algorithm"]).value
-        if self.overall is not None and self.lower_is_better is not None:
-            means = self.overall["mean"].values[self.ranked[:1]]  # Others may have diverged.
-        return decimals_for(means)
+    def decimals(self) -> int:
+        """For a value of the metric, or a difference between two."""
+        if self.is_comparable and len(self.ranking.ranked):
+            return self.ranking.decimals
+        return decimals_for(self.runs.mean_arrays(["algorithm"]).value)
+
+    def number(self, value: float) -> str:
+        return format_number(float(value), self.decimals)
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -110,7 +133,7 @@ class Study:
             counts = {outcome.name.lower(): (status == outcome).sum() for outcome in _OUTCOMES}
             times = {"median": seconds.median(), "longest": seconds.max(), "total": seconds.sum()}
             rows.append(
-                {"method": method, **counts, "refused": cells["refused"].values.sum(), **times}
+                {"algorithm": method, **counts, "refused": cells["refused"].values.sum(), **times}
             )
         return pd.DataFrame(rows)
 
@@ -119,8 +142,8 @@ class Study:
 
     @property
     def is_provisional(self) -> bool:
-        missing = self.count("failed") + self.count("pending")
-        return missing > MOST_MISSING * (missing + self.count("done"))
+        planned = sum(map(self.count, ("done", "failed", "pending")))
+        return self.count("pending") > MOST_PENDING * planned
 
     @cached_property
     def centred(self) -> xr.Dataset:
@@ -135,12 +158,14 @@ class Study:
     @cached_property
     def scope(self) -> str:
         """The datasets behind an overall mean, as the end of a sentence. Some may have no value."""
-        runs = self.runs.mean_arrays(["dataset"]).counts["runs"]
+        axis = problems_axis(self.cube)
+        runs = self.runs.mean_arrays([free_name(axis)]).counts["runs"]
         if runs.size == 1:
             return ""
-        if runs.all():
-            return f" over the {runs.size:,} datasets"
-        return f" on {np.count_nonzero(runs):,} of the {runs.size:,} datasets"
+        some = "over" if runs.all() else f"on {np.count_nonzero(runs):,} of"
+        return (
+            f" {some} the {runs.size:,} {'datasets' if axis == 'dataset' else f'values of {axis}'}"
+        )
 
     @cached_property
     def sampled(self) -> list[str]:
@@ -182,28 +207,14 @@ class Study:
         return Settings.of(self.centred, self.metric, None, self.pick)
 
     @cached_property
-    def best(self) -> xr.Dataset | None:
-        return judge(self.settings, self.lower_is_better) if self.is_comparable else None
+    def ranking(self) -> Ranking:
+        parameters = self.settings.parameters
+        result = judge(self.settings, self.lower_is_better)
+        return Ranking(result, lambda place: setting_name(parameters.iloc[place].to_dict()))
 
     @cached_property
-    def overall(self) -> xr.Dataset | None:
-        """`best` over all datasets."""
-        if self.best is None or not (over := self.best.attrs["over"]):
-            return self.best
-        return self.best.isel({over: -1})
-
-    @cached_property
-    def ranked(self) -> np.ndarray:
-        """The places of the settings that have a mean: best first, or else highest first."""
-        assert self.overall is not None
-        order = (
-            self.overall["rank"].values if "rank" in self.overall else -self.overall["mean"].values
-        )
-        return np.argsort(order, kind="stable")[: np.isfinite(order).sum()]
-
-    def setting_names(self, places: Iterable[int]) -> list[str]:
-        rows = self.settings.parameters.iloc[list(places)].to_dict("records")
-        return [setting_name(row) for row in rows]
+    def shares(self) -> xr.Dataset:
+        return variance_shares(self.centred, self.metric, pick=self.pick)
 
     @cached_property
     def has_motifs(self) -> bool:

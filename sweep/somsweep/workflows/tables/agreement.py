@@ -1,20 +1,23 @@
 """The agreement of motifs' sites as a table."""
 
-import pandas as pd
+from dataclasses import replace
+
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, as_frame
+from somsweep.analysis.cells import Source, as_frame, select
 from somsweep.analysis.site_agreement import MIN_OVERLAP, site_agreement
 from somsweep.engine.selection import Selection
-from somsweep.render.annotated_table import (
-    ResultTable,
-    cell_counts,
+from somsweep.render.columns import Column
+from somsweep.render.table import ResultTable
+from somsweep.workflows.tables.counts import (
+    cells_column,
     mark_notes,
     marks,
     planned_rows,
-    with_decimals,
+    statistic,
 )
+from somsweep.workflows.tables.notes import changed_inputs
 
 
 def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTable:
@@ -43,28 +46,27 @@ def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTabl
     >>> somsweep.agreement_table(cube).data["seed"].tolist()
     [1.0]
     """
-    return tabulate_agreement(site_agreement(cube, sel=sel))
+    cube = select(cube, sel)
+    return replace(tabulate_agreement(site_agreement(cube)), warning=changed_inputs(cube))
 
 
 def tabulate_agreement(result: xr.Dataset) -> ResultTable:
     if not result.sizes["between"]:
         raise InputError("agreement needs an axis with several labels, such as seed")
-    columns = {
-        ("between labels of", axis): result["agreement"].sel(between=axis, drop=True)
-        for axis in result["between"].values
-    } | {("", "by chance"): result["chance"].mean("between")}
-    shares = xr.Dataset({heading[1]: share for heading, share in columns.items()})
-    data = planned_rows(
-        as_frame(shares.merge(result.drop_dims("between")), ["dataset", "algorithm"])
-    )
-    shown = {("", axis): data[axis] for axis in ("dataset", "algorithm")}
-    for heading in columns:
-        shown[heading] = with_decimals(data[heading[1]], 2) + marks(data)
-    shown["", "cells"] = cell_counts(data)
+    shares = result["agreement"].to_dataset("between")
+    groups = dict.fromkeys(map(str, shares), "between labels of") | {"by chance": ""}
+    shares = shares.assign({"by chance": result["chance"].mean("between")})
+    labels = ["dataset", "algorithm"]
+    rows = planned_rows(as_frame(shares.merge(result.drop_dims("between")), labels))
+    columns = [
+        *(Column(axis, rows[axis]) for axis in labels),
+        *(statistic(x, rows[x], 2, group=group, marks=marks(rows)) for x, group in groups.items()),
+        cells_column(rows),
+    ]
     notes = [
         "Of two results that differ in that axis alone: the mean share of one's first-motif sites "
         f"that overlap the other's by {MIN_OVERLAP} bases. Known sites are not used. By chance: "
         "the same with each site moved to a random place in its sequence.",
-        *mark_notes(data),
+        *mark_notes(rows),
     ]
-    return ResultTable(data, pd.DataFrame(shown), "Agreement of the first motif's sites", notes)
+    return ResultTable("Agreement of the first motif's sites", columns, notes, records=rows)

@@ -1,29 +1,29 @@
 """The best setting and its rivals as a table, followed by each dataset's own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import stdtrit
 
-from somsweep.analysis.cells import Source
+from somsweep.analysis.cells import Source, select
 from somsweep.analysis.choice.best import best
-from somsweep.analysis.runs import with_picks
-from somsweep.engine.contenders import ERROR_RATE
+from somsweep.analysis.spread import CONFIDENCE
 from somsweep.engine.selection import Selection
-from somsweep.problems.directions import how_to_declare
-from somsweep.render.annotated_table import (
-    ResultTable,
-    cell_counts,
-    listing,
-    mark_notes,
-    with_decimals,
-)
-from somsweep.render.columns import MISSING, decimals_for, format_number
+from somsweep.render.columns import Column, decimals_for, format_number
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import counted, label_text, listing
+from somsweep.workflows.tables.counts import cells_column, mark_notes, statistic
+from somsweep.workflows.tables.notes import changed_inputs, unknown_direction, with_picks
 
-_FEWEST_ROWS, _MOST_ROWS = 10, 40
-_CONFIDENCE = f"{1 - ERROR_RATE:.0%}"
-_COLUMNS = ["rank", "mean", "standard_error", "tied", "regret", "worst_regret", "repeats"]
+_FEWEST_ROWS, _MOST_ROWS = 10, 40  # In the terminal.
+_RECORDED = [
+    *("rank", "mean", "standard_error", "tied", "regret", "worst_regret", "repeats"),
+    *("cells", "missing", "refused", "failed", "verdict"),
+]
 
 
 def best_table(
@@ -64,64 +64,34 @@ def best_table(
     >>> somsweep.best_table(cube).data["depth"].tolist()
     [2, 3, 1]
     """
+    cube = select(cube, sel)
     result = best(
         cube,
         metric,
         over,
         pick=pick,
-        sel=sel,
         mean=mean,
         pool_k=pool_k,
         candidates=candidates,
         lower_is_better=lower_is_better,
     )
-    return tabulate_best(result, decimals)
-
-
-def tabulate_best(
-    result: xr.Dataset, decimals: int | None = None, *, page_rows: int = 0
-) -> ResultTable:
-    """A page shows up to ``page_rows`` settings, and states the verdict in its own words."""
-    over = result.attrs["over"]
-    scopes = [result.isel({over: i}) for i in range(result.sizes[over])] if over else [result]
-    *each, overall = scopes
-    frames = [_rows(scope) for scope in (overall, *each)]
-    rows = frames[0][frames[0]["mean"].notna()]
-    if decimals is None:
-        decimals = decimals_for(
-            pd.concat([frame["mean"][:_FEWEST_ROWS] for frame in frames]).median()
-        )
-    subject = with_picks(result.attrs["metric"], [result.attrs["pick"]])
-    where = f", over {overall[over].item()}" if each else ""
-    if result.attrs["direction"]:
-        shown = rows[: np.clip(rows["tied"].sum() + 3, _FEWEST_ROWS, _MOST_ROWS)]
-        title = f"Best settings by {subject}{where}; {result.attrs['direction']} is better"
-        notes = (
-            _verdict(overall, rows, decimals) if len(rows) else ["No setting has a value on all."]
-        )
-        following = [_by_dataset(each, decimals)] if each else []
-    else:
-        shown, title, following = rows[:_MOST_ROWS], f"Mean {subject} of each setting{where}", []
-        notes = [unknown_direction(result.attrs["metric"])]
-    if page_rows:
-        shown, notes = rows[:page_rows], []
-    elif len(shown) < len(rows):
-        notes.append(f"The first {len(shown)} of {len(rows):,} settings; CSV has them all.")
-    if lacking := len(frames[0]) - len(rows):
-        notes.append(
-            f"Settings left out, for lack of a value{' somewhere' if each else ''}: {lacking:,}."
-        )
-    if result.attrs["averaged"]:
-        notes.append(f"Each repeat is a mean over {listing(result.attrs['averaged'])}.")
-    notes += mark_notes(shown)
-    data = pd.concat(frames, ignore_index=True)
-    return ResultTable(data, _shown(overall, shown, decimals), title, notes, following)
-
-
-def unknown_direction(metric: str) -> str:
-    return (
-        f"Nothing is ranked. {how_to_declare(metric)} (nothing is recomputed), or give "
-        "--lower-is-better or --higher-is-better."
+    ranking = Ranking(result, result["setting"].values.item, decimals)
+    rows, direction = ranking.rows, result.attrs["direction"]
+    shown, verdicts = rows[:_MOST_ROWS], [unknown_direction(result.attrs["metric"])]
+    if direction:
+        notable = rows["verdict"].isin(["tied", "failed"]) | (np.arange(len(rows)) < _FEWEST_ROWS)
+        shown, verdicts = rows[notable][:_MOST_ROWS], [ranking.failures()]
+    if direction and len(ranking.ranked):
+        winner = f"Best: {ranking.overall['best'].item()}. {ranking.luck()}".strip()
+        verdicts = [winner, ranking.certainty(), ranking.failures(), ranking.safest()]
+    table = ranking.table(shown)
+    cut = f"{len(shown)} of the {len(rows):,} settings are shown; `--format csv` has them all."
+    return replace(
+        table,
+        notes=[*verdicts, cut * (len(shown) < len(rows)), *table.notes],
+        records=pd.concat(map(_settings_in, [ranking.overall, *ranking.each]), ignore_index=True),
+        warning=changed_inputs(cube),
+        followed_by=ranking.by_problem(),
     )
 
 
@@ -129,10 +99,9 @@ def _parameters(result: xr.Dataset) -> list[str]:
     return [str(n) for n, c in result.coords.items() if c.dims == ("setting",) and n != "setting"]
 
 
-def _rows(scope: xr.Dataset) -> pd.DataFrame:
-    """The settings on one dataset, or over all, in order of rank."""
-    over = [scope.attrs["over"]] if scope.attrs["over"] else []
-    columns = [*over, *_parameters(scope), *_COLUMNS, "cells", "missing", "refused"]
+def _settings_in(scope: xr.Dataset) -> pd.DataFrame:
+    """The settings on one dataset, or over all, in order of rank and indexed by their places."""
+    columns = [scope.attrs["over"], *_parameters(scope), *_RECORDED]
     frame = pd.DataFrame({name: scope[name].values[()] for name in columns if name in scope})
     if "rank" not in frame:
         return frame
@@ -143,87 +112,153 @@ def _rows(scope: xr.Dataset) -> pd.DataFrame:
     return frame.astype({"rank": "Int64"}).sort_values("rank", kind="stable")
 
 
-def _shown(scope: xr.Dataset, rows: pd.DataFrame, decimals: int) -> pd.DataFrame:
-    shown = {"rank": rows["rank"].astype(str)} if "rank" in rows else {}
-    for name in _parameters(scope):
-        shown[name] = [
-            MISSING if pd.isna(x) else f"{x:.6g}" if isinstance(x, float) else str(x)
-            for x in rows[name]
-        ]
-    shown["mean"] = with_decimals(rows["mean"], decimals)
-    if repeated := (rows["repeats"] > 1).any():
-        shown["standard error"] = with_decimals(rows["standard_error"], decimals)
-    if "tied" in rows and repeated:
-        shown["verdict"] = np.select(
-            [rows["rank"].to_numpy(int) == 1, rows["tied"]], ["best", "tied"], "worse"
-        )
-    if "worst_regret" in rows:
-        shown["worst regret"] = with_decimals(rows["worst_regret"], decimals)
-    if scope.attrs["raced"]:
-        shown["repeats"] = rows["repeats"]
-    shown["cells"] = cell_counts(rows)
-    return pd.DataFrame({name: list(column) for name, column in shown.items()})
+@dataclass
+class Ranking:
+    """What `best` found, as the tables and sentences that the terminal and the report share.
 
+    ``name`` gives a setting's name from its place in the ``result``.
+    """
 
-def _verdict(scope: xr.Dataset, rows: pd.DataFrame, decimals: int) -> list[str]:
-    first, rivals = rows.iloc[0], int(rows["tied"].sum()) - 1
-    mean, estimate, tolerance = (
-        format_number(first[name], decimals) for name in ("mean", "estimate", "tolerance")
-    )
-    notes = [f"Best: {scope['best'].item()}."]
-    if not (rows["repeats"] > 1).any():
-        notes.append(
-            f"Its lead may be luck. To tell, add an axis `{scope.attrs['repeats']}`, "
-            "or one with `replicate = true`, with two or more finished repeats."
-        )
-    else:
-        if np.isfinite(first["estimate"]):
-            notes[0] += f" Expect {estimate} from it"
-            notes[0] += (
-                "."
-                if estimate == mean
-                else (f", not {mean}: winners do that well on repeats that did not pick them.")
-            )
-        if rivals:
-            within = (
-                f", and is at most {tolerance} better" if np.isfinite(first["tolerance"]) else ""
-            )
+    result: xr.Dataset
+    name: Callable[[int], str]
+    chosen_decimals: int | None = None
+
+    @cached_property
+    def overall(self) -> xr.Dataset:
+        over = self.result.attrs["over"]
+        return self.result.isel({over: -1}) if over else self.result
+
+    @cached_property
+    def each(self) -> list[xr.Dataset]:
+        """The result on each dataset, if there are several."""
+        over = self.result.attrs["over"]
+        return [self.result.isel({over: n}) for n in range(self.result.sizes.get(over, 1) - 1)]
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The settings that have a mean over all datasets, and then those that only failed."""
+        settings = _settings_in(self.overall)
+        return settings[settings["mean"].notna() | (settings["failed"] > 0)]
+
+    @cached_property
+    def ranked(self) -> pd.DataFrame:
+        return self.rows.dropna(subset="mean")
+
+    @cached_property
+    def decimals(self) -> int:
+        """Enough for the leading means. Others may have diverged."""
+        if self.chosen_decimals is not None:
+            return self.chosen_decimals
+        return decimals_for(self.ranked["mean"][:_FEWEST_ROWS].median())
+
+    @cached_property
+    def is_repeated(self) -> bool:
+        return bool((self.ranked["repeats"] > 1).any())
+
+    def number(self, value: float) -> str:
+        return format_number(float(value), self.decimals)
+
+    def table(self, rows: pd.DataFrame) -> ResultTable:
+        """Of some of the `rows`."""
+        about, columns, notes = self.result.attrs, self._columns(rows), []
+        subject = with_picks(about["metric"], [about["pick"]])
+        where = f", over {self.overall[about['over']].item()}" if self.each else ""
+        title = f"Mean {subject} of each setting{where}"
+        if about["direction"]:
+            title = f"Best settings by {subject}{where}; {about['direction']} is better"
+            verdicts = rows["verdict"].where(self.is_repeated | (rows["verdict"] != "tied"), "")
+            columns[:0] = [Column("rank", rows["rank"]), Column("verdict", verdicts)]
+            notes = [
+                "Tied: the repeats cannot tell it from the best." * any(verdicts == "tied"),
+                "Failed: runs that crashed or gave no finite value. They count against a setting's "
+                "rank, though its mean is that of its other runs." * any(rows["failed"]),
+            ]
+        if "worst_regret" in rows:
+            columns.append(statistic("worst regret", rows["worst_regret"], self.decimals))
             notes.append(
-                f"The repeats cannot tell it from {rivals:,} more (tied). With "
-                f"{_CONFIDENCE} confidence the truly best one is among these "
-                f"{rivals + 1:,}{within}."
+                f"Worst regret: the most by which it trails the best on any {about['over']}."
             )
-        elif len(rows) > 1:
-            notes.append(f"Every other setting is worse, with {_CONFIDENCE} confidence.")
-    if safest := scope.attrs["safest"]:
-        regret = format_number(scope["worst_regret"].sel(setting=safest).item(), decimals)
-        over = scope.attrs["over"]
-        notes.append(
-            f"Safest: {safest}. On no {over} is it more than {regret} behind that {over}'s best "
-            "(its worst regret)."
-        )
-    if scope.attrs["raced"]:
-        notes.append(
-            "Settings with fewer repeats were dropped by a race, which these figures allow for."
-        )
-    return notes
+        if about["raced"]:
+            columns.append(Column("repeats", rows["repeats"]))
+            notes.append(
+                "A race dropped the settings with fewer repeats; the verdicts allow for it."
+            )
+        if rows["failed"].any():
+            columns.append(Column("failed", rows["failed"]))
+        if lacking := self.result.sizes["setting"] - len(self.rows):
+            notes.append(f"Left out, for lack of runs: {counted(lacking, 'setting')}.")
+        if about["averaged"]:
+            notes.append(f"Each repeat is a mean over {listing(about['averaged'])}.")
+        return ResultTable(title, [*columns, cells_column(rows)], notes + mark_notes(rows))
 
+    def _columns(self, rows: pd.DataFrame) -> list[Column]:
+        """The parameters, the mean and its standard error."""
+        errors = rows["standard_error"]
+        margins = errors * stdtrit(rows["repeats"] - 1, (1 + CONFIDENCE) / 2)
+        first = rows["verdict"] == "best" if "verdict" in rows else None
+        return [
+            *(Column(name, rows[name], label_text) for name in _parameters(self.result)),
+            Column("mean", rows["mean"], self.decimals, margins=margins, best=first),
+            *[statistic("standard error", errors, self.decimals)] * self.is_repeated,
+        ]
 
-def _by_dataset(scopes: list[xr.Dataset], decimals: int) -> ResultTable:
-    over = scopes[0].attrs["over"]
-    firsts = [_rows(scope)[:1].assign(tied=scope["tied"].sum().item() - 1) for scope in scopes]
-    data = pd.concat(firsts, ignore_index=True).dropna(subset="mean")
-    shown = _shown(
-        scopes[0], data.drop(columns=["rank", "tied", "worst_regret"], errors="ignore"), decimals
-    )
-    shown.insert(0, over, list(data[over].astype(str)))
-    notes = []
-    if (data["repeats"] > 1).any():
-        shown.insert(
-            shown.columns.get_loc("mean") + 1, "expect", with_decimals(data["estimate"], decimals)
+    def by_problem(self) -> list[ResultTable]:
+        """A table of each dataset's own best setting, if there are several and a direction."""
+        if not (self.each and self.result.attrs["direction"]):
+            return []
+        over = self.result.attrs["over"]
+        firsts = (_settings_in(x)[:1].assign(rivals=int(x["tied"].sum()) - 1) for x in self.each)
+        rows = pd.concat(firsts).dropna(subset="mean").drop(columns="verdict")
+        columns, notes = [Column(over, rows[over], label_text), *self._columns(rows)], []
+        if self.is_repeated:
+            columns += [statistic("expect", rows["estimate"], self.decimals)]
+            columns += [Column("tied with", rows["rivals"])]
+            notes = ["Expect: the mean, less the luck of coming first."]
+        title = f"The best setting for each {over}"
+        return [ResultTable(title, [*columns, cells_column(rows)], notes + mark_notes(rows))]
+
+    def luck(self) -> str:
+        mean, estimate = self.ranked.iloc[0][["mean", "estimate"]]
+        if np.isnan(estimate):
+            return ""
+        expect = f"Expect {self.number(estimate)} from the best setting"
+        if self.number(mean) == self.number(estimate):
+            return f"{expect}."
+        return f"{expect}: its mean of {self.number(mean)} includes the luck that put it first."
+
+    def certainty(self) -> str:
+        others = self.ranked[1:]
+        rivals = others.index[others["tied"]]
+        if not self.is_repeated:
+            return "No setting has been repeated, so its lead may be luck."
+        if not len(rivals):
+            worse = f"Every other setting is worse, with {CONFIDENCE:.0%} confidence."
+            return worse if len(others) else "It is the only setting with a value."
+        named = f"{len(rivals):,} of the {len(others):,} others"
+        named = self.name(rivals[0]) if len(rivals) == 1 else named
+        tolerance = float(self.overall["tolerance"])
+        bound = f", and is at most {self.number(tolerance)} better" * bool(np.isfinite(tolerance))
+        return (
+            f"The repeats cannot tell this setting from {named}. With {CONFIDENCE:.0%} confidence "
+            f"the truly best is one of these {len(rivals) + 1:,}{bound}."
         )
-        shown.insert(shown.columns.get_loc("cells"), "tied with", list(data["tied"]))
-        notes.append(
-            f"Expect: the mean, less the luck of coming first. --sel {over}=NAME lists the ties."
-        )
-    return ResultTable(data, shown, f"The best setting for each {over}", notes + mark_notes(data))
+
+    def failures(self) -> str:
+        """How often settings failed, starting with the best and those whose means look better."""
+        failing = self.rows[self.rows["failed"] > 0].sort_values("regret", kind="stable")
+        planned = self.overall["runs"].values + self.overall["failed"].values
+        parts = [
+            f"{self.name(place)} failed in {failed:,} of {counted(planned[place], 'run')}"
+            for place, failed in failing["failed"][:2].items()
+        ]
+        if len(failing) > len(parts):
+            parts.append(f"{counted(len(failing) - len(parts), 'more setting')} had failures")
+        return f"Failures count against a setting: {'; '.join(parts)}." * bool(parts)
+
+    def safest(self) -> str:
+        if not self.rows["safest"].any():
+            return ""
+        place, over = self.rows["safest"].idxmax(), self.result.attrs["over"]
+        which = "also the best" if place == self.ranked.index[0] else self.name(place)
+        regret = self.number(self.rows["worst_regret"][place])
+        return f"The safest setting is {which}: on no {over} does it trail by over {regret}."

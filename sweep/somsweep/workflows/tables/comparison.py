@@ -1,206 +1,52 @@
 """A comparison as tables: means as in Table III of Wang and Tapan (2013), ranks, and tests."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import Source, as_frame, k_follows_width, select
+from somsweep.analysis.cells import (
+    Source,
+    as_frame,
+    has_results,
+    k_follows_width,
+    methods_solving,
+    select,
+)
 from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.metrics import default_metric
-from somsweep.analysis.problems import has_results, methods_solving
-from somsweep.analysis.runs import COUNTS, picks_for, with_picks
+from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.runs import COUNTS, picks_for
 from somsweep.engine.cube import methods_of
 from somsweep.engine.selection import Selection
-from somsweep.render.annotated_table import (
-    ResultTable,
-    annotated,
-    cell_counts,
-    listing,
+from somsweep.render.columns import Column, decimals_for
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import listing
+from somsweep.workflows.tables.counts import (
+    cells_column,
+    is_best,
+    margin_of,
     mark_notes,
     marks,
-    runs_note,
+    mean_column,
     side_by_side,
-    with_decimals,
+    statistic,
 )
-from somsweep.render.columns import decimals_for
-from somsweep.workflows.tables.best import unknown_direction
+from somsweep.workflows.tables.notes import (
+    averaging_note,
+    changed_inputs,
+    command,
+    pick_note,
+    race_note,
+    unknown_direction,
+    with_picks,
+)
 
 _PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}
-
-
-def _width_note(cube: xr.Dataset) -> list[str]:
-    """Which motif finders were helped by the answer key's width."""
-    methods = methods_of(cube)
-    given: dict[str, list[str]] = {"told": [], "listed": [], "free": []}
-    for name in methods_solving(cube, "motifs"):
-        if "k" in methods[name]["axes"]:
-            given["told" if k_follows_width(cube) else "listed"].append(name)
-        else:
-            given["free" if methods[name]["settings"].get("k") is None else "listed"].append(name)
-    clauses = {
-        "told": "Told the known width, as k was set around it: {}.",
-        "listed": "Given the spec's k, whatever the known width: {}.",
-        "free": "Given no k: {}.",
-    }
-    return [
-        " ".join(clauses[how].format(listing(names, 20)) for how, names in given.items() if names)
-    ]
-
-
-def _paired_counts(statistics: xr.Dataset, over: list[str]) -> pd.DataFrame:
-    return as_frame(statistics[COUNTS].where(statistics["paired"], 0).sum(over), ["algorithm"])
-
-
-def _mean_rows(cube: xr.Dataset, question: Comparison) -> pd.DataFrame:
-    """A row per label and method. Where keys name factors, each has its own, as in Table IV."""
-    by_factor = "factor" in question.runs.labels and question.over == ["dataset"]
-    also = ("factor",) if by_factor else ()
-    means = question.means(also)
-    if also and "factor_name" in cube:
-        means["factor_name"] = cube["factor_name"].reset_coords(drop=True)
-    frame = as_frame(means, [*question.over, *also, "algorithm"])
-    if "factor_name" in frame:
-        frame = frame[(frame["factor_name"] != "") | (frame["factor"] == means["factor"].values[0])]
-        frame["factor"] = frame.pop("factor_name")
-    return frame.reset_index(drop=True)
-
-
-def _with_overall(rows: pd.DataFrame, question: Comparison, paired: xr.DataArray) -> pd.DataFrame:
-    """Add each method's mean over the ``paired`` labels, if there are several."""
-    if paired.sum() < 2:
-        return rows
-    means = question.means().isel({question.over[0]: paired.values})
-    overall = means[COUNTS].sum(question.over).assign(mean=means["mean"].mean(question.over))
-    label = {question.over[0]: f"mean of {int(paired.sum())}"}
-    blank = {"factor": ""} if "factor" in rows else {}
-    return pd.concat([rows, as_frame(overall, ["algorithm"]).assign(**blank | label)])
-
-
-def _means_shown(
-    by_metric: Mapping[str, Sequence[pd.DataFrame]], decimals: int | None
-) -> pd.DataFrame:
-    """Methods side by side, from each metric's rows under each pick."""
-    *_, ranked = by_metric
-    counts = by_metric[ranked][0]
-    names = counts["algorithm"].unique()
-    labels = counts.drop(columns=[*COUNTS, "mean", "algorithm"])[:: len(names)].astype(str)
-    cells = {}
-    for metric, picks in by_metric.items():
-        places = decimals_for(picks[0]["mean"]) if decimals is None else decimals
-        texts = side_by_side([with_decimals(rows["mean"], places) for rows in picks])
-        cells[metric] = annotated(texts, counts) if metric == ranked else texts + marks(counts)
-    short = _PAPER_METRICS if list(cells) == list(_PAPER_METRICS) else {}
-    shown = {("", axis): list(labels[axis]) for axis in labels}
-    for (position, name), metric in product(enumerate(names), cells):
-        heading = (name, short.get(metric, metric)) if len(cells) > 1 else (metric, name)
-        shown[heading] = list(cells[metric][position :: len(names)])
-    return pd.DataFrame(shown)
-
-
-def _means_data(by_metric: Mapping[str, pd.DataFrame], statistics: xr.Dataset) -> pd.DataFrame:
-    """One pick's rows with a column for each metric, and their methods' overall standing."""
-    *_, last = by_metric.values()
-    means = pd.DataFrame({metric: rows["mean"] for metric, rows in by_metric.items()})
-    standing = statistics[["mean_rank", "wins"]].to_dataframe().loc[last["algorithm"]]
-    labels = last.drop(columns=[*COUNTS, "mean"])
-    return pd.concat([labels, means, last[COUNTS], standing.reset_index(drop=True)], axis=1)
-
-
-def _by_pick(questions: Sequence[Comparison], frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    keys = [question.runs.pick for question in questions]
-    joined = pd.concat(list(frames), keys=keys, names=["pick", None])
-    return (joined.reset_index("pick") if keys[0] else joined).reset_index(drop=True)
-
-
-def _ranks(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) -> ResultTable:
-    first = questions[0]
-    frames = (
-        as_frame(answer[["overall_mean", "mean_rank", "wins"]], ["algorithm"])
-        .join(_paired_counts(answer, first.over)[COUNTS])
-        .sort_values("mean_rank", kind="stable")
-        for answer in statistics
-    )
-    data = _by_pick(questions, frames).rename(columns={"overall_mean": "mean"})
-    shown = data.drop(columns=[*COUNTS, "mean_rank", "wins"]).assign(
-        **{"mean rank": with_decimals(data["mean_rank"], 2)},
-        wins=data["wins"],
-        cells=cell_counts(data),
-    )
-    direction = "Lower" if first.lower_is_better else "Higher"
-    notes = [f"{direction} is better. A win is first place outright; ties share their ranks."]
-    return ResultTable(data, shown, f"Ranks by {_subject(first, statistics[0])}", notes)
-
-
-def _tests(questions: Sequence[Comparison], statistics: Sequence[xr.Dataset]) -> ResultTable:
-    ahead, behind = (
-        ("higher", "lower") if questions[0].lower_is_better is None else ("better", "worse")
-    )
-
-    def pairs(answer: xr.Dataset) -> pd.DataFrame:
-        names, paired = answer["algorithm"].values, int(answer["paired"].sum())
-        order = np.argsort(answer["mean_rank"].values, kind="stable")
-        order = order[answer["overall_mean"].notnull().values[order]]
-        a, b = np.array(list(combinations(order, 2)), int).reshape(-1, 2).T
-        better = answer[ahead].values
-        missing = _paired_counts(answer, questions[0].over)["missing"].to_numpy()
-        return pd.DataFrame(
-            {
-                "algorithm": names[a],
-                "versus": names[b],
-                "difference": answer["difference"].values[a, b],
-                ahead: better[a, b],
-                "tied": paired - better[a, b] - better[b, a],
-                behind: better[b, a],
-                "p_value": answer["p_value"].values[a, b],
-                "p_holm": answer["p_holm"].values[a, b],
-                "missing": missing[a] + missing[b],
-            }
-        )
-
-    data = _by_pick(questions, map(pairs, statistics))
-    shown = data.drop(columns=["p_value", "p_holm", "missing"])
-    decimals = decimals_for(statistics[0]["overall_mean"])
-    shown["difference"] = with_decimals(data["difference"], decimals)
-    for heading, column in {"p": "p_value", "p (Holm)": "p_holm"}.items():
-        shown[heading] = with_decimals(data[column], 3) + marks(data.assign(refused=0))
-    notes = [
-        "p: Wilcoxon's signed-rank test, two-sided, without the ties. Holm's correction is for "
-        "testing every pair. Fewer than six differences can never give p < 0.05."
-    ]
-    if data["p_value"].isna().any():
-        notes.append("n/a: a test needs several pairs; with one dataset, pair with --over seed.")
-    title = f"Paired tests of {_subject(questions[0], statistics[0])}"
-    return ResultTable(data, shown, title, notes)
-
-
-def _subject(question: Comparison, statistics: xr.Dataset) -> str:
-    count = int(statistics["paired"].sum())
-    if count < 2:
-        return question.runs.metric
-    (axis,) = question.over
-    things = f"{axis}s" if axis in ("dataset", "seed") else f"labels of {axis}"
-    return f"{question.runs.metric} over {count:,} {things}"
-
-
-def _notes(cube: xr.Dataset, questions: Sequence[Comparison], answer: xr.Dataset) -> list[str]:
-    first = questions[0]
-    counts = as_frame(answer[COUNTS], [*first.over, "algorithm"])
-    notes = [note for question in questions for note in question.runs.pick_note()]
-    varied = [axis for axis, labels in first.runs.labels.items() if len(labels) > 1]
-    averaged = [axis for axis in varied if axis not in (*first.over, "algorithm", "factor")]
-    means = [f"Each figure is a mean over {listing(averaged)}."] if averaged else []
-    notes += [" ".join(means + runs_note(counts)), *_width_note(cube)]
-    if first.over and not answer["paired"].all():
-        left_out = listing(answer[first.over[0]].values[~answer["paired"].values])
-        notes.append(f"Not in the mean, ranks or tests, as some method has no value: {left_out}.")
-    notes += first.runs.race_note()
-    if first.lower_is_better is None and cube.sizes["algorithm"] > 1:
-        notes.append(unknown_direction(first.runs.metric))
-    refusals = "score 0" if first.refusal_score == 0 else "are left out, as 0 may not be the worst"
-    return [note for note in notes if note] + mark_notes(counts, refusals)
 
 
 def comparison_table(
@@ -243,45 +89,231 @@ def comparison_table(
     >>> somsweep.comparison_table(cube, over="depth").followed_by[0].title
     'Ranks by loss over 3 labels of depth'
     """
-    cube = select(cube, sel)
+    source, cube = cube, select(cube, sel)
     metrics = [metric] if isinstance(metric, str) else list(metric or [default_metric(cube)])
     if not metric and metrics == ["f_measure"] and has_results(cube, "motifs"):
         metrics = list(_PAPER_METRICS)
     picks = picks_for(cube, metrics[-1], pick)
+    directions = dict.fromkeys(metrics) | {metrics[-1]: lower_is_better}
     questions = {
-        name: [Comparison.of(cube, name, over, each, candidates) for each in picks]
-        for name in metrics[:-1]
+        name: [Comparison.of(cube, name, over, each, candidates, direction) for each in picks]
+        for name, direction in directions.items()
     }
-    ranked = [
-        Comparison.of(cube, metrics[-1], over, each, candidates, lower_is_better) for each in picks
-    ]
-    questions[metrics[-1]] = ranked
-    statistics = [question.statistics() for question in ranked]
+    options = {"metric": metric, "pick": pick, "sel": sel, "lower_is_better": lower_is_better}
+    again = partial(command, "table comparison", source, **options)
+    return tabulate_comparison(cube, questions, again, decimals)
 
-    rows = {
-        name: [_mean_rows(cube, question) for question in asked]
-        for name, asked in questions.items()
-    }
-    data = (
-        _means_data({name: frames[position] for name, frames in rows.items()}, answer)
+
+def tabulate_comparison(
+    cube: xr.Dataset,
+    questions: Mapping[str, Sequence[Comparison]],
+    again: Callable[..., str],
+    decimals: int | None = None,
+) -> ResultTable:
+    """From each metric's comparison under each pick. ``again`` is `command`, for other options."""
+    *_, ranked = questions.values()
+    first, statistics = ranked[0], [question.statistics() for question in ranked]
+    paired = statistics[0]["paired"]
+    means = {name: [_means(cube, q, paired) for q in asked] for name, asked in questions.items()}
+    records = (
+        _records({name: frames[position] for name, frames in means.items()}, answer)
         for position, answer in enumerate(statistics)
     )
-    with_overall = {
-        name: [
-            _with_overall(frame, question, statistics[0]["paired"])
-            for frame, question in zip(rows[name], asked, strict=True)
-        ]
-        for name, asked in questions.items()
-    }
-    named = "recall (R), precision (P) and F" if metrics == [*_PAPER_METRICS] else listing(metrics)
     following = []
-    if cube.sizes["algorithm"] > 1:
-        following = [] if ranked[0].lower_is_better is None else [_ranks(ranked, statistics)]
-        following.append(_tests(ranked, statistics))
+    if len(first.runs.methods) > 1:
+        subject = first.runs.metric
+        if (count := int(paired.sum())) > 1:
+            (axis,) = first.over
+            things = f"{axis}s" if axis in ("dataset", "seed") else f"labels of {axis}"
+            subject += f" over {count:,} {things}"
+        if first.lower_is_better is not None:
+            following.append(_ranks(ranked, statistics, subject))
+        following.append(_tests(ranked, statistics, subject, again))
+    as_in_paper = list(means) == list(_PAPER_METRICS)
+    named = "recall (R), precision (P) and F" if as_in_paper else listing(means)
     return ResultTable(
-        _by_pick(ranked, data),
-        _means_shown(with_overall, decimals),
-        title=f"Comparison of {with_picks(named, [question.runs.pick for question in ranked])}",
-        notes=_notes(cube, ranked, statistics[0]),
+        f"Comparison of {with_picks(named, [question.runs.pick for question in ranked])}",
+        _mean_columns(means, _PAPER_METRICS if as_in_paper else {}, decimals),
+        _notes(cube, ranked, statistics[0]),
+        records=_by_pick(ranked, records),
+        warning=changed_inputs(cube),
         followed_by=following,
     )
+
+
+def _means(cube: xr.Dataset, question: Comparison, paired: xr.DataArray) -> pd.DataFrame:
+    """A row per label and method, and then each method's mean over the ``paired`` labels.
+
+    Where keys name factors, each has its own rows, as in the paper's Table IV.
+    """
+    runs, over = question.runs, question.over
+    also = ("factor",) if "factor" in runs.labels and over == ["dataset"] else ()
+
+    def as_rows(means: xr.Dataset, labels: list[str]) -> pd.DataFrame:
+        # An interval is of the runs with a value, so it does not fit a mean that scores refusals.
+        margin = margin_of(mean_with_interval(runs, labels)).where(means["refused"] == 0)
+        return as_frame(means.assign(margin=margin), labels)
+
+    means = question.means(also)
+    if also and "factor_name" in cube:
+        means["factor_name"] = cube["factor_name"].reset_coords(drop=True)
+    rows = as_rows(means, [*over, *also, "algorithm"]).assign(is_overall=False)
+    if "factor_name" in rows:
+        rows = rows[(rows["factor_name"] != "") | (rows["factor"] == means["factor"].values[0])]
+        rows["factor"] = rows.pop("factor_name")
+    if paired.sum() > 1:
+        each = question.means().isel({over[0]: paired.values})
+        overall = as_rows(
+            each[COUNTS].sum(over).assign(mean=each["mean"].mean(over)), ["algorithm"]
+        )
+        overall["margin"] = overall["margin"] if paired.all() else np.nan
+        labels = {over[0]: f"mean of {int(paired.sum())}"} | dict.fromkeys(also, "")
+        rows = pd.concat([rows, overall.assign(is_overall=True, **labels)])
+    rows, rivals = rows.reset_index(drop=True), np.arange(len(rows)) // len(runs.methods)
+    return rows.assign(is_best=is_best(rows["mean"], rivals, question.lower_is_better))
+
+
+def _labels(means: pd.DataFrame) -> pd.DataFrame:
+    return means.loc[:, :"algorithm"]
+
+
+def _mean_columns(
+    means: Mapping[str, Sequence[pd.DataFrame]], headings: Mapping[str, str], decimals: int | None
+) -> list[Column]:
+    """Methods side by side, from each metric's rows under each pick."""
+    *_, (ranked, *_) = means.values()
+    names = ranked["algorithm"].unique()
+    labels = _labels(ranked).drop(columns="algorithm")[:: len(names)]
+    columns = [Column(axis, labels[axis], str) for axis in labels]
+    for name, (metric, picks) in product(names, means.items()):
+        group, heading = (name, headings.get(metric, metric)) if len(means) > 1 else (metric, name)
+        places = decimals_for(picks[0]["mean"]) if decimals is None else decimals
+        own = [rows[rows["algorithm"] == name] for rows in picks]
+        column = side_by_side([mean_column(heading, rows, places, group=group) for rows in own])
+        # The metrics share their cells, so the last alone gives the counts.
+        columns.append(column if picks[0] is ranked else replace(column, marks=marks(own[0])))
+    return columns
+
+
+def _records(means: Mapping[str, pd.DataFrame], statistics: xr.Dataset) -> pd.DataFrame:
+    """One pick's rows with a column for each metric, and their methods' overall standing."""
+    *_, last = means.values()
+    metrics = pd.DataFrame({metric: rows["mean"] for metric, rows in means.items()})
+    standing = statistics[["mean_rank", "wins"]].to_dataframe().loc[last["algorithm"]]
+    parts = [_labels(last), metrics, last[COUNTS], standing.reset_index(drop=True)]
+    return pd.concat(parts, axis=1)[~last["is_overall"]].infer_objects()
+
+
+def _by_pick(questions: Sequence[Comparison], frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    keys = [question.runs.pick for question in questions]
+    joined = pd.concat(list(frames), keys=keys, names=["pick", None])
+    return (joined.reset_index("pick") if keys[0] else joined).reset_index(drop=True)
+
+
+def _paired_counts(statistics: xr.Dataset, over: list[str]) -> pd.DataFrame:
+    return as_frame(statistics[COUNTS].where(statistics["paired"], 0).sum(over), ["algorithm"])
+
+
+def _ranks(
+    questions: Sequence[Comparison], statistics: Sequence[xr.Dataset], subject: str
+) -> ResultTable:
+    first = questions[0]
+    frames = (
+        as_frame(answer[["overall_mean", "mean_rank", "wins"]], ["algorithm"])
+        .join(_paired_counts(answer, first.over)[COUNTS])
+        .sort_values("mean_rank", kind="stable")
+        for answer in statistics
+    )
+    rows = _by_pick(questions, frames).rename(columns={"overall_mean": "mean"})
+    leading = is_best(rows["mean"], rows.get("pick", 0 * rows.index), first.lower_is_better)
+    columns = [
+        *(Column(name, rows[name]) for name in ["pick"] * (len(questions) > 1) + ["algorithm"]),
+        Column("mean", rows["mean"], best=leading),
+        statistic("mean rank", rows["mean_rank"], 2),
+        Column("wins", rows["wins"]),
+        cells_column(rows),
+    ]
+    direction = "Lower" if first.lower_is_better else "Higher"
+    notes = [f"{direction} is better. A win is first place outright; ties share their ranks."]
+    return ResultTable(f"Ranks by {subject}", columns, notes, records=rows)
+
+
+def _tests(
+    questions: Sequence[Comparison],
+    statistics: Sequence[xr.Dataset],
+    subject: str,
+    again: Callable[..., str],
+) -> ResultTable:
+    first = questions[0]
+    ahead, behind = ("higher", "lower") if first.lower_is_better is None else ("better", "worse")
+
+    def pairs(answer: xr.Dataset) -> pd.DataFrame:
+        names, paired = answer["algorithm"].values, int(answer["paired"].sum())
+        order = np.argsort(answer["mean_rank"].values, kind="stable")
+        order = order[answer["overall_mean"].notnull().values[order]]
+        a, b = np.array(list(combinations(order, 2)), int).reshape(-1, 2).T
+        better = answer[ahead].values
+        missing = _paired_counts(answer, first.over)["missing"].to_numpy()
+        return pd.DataFrame(
+            {
+                "algorithm": names[a],
+                "versus": names[b],
+                "difference": answer["difference"].values[a, b],
+                ahead: better[a, b],
+                "tied": paired - better[a, b] - better[b, a],
+                behind: better[b, a],
+                "p_value": answer["p_value"].values[a, b],
+                "p_holm": answer["p_holm"].values[a, b],
+                "missing": missing[a] + missing[b],
+            }
+        )
+
+    rows = _by_pick(questions, map(pairs, statistics))
+    labels = ["pick"] * (len(questions) > 1) + ["algorithm", "versus"]
+    incomplete = marks(rows.assign(refused=0))
+    columns = [
+        *(Column(name, rows[name]) for name in labels),
+        statistic("difference", rows["difference"], decimals_for(statistics[0]["overall_mean"])),
+        *(Column(name, rows[name]) for name in (ahead, "tied", behind)),
+        statistic("p", rows["p_value"], 3, marks=incomplete),
+        statistic("p (Holm)", rows["p_holm"], 3, marks=incomplete),
+    ]
+    notes = [
+        "p: Wilcoxon's signed-rank test, two-sided, without the ties. Holm's correction is for "
+        "testing every pair. Fewer than six differences can never give p < 0.05."
+    ]
+    if rows["p_value"].isna().any():
+        notes.append("n/a: a test needs several pairs.")
+        if first.runs.repeats in first.runs.labels.keys() - {*first.over}:
+            notes[-1] += f" To pair the repeats: {again(over=first.runs.repeats)}"
+    return ResultTable(f"Paired tests of {subject}", columns, notes, records=rows)
+
+
+def _notes(cube: xr.Dataset, questions: Sequence[Comparison], answer: xr.Dataset) -> list[str]:
+    first = questions[0]
+    counts = as_frame(answer[COUNTS], [*first.over, "algorithm"])
+    varied = [axis for axis, labels in first.runs.labels.items() if len(labels) > 1]
+    averaged = [axis for axis in varied if axis not in (*first.over, "algorithm", "factor")]
+    notes = [pick_note(question.runs) for question in questions]
+    notes += [averaging_note(averaged, counts), _widths_given(cube)]
+    if first.over and not answer["paired"].all():
+        left_out = listing(answer[first.over[0]].values[~answer["paired"].values])
+        notes.append(f"Not in the mean, ranks or tests, as some method has no value: {left_out}.")
+    notes.append(race_note(first.runs.unraced_repeats))
+    if first.lower_is_better is None and len(first.runs.methods) > 1:
+        notes.append(unknown_direction(first.runs.metric))
+    refusals = "score 0" if first.refusal_score == 0 else "are left out, as 0 may not be the worst"
+    return notes + mark_notes(counts, refusals)
+
+
+def _widths_given(cube: xr.Dataset) -> str:
+    """Which motif finders were helped by the answer key's width."""
+    methods = methods_of(cube)
+    given: dict[str, list[str]] = {}
+    for name in methods_solving(cube, "motifs"):
+        swept, fixed = "k" in methods[name]["axes"], methods[name]["settings"].get("k") is not None
+        how = "Given the spec's k, whatever the known width" if swept or fixed else "Given no k"
+        if swept and k_follows_width(cube):
+            how = "Told the known width, as k was set around it"
+        given.setdefault(how, []).append(name)
+    return " ".join(f"{how}: {listing(names, 20)}." for how, names in given.items())

@@ -8,14 +8,10 @@ from somsweep.analysis.query import query_with_runs
 from somsweep.analysis.runs import COUNTS, free_name
 from somsweep.engine.cube import cell_axes
 from somsweep.engine.selection import Selection
-from somsweep.render.annotated_table import (
-    ResultTable,
-    cell_counts,
-    mark_notes,
-    planned_rows,
-    with_decimals,
-)
-from somsweep.render.columns import decimals_for
+from somsweep.render.columns import columns_of, decimals_for
+from somsweep.render.table import ResultTable
+from somsweep.workflows.tables.counts import cells_column, mark_notes, planned_rows, statistic
+from somsweep.workflows.tables.notes import changed_inputs, pick_note, race_note, with_picks
 
 
 def query_table(
@@ -29,31 +25,33 @@ def query_table(
     frame = as_frame(result, result[names[0]].dims)
     frame = frame[[*(column for column in frame if column not in result.data_vars), *result]]
     if runs is None:
-        return ResultTable(frame, frame, variable)
+        return ResultTable(variable, columns_of(frame), warning=changed_inputs(cube))
     frame = planned_rows(frame)
     axes = set(map(free_name, cell_axes(cube)))
     if ragged := [axis for axis in runs.labels if axis in result.dims and axis not in axes]:
         # An array is padded to the longest, and there is nothing to say of the padding.
         frame = frame[(frame["runs"] > 0) | (frame[ragged[0]] == runs.labels[ragged[0]][0])]
-    shown = frame.drop(columns=COUNTS)
+    columns = columns_of(frame.drop(columns=COUNTS))
     if std:
-        shown[names[-1]] = with_decimals(frame[names[-1]], decimals_for(frame[names[-1]]))
+        columns[-1] = statistic(names[-1], frame[names[-1]], decimals_for(frame[names[-1]]))
     if mean or std or frame["runs"].max() > 1:
-        shown["runs"] = frame["runs"]
+        columns += columns_of(frame[["runs"]])
     if frame["missing"].any() or frame["refused"].any() or runs.pooled_k:
-        shown["cells"] = cell_counts(frame)
+        columns.append(cells_column(frame))
     axis_of = parameters_of(cube)
     by = checked_axes(how.get("by", ()), [*cube.dims, *axis_of])
     mean = [*runs.axes(mean), *(axis_of[name] for name in by if name in axis_of)]
     steps = {"mean over": mean, "standard deviation (ddof 1) over": std}
-    title = [runs.description()] + [
+    title = [with_picks(runs.metric, [runs.pick])] + [
         f"{step} {', '.join(runs.axes(axes))}" for step, axes in steps.items() if axes
     ]
     if runs.pick:
         frame.insert(frame.columns.get_loc(names[0]), "pick", runs.pick)
-    notes = [*runs.pick_note(), *mark_notes(frame)]
+    notes = [pick_note(runs), *mark_notes(frame)]
     if len(runs.labels.get(runs.repeats, ())) == runs.unraced_repeats:
-        notes += runs.race_note()
+        notes.append(race_note(runs.unraced_repeats))
     elif runs.unraced_repeats is not None:
         notes.append("Cells that a race dropped are left out, and are not counted as missing.")
-    return ResultTable(frame, shown, "; ".join(title), notes)
+    return ResultTable(
+        "; ".join(title), columns, notes, records=frame, warning=changed_inputs(cube)
+    )

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-import pandas as pd
-
-from somsweep.analysis.cells import Source, as_frame
+from somsweep.analysis.cells import Source, as_frame, select
 from somsweep.analysis.choice.repeats import repeats_needed
-from somsweep.analysis.runs import with_picks
 from somsweep.engine.progress import duration
 from somsweep.engine.selection import Selection
-from somsweep.render.annotated_table import NOT_APPLICABLE, ResultTable, with_decimals
-from somsweep.render.columns import decimals_for
+from somsweep.render.columns import Column, decimals_for
+from somsweep.render.table import ResultTable
+from somsweep.workflows.tables.counts import statistic
+from somsweep.workflows.tables.notes import changed_inputs, with_picks
 
 
 def repeats_table(
@@ -47,36 +45,35 @@ def repeats_table(
     >>> somsweep.repeats_table(cube, precision=0.2).title
     'Repeats needed to know each mean loss to within 0.2'
     """
+    cube = select(cube, sel)
     result = repeats_needed(
         cube,
         metric,
         over,
         precision=precision,
         pick=pick,
-        sel=sel,
         mean=mean,
         lower_is_better=lower_is_better,
     )
-    about, data = result.attrs, as_frame(result, result.dims)
-    decimals = decimals_for(data["sd"])
-    shown = {("", axis): data[axis].astype(str) for axis in result.dims} | {
-        ("so far", "sd"): with_decimals(data["sd"], decimals),
-        ("so far", "repeats"): data["repeats"],
-        ("so far", "within"): with_decimals(data["half_width"], decimals),
-        ("repeats", "needed"): with_decimals(data["needed"], 0),
-        ("repeats", "at most"): with_decimals(data["enough"], 0),
-        ("still to run", "cells"): with_decimals(data["further_cells"], 0),
-        ("still to run", "on one core"): [
-            NOT_APPLICABLE if np.isnan(seconds) else duration(seconds)
-            for seconds in data["seconds"]
-        ],
-    }
+    about, rows = result.attrs, as_frame(result, result.dims)
+    decimals = decimals_for(rows["sd"])
+    columns = [
+        *(Column(str(axis), rows[axis], str) for axis in result.dims),
+        statistic("sd", rows["sd"], decimals, group="so far"),
+        Column("repeats", rows["repeats"], group="so far"),
+        statistic("within", rows["half_width"], decimals, group="so far"),
+        statistic("needed", rows["needed"], 0, group="repeats"),
+        statistic("at most", rows["enough"], 0, group="repeats"),
+        statistic("cells", rows["further_cells"], 0, group="still to run"),
+        Column("on one core", rows["seconds"], duration, group="still to run"),
+    ]
     notes = [
         "Within: half the width of a mean's 95% interval. sd: between the repeats of one setting, "
         "among the better half of the settings if the metric's direction is known. At most: with "
         "95% confidence, since that sd is itself an estimate.",
-        "Cells and time are for giving every setting the repeats needed. `run --race` takes fewer.",
+        "Cells and time are for giving every setting the repeats needed. A race takes fewer.",
     ]
     subject = with_picks(about["metric"], [about["pick"]])
     title = f"Repeats needed to know each mean {subject} to within {about['precision']:g}"
-    return ResultTable(data.assign(precision=about["precision"]), pd.DataFrame(shown), title, notes)
+    records = rows.assign(precision=about["precision"])
+    return ResultTable(title, columns, notes, records=records, warning=changed_inputs(cube))

@@ -1,15 +1,17 @@
 """Variance shares as a table."""
 
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import Source
-from somsweep.analysis.runs import with_picks
+from somsweep.analysis.cells import Source, select
 from somsweep.analysis.variance import UNATTRIBUTED, variance_shares
 from somsweep.engine.selection import Selection
-from somsweep.render.annotated_table import NOT_APPLICABLE, ResultTable
-from somsweep.render.columns import INCOMPLETE
+from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, Column
+from somsweep.render.table import ResultTable
+from somsweep.render.wording import listing, percent
+from somsweep.workflows.tables.notes import changed_inputs, race_note, with_picks
 
 
 def variance_table(
@@ -37,44 +39,55 @@ def variance_table(
     >>> somsweep.variance_table(cube).title
     'Shares of the variance of loss'
     """
-    return tabulate_shares(variance_shares(cube, metric, pick=pick, sel=sel))
+    cube = select(cube, sel)
+    table = tabulate_shares(variance_shares(cube, metric, pick=pick))
+    return replace(table, warning=changed_inputs(cube))
+
+
+def matters_most(result: xr.Dataset) -> str:
+    """A sentence that names the parameter with the largest total share, or nothing."""
+    methods: dict[str, list[str]] = {}
+    for name in result["algorithm"].values:
+        if parameter := result["matters_most"].sel(algorithm=name).item():
+            methods.setdefault(parameter, []).append(name)
+    if len(methods) != 1:
+        parts = [f"{parameter} for {listing(names)}" for parameter, names in methods.items()]
+        return f"The parameter that matters most is {'; '.join(parts)}." * bool(parts)
+    ((parameter, names),) = methods.items()
+    totals = result["total"].sel(term=parameter, algorithm=names).values.clip(0, 1)
+    share = " to ".join(dict.fromkeys(map(percent, [totals.min(), totals.max()])))
+    return f"The parameter that matters most is {parameter}, with {share} of the variance."
 
 
 def tabulate_shares(result: xr.Dataset) -> ResultTable:
     metric, pick = result.attrs["metric"], result.attrs["pick"]
     sampled = UNATTRIBUTED in result["term"]
-    shown = {"source": [*result["term"].values, "cells"]}
+    columns, used = [Column("source", result["term"].values)], []
     for name in result["algorithm"].values:
         method = result.sel(algorithm=name)
-        used, planned = int(method["cells"]), int(method["planned"])
-        mark = INCOMPLETE if used < planned else ""
-        shares = [
-            NOT_APPLICABLE if np.isnan(x) else f"{x:.1%}{mark}" for x in method["share"].values
-        ]
-        shown[name] = [*shares, f"{used}/{planned}{mark}" if mark else str(used)]
+        cells, planned = int(method["cells"]), int(method["planned"])
+        marks = np.where(method["share"].notnull() & (cells < planned), INCOMPLETE, "")
+        columns.append(Column(name, method["share"], ".1%", blank=NOT_APPLICABLE, marks=marks))
         if sampled:
-            totals = ["" if np.isnan(x) else f"{x:.1%}{mark}" for x in method["total"].values]
-            shown[f"{name}, total" if result.sizes["algorithm"] > 1 else "total"] = [*totals, ""]
+            heading = f"{name}, total" if result.sizes["algorithm"] > 1 else "total"
+            columns.append(Column(heading, method["total"], ".1%"))
+        used.append(f"{name} {cells:,}" + f"/{planned:,}{INCOMPLETE}" * (cells < planned))
     notes = [
+        matters_most(result),
         "Each axis's share is net of seed noise. The seed's share is the variance between seeds "
         "at fixed settings. n/a: the term does not vary for that method.",
+        "Total: a parameter's own share and those of all its interactions. Not attributed: "
+        "what no smooth function of the parameters explains; more points lessen it." * sampled,
+        race_note(result.attrs["unraced_repeats"]),
+        f"{pick} is picked at each k, so that k has a share too." * bool(pick),
+        f"Cells used: {', '.join(used)}.",
+        f"{INCOMPLETE} Incomplete: used/planned."
+        * bool((result["cells"] < result["planned"]).any()),
     ]
-    if sampled:
-        notes.append(
-            "Total: a parameter's own share and those of all its interactions. Not attributed: "
-            "what no smooth function of the parameters explains; more points lessen it."
-        )
-    notes += result.attrs["notes"]
+    records = result.drop_vars("matters_most").to_dataframe(["algorithm", "term"])
+    records = records.dropna(subset="share").reset_index()
+    records.insert(2, "variable", metric)
     if pick:
-        notes.append(f"{pick} is picked at each k, so that k has a share too.")
-    if (result["cells"] < result["planned"]).any():
-        notes.append(
-            f"{INCOMPLETE} Incomplete: used/planned. Shares need a value for every "
-            "combination of labels, so labels with gaps are left out."
-        )
-    data = result.to_dataframe(["algorithm", "term"]).dropna(subset="share").reset_index()
-    data.insert(2, "variable", metric)
-    if pick:
-        data.insert(3, "pick", pick)
+        records.insert(3, "pick", pick)
     title = f"Shares of the variance of {with_picks(metric, [pick])}"
-    return ResultTable(data, pd.DataFrame(shown), title, notes)
+    return ResultTable(title, columns, notes, records=records)
