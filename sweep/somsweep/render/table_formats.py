@@ -114,7 +114,7 @@ def _latex(columns: Sequence[Column], title: str, notes: Sequence[str]) -> str:
     sides = "".join("r" if column.is_numeric else "l" for column in columns)
     caption = [rf"\caption{{{for_latex(title)}}}"] if title else []
     foot = [rf"{{\par\smallskip\footnotesize\raggedright {for_latex(note)}\par}}" for note in notes]
-    width = sum(2 + max(map(len, [column.heading, *column.texts])) for column in columns)
+    width = len(max(_text(columns, "", ()).splitlines(), key=len)) + 2
     scale = min(1, _PAGE_CHARACTERS / width)
     if len(rows) * scale > _PAGE_ROWS:  # It must break across pages, so it cannot be a box.
         points = max(5, int(10 * scale))

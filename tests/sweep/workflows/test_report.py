@@ -2,6 +2,7 @@
 
 import html
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from somsweep.problems.families import Placement
 from somsweep.render.page import Page
 from somsweep.workflows.report import report
 from support import toys
-from support.browser import check_layout, chromium
+from support.browser import check_layout, check_page, check_tables, chromium
 
 
 def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plain):
@@ -24,6 +25,7 @@ def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plai
         for page in pages:
             tab.goto(page.as_uri())
             check_layout(tab)
+            check_tables(tab)
             assert tab.locator("script, b").count() == 1
             texts.append(tab.locator("main").text_content())
     assert not re.search(r"\b(nan|ddof|pooled|neurons?|won)\b", " ".join(texts))
@@ -31,7 +33,7 @@ def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plai
     assert all(text in full for text in [*toys.AWKWARD[:3], "<b>lost</b> the thread"])
     assert "108 of its 146 runs have no result" in half
     assert half.strip().startswith("So far, the best setting is")
-    assert "Too many runs are missing to judge the effect of k" in half
+    assert "too few runs to tell" in half
     assert "Traceback (most recent call last)" in full
     assert "mapper ranks it first in" in no_key
     assert users.strip().startswith(
@@ -61,9 +63,78 @@ def test_the_answer_names_the_best_setting_and_the_most_robust_method(sweep):
     assert "Use touchy with size = 4: expect a mean accuracy of about 0." in text
     assert "The method most robust to size is steady." in text
     assert "Every other setting is worse" in text
-    assert "more than chance (p < 0.05) in 1 of 2 cases: touchy." in text
-    assert "against 0.212 for touchy." in text  # The sd of means that are 0.3 apart.
+    assert "in 1 of 2 cases: touchy" in text
+    assert "steady0.0000.212" in text  # The next sd is that of means that are 0.3 apart.
     assert "Overall, touchy has the best mean (0.752), and steady the next (0.702)." in text
+
+
+def corner(*, C, gamma, data, seed):
+    if C == 100 and gamma == 1:
+        raise ValueError("diverged")
+    noise = np.random.default_rng([seed, C, int(100 * gamma), len(data)]).normal(0, 0.01)
+    return {"accuracy": 0.8 - 0.1 * abs(np.log10(C) - 1) - gamma / 100 + len(data) / 100 + noise}
+
+
+CORNER = {"C": [1, 10, 100], "gamma": [0.01, 0.1, 1], "data": ["iris", "digits"]}
+CORNER |= {"algorithm": [corner], "seed": {"count": 6}}
+
+
+def test_a_crashed_corner_is_shown_as_such_and_silences_no_verdict(sweep):
+    page = report(sweep(CORNER), over="data")
+    text, tables = text_of(page), check_page(page)
+    assert re.search(r"Use C = 10 and gamma = [\d.]+: expect .* over the 2 values of data", text)
+    assert "The parameter that matters most is C, with" in text
+    assert "C = 100 and gamma = 1 failed in 12 of 12 runs" in text
+    settings = tables["Mean accuracy over the 2 values of data; higher is better"]
+    assert [row["rank"] for row in settings] == [*"12345678", ""]
+    assert (settings[-1]["C"], settings[-1]["verdict"]) == ("100", "failed")
+    effects = tables["How far each parameter moves the mean accuracy"]
+    assert (effects[0]["parameter"], effects[0]["beyond chance"]) == ("C", "yes")
+    assert [row["data"] for row in tables["How far C moves accuracy"]] == [
+        "iris",
+        "digits",
+        "mean of 2",
+    ]
+
+
+def test_a_race_is_reported_over_its_own_axis_of_problems(tmp_path):
+    options = {"race": "accuracy", "race_over": "data"}
+    somsweep.run({"axes": CORNER}, tmp_path, workers=0, progress=False, **options)
+    text = text_of(report(tmp_path))
+    assert "The best setting for each data" in text
+    assert "data = " not in text[: text.index("How sure")]
+
+
+def test_every_command_that_is_advised_runs(printed, motifs, sweep, tmp_path):
+    def cancels(*, size, sign, seed):
+        return {"gain": size * sign + seed % 2}
+
+    methods = {"a": cancels, "b": lambda *, size, sign, seed: {"gain": size / 2 + seed % 3}}
+    axes = {"algorithm": methods, "size": [1, 2], "sign": [-1, 1], "seed": {"count": 4}}
+    folder = sweep(axes).rename(tmp_path / "my results")
+    texts = [
+        report(folder).read_text("utf-8"),
+        report(folder, lower_is_better=False, sel={"seed": [0, 1, 2]}).read_text("utf-8"),
+        printed("table", "robustness", folder),
+        printed("table", "comparison", folder, "--sel", "sign=-1"),
+        report(motifs, tmp_path, metric="recall", pick="best").read_text("utf-8"),
+    ]
+    advised = re.findall(r"(?:<code>|`)somsweep ((?!run)[^`<]*)", "".join(texts))
+    assert {text.split(" '")[0] for text in advised} >= {
+        *("report", "table repeats", "table robustness", "table comparison")
+    }
+    for text in set(advised):
+        assert printed(*shlex.split(html.unescape(text)))
+
+
+def test_changed_inputs_are_named_by_the_report_and_every_table(plain, tmp_path):
+    cube = somsweep.open(plain).assign_attrs(unsteady='["the file a.txt changed (1 cell)"]')
+    texts = [
+        getattr(somsweep, f"{name}_table")(cube).format("latex", notes=False)
+        for name in ("best", "repeats", "robustness", "comparison", "variance")
+    ]
+    for text in [*texts, text_of(report(cube, tmp_path))]:
+        assert "inputs that have changed: the file a.txt changed (1 cell)." in text
 
 
 def test_failures_that_differ_in_a_number_are_one_cause_and_the_answer_gives_it(sweep):
@@ -115,7 +186,7 @@ def test_a_sweep_that_has_barely_begun_promises_nothing(sweep, datasets, dataset
     text = text_of(report(sweep(axes, datasets, sel=few)))
     assert "So far, the best setting is" in text
     assert ("over the 3 datasets" if dataset == "*" else "on 1 of the 3 datasets") in text
-    assert "Give the spec to somsweep run again" in text
+    assert "To compute only what is missing" in text
     assert not re.search(r"\bnan\b", text)
 
 
@@ -184,7 +255,7 @@ def test_the_chosen_cell_is_shown(printed, keyless, tmp_path):
         "--cell",
         "seed=2",
     )
-    assert "map_size 3x3, k 10, seed 2; <code>--cell" in (tmp_path / "report.html").read_text(
+    assert "map_size = 3x3, k = 10, seed = 2; <code>--cell" in (tmp_path / "report.html").read_text(
         "utf-8"
     )
 

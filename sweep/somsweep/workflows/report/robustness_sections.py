@@ -115,7 +115,7 @@ def add_robustness(page: Page, study: Study) -> None:
     ]
     if study.runs.pick and "k" in study.plain_axes[1:]:
         question = study.question(study.plain_axes[0], pool_k=True)
-        analyses[f"{question.over}, if the method chooses k"] = (question, question.statistics())
+        analyses[f"{question.over} (if the method chooses k)"] = (question, question.statistics())
         notes.append(
             "If the method chooses k, its motifs of all widths compete, as in the READ paper. A "
             f"good width can then make up for a poor {question.over}. Elsewhere in this section k "
@@ -130,7 +130,8 @@ def add_robustness(page: Page, study: Study) -> None:
         _heat_maps(page, study)
     for name, (question, found) in analyses.items():
         again = partial(study.command, "table robustness", over=question.over)
-        with page.folded(title := f"Mean {study.label} by {name}"):
+        title = f"How far {name} moves {study.label}"
+        with page.folded(f"{title}: the numbers"):
             table = tabulate_robustness([(question, found)], again, decimals=study.decimals)
             study.show(page, table, title, again(by=study.asked["over"]))
     _add_shares(page, study)

@@ -23,7 +23,13 @@ from somsweep.analysis.cells import (
 )
 from somsweep.analysis.choice.best import judge
 from somsweep.analysis.choice.settings import Settings
-from somsweep.analysis.metrics import default_metric, is_lower_better, lacks_key, with_variable
+from somsweep.analysis.metrics import (
+    contending,
+    default_metric,
+    is_lower_better,
+    lacks_key,
+    with_variable,
+)
 from somsweep.analysis.parameters import each_cell_once, sampled_axes
 from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs, free_name
@@ -62,7 +68,8 @@ def _read_once(cube: xr.Dataset, metric: str | None) -> tuple[xr.Dataset, xr.Dat
     unused = [n for n in cube.data_vars if "algorithm" in cube.variables[n].dims and n not in used]
     small = (name for name in used if cube.variables[name].size <= BLOCK_VALUES)
     cube = cube.assign({name: cube.variables[name].compute() for name in small})
-    return cube, cube.drop_dims(tables_of(cube)).drop_vars(unused)
+    numbers = cube.drop_dims(tables_of(cube)).drop_vars(unused)
+    return cube, contending(numbers, metric) if metric else numbers
 
 
 @dataclass
@@ -70,7 +77,7 @@ class Study:
     """``metric`` is None if no run gave a number, or if there are motifs but no known sites."""
 
     cube: xr.Dataset
-    numbers: xr.Dataset  # Without the results that the statistics do not need.
+    numbers: xr.Dataset  # Only the methods and results that the statistics need.
     metric: str | None
     pick: str
     lower_is_better: bool | None

@@ -246,10 +246,10 @@ class Ranking:
     def failures(self) -> str:
         """How often settings failed, starting with the best and those whose means look better."""
         failing = self.rows[self.rows["failed"] > 0].sort_values("regret", kind="stable")
-        planned = self.overall["runs"].values + self.overall["failed"].values
         parts = [
-            f"{self.name(place)} failed in {failed:,} of {counted(planned[place], 'run')}"
-            for place, failed in failing["failed"][:2].items()
+            f"{self.name(row.Index)} failed in {row.failed:,} of "
+            f"{counted(row.failed + row.cells, 'run')}"
+            for row in failing[["failed", "cells"]][:2].itertuples()
         ]
         if len(failing) > len(parts):
             parts.append(f"{counted(len(failing) - len(parts), 'more setting')} had failures")

@@ -81,7 +81,8 @@ def tabulate_shares(result: xr.Dataset) -> ResultTable:
         race_note(result.attrs["unraced_repeats"]),
         f"{pick} is picked at each k, so that k has a share too." * bool(pick),
         f"Cells used: {', '.join(used)}.",
-        f"{INCOMPLETE} Incomplete: used/planned."
+        f"{INCOMPLETE} Incomplete: used/planned. A few combinations without a value are filled in "
+        "from the axes' own effects; with more, their labels are left out."
         * bool((result["cells"] < result["planned"]).any()),
     ]
     records = result.drop_vars("matters_most").to_dataframe(["algorithm", "term"])
