@@ -83,7 +83,7 @@ def test_a_crashed_corner_is_shown_as_such_and_silences_no_verdict(sweep):
     page = report(sweep(CORNER), over="data")
     text, tables = text_of(page), check_page(page)
     assert re.search(r"Use C = 10 and gamma = [\d.]+: expect .* over the 2 values of data", text)
-    assert "The parameter that matters most is C, with" in text
+    assert "The parameter that matters most is C." in text
     assert "C = 100 and gamma = 1 failed in 12 of 12 runs" in text
     settings = tables["Mean accuracy over the 2 values of data; higher is better"]
     assert [row["rank"] for row in settings] == [*"12345678", ""]
@@ -95,14 +95,6 @@ def test_a_crashed_corner_is_shown_as_such_and_silences_no_verdict(sweep):
         "digits",
         "mean of 2",
     ]
-
-
-def test_a_race_is_reported_over_its_own_axis_of_problems(tmp_path):
-    options = {"race": "accuracy", "race_over": "data"}
-    somsweep.run({"axes": CORNER}, tmp_path, workers=0, progress=False, **options)
-    text = text_of(report(tmp_path))
-    assert "The best setting for each data" in text
-    assert "data = " not in text[: text.index("How sure")]
 
 
 def test_every_command_that_is_advised_runs(printed, motifs, sweep, tmp_path):

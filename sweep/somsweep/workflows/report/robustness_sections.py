@@ -25,6 +25,7 @@ from somsweep.workflows.tables.variance import matters_most, tabulate_shares
 
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
+_MOST_NAMED = 2
 _LEAST_SHARE_DRAWN = 0.003
 _COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
@@ -50,8 +51,8 @@ class Effect(NamedTuple):
         tested, beyond = rows["p_value"].count(), rows["beyond_noise"].sum()
         verdict = "yes" if beyond else "no" if tested else "needs repeats"
         if 0 < beyond < tested:
-            named = listing(row_names(question, rows)[rows["beyond_noise"]], 3)
-            verdict = f"in {beyond} of {tested} cases: {named}"
+            named = listing(row_names(question, rows)[rows["beyond_noise"]])
+            verdict = f"in {beyond} of {tested} cases" + f": {named}" * int(beyond <= _MOST_NAMED)
         effect = cls(rows["range"].mean(), verdict)
 
         # Methods are compared on the datasets on which all have a spread.

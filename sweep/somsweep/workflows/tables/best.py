@@ -22,7 +22,7 @@ from somsweep.workflows.tables.notes import changed_inputs, unknown_direction, w
 _FEWEST_ROWS, _MOST_ROWS = 10, 40  # In the terminal.
 _RECORDED = [
     *("rank", "mean", "standard_error", "tied", "regret", "worst_regret", "repeats"),
-    *("cells", "missing", "refused", "failed", "verdict"),
+    *("cells", "missing", "refused", "estimate", "tolerance", "safest", "failed", "verdict"),
 ]
 
 
@@ -101,15 +101,18 @@ def _parameters(result: xr.Dataset) -> list[str]:
 
 def _settings_in(scope: xr.Dataset) -> pd.DataFrame:
     """The settings on one dataset, or over all, in order of rank and indexed by their places."""
+    if is_ranked := "rank" in scope:
+        is_best = scope["rank"] == 1
+        scope = scope.assign(
+            estimate=scope["estimate"].where(is_best),
+            tolerance=scope["tolerance"].where(is_best),
+            safest=scope["setting"] == scope.attrs["safest"],
+        )
     columns = [scope.attrs["over"], *_parameters(scope), *_RECORDED]
     frame = pd.DataFrame({name: scope[name].values[()] for name in columns if name in scope})
-    if "rank" not in frame:
-        return frame
-    is_best = scope["setting"].values == scope["best"].item()
-    for name in ("estimate", "tolerance"):
-        frame[name] = np.where(is_best, scope[name].item(), np.nan)
-    frame["safest"] = scope["setting"].values == scope.attrs["safest"]
-    return frame.astype({"rank": "Int64"}).sort_values("rank", kind="stable")
+    return (
+        frame.astype({"rank": "Int64"}).sort_values("rank", kind="stable") if is_ranked else frame
+    )
 
 
 @dataclass
@@ -258,7 +261,7 @@ class Ranking:
     def safest(self) -> str:
         if not self.rows["safest"].any():
             return ""
-        place, over = self.rows["safest"].idxmax(), self.result.attrs["over"]
+        place = self.rows["safest"].idxmax()
         which = "also the best" if place == self.ranked.index[0] else self.name(place)
         regret = self.number(self.rows["worst_regret"][place])
-        return f"The safest setting is {which}: on no {over} does it trail by over {regret}."
+        return f"The safest setting is {which}: it has the least worst regret, {regret}."

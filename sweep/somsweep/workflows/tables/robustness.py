@@ -236,8 +236,8 @@ def _in_full(question: Robustness, picks: Sequence[_Rows], decimals: int) -> lis
         _sd_column("sd", overall, decimals, "spread"),
         Column("seed noise", overall["seed_noise"], decimals, group="spread"),
         statistic("range", overall["range"], decimals, group="spread"),
-        Column("from", overall["sd_low"], decimals, group="95% interval of sd"),
-        Column("to", overall["sd_high"], decimals, group="95% interval of sd"),
+        Column("from", overall["sd_low"], decimals, group="95% interval"),
+        Column("to", overall["sd_high"], decimals, group="95% interval"),
         *[Column("worst", overall["worst"], decimals)] * (question.lower_is_better is not None),
         cells_column(overall),
     ]
@@ -276,7 +276,7 @@ def _notes(
     meanings = [f"sd: the sample standard deviation of those means across {over}."]
     if not wide:
         meanings.append(
-            f"Seed noise: the sd to expect if {over} had no effect. The 95% interval is a "
+            f"Seed noise: the sd to expect if {over} had no effect. The sd's interval is a "
             f"bootstrap over {'the sampled points' if is_sampled else 'seeds'}."
         )
         if (overall["sd"].notna() & overall["seed_noise"].isna()).any():

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from somsweep.analysis.cells import Source, select
-from somsweep.analysis.variance import UNATTRIBUTED, variance_shares
+from somsweep.analysis.variance import ALL_METHODS, UNATTRIBUTED, variance_shares
 from somsweep.engine.selection import Selection
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, Column
 from somsweep.render.table import ResultTable
-from somsweep.render.wording import listing, percent
+from somsweep.render.wording import listing
 from somsweep.workflows.tables.notes import changed_inputs, race_note, with_picks
 
 
@@ -46,17 +46,15 @@ def variance_table(
 
 def matters_most(result: xr.Dataset) -> str:
     """A sentence that names the parameter with the largest total share, or nothing."""
-    methods: dict[str, list[str]] = {}
-    for name in result["algorithm"].values:
-        if parameter := result["matters_most"].sel(algorithm=name).item():
-            methods.setdefault(parameter, []).append(name)
-    if len(methods) != 1:
-        parts = [f"{parameter} for {listing(names)}" for parameter, names in methods.items()]
-        return f"The parameter that matters most is {'; '.join(parts)}." * bool(parts)
-    ((parameter, names),) = methods.items()
-    totals = result["total"].sel(term=parameter, algorithm=names).values.clip(0, 1)
-    share = " to ".join(dict.fromkeys(map(percent, [totals.min(), totals.max()])))
-    return f"The parameter that matters most is {parameter}, with {share} of the variance."
+    if ALL_METHODS in result.indexes["algorithm"]:
+        result = result.sel(algorithm=[ALL_METHODS])
+    leading = result["matters_most"].to_series()
+    methods = leading[leading != ""].groupby(leading, sort=False).groups
+    named = ", and ".join(
+        parameter + f" for {listing(names)}" * (len(names) < len(leading))
+        for parameter, names in methods.items()
+    )
+    return f"The parameter that matters most is {named}." * bool(named)
 
 
 def tabulate_shares(result: xr.Dataset) -> ResultTable:
