@@ -192,7 +192,8 @@ class _Kept:
         runs = [run for run in history.runs if run["id"] in ids]
         # A withdrawal outlasts its rows, so that no merge brings them back.
         moves = [move for move in history.moves if "to" in move or not ids.isdisjoint(move["runs"])]
-        used = {*np.unique(self._state.dependencies).tolist(), *(m["dependencies"] for m in moves)}
+        named = [self._state.dependencies, *(move["dependencies"] for move in moves)]
+        used = {number for numbers in named for number in np.unique(numbers).tolist()}
         for number in history.dependencies.keys() & used:
             used.update(*(state["includes"] for state in history.dependencies[number]))
         states = [

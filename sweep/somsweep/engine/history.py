@@ -31,6 +31,8 @@ UNSTEADY = "changed while a cell used it"  # The state of what was seen in two s
 
 _ROWS_AT_A_TIME = 200_000
 
+Ids = NDArray[np.int64]  # Of dependencies.
+
 
 class LoggedBatch(NamedTuple):
     frame: Frame
@@ -175,9 +177,9 @@ class History:
         """
         return _move(self._stored_runs(), keys, dependencies) | {"to": to.astype(KEY)}
 
-    def keep(self, keys: Keys, old_id: int, new_id: int) -> Record:
-        """A record by which the stored rows of these sorted keys rest on other dependencies."""
-        return _move(self._stored_runs(), keys, new_id) | {"from": old_id}
+    def keep(self, keys: Keys, old_ids: Ids, new_ids: Ids) -> Record:
+        """A record by which each sorted key's stored rows with the old id rest on the new one."""
+        return _move(self._stored_runs(), keys, new_ids) | {"from": old_ids}
 
     def to_recompute(self, keys: Keys) -> tuple[Mask, list[Record]]:
         """Which of these sorted keys a recompute has still to try, and the records that begin it.
@@ -280,11 +282,13 @@ class History:
         for move in [*self.moves, *self.replaced]:
             runs = set(move["runs"])
             rows = np.flatnonzero(np.repeat([batch.run in runs for batch in batches], sizes))
-            if "from" in move:
-                rows = rows[used[rows] == move["from"]]
             moved, places = find_keys(move["keys"], first_halves(move["keys"]), keys[rows])
-            keys[rows[moved]] = move.get("to", move["keys"])[places]
-            used[rows[moved]] = move["dependencies"]
+            rows = rows[moved]
+            if "from" in move:
+                is_named = used[rows] == move["from"][places]
+                used[rows[is_named]] = move["dependencies"][places[is_named]]
+            else:
+                keys[rows], used[rows] = move["to"][places], move["dependencies"]
         reason = np.full(len(keys), "", object)
         reason[status != Status.DONE] = reasons
         row = (np.arange(len(keys)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(np.int32)
@@ -339,7 +343,7 @@ class History:
         return self._totals
 
 
-def _move(runs: list[str], keys: Keys, dependencies: int) -> Record:
+def _move(runs: list[str], keys: Keys, dependencies: int | Ids) -> Record:
     return {"kind": "move", "runs": runs, "keys": keys, "dependencies": dependencies}
 
 

@@ -16,14 +16,15 @@ from somsweep.analysis.cells import (
     as_frame,
     blocks_of,
     cells_by_method,
+    has_results,
     is_planned,
     lazy_cells_by_method,
+    methods_solving,
     select,
     tables_of,
 )
 from somsweep.analysis.metrics import measures
 from somsweep.analysis.parameters import conditions_of
-from somsweep.analysis.problems import has_results, methods_solving
 from somsweep.analysis.runs import PICKS, Runs
 from somsweep.engine.cube import cell_axes, table_rows
 from somsweep.engine.packing import Status
