@@ -6,6 +6,7 @@ that failed or diverged. Runs of one column share a seed, so what a seed adds to
 cancels. experiments/choosing.md gives the measured error rates.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -27,7 +28,7 @@ _INDEPENDENT_LOOKS = 2 / 3
 _FAILURE_COST = 10
 
 # experiments/benchmarks/race_simulation.py checks these constants.
-_SHARPNESS = 1.7  # How far the log of a weight falls for each standard error behind the first.
+_SHARPNESS = 2  # How far the log of a weight falls for each standard error behind the first.
 _MAIN_SHARE = 0.7  # Of the error rate, for the test against the leaders' weighted mean.
 _MOST_LEADERS = 8
 _HOPELESS = 10  # Standard errors behind the first, beyond which a setting is no leader.
@@ -104,20 +105,23 @@ class Scores:
         order = np.argsort(-mean_of_known(self.penalised), kind="stable")
         return order[np.isfinite(self.finished).any(axis=1)[order]]
 
-    def ruled_out(self, error: float = ERROR_RATE) -> Mask:
-        """The settings that the leaders beat, and those without a value."""
+    def ruled_out(self, error: float = ERROR_RATE, parameters: Sequence[Indices] = ()) -> Mask:
+        """The settings that the leaders beat, and those without a value.
+
+        ``parameters`` number each setting's label of each parameter. They help to find the leaders.
+        """
         out = np.isnan(self.finished).all(axis=1)
         if out.all():
             return out
-        out |= _beaten(self.penalised, self.penalised, error)
+        out |= _beaten(self.penalised, self.penalised, error, parameters)
         if self.penalised is not self.finished:
             # A failure makes a setting's values so noisy that it would hide how poor the rest are.
             handicaps = self.costs - np.nanmin(self.costs)
-            out |= _beaten(self.finished, self.finished - handicaps[:, None], error)
+            out |= _beaten(self.finished, self.finished - handicaps[:, None], error, parameters)
         return out
 
 
-def _beaten(values: Values, rivals: Values, error: float) -> Mask:
+def _beaten(values: Values, rivals: Values, error: float, parameters: Sequence[Indices]) -> Mask:
     """Which settings lie below the leaders. ``rivals`` are the same settings, as the leaders count.
 
     The main test is against a weighted mean of the leaders. Each repeat's weights come from the
@@ -125,11 +129,7 @@ def _beaten(values: Values, rivals: Values, error: float) -> Mask:
     One paired t test for each setting is then enough, with no allowance for their number.
     """
     noise, rounding = _Noise.of(rivals), _rounding(rivals)
-    others = (np.isfinite(rivals).sum(axis=1, keepdims=True) - 1).clip(1)
-    means = (np.nansum(rivals, axis=1, keepdims=True) - rivals) / others
-    standard_error = max(np.sqrt(noise.of_leaders / others.max()), rounding)
-    lags = np.nan_to_num((np.fmax.reduce(means) - means) / standard_error, nan=1e100)
-    weights = softmax(-_SHARPNESS * lags, axis=0)
+    weights = _weights(rivals, max(noise.of_leaders, rounding**2), parameters)
     differences = np.nansum(weights * rivals, axis=0) - values
     # The variance of such a difference, if each run's is 1.
     factor = (1 - 2 * weights + np.square(weights).sum(axis=0)).mean(axis=1).clip(0)
@@ -141,6 +141,31 @@ def _beaten(values: Values, rivals: Values, error: float) -> Mask:
     by_each = _t_tests(leaders - values, 2, noise, strict, rounding).beaten
     # The repeats that two have in common may leave out a leader's later failures.
     return beaten | (by_each & (mean_of_known(leaders) > mean_of_known(values))).any(axis=0)
+
+
+def _weights(values: Values, noise: float, parameters: Sequence[Indices]) -> Values:
+    """In each repeat, how far each setting looks like the best by its other repeats.
+
+    Settings that share labels tend to do alike. So their means are drawn toward the sum of their
+    labels' effects, as far as the ``noise`` of a run accounts for what that sum leaves over.
+    """
+    others = (np.isfinite(values).sum(axis=1, keepdims=True) - 1).clip(1)
+    means = (np.nansum(values, axis=1, keepdims=True) - values) / others
+    settings, repeats = means.shape
+    residuals, effects = means - mean_of_known(means, 0), 1
+    for labels in parameters:
+        if 2 * (distinct := len(np.unique(labels))) <= settings:  # Else few settings share any.
+            bins, known = labels[:, None] * repeats + np.arange(repeats), ~np.isnan(residuals)
+            sums = np.bincount(bins.ravel(), np.nan_to_num(residuals).ravel())
+            residuals -= (sums / np.bincount(bins.ravel(), known.ravel()).clip(1))[bins]
+            effects += distinct - 1
+    variance = noise / others.max()
+    left_over = np.nansum(residuals**2, axis=0) / max(settings - effects, 1)
+    drawn = variance / np.maximum(left_over, variance)
+    means -= drawn * residuals
+    variance *= effects / settings + (1 - drawn) ** 2 * max(1 - effects / settings, 0)
+    lags = np.nan_to_num((np.fmax.reduce(means) - means) / np.sqrt(variance), nan=1e100)
+    return softmax(-_SHARPNESS * lags, axis=0)
 
 
 def gaps_to(rival: int, values: Values, error: float) -> Gaps:
@@ -185,7 +210,7 @@ def _t_tests(
     own, expected = (size - 1).clip(1), factor * noise.variance
     # A setting that is noisier than expected learns little from the others.
     likeness = np.divide(expected, variance, np.ones_like(variance), where=variance > expected)
-    borrowed = np.round(likeness * (noise.degrees - own).clip(0, own))
+    borrowed = np.round(likeness**2 * (noise.degrees - own).clip(0, own))
     variance = np.maximum(variance, (own * variance + borrowed * expected) / (own + borrowed))
     degrees, place = np.unique(own + borrowed, return_inverse=True)  # The quantile is slow.
     margin = -stdtrit(degrees, error)[place] * np.sqrt(variance / (own + 1)) + rounding

@@ -1,9 +1,10 @@
 """The best whole setting, those that the repeats cannot tell from it, and the safest one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from somsweep.analysis.cells import Source, select
@@ -11,6 +12,7 @@ from somsweep.analysis.choice.settings import Settings
 from somsweep.analysis.metrics import is_lower_better
 from somsweep.engine import contenders
 from somsweep.engine.moments import Values, mean_of_known
+from somsweep.engine.plan import Indices
 from somsweep.engine.selection import Selection
 
 _SPLITS = 200
@@ -72,7 +74,9 @@ class Verdict(NamedTuple):
     tolerance: float = np.nan
 
 
-def verdict(scores: contenders.Scores, raced: bool = False) -> Verdict:
+def verdict(
+    scores: contenders.Scores, parameters: Sequence[Indices] = (), *, raced: bool = False
+) -> Verdict:
     """Rank the settings of one problem, and find those that may be the best.
 
     A race is replayed rather than trusted, since it may have been run on another metric or spec.
@@ -81,9 +85,12 @@ def verdict(scores: contenders.Scores, raced: bool = False) -> Verdict:
     rank, counts = np.full(len(values), np.nan), np.isfinite(scores.penalised).sum(axis=1)
     if not (has_value := np.isfinite(values).any(axis=1)).any():
         return Verdict(rank, has_value)
-    error = contenders.error_per_look(values.shape[1]) if raced else contenders.ERROR_RATE
-    left = contenders.Standings.replayed(scores.groups).left if raced else ~scores.ruled_out()
-    tied = has_value & left
+    if raced:
+        error = contenders.error_per_look(values.shape[1])
+        tied = has_value & contenders.Standings.replayed(scores.groups).left
+    else:
+        error = contenders.ERROR_RATE
+        tied = ~scores.ruled_out(error, parameters)
     tied = tied if tied.any() else has_value  # Unequal repeats can let each beat another.
     # A setting that was dropped, or has hardly been repeated, can have the best mean by luck.
     eligible = tied & (2 * counts >= counts[tied].max())
@@ -184,7 +191,8 @@ def _with_verdicts(result: xr.Dataset, settings: Settings, sign: int) -> xr.Data
         result.attrs["over"] = result["mean"].dims[0] if settings.over else ""
     scope, both = result["mean"].dims[0], result["mean"].dims
     scores = [contenders.Scores.of(sign * groups) for groups in settings.scopes()]
-    verdicts = [verdict(each, settings.raced) for each in scores]
+    parameters = [pd.factorize(column)[0] + 1 for _, column in settings.parameters.items()]
+    verdicts = [verdict(each, parameters, raced=settings.raced) for each in scores]
     rank, tied, estimate, tolerance = map(np.array, zip(*verdicts, strict=True))
     first, names = np.nan_to_num(rank, nan=np.inf).argmin(axis=1), result["setting"].values
 
