@@ -253,6 +253,9 @@ def cut_windows(
         )
     known = sum(len(cut.letters) - cut.letters.count("N") for each in cuts.values() for cut in each)
     report_masking(f"The windows of {some_of(groups)}", size - known, size, mask_lower_case)
+    for name, peaks in groups.items():
+        used = min(strongest or len(peaks), len(peaks))
+        logger.info("%s: %d %ss give %d windows.", name, used, noun, len(cuts[name]))
     return {name: _assemble(name, sorted(each), noun, with_control) for name, each in cuts.items()}
 
 
@@ -351,8 +354,6 @@ def _assemble(name: str, cuts: Sequence[_Cut], noun: str, with_control: bool) ->
         raise InputError(f"{name}: the genome has no known letter at any of these {noun}s")
     windows, sequences, controls = zip(*cuts, strict=True)
     control = tuple(filter(None, controls))
-    used = len({peak.number for window in windows for peak in window.peaks})
-    logger.info("%s: %d %ss give %d windows.", name, used, noun, len(windows))
     if not (has_room := 2 * len(control) >= len(windows)) and with_control:
         logger.warning("%s: the genome has too little room between the peaks for a control", name)
     records = Sequences(tuple(window.id for window in windows), sequences, source=name)

@@ -38,7 +38,7 @@ def compare_known(
         compared = Comparisons.of_contrast(compared)
     taxon = ""
     if len({motif.taxon for motif in motifs}) > 1:
-        members = [rows[strata.in_input] for rows, strata, _ in compared.by_set.values()]
+        members = [rows[strata.in_input] for rows, strata, *_ in compared.by_set.values()]
         taxon = likely_taxon(compared.letters[: compared.bounds[np.concatenate(members)].max()])
     by_set = known_enrichment(motifs, compared, taxon=taxon)
     return KnownResults(motifs, by_set, found or {}, taxon, compared)
@@ -131,7 +131,7 @@ class KnownResults:
     @property
     def allowance(self) -> str:
         """A sentence on how a single set differs from its control, if it does."""
-        (_, strata, _), *others = self.compared.by_set.values()
+        (_, strata, *_), *others = self.compared.by_set.values()
         if others or not strata.differences:
             return ""
         return f"Input and control differ in {listing(strata.differences)}, which is allowed for."

@@ -88,7 +88,7 @@ def _datasets(
     inputs: Inputs, compared: Comparisons, scratch: Path
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each set and its control as files. A cell is reused for as long as both stay the same."""
-    for number, (name, (rows, strata, _)) in enumerate(compared.by_set.items()):
+    for number, (name, (rows, strata, *_)) in enumerate(compared.by_set.items()):
         bases = max(SEARCHED_CONTROL, int(strata.features[strata.in_input, 2].sum()))
         control = strata.sample(bases, np.random.default_rng(0))
         entry = {}

@@ -1,6 +1,6 @@
 """Sets of sequences, each beside its control, laid out so that a motif is scored once for all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple, Self
@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr
 
+from somcore.motifs.discovery.duplicates import find_copies
 from somcore.motifs.enrichment.contrast import Contrast
-from somcore.motifs.enrichment.scorer import ROUNDING, RULED_OUT, Floats, Integers, Letters
-from somcore.motifs.enrichment.strata import LADDER, Flags, Scores, Strata, composition
+from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
+from somcore.motifs.enrichment.strata import Flags, Strata, composition
+from somcore.motifs.kmers import GAP
 from somcore.sequences import encode
 
 # A set's control has so many bases, or so many times the set's, whichever is more. A larger one
@@ -19,13 +21,11 @@ from somcore.sequences import encode
 CONTROL_BASES, CONTROL_RATIO = 3_000_000, 4
 EXTREME = 0.1  # With a number for each sequence, shares are given for this part at either end.
 LEAST_SKEW = 0.5
+SHORTEST_COPY = 40  # Bases. Sites of a long motif may agree on fewer.
 
 
 class Trend(NamedTuple):
-    """Tests whether sequences with a site have higher numbers than their composition predicts.
-
-    Its methods stand in for those of `Strata`.
-    """
+    """Tests whether sequences with a site have higher numbers than their composition predicts."""
 
     residuals: Floats
 
@@ -48,21 +48,22 @@ class Trend(NamedTuple):
         root = np.sign(z) * np.sqrt(2 * shape * np.maximum(excess - np.log1p(excess), 0))
         return -log_ndtr(-root - 1 / (3 * np.sqrt(shape)))
 
-    def enrichment(self, scores: Scores, widths: ArrayLike) -> tuple[Scores, Floats]:
-        ranks = np.unique(np.ceil(scores.shape[1] * LADDER).astype(np.int64))
-        tried = np.maximum(np.sort(scores)[:, -ranks] - ROUNDING, RULED_OUT + 1)
-        evidence = np.transpose(
-            [self.evidence(scores >= each[:, None], widths) for each in tried.T]
-        )
-        best = np.arange(len(scores)), evidence.argmax(axis=1)
-        return tried[best], evidence[best] - np.log(len(ranks))
-
 
 class Comparison(NamedTuple):
-    """The ``rows`` of a set and its control. ``strata`` gives shares, and ``test`` evidence."""
+    """A set and its control.
+
+    Attributes
+    ----------
+    rows, strata
+        Their sequences, and the strata by which those are counted.
+    distinct, test
+        Which of the ``rows`` give evidence, and the test on those. Tandem genes, and genes that
+        share a promoter, often enter a set together, so a copy of another member gives none.
+    """
 
     rows: Integers
     strata: Strata
+    distinct: Integers
     test: Strata | Trend
 
 
@@ -83,8 +84,9 @@ class Comparisons:
     @classmethod
     def of_contrast(cls, contrast: Contrast) -> Self:
         """One set, which has no name."""
-        only = Comparison(np.arange(len(contrast.bounds)), contrast.strata, contrast.strata)
-        return cls(contrast.letters, contrast.bounds, contrast.scorer.strands == 2, {"": only})
+        letters, bounds = contrast.letters, contrast.bounds
+        only = _comparison(letters, bounds, np.arange(len(bounds)), contrast.strata)
+        return cls(letters, bounds, contrast.both_strands, {"": only})
 
     @classmethod
     def of_sets(
@@ -97,11 +99,9 @@ class Comparisons:
             rows = np.append(members, others)
             strata = Strata.of(features[rows], np.arange(len(rows)) < len(members))
             bases = max(CONTROL_BASES, CONTROL_RATIO * int(features[members, 2].sum()))
-            kept = np.append(
-                np.arange(len(members)), strata.sample(bases, np.random.default_rng(0))
-            )
-            strata = strata.part(kept)
-            by_set[name] = Comparison(rows[kept], strata, strata)
+            control = strata.sample(bases, np.random.default_rng(0))
+            kept = np.append(np.arange(len(members)), control)
+            by_set[name] = _comparison(letters, bounds, rows[kept], strata.part(kept))
         return cls(letters, bounds, both_strands, by_set)
 
     @classmethod
@@ -109,18 +109,45 @@ class Comparisons:
         """The two directions of a number for each sequence, as the sets ``high`` and ``low``."""
         letters, bounds = end_to_end(sequences)
         features, by_set = composition(letters, bounds), {}
+        rows, distinct = np.arange(len(values)), np.flatnonzero(~_are_copies(letters, bounds))
         for name, signed in {"high": values, "low": -values}.items():
             is_extreme = (signed >= np.quantile(signed, 1 - EXTREME)) & (signed > signed.min())
-            strata = Strata.of(features, is_extreme)
-            by_set[name] = Comparison(np.arange(len(values)), strata, Trend.of(features, signed))
+            trend = Trend.of(features[distinct], signed[distinct])
+            by_set[name] = Comparison(rows, Strata.of(features, is_extreme), distinct, trend)
         return cls(letters, bounds, both_strands, by_set)
 
 
 def end_to_end(sequences: Sequence[str]) -> tuple[Letters, Integers]:
     """The letters with a gap around each sequence, and each one's begin and end in them."""
-    lengths = np.array([len(letters) for letters in sequences])
+    return _laid_out(encode("N".join(["", *sequences, ""])), sequences)
+
+
+def gathered(letters: Letters, bounds: Integers) -> tuple[Letters, Integers]:
+    """A copy of only these sequences, as `end_to_end` would give them."""
+    pieces = [letters.data[begin:end] for begin, end in bounds.tolist()]
+    return _laid_out(np.frombuffer(bytearray([GAP]).join([b"", *pieces, b""]), np.uint8), pieces)
+
+
+def _laid_out(letters: Letters, pieces: Iterable[Sized]) -> tuple[Letters, Integers]:
+    lengths = np.array([len(each) for each in pieces])
     ends = (lengths + 1).cumsum()
-    return encode("N".join(["", *sequences, ""])), np.column_stack([ends - lengths, ends])
+    return letters, np.column_stack([ends - lengths, ends])
+
+
+def _comparison(letters: Letters, bounds: Integers, rows: Integers, strata: Strata) -> Comparison:
+    is_copy = np.zeros(len(rows), bool)
+    is_copy[strata.in_input] = _are_copies(letters, bounds[rows[strata.in_input]])
+    distinct = np.flatnonzero(~is_copy)
+    return Comparison(rows, strata, distinct, strata.part(distinct))
+
+
+def _are_copies(letters: Letters, bounds: Integers) -> Flags:
+    """Which of these sequences mostly repeat a longer one, on either strand."""
+    gc, cpg, length = composition(letters, bounds).T
+    order = np.lexsort((cpg, gc, -length))  # So that the order of the records does not matter.
+    own, places = gathered(letters, bounds[order])
+    copied = np.add.reduceat(find_copies(own, SHORTEST_COPY, True), places[:, 0], dtype=np.int32)
+    return copied[order.argsort()] > length / 2
 
 
 def _ranks(values: Floats) -> Floats:

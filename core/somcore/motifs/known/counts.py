@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from somcore.motifs.enrichment import statistics
-from somcore.motifs.enrichment.scorer import Floats, Integers, Letters, Scorer
-from somcore.motifs.enrichment.strata import Flags, Scores
+from somcore.motifs.enrichment.scorer import ROUNDING, RULED_OUT, Floats, Integers, Letters, Scorer
+from somcore.motifs.enrichment.strata import Flags, Scores, Strata
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparison, Comparisons
 
 SOFTENING = 0.01  # The share of even letters that is mixed into a matrix, so that it has no zeros.
+LADDER = 0.5 ** np.arange(1, 11)  # The shares of all sequences that thresholds let through.
+COMMONEST = 0.25  # What more of the control than this has is not a site.
+FAR_BEHIND = 6.0  # Nats.
 SCORES_AT_ONCE = 16_000_000  # Motifs times sequences.
 
 
@@ -104,16 +107,44 @@ def scores_of(motifs: Sequence[Motif], comparisons: Comparisons) -> Scores:
 def _counted(
     motifs: Sequence[Motif], scores: Scores, comparison: Comparison, unseen: Flags | None
 ) -> Counts:
+    _, strata, distinct, test = comparison
     widths = np.array([len(motif.matrix) for motif in motifs])
     thresholds = np.array([motif.threshold for motif in motifs], float)
     evidence, free = np.empty(len(motifs)), np.isnan(thresholds)
     if free.any():
-        thresholds[free], evidence[free] = comparison.test.enrichment(scores[free], widths[free])
+        thresholds[free], evidence[free] = _over_thresholds(scores[free], widths[free], comparison)
     has_site = scores >= thresholds[:, None].astype(np.float32)
-    if unseen is not None:
-        evidence = comparison.strata.evidence(has_site, widths, among=unseen)
+    if unseen is not None and isinstance(test, Strata):
+        evidence = test.evidence(has_site[:, distinct], widths, among=unseen[:, distinct])
     elif not free.all():
-        evidence[~free] = comparison.test.evidence(has_site[~free], widths[~free])
-    hits = np.count_nonzero(has_site[:, comparison.strata.in_input], axis=1)
-    shares = comparison.strata.shares(has_site, widths)
+        evidence[~free] = test.evidence(has_site[~free][:, distinct], widths[~free])
+    hits = np.count_nonzero(has_site[:, strata.in_input], axis=1)
+    shares = strata.shares(has_site, widths)
     return Counts(thresholds, hits, np.count_nonzero(has_site, axis=1) - hits, *shares, evidence)
+
+
+def _over_thresholds(
+    scores: Scores, widths: Integers, comparison: Comparison
+) -> tuple[Scores, Floats]:
+    """Each motif's best threshold, and the evidence of all that were tried.
+
+    They let through fixed shares of set and control together, and so do not depend on which
+    sequences are the set's. Their p-values are combined by the harmonic mean.
+    """
+    _, strata, distinct, test = comparison
+    scores = scores.take(distinct, axis=1)
+    shares = LADDER[COMMONEST + strata.in_input.mean() >= LADDER]
+    ranks = np.unique(np.ceil(len(distinct) * shares).astype(np.int64))[::-1]
+    tried = np.maximum(np.sort(scores)[:, -ranks] - ROUNDING, RULED_OUT + 1)
+    if isinstance(test, Strata):
+        hits, evidence = test.hits(scores, tried), np.zeros(tried.shape)
+        gains = test.gains(hits, widths)
+        # The test is slow, and a threshold that is far behind the best would add nothing.
+        matters = gains >= gains.max(axis=1, keepdims=True).clip(max=1)
+        matters &= gains > gains.max(axis=1, keepdims=True) - FAR_BEHIND
+        factors = test.null_factors(widths)[matters.nonzero()[0]]
+        evidence[matters] = statistics.fisher_evidence(hits[matters], test.sizes, factors)
+    else:
+        evidence = np.transpose([test.evidence(scores >= x[:, None], widths) for x in tried.T])
+    best = tried[np.arange(len(tried)), evidence.argmax(axis=1)]
+    return best, np.logaddexp.reduce(evidence, axis=1) - np.log(len(ranks))

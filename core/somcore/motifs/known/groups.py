@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from somcore.motifs.enrichment.scorer import Floats, Integers, Letters, Scorer
+from somcore.motifs.enrichment.scorer import Floats, Integers, Scorer
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import Motif
 from somcore.motifs.kmers import GAP
-from somcore.motifs.known.comparisons import Comparisons
+from somcore.motifs.known.comparisons import Comparisons, gathered
 from somcore.motifs.known.counts import (
     Counts,
     count_sites,
@@ -66,11 +66,11 @@ def _groups(
     Its variants, and those that lose half of their evidence, are its echoes. The best of the rest
     leads the next group, for as long as that is significant by itself.
     """
-    rows, _, test = comparisons.by_set[name]
-    letters, bounds = _copied(comparisons.letters, comparisons.bounds[rows])
+    rows, _, distinct, test = comparisons.by_set[name]
+    letters, bounds = gathered(comparisons.letters, comparisons.bounds[rows[distinct]])
     hidden = replace(comparisons, letters=letters)
     widths = np.array([len(motif.matrix) for motif in motifs])
-    has_site = np.zeros((len(motifs), len(rows)), bool)
+    has_site = np.zeros((len(motifs), len(bounds)), bool)
     evidence = counts.evidence.copy()
 
     def test_again(left: Integers, changed: Integers) -> Floats:
@@ -79,7 +79,7 @@ def _groups(
         return test.evidence(has_site[left], widths[left])
 
     ladder_cost = np.zeros(len(motifs))
-    ladder_cost[enriched] = test_again(enriched, np.arange(len(rows))) - evidence[enriched]
+    ladder_cost[enriched] = test_again(enriched, np.arange(len(bounds))) - evidence[enriched]
     groups: list[Group] = []
     losses, left = [], enriched
     while len(left):
@@ -104,11 +104,3 @@ def _groups(
             groups[np.argmax([loss[echo] for loss in losses])].members.append(echo)
         left = left[~is_echo]
     return groups
-
-
-def _copied(letters: Letters, bounds: Integers) -> tuple[Letters, Integers]:
-    """Only these sequences, each with the gap that follows it."""
-    lengths = bounds[:, 1] - bounds[:, 0] + 1
-    ends = lengths.cumsum()
-    positions = np.arange(ends[-1]) + (bounds[:, 0] - ends + lengths).repeat(lengths)
-    return letters[positions], np.column_stack([ends - lengths, ends - 1])
