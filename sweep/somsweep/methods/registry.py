@@ -4,6 +4,7 @@ _METHODS_BY_MODULE = {
     "motifs.read": ["read", "read_s", "read_f"],
     "motifs.reconstructions": ["sombrero", "somea"],
     "motifs.discover": ["discover", "discover_cell"],
+    "motifs.discover_set": ["discover_set"],
     "programs": ["meme", "streme", "alignace", "weeder", "command"],
     "families.sohmmm": ["sohmmm", "sohmmm_profile", "composite_hmm"],
     "families.consensus": ["cluster_consensus"],

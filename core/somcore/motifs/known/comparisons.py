@@ -138,7 +138,8 @@ def _comparison(letters: Letters, bounds: Integers, rows: Integers, strata: Stra
     is_copy = np.zeros(len(rows), bool)
     is_copy[strata.in_input] = _are_copies(letters, bounds[rows[strata.in_input]])
     distinct = np.flatnonzero(~is_copy)
-    return Comparison(rows, strata, distinct, strata.part(distinct))
+    test = Strata.of(strata.features[distinct], strata.in_input[distinct], strata.allowance)
+    return Comparison(rows, strata, distinct, test)
 
 
 def _are_copies(letters: Letters, bounds: Integers) -> Flags:
