@@ -25,9 +25,9 @@ from distributed import Client, Security
 
 import somsweep
 from somsweep.engine.packing import Outcome, Status
-from somsweep.engine.pools.dask_internals import LOOPBACK, WorkerWithoutHttp
-from somsweep.engine.pools.private import private_client, private_settings, security_from
-from somsweep.engine.scheduling.batches import Answer
+from somsweep.engine.dask_internals import LOOPBACK, WorkerWithoutHttp
+from somsweep.engine.dask_servers import private_client, private_settings, security_from
+from somsweep.engine.work import Answer
 
 CELLS = """
 import os, time
@@ -67,7 +67,7 @@ def node(address: str, workers: str, threads: str, stand_in: str) -> None:
     logging.disable()
     if stand_in == "True":
         patch("somsweep.engine.worker.supervisor.Supervisor.compute", sleep_instead).start()
-        patch("somsweep.engine.worker.slots.obtain_launcher").start()
+        patch("somsweep.engine.worker.obtain_launcher").start()
     with private_settings():
         asyncio.run(work())
 

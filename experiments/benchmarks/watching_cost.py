@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from somsweep.engine.planning.prepare import prepare
-from somsweep.engine.scheduling.batches import Answer
+from somsweep.engine.prepare import prepare
+from somsweep.engine.work import Answer
 from somsweep.engine.worker.cell_calls import Computer
 
 MODULE = """

@@ -1,12 +1,10 @@
-"""Digests of code, files and folders. A file that has not changed is not read again."""
+"""Digests of files. A file that has not changed is not read again."""
 
-import ast
 import hashlib
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,14 +34,6 @@ def stamp_of(path: str | Path) -> Stamp | None:
     except (OSError, ValueError):
         return None
     return Stamp(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=1024)
-def code_digest(source: bytes) -> str:
-    """Comments and layout are no part of it."""
-    with suppress(SyntaxError, ValueError):
-        source = ast.unparse(ast.parse(source)).encode(errors="surrogatepass")
-    return hashlib.sha256(source).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
@@ -82,9 +72,13 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def is_clutter(path: Path) -> bool:
-    """Whether editors, Python or somsweep leave this in folders, as opposed to the user."""
+    """Whether editors, Python, SQLite or somsweep leave this in folders, and not the user."""
     is_tools = path.name in {"__pycache__", ".git", ".DS_Store", ".ipynb_checkpoints"}
-    return is_tools or path.suffix == ".swp" or stamp_of(path / "cells.somlog") is not None
+    return (
+        is_tools
+        or path.name.endswith((".swp", "-shm"))
+        or stamp_of(path / "cells.somlog") is not None
+    )
 
 
 def unsettled_seconds(stamp: Stamp) -> float:

@@ -29,11 +29,9 @@ class _Pair(click.ParamType):
 
 def _by_axis(pairs: Pairs) -> dict[str, list[str]]:
     """A `Selection`, in which the values of an axis that is named twice add up."""
-    from somsweep.engine.selection import axis_name
-
     selection: dict[str, list[str]] = {}
     for axis, values in pairs:
-        selection.setdefault(axis_name(axis), []).append(values)
+        selection.setdefault(axis, []).append(values)
     return selection
 
 
@@ -101,9 +99,9 @@ _PLACEMENT = [
     ),
     click.option(
         "--cluster",
-        metavar="PROFILE.toml",
+        metavar="PROFILE.toml|local",
         type=click.Path(path_type=Path),
-        help="Submit jobs to the batch cluster that this profile describes.",
+        help="Submit jobs to the batch cluster of this profile, or start a Dask cluster here.",
     ),
     click.option(
         "--scheduler",
@@ -114,6 +112,15 @@ _PLACEMENT = [
     _tls_file("cert", "client.cert"),
     _tls_file("key", "client.key"),
 ]
+
+
+paths = pairs(
+    "--path",
+    "paths",
+    metavar="NAME=DIR",
+    example="data=~/promoters",
+    help="Another value for one of the spec's [paths].",
+)
 
 
 def placement(command: Command) -> Command:

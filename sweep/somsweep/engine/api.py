@@ -1,35 +1,28 @@
-"""`run`, the engine's front door.
-
-It imports nothing slow until it has started the workers' launcher, so that both load at once.
-"""
-
-from __future__ import annotations
+"""`run`, the engine's front door."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from datetime import timedelta
-from importlib import import_module
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import Any
 
-from somsweep.engine.options import Edited, RunOptions
-from somsweep.engine.worker.processes import starting_early
+import xarray as xr
 
-if TYPE_CHECKING:
-    import xarray as xr
-    from distributed import Client
-
-    from somsweep.engine.planning.spec import SpecSource
-    from somsweep.engine.selection import Selection
+from somsweep.engine.cube import as_dataset
+from somsweep.engine.driver import RunOptions, compute
+from somsweep.engine.edits import Edited
+from somsweep.engine.packing import is_unfinished
+from somsweep.engine.selection import Selection, positions
+from somsweep.engine.spec import SpecSource
 
 
 def run(
     spec: SpecSource,
     out: str | PathLike[str],
-    client: Client | None = None,
+    client: Any = None,
     *,
     workers: int | None = None,
-    cluster: str | PathLike[str] | None = None,
+    cluster: Any = None,
     scheduler: str | None = None,
     sel: Selection | None = None,
     paths: Mapping[str, str | PathLike[str]] | None = None,
@@ -55,8 +48,9 @@ def run(
     out
         The results folder. It is made if need be.
     client, workers, cluster, scheduler
-        Where cells run, at most one of: a Dask client; this many processes on this machine (the
-        default, one a core; 0 is this process itself); jobs as a cluster profile describes them;
+        Where cells run, at most one of: a Dask client or cluster object; this many processes on
+        this machine (the default, one a core; 0 is this process itself); the profile of a batch
+        cluster, or ``"local"`` for a new Dask cluster on this machine, which takes ``workers`` too;
         the address of a running scheduler.
     sel
         Compute only these labels, as in ``{"seed": [0, 1]}``.
@@ -64,9 +58,10 @@ def run(
         Other values for the spec's ``[paths]``.
     edited
         What to do with the cells whose code, files or packages have changed since they were
-        computed: ``"keep"`` or ``"recompute"``. Without it, such a change stops the run.
+        computed: ``"keep"`` the selected ones, or ``"recompute"``. Without it, the run stops.
     recompute
-        Compute the selected cells again, although they are done.
+        Compute the selected cells again. An old result stays until its replacement is stored, and
+        the same call goes on where an unfinished one stopped.
     budget
         Start no cell after this much wall time: seconds, or text such as ``"30m"``. Cells run one
         repeat of everything at a time, so what is done by then is balanced.
@@ -108,20 +103,11 @@ def run(
     """
     given = locals()
     options = RunOptions(**{option.name: given[option.name] for option in fields(RunOptions)})
-    with starting_early(wanted=options.uses_local_runners):
-        from somsweep.engine.driver import compute
-
-        view = compute(spec, out, options, meanwhile=lambda: import_module("xarray")).view
-    from somsweep.engine.cube import as_dataset
-
-    return as_dataset(view)
+    return as_dataset(compute(spec, out, options).view)
 
 
 def is_complete(cube: xr.Dataset, sel: Selection) -> bool:
     """Whether none of the selected cells is pending or failed."""
-    from somsweep.engine.packing import is_unfinished
-    from somsweep.engine.selection import positions
-
     status = cube["status"]
     labels = {str(axis): status[axis].values for axis in status.dims}
     parameters = {

@@ -1,129 +1,196 @@
 """Running a spec: compute the cells that the log lacks, then show the log as a cube."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
 from os import PathLike
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from somcore.errors import InputError
 from somcore.settings import check_setting
-from somsweep.engine.dependencies.edits import settle_edits
+from somsweep.engine.costs import seconds_of
+from somsweep.engine.dispatch import Dispatcher
+from somsweep.engine.edits import Edited, Review
 from somsweep.engine.errors import Stopped
-from somsweep.engine.folder import Folder
 from somsweep.engine.history import History, State
 from somsweep.engine.lock import claim
-from somsweep.engine.options import Edited, RunOptions
+from somsweep.engine.log import Record
 from somsweep.engine.packing import Status
-from somsweep.engine.plan import Indices
-from somsweep.engine.planning.prepare import Sweep, prepare
-from somsweep.engine.planning.spec import SpecSource
-from somsweep.engine.pools.base import Pool
-from somsweep.engine.pools.choice import choose_pool
+from somsweep.engine.plan import Mask
 from somsweep.engine.progress import duration
+from somsweep.engine.provenance import UNSTEADY, States, holds
 from somsweep.engine.race import Race, Rounds
 from somsweep.engine.run_log import RunLog
-from somsweep.engine.scheduling.budget import seconds_of
-from somsweep.engine.scheduling.dispatch import Dispatcher
-from somsweep.engine.scheduling.queue import Queue
-
-if TYPE_CHECKING:
-    from somsweep.engine.view import View
+from somsweep.engine.running import showing_running
+from somsweep.engine.schedule import Queue
+from somsweep.engine.selection import Selection
+from somsweep.engine.setup import Placement, Setup
+from somsweep.engine.spec import SpecSource
+from somsweep.engine.view import View
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Placement):
+    """As `somsweep.run` describes them."""
+
+    sel: Selection | None = None
+    paths: Mapping[str, str | PathLike[str]] | None = None
+    edited: Edited | None = None
+    recompute: bool = False
+    budget: float | str | timedelta | None = None
+    race: str | None = None
+    race_over: str | None = None
+    race_mean: str | Iterable[str] = ()
+    race_tolerance: float = 0
+    progress: bool = True
 
 
 class Finished(NamedTuple):
     """A run's cube, and how many of its selected cells have failed or are pending."""
 
-    view: "View"
+    view: View
     failed: int
     pending: int
 
 
-def compute(
-    spec: SpecSource,
-    out: str | PathLike[str],
-    options: RunOptions,
-    meanwhile: Callable[[], object] | None = None,
-) -> Finished:
-    """`somsweep.run`, without xarray, whose import takes longer than a small sweep.
+class Task(NamedTuple):
+    """The cells that a run is for, their state, and the records that begin a recompute."""
 
-    ``meanwhile`` is called in a thread, while other processes compute the cells.
-    """
+    selected: Mask
+    missing: Mask  # Those of them that it is to compute.
+    state: State
+    request: list[Record]
+
+
+def compute(spec: SpecSource, out: str | PathLike[str], options: RunOptions) -> Finished:
+    """`somsweep.run`, with the counts that decide the command's exit status."""
     start = time.monotonic()
     deadline = start + seconds_of(options.budget)
-    edited = check_setting("edited", options.edited, Edited | None)
-    folder = Folder(out)
-    folder.check_writable()
-    with ExitStack() as stack:
-        sweep = prepare(spec, options.paths or {}, folder.outputs)
-        plan, selected = sweep.plan, sweep.plan.positions(options.sel or {})
-        race = _race(sweep, selected, options)
-        pool = stack.enter_context(choose_pool(sweep, options))
+    check_setting("edited", options.edited, Edited | None)
+    setup = Setup.of(spec, out, options.paths, options)
+    folder, plan, pool = setup.folder, setup.sweep.plan, setup.pool
+    with pool:
+        race = _race(setup, options)
         pool.check()
-        pool.ask_programs()
-        held = stack.enter_context(claim(folder.path))
-        history, wanted = History.read(folder.log), plan.cells_within(selected)
-        again = wanted if options.recompute else None
-        amendments = settle_edits(sweep, history, pool, edited, again)
-        state = history.state(plan.cells.keys, plan.outdated)
-        missing = np.flatnonzero(state.missing & wanted)
-        try:
-            # The pool ends here already, so that no job idles while the cube is written.
-            with pool, folder.appending(history) as append:
-                log = RunLog(plan, folder, append, held)
-                log.add_plan(history, (dataset.record for dataset in sweep.datasets), amendments)
-                queue = _queue(pool, history, state, missing, options) if len(missing) else None
-                rounds = Rounds(race, queue, folder.log, append) if race and queue else None
-                if queue:  # A finished race leaves nothing in it.
-                    log.begin(spec, options.paths or {})
-                    if meanwhile and options.workers != 0:
-                        threading.Thread(target=meanwhile).start()
-                    dispatcher = Dispatcher(plan, state, queue, pool, log, options.fail_fast)
-                    dispatcher.run(options.progress, deadline, rounds)
-        except (KeyboardInterrupt, Stopped):
-            with suppress(Stopped):
-                held.check()
-                folder.publish(plan)
-            raise
-        held.check()
-        view = folder.publish(plan)
-    tried = state.status[missing]
+        setup.ask_programs()
+        with claim(folder.path) as held:
+            history = folder.checked_history()
+            if not race and options.sel and (earlier := history.plan):  # The rest is a race's.
+                plan.race = earlier.race
+            review = Review(setup, history)
+            task = task_of(setup, history, review, options)
+            try:
+                # The pool ends here already, so that no job idles while the cube is written.
+                with pool, folder.appending(history) as append:
+                    log = RunLog(setup, history, append, held)
+                    log.add_plan(review.amendments)
+                    if task.request:
+                        pool.remove_checkpoints(setup.work, plan.cells.keys[task.missing])
+                        append(task.request)
+                    queue = _queue(setup, history, task, options) if task.missing.any() else None
+                    rounds = Rounds(race, queue, folder.log, append) if race and queue else None
+                    if queue:  # A finished race leaves nothing in it.
+                        log.begin(spec, options.paths or {}, options.cluster)
+                        pool.start(setup.work, setup.fetch, len(queue))
+                        parts = plan, task.state, setup.stages, queue, pool, log.add_batches
+                        dispatcher = Dispatcher(*parts, fail_fast=options.fail_fast)
+                        try:
+                            with showing_running(folder.path, plan, pool.running):
+                                dispatcher.run(options.progress, deadline, rounds)
+                        finally:
+                            with suppress(Stopped):
+                                _review_again(setup, log, review.now)
+            except BaseException:
+                with suppress(Stopped):
+                    held.check()
+                    folder.publish(plan)
+                raise
+            held.check()
+            view = folder.publish(plan)
+    tried = task.state.status[task.missing]
     if race:
-        tried[(tried == Status.PENDING) & race.dropped[missing]] = Status.DROPPED
+        tried[(tried == Status.PENDING) & race.dropped[task.missing]] = Status.DROPPED
     counts = np.bincount(tried, minlength=len(Status)).tolist()
-    _summarise(counts, int(wanted.sum()) - len(missing), time.monotonic() - start)
+    _summarise(setup, counts, int(task.selected.sum()) - len(tried), time.monotonic() - start)
     if time.monotonic() > deadline and counts[Status.PENDING]:
         logger.info("The budget is spent. Run the same command to go on.")
     return Finished(view, counts[Status.FAILED], counts[Status.PENDING])
 
 
-def _race(sweep: Sweep, selected: dict[str, list[int]], options: RunOptions) -> Race | None:
-    rules = options.race_over, options.race_mean, options.race_tolerance
-    if options.race is None and any(rules):
-        raise InputError("the options of a race need its metric too, as in --race loss")
-    return None if options.race is None else Race(sweep, selected, options.race, *rules)
+def task_of(setup: Setup, history: History, review: Review, options: RunOptions) -> Task:
+    """Decide what is to be computed, or raise `InputError` if the user must settle an edit."""
+    stages, keys = setup.stages, setup.sweep.plan.cells.keys
+    named = stages.selected(options.sel or {})
+    again, request = np.zeros(len(keys), bool), list[Record]()
+    if options.recompute:  # What has been computed from a stage goes with it.
+        asked = named | (stages.with_dependents(named) & ~review.shown.missing)
+        again[asked], request = history.to_recompute(keys[asked])
+        if not request:
+            logger.info(
+                "Going on with an unfinished recompute, which has %d cells left.", again.sum()
+            )
+        named = asked
+    selected = stages.with_needed(named)
+    state = review.settle(options.edited, selected, again)
+    state.status[again & ~state.missing] = Status.PENDING
+    # A stage that only finished cells needed is not computed for its own sake.
+    missing = state.missing & stages.with_needed(named & state.missing)
+    return Task(selected, missing, state, request)
 
 
-def _queue(
-    pool: Pool, history: History, state: State, cells: Indices, options: RunOptions
-) -> Queue:
+def _race(setup: Setup, options: RunOptions) -> Race | None:
+    plan, mean = setup.sweep.plan, options.race_mean
+    selected, mean = plan.positions(options.sel or {}), [mean] if isinstance(mean, str) else [*mean]
+    rules = options.race_over, mean, options.race_tolerance
+    if options.race is None:
+        if any(rules):
+            raise InputError("the options of a race need its metric too, as in --race loss")
+        return None
+    plan.race = dict(
+        zip(("metric", "over", "mean", "tolerance"), (options.race, *rules), strict=True)
+    )
+    return Race(setup.sweep, selected, options.race, *rules)
+
+
+def _queue(setup: Setup, history: History, task: Task, options: RunOptions) -> Queue:
     return Queue(
-        pool.sweep.plan,
-        state,
-        cells,
+        setup.sweep.plan,
+        task.state,
+        np.flatnonzero(task.missing),
+        setup.stages,
         history.usual_seconds(),
         will_stop=options.budget is not None,
-        by_dataset=pool.datasets_are_large(),
+        by_dataset=setup.datasets_are_large(),
     )
 
 
-def _summarise(counts: list[int], already_done: int, seconds: float) -> None:
+def _review_again(setup: Setup, log: RunLog, at_start: States) -> None:
+    """If an input has changed during the run, let the folder say so."""
+    surroundings = setup.work.surroundings()
+    used = {
+        name: state
+        for name, state in (at_start | log.seen).items()
+        if not name.startswith("named ")
+    }
+    if setup.pool.remote:  # Only the cells have seen how things are there.
+        has_changed = UNSTEADY in used.values()
+    else:
+        has_changed = not all(
+            holds(state, surroundings.state(name)) for name, state in used.items()
+        )
+    if has_changed or setup.sweep.plan.unsteady:
+        Review(setup, History.read(setup.folder.log), may_start_job=False).conclude(hide=False)
+        log.add_plan()
+
+
+def _summarise(setup: Setup, counts: list[int], already_done: int, seconds: float) -> None:
     parts = {
         "computed": counts[Status.DONE],
         "already done": already_done,
@@ -132,8 +199,18 @@ def _summarise(counts: list[int], already_done: int, seconds: float) -> None:
         "dropped by the race": counts[Status.DROPPED],
         "left pending": counts[Status.PENDING],
     }
-    text = ", ".join(
-        f"{count:,} {word}" for word, count in parts.items() if count or word == "computed"
-    )
+    text = ", ".join(f"{n:,} {word}" for word, n in parts.items() if n or word == "computed")
     level = logging.WARNING if counts[Status.FAILED] else logging.INFO
     logger.log(level, "Cells: %s, in %s.", text, duration(seconds))
+    if unsteady := setup.sweep.plan.unsteady:
+        logger.warning(
+            "Some cells rest on inputs that have changed: %s. Run again with --edited recompute, "
+            "or with --edited keep if that alters no result.",
+            "; ".join(unsteady),
+        )
+    folder = setup.folder
+    with suppress(OSError):
+        if (report := folder.path / "report.html").stat().st_mtime < folder.log.stat().st_mtime:
+            logger.info(
+                "%s is out of date; renew it with `somsweep report %s`.", report, folder.path
+            )

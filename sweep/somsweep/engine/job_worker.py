@@ -10,10 +10,10 @@ import click
 from distributed.comm import get_address_host
 from distributed.utils import get_ip
 
-from somsweep.engine.pools.dask_internals import WorkerWithoutHttp, has_handed_in, is_open, pause
-from somsweep.engine.pools.plugin import version_fault
-from somsweep.engine.pools.private import private_settings, security_from
-from somsweep.engine.worker.slots import Lifetime
+from somsweep.engine.dask_internals import WorkerWithoutHttp, has_handed_in, is_open, pause
+from somsweep.engine.dask_plugin import version_fault
+from somsweep.engine.dask_servers import private_settings, security_from
+from somsweep.engine.worker import Lifetime
 
 _PATIENCE_SECONDS = 3.0
 

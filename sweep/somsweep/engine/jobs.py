@@ -16,14 +16,14 @@ import psutil
 from distributed import Client, Security
 
 from somcore.errors import InputError, suggest
+from somsweep.engine.dask_internals import busy_by_name
+from somsweep.engine.dask_pool import FAREWELL_SECONDS, DaskPool
+from somsweep.engine.dask_servers import private_client, write_keys
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
 from somsweep.engine.job_fleet import Fleet
 from somsweep.engine.job_profile import Profile, port_range
 from somsweep.engine.job_systems import SYSTEMS
-from somsweep.engine.pools.clients import FAREWELL_SECONDS, DaskPool
-from somsweep.engine.pools.dask_internals import busy_by_name
-from somsweep.engine.pools.private import private_client
 from somsweep.engine.prepare import Sweep
 
 _TEND_SECONDS = 0.5
@@ -36,6 +36,7 @@ class Jobs(DaskPool):
         self._profile, self._dashboard = profile, dashboard
         self._system = SYSTEMS[profile.scheduler](profile)
         self._slots_a_job = profile.cells_at_once(sweep.limits)
+        self.shared_folder = profile.shared_folder.expanduser().absolute()
         self._adjusting: Future[str] | None = None
         self._tend_due = 0.0
         self._note = ""
@@ -66,9 +67,7 @@ class Jobs(DaskPool):
             shared.mkdir(parents=True, exist_ok=True)
             janitor = Janitor(shared, self._system.environment)
             self.callback(janitor.close)
-            keys, logs = janitor.folder / "keys.pem", janitor.folder
-            keys.touch(0o600)
-            keys.write_text(security.tls_worker_cert + security.tls_worker_key, "ascii")
+            keys, logs = write_keys(security, janitor.folder), janitor.folder
             if profile.logs:
                 (kept := profile.logs.expanduser().absolute()).mkdir(parents=True, exist_ok=True)
                 logs = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M-"), dir=kept))

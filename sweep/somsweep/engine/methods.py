@@ -2,9 +2,7 @@
 
 import inspect
 import pathlib
-import pickle
 import pkgutil
-import sys
 import typing
 from collections import abc
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,10 +16,7 @@ from typing import Any
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import annotations_of
-from somsweep.engine.usercode.contents import Contents, module_file
-from somsweep.engine.usercode.libraries import is_library_module
-from somsweep.engine.usercode.live_functions import pickled_by_value
-from somsweep.engine.usercode.shipped_modules import ShippedModules
+from somsweep.engine.shipping import ShippedModules
 from somsweep.methods.registry import METHODS
 from somsweep.problems.registry import problem_named
 from somsweep.protocol import Declaration, Problem, declaration_of
@@ -51,23 +46,12 @@ class Method:
         return self.import_path is not None and self.reference in METHODS
 
     @property
-    def installed_module(self) -> str | None:
-        """The module that a named function comes from, if that is a library's."""
-        module = (self.import_path or "").partition(":")[0]
-        return module if is_library_module(module, module_file(sys.modules.get(module))) else None
-
-    @property
     def declaration(self) -> Declaration:
         return declaration_of(self.function)
 
     @property
     def problem(self) -> Problem[Any]:
         return problem_named(self.declaration.problem)
-
-    @cached_property
-    def contents(self) -> Contents | None:
-        """Of a live function, all that travels with it."""
-        return None if self.import_path else Contents(self.function)
 
     @cached_property
     def signature(self) -> dict[str, inspect.Parameter]:
@@ -104,15 +88,6 @@ class Method:
     def problem_parameters(self) -> dict[str, inspect.Parameter]:
         parameters = _signature(self.problem.run).values()
         return {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
-
-    def pickled_with(self, arguments: object) -> bytes:
-        """The function, or its import path, with values that may be of the user's own classes."""
-        by_value = self.contents.modules if self.contents else ()
-        try:
-            with self.among_its_modules():
-                return pickled_by_value((self.import_path or self.function, arguments), by_value)
-        except (TypeError, pickle.PicklingError) as error:
-            raise InputError(f"{self.reference} cannot be sent to workers: {error}") from None
 
 
 def load_methods(

@@ -113,32 +113,6 @@ Encoded = tuple[int, bytes]
 Values = dict[str | Layout, Any]
 
 
-class Dependencies(NamedTuple):
-    """The code, packages and files that a cell used, each with a digest of its state then."""
-
-    id: int  # A hash of the rest; never 0, which stands for a cell that was not observed.
-    digests: dict[str, str]
-    includes: tuple["Dependencies", ...] = ()  # Parts that many cells share. They include none.
-
-    def to_record(self) -> Record:
-        includes = [part.id for part in self.includes]
-        return {
-            "kind": "dependencies",
-            "id": self.id,
-            "digests": self.digests,
-            "includes": includes,
-        }
-
-
-class Outcome(NamedTuple):
-    status: int
-    seconds: float
-    reason: str = ""
-    values: Values = {}  # noqa: RUF012
-    dependencies: Dependencies | None = None
-    peak_memory: int = 0  # Of the process, in bytes; 0 if unknown.
-
-
 def is_unfinished(status: Any) -> Any:
     """Where an array of statuses has a cell that the next run would compute."""
     return (status == Status.PENDING) | (status == Status.FAILED)
@@ -212,6 +186,19 @@ def _columns(
             layout = Layout(key, dtype=dtype, holding_kinds=holding_kinds(array))
             extents = [(1, array.itemsize)] * len(array)
             yield layout, list(compress(rows, is_of_kind)), extents, array.tobytes()
+
+
+def unpack(record: Record, rows: int) -> list[Values]:
+    """The values of each row of what `pack` made, with a layout for every one."""
+    body, cells = record["body"], [dict[str | Layout, Any]() for _ in range(rows)]
+    layouts = unpack_layouts(body[: record["layouts"][1]])
+    for layout, _, row, count, length, size, start in np.frombuffer(record["spans"], SPAN).tolist():
+        for at in range(count):
+            cells[row + at][layouts[layout]] = (
+                length,
+                body[start + at * size : start + (at + 1) * size],
+            )
+    return cells
 
 
 def find_spans(

@@ -1,6 +1,6 @@
-"""From a spec to a plan and the work that it stands for. All checking happens here, up front."""
+"""From a spec to a plan. All checking happens here, up front."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,18 +12,13 @@ from somcore.errors import InputError, located
 from somcore.settings import check_setting
 from somsweep.engine.axes import Axis, read_axes, refuse_repeats, repeats_axis, split_algorithms
 from somsweep.engine.conditions import add_conditions
-from somsweep.engine.dependencies.surroundings import as_dependencies
 from somsweep.engine.inputs import Loaded, load_datasets, provenance
 from somsweep.engine.labels import Named, as_labels, as_value, plain
 from somsweep.engine.methods import load_methods
-from somsweep.engine.packing import Dependencies
 from somsweep.engine.parameters import BoundMethod, bind_methods, swept_names
 from somsweep.engine.plan import CELL_VARIABLES, Columns, Plan
-from somsweep.engine.planning.calls import call_of, foreseen_names
+from somsweep.engine.shipping import ShippedModules
 from somsweep.engine.spec import Limits, Spec, SpecSource, read_spec
-from somsweep.engine.usercode.shipped_modules import ShippedModules
-from somsweep.engine.worker.cell_calls import Work
-from somsweep.engine.worker.processes import import_ahead
 from somsweep.methods.registry import METHODS, METHODS_WITHOUT_SEQUENCES
 from somsweep.problems.directions import Direction
 
@@ -31,7 +26,6 @@ from somsweep.problems.directions import Direction
 @dataclass
 class Sweep:
     plan: Plan  # What the log keeps.
-    work: Work  # What workers get.
     datasets: list[Loaded]
     methods: dict[str, BoundMethod]
     labels_by_dataset: dict[str, list[list[Any]]]  # Of the axes that are written as rules.
@@ -49,27 +43,19 @@ class Sweep:
     def _datasets_by_key(self) -> dict[str, Loaded]:
         return {dataset.key: dataset for dataset in self.datasets}
 
-    def foreseen_dependencies(self, label: str) -> Dependencies:
-        """What a method plainly needs, for cells that are kept without having been observed."""
-        method = self.methods[label]
-        states = self.work.states(foreseen_names(method.method))
-        return as_dependencies(states.items(), method.watches_code)
 
-
-def prepare(source: SpecSource, paths: Mapping[str, Any], outputs: Iterable[Path] = ()) -> Sweep:
-    """Read and check a spec and all its inputs. ``outputs`` are what the run itself will write."""
+def prepare(source: SpecSource, paths: Mapping[str, Any]) -> Sweep:
+    """Read and check a spec and all its inputs."""
     with located("spec" if isinstance(source, Mapping) else source):
-        return _prepare(*read_spec(source, paths), outputs)
+        return _prepare(*read_spec(source, paths))
 
 
-def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
+def _prepare(spec: Spec, folder: Path) -> Sweep:
     shipped = ShippedModules(folder)
     with located("[axes]"):
         targets, written = split_algorithms(spec.axes)
         axes = read_axes(written)
         repeats = repeats_axis(axes)
-        built_in = [METHODS[t] for t in targets.values() if isinstance(t, str) and t in METHODS]
-        import_ahead(path.partition(":")[0] for path in built_in)
         has_sequences = any("sequences" in entry for entry in spec.datasets.values())
         functions = load_methods(
             targets, shipped, METHODS if has_sequences else METHODS_WITHOUT_SEQUENCES
@@ -105,20 +91,8 @@ def _prepare(spec: Spec, folder: Path, outputs: Iterable[Path]) -> Sweep:
     for method in methods.values():
         method.check_combinations(plan)
     reserved = frozenset([*labels, *swept_names(axes), *CELL_VARIABLES])
-    work = Work(
-        axes=dict(zip(labels, plan.shape, strict=True)),
-        calls=[call_of(method) for method in methods.values()],
-        conditions=[method.conditions(plan) for method in methods.values()],
-        shipped=shipped,
-        live_functions={f.reference: f.contents.digest for f in functions.values() if f.contents},
-        outputs=[path.absolute() for path in outputs],
-        reserved=reserved,
-        seconds=spec.limits.seconds,
-        memory=spec.limits.memory,
-        cores=spec.limits.cores,
-    )
     loaded = [dataset for by_problem in datasets.values() for dataset in by_problem.values()]
-    return Sweep(plan, work, loaded, methods, allowed, spec.limits, shipped, reserved)
+    return Sweep(plan, loaded, methods, allowed, spec.limits, shipped, reserved)
 
 
 def _directions(spec: Spec, methods: Mapping[str, BoundMethod]) -> dict[str, str]:

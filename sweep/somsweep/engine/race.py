@@ -21,7 +21,7 @@ from somsweep.engine.moments import Values, as_values, mean_of_known
 from somsweep.engine.packing import Status
 from somsweep.engine.plan import CELL_VARIABLES, NEVER_SETTINGS, Indices, Mask, Plan
 from somsweep.engine.prepare import Sweep
-from somsweep.engine.scheduling.queue import Queue
+from somsweep.engine.schedule import Queue
 from somsweep.engine.variables import Variable
 from somsweep.engine.view import View
 from somsweep.problems.directions import SCORED_PROBLEMS, direction_of, how_to_declare

@@ -43,7 +43,8 @@ def demo(out: str | PathLike[str] = "somsweep-demo", **options: Any) -> xr.Datas
         The folder for the data, ``spec.toml``, the results and ``report.html``. Nothing is written
         if one of those files is there already and was edited.
     **options
-        Passed on to `run`, such as ``workers`` or ``sel``.
+        Passed on to `run`, such as ``workers`` or ``sel``. Unless they place the cells elsewhere,
+        those run on a Dask cluster on this machine.
 
     Returns
     -------
@@ -61,6 +62,9 @@ def demo(out: str | PathLike[str] = "somsweep-demo", **options: Any) -> xr.Datas
     folder = Folder(out)
     folder.check_writable()
     write_outputs(folder.path, {"spec.toml": _SPEC, **_datasets()})
+    elsewhere = any(options.get(name) for name in ("client", "cluster", "scheduler"))
+    if not (elsewhere or options.get("workers") == 0):
+        options["cluster"] = "local"
     cube = run(folder.path / "spec.toml", out, **options)
     report(out)
     return cube

@@ -13,14 +13,8 @@ from somsweep.cli import analysis_options, options
 @options.out
 @options.placement
 @options.selection
-@options.pairs(
-    "--path",
-    "paths",
-    metavar="NAME=DIR",
-    example="data=~/promoters",
-    help="Another value for one of the spec's [paths].",
-)
-@click.option("--dry-run", is_flag=True, help="Show the grid, what is done and the time left.")
+@options.paths
+@click.option("--dry-run", is_flag=True, help="Show the grid, edits, and the time left.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failed cell.")
 @click.option(
     "--edited",
@@ -54,6 +48,7 @@ def command(
       somsweep run spec.toml -o results
       somsweep run spec.toml -o results --sel seed=0 --workers 4
       somsweep run spec.toml -o results --race f_measure --budget 30m
+      somsweep run spec.toml -o results --cluster local
       somsweep run spec.toml -o results --cluster slurm.toml --dry-run
     """
     if dry_run:
@@ -64,14 +59,10 @@ def command(
         if choices["race"] or choices["budget"]:
             click.echo("\nThat is the whole grid. A race or a budget computes part of it.")
         return
-    from somsweep.engine.options import RunOptions
-    from somsweep.engine.worker.processes import starting_early
+    from somsweep.engine.driver import RunOptions, compute
 
     chosen = RunOptions(fail_fast=fail_fast, dashboard=dashboard, **choices)
-    with starting_early(wanted=chosen.uses_local_runners):  # Before the engine is imported.
-        from somsweep.engine.driver import compute
-
-        _, failed, pending = compute(spec, out, chosen)
+    _, failed, pending = compute(spec, out, chosen)
     click.echo(f"The cube is {out / 'cube.zarr'}", err=True)
     if failed or (pending and choices["budget"] is None):
         raise click.ClickException(f"not every cell is done; see `somsweep status {out}`")

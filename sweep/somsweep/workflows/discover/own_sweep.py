@@ -8,8 +8,8 @@ import numpy as np
 
 from somcore.motifs.discovery.settings import LARGE, MANY_BASES, MANY_SEQUENCES, DiscoverSettings
 from somcore.sequences import Sequences, write_fasta
+from somsweep.engine.driver import RunOptions
 from somsweep.engine.errors import Stopped
-from somsweep.engine.options import RunOptions
 from somsweep.engine.packing import Status
 from somsweep.engine.view import View
 from somsweep.workflows.discover.cells import SITE_COLUMNS, Cells, stored_candidates

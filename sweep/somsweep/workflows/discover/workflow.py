@@ -9,9 +9,9 @@ from somcore.errors import InputError
 from somcore.motifs.discovery.settings import DiscoverSettings, check_size
 from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
+from somsweep.engine.driver import RunOptions
 from somsweep.engine.folder import Folder
 from somsweep.engine.janitor import scratch_folder
-from somsweep.engine.options import RunOptions
 from somsweep.engine.selection import Selection
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.discover.cells import Cells

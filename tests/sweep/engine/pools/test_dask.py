@@ -12,8 +12,8 @@ import pytest
 from distributed import Client, Security
 
 import somsweep
-from somsweep.engine.pools import clients
-from somsweep.engine.pools.private import private_client
+from somsweep.engine import dask_pool
+from somsweep.engine.dask_servers import private_client
 from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -87,7 +87,7 @@ def test_the_dashboards_cluster_listens_on_loopback_alone():
 
 
 def test_short_batches_share_a_task_on_a_large_cluster(monkeypatch):
-    monkeypatch.setattr("somsweep.engine.pools.clients._TASKS_A_SECOND", 1)
+    monkeypatch.setattr("somsweep.engine.dask_pool._TASKS_A_SECOND", 1)
     options = {"worker": {"nthreads": 6}, "host": "127.0.0.1"}
     with private_client(Security.temporary(), dashboard=False, **options) as client:
         cube = somsweep.run(inputs(), "out", client)
@@ -121,7 +121,7 @@ def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_schedul
         address = cluster.stdout.readline().strip()
         before = len(processes())
         driver = drive("killed")
-        until(lambda: len(processes()) == before + 2)  # A launcher and its runner.
+        until(lambda: len(processes()) == before + 3)  # A launcher, a runner and its parent.
         driver.kill()
         until(lambda: len(processes()) == before)
         with Client(address, set_as_default=False) as client:
@@ -129,7 +129,7 @@ def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_schedul
         assert not any("somsweep" in name for name in kept), "workers that join would get it"
 
         patient, impatient = drive("a"), drive("b", DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT="3s")
-        until(lambda: len(processes()) > before + 2 or impatient.poll())
+        until(lambda: len(processes()) > before + 3 or impatient.poll())
         cluster.send_signal(signal.SIGSTOP)
         patient.terminate()
         assert "has not answered for 6 s" in impatient.communicate(timeout=60)[1]
@@ -137,7 +137,7 @@ def test_a_shared_cluster_outlives_a_killed_driver_and_a_driver_a_frozen_schedul
 
 
 def test_a_job_with_another_version_refuses_to_work():
-    program = [sys.executable, "-m", "somsweep.engine.pools.batch.job_worker", "tls://127.0.0.1:1"]
+    program = [sys.executable, "-m", "somsweep.engine.job_worker", "tls://127.0.0.1:1"]
     options = ["--keys", write("keys.pem", ""), "--version", "0.0.1", "--until", str(time.time())]
     done = subprocess.run([*program, *options], capture_output=True, text=True)
     assert done.returncode == 1 and "this run uses 0.0.1" in done.stderr
@@ -220,9 +220,9 @@ def test_results_wait_on_the_workers_while_the_driver_is_behind(client, monkeypa
         held.append(len(pool._unlogged))
         return answer(pool, batch, future)
 
-    held, answer = [], clients.DaskPool.answer
-    monkeypatch.setattr(clients.DaskPool, "answer", slow_answer)
+    held, answer = [], dask_pool.DaskPool.answer
+    monkeypatch.setattr(dask_pool.DaskPool, "answer", slow_answer)
     for name in ("_MOST_UNLOGGED_BYTES", "_FETCHES_AT_ONCE", "_LARGEST_BUNDLE"):
-        monkeypatch.setattr(clients, name, 1)
+        monkeypatch.setattr(dask_pool, name, 1)
     cube = somsweep.run({"axes": {"algorithm": [large], "seed": range(9)}}, "out", client)
     assert (cube.status == 1).all() and max(held) <= 2

@@ -6,8 +6,8 @@ import psutil
 import pytest
 from distributed import Security, WorkerPlugin
 
-from somsweep.engine.pools import dask_internals as internals
-from somsweep.engine.pools.private import private_client
+from somsweep.engine import dask_internals as internals
+from somsweep.engine.dask_servers import private_client
 from support.sweeping import until
 
 

@@ -8,7 +8,7 @@ import somsweep
 from somsweep.analysis.choice.settings import Settings
 from somsweep.engine import contenders
 from somsweep.engine.packing import Status
-from somsweep.engine.scheduling.budget import seconds_of
+from somsweep.engine.costs import seconds_of
 from support import toys
 from support.sweeping import write
 

@@ -86,7 +86,7 @@ def test_a_cell_gets_the_cores_that_it_asks_for(monkeypatch):
     def threads(*, seed):
         return {"threads": int(os.environ["OPENBLAS_NUM_THREADS"]), "runner": os.getpid()}
 
-    monkeypatch.setattr("somsweep.engine.pools.choice.usable_cores", lambda: 5)
+    monkeypatch.setattr("somsweep.engine.setup.CPU_COUNT", 5)
     axes = {"algorithm": [threads], "seed": {"count": 20}}
     cube = somsweep.run({"axes": axes, "limits": {"cores": 3}}, "out")
     assert (cube.threads == 3).all() and len(set(cube.runner.values.flat)) == 1
@@ -102,13 +102,13 @@ def test_forked_runners_draw_different_random_numbers(monkeypatch):
         return np.random.random()  # noqa: NPY002
 
     imports_numpy_random = ["somcore.motifs.planted"]
-    monkeypatch.setattr("somsweep.engine.worker.cell_calls.Work.modules", imports_numpy_random)
+    monkeypatch.setattr("somsweep.engine.work.Work.modules", imports_numpy_random)
     cube = somsweep.run({"axes": {"algorithm": [draw], "seed": [0, 1]}}, "out", workers=2)
     assert len(set(cube.value.values.flat)) == 2
 
 
 def test_runners_work_without_fork_as_on_windows(monkeypatch):
-    monkeypatch.setattr("somsweep.engine.worker.processes._CAN_FORK", False)
+    monkeypatch.setattr("somsweep.engine.launcher._CAN_FORK", False)
     axes = {"algorithm": {"f": lambda *, seed: os._exit(3) if seed else 7}, "seed": [0, 1]}
     cube = somsweep.run({"axes": axes}, "out", workers=1)
     assert cube.value[0, 0] == 7 and "status 3" in cube.reason[0, 1].item()

@@ -1,3 +1,0 @@
-"""Moved to `somsweep.engine.cube`."""
-
-from somsweep.engine.cube import open as open

@@ -1,1 +1,0 @@
-"""Reading and checking a spec, and turning it into a plan."""

@@ -1,3 +1,0 @@
-"""Moved; this goes once nothing imports it."""
-
-from somsweep.engine.parameters import BoundMethod as BoundMethod

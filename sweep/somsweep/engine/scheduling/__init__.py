@@ -1,1 +1,0 @@
-"""Deciding which cells run next, in batches of what size, and which a race drops."""

@@ -1,1 +1,0 @@
-"""Users' functions: finding them, telling them from libraries, and sending them to workers."""

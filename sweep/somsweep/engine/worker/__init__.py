@@ -1,1 +1,0 @@
-"""Computing cells, in a child process that is watched and limited."""
