@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 LEAST_MATCHED = 0.75  # With fewer, the names are probably of another species or another kind.
 NO_SEQUENCE = -1  # The row of a name that is known, but has no usable sequence.
 
+_ID_HEADING = re.compile(r"(gene|name|symbol|id|peak|sequence|^x)s?$", re.IGNORECASE)
 _SET_HEADING = re.compile(r"set|cluster|group|module|class|label", re.IGNORECASE)
 _VALUE_HEADING = re.compile(r"l(og)?\W?2?\W?(fc|fold)", re.IGNORECASE)
 _NO_SET = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "."}
@@ -163,7 +164,7 @@ def _columns(rows: list[list[str]], directory: Directory) -> tuple[dict[str, lis
     if len(rows) == 1:  # Names in a line, as they are typed or pasted.
         rows = [[name] for name in re.findall(r"[^\s,;]+", " ".join(rows[0]))]
     first, *body = rows
-    has_header = bool(body) and not directory.count(first)
+    has_header = bool(body) and not directory.count(first) and _is_header(first, body)
     if has_header and all(len(cells) == len(first) + 1 for cells in body):
         first = ["", *first]  # R gives its row names no heading.
     columns = list(map(list, zip_longest(*(body if has_header else rows), fillvalue="")))
@@ -174,6 +175,14 @@ def _columns(rows: list[list[str]], directory: Directory) -> tuple[dict[str, lis
         for number, (heading, cells) in enumerate(named, 1)
         if heading or cells is ids or not has_header  # R and pandas number rows under no heading.
     }, ids
+
+
+def _is_header(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether a first row without a known id is one, and not a row whose id is misspelt."""
+    if len(cells) == len(body[0]) == 1:
+        return bool(_ID_HEADING.search(cells[0]))
+    is_repeated = any(a and a == b for row in body for a, b in zip(cells, row, strict=False))
+    return not is_repeated and all(math.isnan(_number(cell)) for cell in cells)
 
 
 def _holds_other_ids(cells: list[str], ids: list[str], directory: Directory) -> bool:

@@ -46,7 +46,17 @@ def read_promoters(
             yield Window(rank, chromosome.name, start, end, (summit,), gene.strand, (gene,))
 
     as_peaks = [
-        Peak(each.chromosome, each.start, each.end, None, each.strand, name, each.names[0], number)
+        Peak(
+            each.chromosome,
+            each.start,
+            each.end,
+            None,
+            each.strand,
+            name,
+            each.names[0],
+            number,
+            (),
+        )
         for number, each in enumerate(genes)
     ]
     promoters = cut_windows(

@@ -47,6 +47,12 @@ def test_a_list_is_one_set_named_for_its_file(write, directory, text):
     assert read_sets(write(text, "up.txt"), directory) == {"up": ["b", "c", "d"]}
 
 
+@pytest.mark.parametrize("form", ["{}\n", "{}\tup\n"])
+def test_a_misspelt_first_name_is_not_taken_for_a_header(write, directory, form):
+    path = write("".join(map(form.format, ["bb", "c", "d", "e"])), "up.txt")
+    assert read_sets(path, directory) == {"up": ["bb", "c", "d", "e"]}
+
+
 def test_sets_may_be_named_like_their_members(write, directory):
     text = "".join(f"{'b' if name in UP else 'e'}\t{name}\n" for name in IDS)
     assert read_sets(write(text), directory) == {"b": UP, "e": DOWN}

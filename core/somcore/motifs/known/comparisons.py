@@ -16,9 +16,9 @@ from somcore.motifs.enrichment.strata import Flags, Strata, composition
 from somcore.motifs.kmers import GAP
 from somcore.sequences import encode
 
-# A set's control has so many bases, or so many times the set's, whichever is more. A larger one
-# would add little to a test, and would make the work grow as the sets times all the sequences.
-CONTROL_BASES, CONTROL_RATIO = 3_000_000, 4
+# A set's control has about so many sequences, or so many times the set's, if that is more. A larger
+# one would add little to a test, and the work would grow as the sets times all the sequences.
+CONTROL_SIZE, CONTROL_RATIO = 6000, 4
 EXTREME = 0.1  # With a number for each sequence, shares are given for this part at either end.
 LEAST_SKEW = 0.5
 SHORTEST_COPY = 40  # Bases. Sites of a long motif may agree on fewer.
@@ -98,7 +98,9 @@ class Comparisons:
         for name, (members, others) in sets.items():
             rows = np.append(members, others)
             strata = Strata.of(features[rows], np.arange(len(rows)) < len(members))
-            bases = max(CONTROL_BASES, CONTROL_RATIO * int(features[members, 2].sum()))
+            bases = int(
+                features[members, 2].mean() * max(CONTROL_SIZE, CONTROL_RATIO * len(members))
+            )
             control = strata.sample(bases, np.random.default_rng(0))
             kept = np.append(np.arange(len(members)), control)
             by_set[name] = _comparison(letters, bounds, rows[kept], strata.part(kept))

@@ -1,0 +1,124 @@
+"""`enrich`, and `discover` on many sets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from somcore import Motif, format_meme, markov_sequences, random_matrix
+from somcore.sequences import reverse_complement, write_fasta
+from somsweep.workflows.enrich import enrich
+from somsweep.workflows.inputs import Reader
+
+WORDS = {"up": "TGACGTCATC", "down": "CCATTGGCTA"}
+KNOWN = [
+    Motif(name, 0.9 * np.eye(4)[["ACGT".index(x) for x in word]] + 0.025)
+    for name, word in WORDS.items()
+] + [Motif(f"absent{seed}", random_matrix(8, 0.8, seed=seed)) for seed in range(10)]
+SETS = {"up": range(20), "down": range(20, 40), "=neither": range(40, 60)}
+SETS = {name: [f"g{row}" for row in rows] for name, rows in SETS.items()}
+LETTERS = {f"g{row}": text for row, text in enumerate(markov_sequences(200, 60))}
+for name, word in WORDS.items():
+    LETTERS |= {
+        x: LETTERS[x][:n] + word + LETTERS[x][n + 10 :] for n, x in enumerate(SETS[name], 5)
+    }
+
+
+def gmt(sets):
+    return "".join("\t".join([name, "", *ids]) + "\n" for name, ids in sets.items())
+
+
+@pytest.fixture
+def files(here):
+    """Each sequence lies before a gene of its name, and every second gene on the minus strand."""
+    write_fasta(here / "all.fa", LETTERS.items())
+    (here / "sets.gmt").write_text(gmt(SETS))
+    (here / "known.meme").write_text(format_meme(KNOWN))
+    genome, genes, peaks = "", "", ""
+    for row, (name, text) in enumerate(LETTERS.items()):
+        block, start = "N" * 20 + text + "N" * 120, 200 * row
+        genome += reverse_complement(block) if row % 2 else block
+        first, last, strand = (21, 120, "-") if row % 2 else (81, 180, "+")
+        genes += f'c\t.\tgene\t{start + first}\t{start + last}\t.\t{strand}\t.\tgene_id "{name}";\n'
+        start += 120 if row % 2 else 20
+        peaks += f"c\t{start}\t{start + 60}\t{name}\n"
+    write_fasta(here / "genome.fa", [("c", genome)])
+    (here / "genes.gtf").write_text(genes)
+    (here / "all.bed").write_text(peaks)
+    for name, ids in SETS.items():
+        write_fasta(here / f"{name}.fa", [(each, LETTERS[each]) for each in ids])
+        (here / f"{name}.txt").write_text("\n".join(ids))
+        rows = [line for line in peaks.splitlines() if line.split()[3] in ids]
+        (here / f"{name}.bed").write_text("\n".join(rows))
+    return here
+
+
+def table(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def findings(rows):
+    return rows.loc[rows["q_value"] < 0.05, ["set", "motif", "input_share"]].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "all.fa --sets sets.gmt",
+        "up.fa down.fa =neither.fa",
+        "up.fa down.fa --control all.fa",
+        "all.bed --sets sets.gmt --genome genome.fa --window 60",
+        "up.bed down.bed --control all.bed --genome genome.fa --window 60",
+        "sets.gmt --genome genome.fa --annotation genes.gtf --window 60",
+        "up.txt down.txt --control =neither.txt --genome genome.fa --annotation genes.gtf",
+    ],
+)
+def test_every_form_of_input_gives_each_set_its_motif(cli, files, arguments):
+    result = cli("enrich", *arguments.split(), "--known", "known.meme", "-o", "out")
+    assert result.exit_code == 0, result.stderr
+    assert findings(table("out/known.tsv").query("id == group_id")) == [[x, x, 1] for x in WORDS]
+
+
+def test_one_list_is_one_set_against_the_others(files):
+    by_ids = enrich(LETTERS, sets=SETS["up"], known=KNOWN)
+    options = {"genome": "genome.fa", "annotation": "genes.gtf", "window": 60}
+    assert by_ids.table.equals(enrich("up.txt", known=KNOWN, **options).table)
+    assert "set" not in by_ids.table
+    assert by_ids.groups[["motif", "sequences"]].to_numpy().tolist() == [["up", 20]]
+    assert "<svg" in by_ids._repr_html_()
+
+
+def test_numbers_give_the_motifs_of_high_and_low_ones():
+    noise = np.random.default_rng(0).normal(size=200) + np.repeat([3, -3, 0], [20, 20, 160])
+    groups = enrich(LETTERS, values=pd.Series(noise, list(LETTERS)), known=KNOWN).groups
+    assert groups[["set", "motif"]].to_numpy().tolist() == [["high", "up"], ["low", "down"]]
+
+
+def test_copies_of_one_sequence_are_no_evidence():
+    copies = {f"copy{n}": LETTERS["g0"][n:] for n in range(6)}
+    found = enrich(copies, control=list(LETTERS.values())[40:], known=KNOWN)
+    assert found.groups.empty
+    assert found.table.set_index("motif").loc["up", "sequences"] == 6
+
+
+def test_a_peak_that_overlaps_a_set_is_not_its_control(files):
+    (files / "shifted.bed").write_text("c 30 90\nc 80 140\nc 8030 8090\nc 8320 8380\nc 8420 8480")
+    inputs = Reader(genome="genome.fa", window=60).read(["up.bed", "shifted.bed", "down.bed"])
+    others = {inputs.records.ids[row] for row in inputs.others("up")}
+    assert ("c:30-90" in others, "c:8030-8090" in others) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("up.fa down.fa --sets sets.gmt", "several are sets already"),
+        ("up.fa --sets up.txt", "no others are left as a control"),
+        ("up.fa --sets down.txt", "20 of 20 names match no sequence of up.fa"),
+        ("up.txt --annotation genes.gtf", "needs its genome"),
+        ("all.fa --values up.txt", "no column beside the ids holds the numbers"),
+        ("up.fa missing.fa", "missing.fa: No such file"),
+    ],
+)
+def test_bad_input_is_refused_and_writes_nothing(cli, files, arguments, message):
+    result = cli("enrich", *arguments.split(), "--known", "known.meme", "-o", "out")
+    assert (result.exit_code, (files / "out").exists()) == (2, False)
+    assert message in result.stderr
