@@ -14,7 +14,7 @@ from scipy.stats import qmc
 
 from somsweep.analysis.polynomial_chaos import Factor
 from somsweep.analysis.variance import decompose
-from somsweep.render.table_formats import format_table
+from somsweep.render.table import ResultTable
 
 DESIGNS = 20
 Array = NDArray[np.float64]
@@ -86,4 +86,6 @@ def errors() -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    print(format_table(errors(), "markdown", title="Largest error of an index, mean over designs"))
+    print(
+        ResultTable.of(errors(), "Largest error of an index, mean over designs").format("markdown")
+    )

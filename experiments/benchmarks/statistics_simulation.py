@@ -12,7 +12,7 @@ from scipy import stats
 from somsweep.analysis.robustness import unseen_reach
 from somsweep.analysis.spread import spread
 from somsweep.analysis.variance import TIMES, decompose
-from somsweep.render.table_formats import format_table
+from somsweep.render.table import ResultTable
 
 TRIALS = 1000
 SEEDS = (2, 3, 5, 10)
@@ -93,6 +93,6 @@ def recovery() -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    print(format_table(coverage(), "markdown", title="Coverage of the 95% interval"))
-    print(format_table(mean_coverage(), "markdown", title="Coverage of a hit-or-miss mean"))
-    print(format_table(recovery(), "markdown", title="Mean (standard deviation) of each share"))
+    print(ResultTable.of(coverage(), "Coverage of the 95% interval").format("markdown"))
+    print(ResultTable.of(mean_coverage(), "Coverage of a hit-or-miss mean").format("markdown"))
+    print(ResultTable.of(recovery(), "Mean (standard deviation) of each share").format("markdown"))

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 import somsweep
-from somsweep.render.table_formats import format_table
+from somsweep.render.table import ResultTable
 
 # What a user would write for the bare standard deviation, with no interval and no counts.
 BASELINE = """
@@ -60,7 +60,8 @@ def main(folder: Path) -> None:
         words = [folder if word == "DIR" else word for word in command.split()]
         seconds[command] = cpu_seconds(program, *words)
     table = pd.Series(seconds).rename_axis("job").reset_index(name="CPU s")
-    print(format_table(table.assign(ratio=table["CPU s"] / seconds["pandas script"]), "markdown"))
+    table["ratio"] = table["CPU s"] / seconds["pandas script"]
+    print(ResultTable.of(table, "A million cells").format("markdown"))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import product
 from os import PathLike
@@ -213,12 +212,6 @@ def as_frame(data: xr.Dataset, order: Iterable[object]) -> pd.DataFrame:
     if dimensions := [name for name in order if name in data.dims]:
         return data.to_dataframe(dimensions).reset_index()
     return pd.DataFrame({name: [variable.item()] for name, variable in data.items()})
-
-
-def width_note(labels: Iterable[object]) -> list[str]:
-    """A table's note on the meaning of w, if these labels of k come from `centre_k`."""
-    centred = any(re.fullmatch(r"w([-+]\d+)?", str(label)) for label in labels)
-    return ["w is the dataset's known width."] if centred else []
 
 
 def k_follows_width(cube: xr.Dataset) -> bool:

@@ -26,22 +26,21 @@ from somsweep.engine.selection import Selection
 _MOST_EXACT_PAIRS = 50  # With more, the normal approximation is as good.
 
 
-def common_candidates(cube: xr.Dataset) -> int | None:
-    """The most candidates that every method can offer in a run."""
-    if not has_results(cube, "motifs"):
-        return None
-    offered = []
-    for cells in cells_by_method(cube, ["score"]).values():
-        offered.append(int(cells["score"].count({"k", "candidate"} & set(cells.dims)).max()))
-    return min([cube.sizes["candidate"], *filter(None, offered)])
-
-
-def check_comparable(cube: xr.Dataset, metric: str) -> None:
+def on_equal_terms(
+    cube: xr.Dataset, metric: str | None, pick: str, candidates: int | None
+) -> tuple[xr.Dataset, str, int | None]:
+    """The methods that contend, their metric, and by default the candidates that all can offer."""
+    cube = contending(cube, metric := metric or default_metric(cube))
     if metric == "score" and has_results(cube, "motifs"):
         raise InputError(
             "methods' own scores are not comparable; give the datasets an answer key "
             "(`sites`), or see `somsweep table agreement`"
         )
+    if pick == "best" and candidates is None and has_results(cube, "motifs"):
+        scores = (cells["score"] for cells in cells_by_method(cube, ["score"]).values())
+        offered = [int(score.count({"k", "candidate"} & {*score.dims}).max()) for score in scores]
+        candidates = min([cube.sizes["candidate"], *filter(None, offered)])
+    return cube, metric, candidates
 
 
 def signed_rank_p(differences: np.ndarray) -> float:
@@ -88,14 +87,11 @@ class Comparison:
         candidates: int | None = None,
         lower_is_better: bool | None = None,
     ) -> Self:
-        metric = metric or default_metric(cube)
-        check_comparable(cube := contending(cube, metric), metric)
+        cube, metric, candidates = on_equal_terms(cube, metric, pick, candidates)
         cube = as_axes(cube, [over] if over else [])
         named = checked_axes(over or problems_axis(cube) or (), cube.dims)
         if named == ["algorithm"]:
             raise InputError("methods are compared over another axis, such as dataset or seed")
-        if pick == "best" and candidates is None:
-            candidates = common_candidates(cube)
         runs = Runs.of(cube, metric, pick, candidates=candidates, keep=named)
         return cls(runs, runs.axes(named), is_lower_better(cube, metric, lower_is_better))
 
@@ -141,13 +137,10 @@ class Comparison:
             p_value=(pairs, np.fmin(p_values, p_values.T)),
             p_holm=(pairs, np.fmin(corrected, corrected.T)),
         )
-        known = self.lower_is_better is not None
-        return result.assign(
-            place=places.where(known),
-            mean_rank=places.mean(self.over).where(known),
-            wins=(places == 1).sum(self.over).astype(int) * (1 if known else np.nan),
-            better=(pairs, ahead * (1 if known else np.nan)),
-        )
+        ranked = {"place": places, "mean_rank": places.mean(self.over)}
+        ranked |= {"wins": (places == 1).sum(self.over), "better": xr.DataArray(ahead, dims=pairs)}
+        unknown = np.nan if self.lower_is_better is None else 0
+        return result.assign({name: figure + unknown for name, figure in ranked.items()})
 
 
 def comparison(
@@ -191,6 +184,5 @@ def comparison(
     array([1.5, 1.5])
     """
     question = Comparison.of(select(cube, sel), metric, over, pick, candidates, lower_is_better)
-    return question.statistics().assign_attrs(
-        metric=question.runs.metric, pick=question.runs.pick or ""
-    )
+    runs = question.runs
+    return question.statistics().assign_attrs(metric=runs.metric, pick=runs.pick or "")

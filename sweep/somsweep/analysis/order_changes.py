@@ -51,7 +51,7 @@ def _spreads(question: Robustness, runs: Runs, also: list[str]) -> np.ndarray:
     """(*also, methods): the standard deviation, averaged over the rows in which all have one."""
     others = [axis for axis in question.rows if axis != "algorithm"]
     dims = [*others, *also, "algorithm", question.over]
-    means = runs.mean_arrays(dims).in_order(dims)[..., runs.takes(question.over).values, :]
+    means = runs.mean_arrays(dims).value[..., runs.takes(question.over).values, :]
     spreads = np.sqrt(Moments.of(means).variance)
     spreads[np.isnan(spreads).any(axis=-1)] = np.nan
     return mean_of_known(spreads.reshape(-1, *spreads.shape[len(others) :]), 0)
@@ -76,7 +76,7 @@ def _of_spreads(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderCh
 def _of_means(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
     """Changes of the best label that are beyond noise, or all of them if there are no repeats."""
     over, sign = question.over, -1 if question.lower_is_better else 1
-    overall = sign * question.runs.mean_arrays(["algorithm", over]).in_order(["algorithm", over])
+    overall = sign * question.runs.mean_arrays(["algorithm", over]).value
     for means, (method, taken) in zip(overall, runs.methods.items(), strict=True):
         if not {over, axis} <= set(taken.dims) or np.isnan(means).all():
             continue

@@ -46,14 +46,13 @@ def default_axis(cube: xr.Dataset) -> str:
 
 def by_seed(runs: Runs, keep: Sequence[str]) -> np.ndarray:
     """(*keep, repeats): each repeat's mean over all else. A method without repeats has one."""
-    mean, repeats = runs.mean_arrays(keep).in_order(keep)[..., None], runs.repeats
+    mean, repeats = runs.mean_arrays(keep).value[..., None], runs.repeats
     if repeats in keep or repeats not in runs.labels:
         return mean
-    values = runs.mean_arrays([*keep, repeats]).in_order([*keep, repeats])
+    values = runs.mean_arrays([*keep, repeats]).value
     if "algorithm" in keep:
-        np.moveaxis(values, keep.index("algorithm"), 0)[~runs.takes(repeats).values, ..., 1:] = (
-            np.nan
-        )
+        by_method = np.moveaxis(values, keep.index("algorithm"), 0)
+        by_method[~runs.takes(repeats).values, ..., 1:] = np.nan
     # Where seeds have unequal numbers of runs, this keeps their mean the one that `query` gives.
     return values + (mean - mean_of_known(values, keepdims=True))
 
@@ -68,9 +67,7 @@ def mean_with_interval(runs: Runs, keep: Sequence[str]) -> xr.Dataset:
         rows = values.reshape(-1, *values.shape[-2:])
         unseen = np.reshape([unseen_reach(row) for row in rows], seeds.shape)
         down, up = np.maximum(down, -unseen), np.maximum(up, unseen)
-    mean, order = means.value, [keep.index(axis) for axis in means.labels]
-    low, high = mean - np.transpose(down, order), mean + np.transpose(up, order)
-    return means.dataset(mean=mean, mean_low=low, mean_high=high)
+    return means.dataset(mean=means.value, mean_low=means.value - down, mean_high=means.value + up)
 
 
 def unseen_reach(values: np.ndarray) -> np.ndarray:
@@ -135,7 +132,7 @@ class Robustness:
         spreads = np.array([spread(row) for row in values.reshape(-1, *values.shape[-2:])], float)
         return dict(zip(Spread._fields, spreads.T.reshape(-1, *values.shape[:-2]), strict=True))
 
-    def _on_equal_terms(self) -> Runs:
+    def _without_crashes(self) -> Runs:
         """The runs, without the settings that failed in every repeat at one of the labels.
 
         The labels' means would otherwise be over different settings, and differ for that alone.
@@ -152,9 +149,9 @@ class Robustness:
 
     def statistics(self) -> xr.Dataset:
         runs, over, keep = self.runs, self.over, [*self.rows, self.over]
-        result, by_row = mean_with_interval(runs, keep).transpose(*keep), self._spreads(runs)
+        result, by_row = mean_with_interval(runs, keep), self._spreads(runs)
         if result["failed"].any():  # The more cautious of the two answers stands.
-            fair = self._spreads(self._on_equal_terms())
+            fair = self._spreads(self._without_crashes())
             for name, cautious in [("sd_low", np.fmin), ("sd_high", np.fmax), ("p_value", np.fmax)]:
                 by_row[name] = cautious(by_row[name], fair[name])
         means = result.variables["mean"].values
@@ -164,7 +161,7 @@ class Robustness:
             *(r["cells"].dims for r in runs.methods.values())
         )
         others = [axis for axis in runs.labels if axis in apart - {*self.rows}]
-        each = runs.mean_arrays([*self.rows, *others]).in_order([*self.rows, *others])
+        each = runs.mean_arrays([*self.rows, *others]).value
         worse = np.fmax if self.lower_is_better else np.fmin
         unknown = np.nan if self.lower_is_better is None else 0
         by_row |= {

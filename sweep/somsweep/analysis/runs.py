@@ -55,15 +55,7 @@ def has_candidates(cube: xr.Dataset, metric: str) -> bool:
 
 def picks_for(cube: xr.Dataset, metric: str, pick: str) -> Sequence[str]:
     """The picks that ``pick`` stands for. It may be ``"both"``, which needs candidates."""
-    if pick != "both":
-        return [pick]
-    return PICKS if has_candidates(cube, metric) else PICKS[:1]
-
-
-def with_picks(metric: str, picks: Iterable[str | None]) -> str:
-    """A metric with its pooling, as ``f_measure (top / best)``."""
-    named = " / ".join(filter(None, picks))
-    return f"{metric} ({named})" if named else metric
+    return PICKS[: 1 + has_candidates(cube, metric)] if pick == "both" else [pick]
 
 
 class Means(NamedTuple):
@@ -72,9 +64,6 @@ class Means(NamedTuple):
     labels: dict[str, np.ndarray]
     value: np.ndarray
     counts: dict[str, np.ndarray]
-
-    def in_order(self, dims: Sequence[str]) -> np.ndarray:
-        return self.value.transpose([list(self.labels).index(dim) for dim in dims])
 
     def dataset(self, **variables: np.ndarray) -> xr.Dataset:
         """Arrays of the shape of ``value``, and the counts, with their labels."""
@@ -100,7 +89,7 @@ def _total(counts: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Runs:
-    """One variable's ``value`` and `COUNTS` in each run.
+    """One variable's ``value`` and `TALLIES` in each run.
 
     Each method has only the axes that it takes, so that a cell which the cube repeats counts once.
     """
@@ -134,11 +123,9 @@ class Runs:
         flatter any mean over settings, so those are left out unless ``every_repeat`` is set. Arrays
         too large to hold are averaged within each cell, over the dimensions not in ``keep``.
         """
-        if (unraced := unraced_repeats(cube)) is not None and not every_repeat:
-            if not unraced:
-                raise InputError(
-                    "a race dropped settings before these repeats; select earlier ones"
-                )
+        if (unraced := unraced_repeats(cube)) == 0 and not every_repeat:
+            raise InputError("a race dropped settings before these repeats; select earlier ones")
+        if unraced and not every_repeat:
             cube = cube.isel({repeats_of(cube): slice(unraced)})
         cube = with_variable(cube, metric)
         if metric not in measures(cube):
@@ -155,12 +142,12 @@ class Runs:
         pooled_k = bool(pick) and "k" in cube.dims and "k" not in keep
         needed = [metric, *_NEEDED_TO_PICK[pick]]
 
-        # A NaN is a missing value unless the dataset, or the method, never has this variable.
         by_method = lazy_cells_by_method(cube, needed)
         averaged = []
         if is_large(cube, metric):
             averaged = [dim for dim in inner_dims(cube, metric) if dim not in {*keep, "candidate"}]
         by_method = {name: _in_memory(cells, metric, averaged) for name, cells in by_method.items()}
+        # A NaN is a failure unless the dataset, or the method, never has this variable.
         defined = _datasets_with([cells.variables[metric] for cells in by_method.values()])
         methods = {
             name: _runs(cells, metric, defined, finite, pick, limit, pooled_k)
@@ -180,9 +167,8 @@ class Runs:
 
     def axes(self, names: str | Iterable[str]) -> list[str]:
         """Check a user's names for axes."""
-        return checked_axes(
-            map(free_name, [names] if isinstance(names, str) else names), self.labels
-        )
+        names = [names] if isinstance(names, str) else names
+        return checked_axes(map(free_name, names), self.labels)
 
     def takes(self, axis: str) -> xr.DataArray:
         """Whether each method's results can differ along an axis."""
@@ -190,35 +176,36 @@ class Runs:
         return xr.DataArray(taken, {"algorithm": self.labels["algorithm"]})
 
     def mean(self, keep: Collection[str], *, refused: float | None = None) -> xr.Dataset:
-        """The mean ``value`` over all dimensions but ``keep``, with its `COUNTS`.
+        """The mean ``value`` over all dimensions but ``keep``, with its `TALLIES`.
 
         A method is repeated along a kept axis that it lacks. Methods weigh the same in a mean over
         them. A refused run has no value, unless one is given.
         """
-        means = self.mean_arrays(keep, refused=refused)
+        means = self.mean_arrays([axis for axis in self.labels if axis in keep], refused=refused)
         return means.dataset(value=means.value)
 
-    def mean_arrays(self, keep: Collection[str], *, refused: float | None = None) -> Means:
-        """`mean`, without the cost of labelling it."""
-        kept = {axis: labels for axis, labels in self.labels.items() if axis in keep}
+    def mean_arrays(self, keep: Sequence[str], *, refused: float | None = None) -> Means:
+        """`mean` in the order of ``keep``, without the cost of labelling it."""
+        kept = {axis: self.labels[axis] for axis in keep if axis in self.labels}
         dims, place = list(self.labels), list(self.labels).index("algorithm")
         shape = [len(kept[axis]) if axis in kept.keys() - {"algorithm"} else 1 for axis in dims]
+        by_method = (self._mean_of(name, kept, refused) for name in self.methods)
         value, *counts = (
             np.concatenate([np.broadcast_to(part, shape) for part in parts], place)
-            for parts in zip(
-                *(self._mean_of(name, kept, refused) for name in self.methods), strict=True
-            )
+            for parts in zip(*by_method, strict=True)
         )
         if "algorithm" not in kept:
-            value, counts = mean_of_known(value, place), [count.sum(place) for count in counts]
+            value = mean_of_known(value, place, keepdims=True)
+            counts = [count.sum(place, keepdims=True) for count in counts]
+        order = [dims.index(axis) for axis in dict.fromkeys([*kept, *dims])]
         shape = [len(labels) for labels in kept.values()]
-        reshaped = {name: count.reshape(shape) for name, count in zip(TALLIES, counts, strict=True)}
-        return Means(kept, value.reshape(shape), reshaped)
+        value, *counts = (array.transpose(order).reshape(shape) for array in (value, *counts))
+        return Means(kept, value, dict(zip(TALLIES, counts, strict=True)))
 
     def _mean_of(
         self, method: str, kept: Collection[str], refused: float | None
     ) -> list[np.ndarray]:
-        """One method's mean and `COUNTS`, with length 1 along the dimensions that are not kept."""
+        """One method's mean and `TALLIES`, with length 1 along the dimensions that are not kept."""
         runs, dims = self.methods[method].variables, list(self.labels)
         value, *counts = (spread_over(runs[name], dims) for name in ("value", *TALLIES[1:]))
         others = [dim for dim in dims if dim not in kept]
@@ -235,31 +222,7 @@ class Runs:
             first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
             counts = [count * spread_over(passed.variable | first, dims) for count in counts]
         axes = tuple(map(dims.index, others))
-        return [
-            mean_of_known(value, axes, keepdims=True),
-            *(_total(count, axes) for count in counts),
-        ]
-
-    def description(self) -> str:
-        return with_picks(self.metric, [self.pick])
-
-    def pick_note(self) -> list[str]:
-        pool = "at all k" if self.pooled_k else "at one k"
-        notes = {
-            "top": f"top: of a method's motifs {pool}, the one that it scores highest. The known "
-            "sites play no part in that.",
-            "best": f"best: of the {self.candidates} motifs that a method scores highest {pool}, "
-            "the closest to the known sites, by F.",
-        }
-        return [notes[self.pick]] if self.pick else []
-
-    def race_note(self) -> list[str]:
-        if not self.unraced_repeats:
-            return []
-        return [
-            "A race gave further repeats to the leading settings alone, so this uses only the "
-            f"first {self.unraced_repeats}, which every setting has. A plain run fills the grid."
-        ]
+        return [mean_of_known(value, axes, keepdims=True), *(_total(n, axes) for n in counts)]
 
 
 def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str]) -> xr.Dataset:
@@ -311,7 +274,7 @@ def _runs(
     done = status == Status.DONE
     value = np.where(done, value, np.nan)
     expected = spread_over(defined, dims) if "dataset" in dims else defined.values.any()
-    has_metric = not (done.any() and np.isnan(value).all())  # Else it lacks nothing.
+    has_metric = not (done.any() and np.isnan(value).all())
     within_cell = tuple(number for number, dim in enumerate(dims) if dim not in axes)
     if finite and (infinite := np.isinf(value)).any():
         value = np.where(infinite.any(within_cell, keepdims=True), np.nan, value)
@@ -326,38 +289,27 @@ def _runs(
         # A cell that found nothing has one candidate with no score. It comes last, but it counts.
         exists = done & ~np.isnan(array("sites"))
         score = np.where(exists, np.nan_to_num(array("score"), nan=-np.inf), np.nan)
-        merit = np.where(exists, array("f_measure"), np.nan) if pick == "best" else None
+        merit = np.where(exists, array("f_measure") if pick == "best" else 0, np.nan)
         value = _pick(value, score, merit, len(pooled), limit)
     names = [free_name(dim) for dim in dims if dim not in pooled]
     run_axes = [free_name(axis) for axis in axes if axis not in pooled]
-    return xr.Dataset(
-        {"value": (names, value)} | {name: (run_axes, count) for name, count in counts.items()},
-        {
-            free_name(dim): cells.variables[dim].values
-            for dim in dims
-            if dim in cells.coords and dim not in pooled
-        },
-    )
+    variables = {"value": (names, value)} | {name: (run_axes, n) for name, n in counts.items()}
+    labelled = [dim for dim in dims if dim in cells.coords and dim not in pooled]
+    return xr.Dataset(variables, {free_name(dim): cells.variables[dim].values for dim in labelled})
 
 
 def _pick(
-    value: np.ndarray, score: np.ndarray, merit: np.ndarray | None, pooled: int, limit: int
+    value: np.ndarray, score: np.ndarray, merit: np.ndarray, pooled: int, limit: int
 ) -> np.ndarray:
     """Of the ``limit`` highest-scoring candidates, the value of the first with the most ``merit``.
 
-    The last ``pooled`` dimensions hold the candidates. Without ``merit``, the first is picked.
+    The last ``pooled`` dimensions hold the candidates.
     """
-    shape = np.broadcast_shapes(
-        value.shape, score.shape, score.shape if merit is None else merit.shape
+    value, score, merit = (
+        array.reshape(*array.shape[:-pooled], -1)
+        for array in np.broadcast_arrays(value, score, merit)
     )
-
-    def flat(array: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(array, shape).reshape(*shape[:-pooled], -1)
-
-    first = np.argsort(-flat(score), kind="stable")[..., :limit]
-    value = np.take_along_axis(flat(value), first, -1)
-    if merit is None:
-        return value[..., 0]
-    merit = np.nan_to_num(np.take_along_axis(flat(merit), first, -1), nan=-np.inf)
-    picked = np.take_along_axis(value, merit.argmax(-1, keepdims=True), -1)[..., 0]
-    return np.where(merit.max(-1) > -np.inf, picked, np.nan)
+    first = np.argsort(-score, kind="stable")[..., :limit]
+    merit = np.nan_to_num(np.take_along_axis(merit, first, -1), nan=-np.inf)
+    picked = np.take_along_axis(first, merit.argmax(-1, keepdims=True), -1)
+    return np.where(merit.max(-1) > -np.inf, np.take_along_axis(value, picked, -1)[..., 0], np.nan)

@@ -155,25 +155,17 @@ def agreement_of(cube: xr.Dataset, each: Iterable[FirstMotifs]) -> xr.Dataset:
     axes.sort(key=lambda axis: axis != repeats_of(cube))
     shares, counts = [], []
     for motifs in each:
-        shares.append(
-            [[sites.agreement(axis) for axis in axes] for sites in (motifs, motifs.scattered)]
-        )
-        status = motifs.cells["status"].values
-        unfinished = is_unfinished(status)
-        counts.append(
-            [(status == Status.DONE).sum(), unfinished.sum(), motifs.cells["refused"].values.sum()]
-        )
-    grid = {axis: cube[axis].values for axis in ("dataset", "algorithm")}
-    shape = [len(labels) for labels in grid.values()]
-    found, chance = np.moveaxis(np.reshape(shares, (*shape, 2, len(axes))), 2, 0)
-    tallies = zip(
-        ("cells", "missing", "refused"), np.reshape(np.transpose(counts), (3, *shape)), strict=True
-    )
-    return xr.Dataset(
-        {"agreement": ((*grid, "between"), found), "chance": ((*grid, "between"), chance)}
-        | {name: (tuple(grid), tally) for name, tally in tallies},
-        {**grid, "between": np.array(axes, object)},
-    )
+        shares += [(motifs.agreement(axis), motifs.scattered.agreement(axis)) for axis in axes]
+        status, refused = motifs.cells["status"].values, motifs.cells["refused"].values
+        counts.append([(status == Status.DONE).sum(), is_unfinished(status).sum(), refused.sum()])
+    labels = {axis: cube[axis].values for axis in ("dataset", "algorithm")}
+    result = xr.Dataset(coords=labels | {"between": np.array(axes, object)})
+    dims, shape = list(result.sizes), list(result.sizes.values())
+    for number, name in enumerate(["agreement", "chance"]):
+        result[name] = dims, np.reshape([pair[number] for pair in shares], shape)
+    for name, tally in zip(["cells", "missing", "refused"], np.transpose(counts), strict=True):
+        result[name] = dims[:2], tally.reshape(shape[:2])
+    return result
 
 
 @dataclass(frozen=True)

@@ -202,6 +202,7 @@ def variance_shares(
     order = sorted(
         terms.index, key=lambda t: (t == repeats, t == UNATTRIBUTED, t == HIGHER, TIMES in t)
     )
+    unraced = runs.unraced_repeats or 0
     return xr.Dataset(
         {
             "share": (("term", "algorithm"), terms.loc[order].to_numpy()),
@@ -211,10 +212,5 @@ def variance_shares(
             "matters_most": ("algorithm", np.array(leading, object)),
         },
         {"term": np.array(order, object), "algorithm": np.array(list(grids), object)},
-        {
-            "metric": runs.metric,
-            "pick": runs.pick or "",
-            "notes": runs.race_note(),
-            "unraced_repeats": runs.unraced_repeats or 0,
-        },
+        {"metric": runs.metric, "pick": runs.pick or "", "unraced_repeats": unraced},
     )

@@ -10,7 +10,7 @@ import xarray as xr
 
 import somsweep
 from somsweep.analysis.query import query
-from somsweep.render.table_formats import format_table
+from somsweep.render.table_formats import format_delimited
 from somsweep.workflows.export import export
 from support.toys import AWKWARD
 
@@ -93,9 +93,7 @@ def test_the_stored_cube_alone_gives_the_same_tables(motifs):
     for table in (somsweep.robustness_table, somsweep.comparison_table, somsweep.agreement_table):
         assert table(stored).format("csv") == table(motifs).format("csv")
     for what in ("cells", "sites"):
-        assert format_table(export(stored, what), "csv") == format_table(
-            export(motifs, what), "csv"
-        )
+        assert format_delimited(export(stored, what)) == format_delimited(export(motifs, what))
 
 
 def test_the_command_prints_the_same_numbers(printed, plain):

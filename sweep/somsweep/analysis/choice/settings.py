@@ -11,8 +11,7 @@ import xarray as xr
 
 from somcore.errors import InputError
 from somsweep.analysis.cells import centre_k, checked_axes, problems_axis, race_options
-from somsweep.analysis.comparison import check_comparable, common_candidates
-from somsweep.analysis.metrics import contending, default_metric
+from somsweep.analysis.comparison import on_equal_terms
 from somsweep.analysis.parameters import is_passed, parameters_of
 from somsweep.analysis.runs import TALLIES, Runs, free_name
 from somsweep.engine import contenders
@@ -45,14 +44,11 @@ class Settings:
         pool_k: bool = False,
         candidates: int | None = None,
     ) -> Self:
-        metric = metric or default_metric(cube)
-        check_comparable(cube := contending(cube, metric), metric)
+        cube, metric, candidates = on_equal_terms(cube, metric, pick, candidates)
         axis_of, problems = parameters_of(cube), problems_axis(cube)
         # What a race averaged over is no choice. The datasets still have each their own best.
         raced = {*race_options(cube).get("mean", ())} & {*cube.dims} - {over, problems}
         named = checked_axes(mean or sorted(raced), [*cube.dims, *axis_of])
-        if pick == "best" and candidates is None:
-            candidates = common_candidates(cube)
         cube = cube if pool_k else centre_k(cube)
         keep = [*named, *([] if pool_k else ["k"])]
         runs = Runs.of(cube, metric, pick, candidates=candidates, keep=keep, every_repeat=True)
@@ -67,17 +63,18 @@ class Settings:
         others = [axis for axis in axes if axis not in (over, runs.repeats, "algorithm")]
         averaged = [axis for axis in others if axis in (*NEVER_SETTINGS, *named)]
 
-        datasets = [over] if over else []
+        datasets, repeats = [over] if over else [], [runs.repeats] if runs.repeats in axes else []
         frames, values, counts = [], [], []
         for name, method in runs.methods.items():
             choices = [axis for axis in others if axis not in averaged and axis in method.dims]
             frames.append(_parameters(cube, name, choices))
-            layout = [datasets, averaged, choices, [runs.repeats]]
-            means = runs.of_method(name).mean([axis for part in layout for axis in part])
-            value, failed = (_as_array(means[part], layout) for part in ("value", "failed"))
-            values.append(np.where(np.isnan(value) & (failed > 0), np.inf, value))
-            counted = runs.of_method(name).mean([*datasets, *choices])
-            counts.append([_as_array(counted[count], [datasets, choices]) for count in TALLIES])
+            of_method, layout = runs.of_method(name), [datasets, averaged, choices, repeats]
+            means = of_method.mean_arrays([axis for part in layout for axis in part])
+            failed = np.isnan(means.value) & (means.counts["failed"] > 0)
+            shape = [math.prod(len(runs.labels[axis]) for axis in part) for part in layout]
+            values.append(np.where(failed, np.inf, means.value).reshape(shape))
+            counted = of_method.mean_arrays([*datasets, *choices]).counts
+            counts.append([count.reshape(shape[0], -1) for count in counted.values()])
         frame = pd.concat(frames, ignore_index=True)
         tallies = np.concatenate(counts, axis=-1)
         kept = tallies.sum(axis=(0, 1)) > 0
@@ -137,13 +134,6 @@ class Settings:
                 "raced": int(self.raced),
             },
         )
-
-
-def _as_array(data: xr.DataArray, layout: list[list[str]]) -> np.ndarray:
-    """The data with one dimension for each list of axes. Axes that it lacks are ignored."""
-    layout = [[axis for axis in axes if axis in data.dims] for axes in layout]
-    values = data.transpose(*(axis for axes in layout for axis in axes)).values
-    return values.reshape([math.prod(data.sizes[axis] for axis in axes) for axes in layout])
 
 
 def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.DataFrame:

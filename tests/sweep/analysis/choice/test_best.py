@@ -141,7 +141,8 @@ def test_a_method_without_the_metric_is_no_contender(sweep):
 def test_robustness_names_real_spreads_and_reversals(interacting):
     notes = " ".join(somsweep.robustness_table(interacting, over="row").notes)
     assert "Exceeds seed noise" in notes
-    assert "the best row for a is 0 here, but it is 1 at column=1. See --by column" in notes
+    assert "the best row for a is 0 here, but it is 1 at column=1. See `somsweep table" in notes
+    assert "--by column`" in notes
     additive = somsweep.robustness_table(interacting, over="row", sel={"column": [0, 2]})
     assert "order changes" not in " ".join(additive.notes)
 
