@@ -5,9 +5,10 @@ simpler format. The readers then insist on every cell of the columns that they u
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
-from itertools import product, starmap
+from itertools import product, starmap, takewhile
+from operator import itemgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -25,8 +26,8 @@ _HEADINGS = {
     "length": "width length",
     "name": "factor name motif motifid peak(id|name).*",
     "strand": "(peak)?strand|orientation|strandsign",
-    "summit": f"abssummit (peak|rel)?summit({_PLACE}|offset|region)|pointsource|max.*region "
-    "offset|peak",
+    "summit": f"abssummit (peak|rel)?summit{_PLACE}|pointsource|max.*region "
+    "(peak|rel)?summit(offset|fromstart|region) offset|peak",
     "signal": "signal(value)? foldenrichment normalizedtagcount totalsignal|auc enrichment fc "
     "pileup|height|maxsignal",
     "pvalue": "(neg|minus)?log(10)?p(val|value)? p(val|value)?",
@@ -48,12 +49,14 @@ _FORMATS = {
     "BED6": "score strand",
     "BED5": "score",
     "BED with strands": "strandsign",
+    "BED with lengths": "length",
     "GRanges": "length strand",
     "MACS": "length abssummit pileup log10pvalue foldenrichment log10qvalue",
     "MACS 1": "length summit tags log10pvalue foldenrichment",
     "SEACR": "totalsignal maxsignal summitregion",
 }
 GFF = ["seqid", "source", "name", "start", "end", "score", "strand", "phase"]
+_NUMBERED = re.compile(r"(v|x|column|unnamed)?\d+")
 _ONLY_HOMER = re.compile(r"(peakid|name)cmd|normalizedtagcount|focusratio")
 _ANNOUNCED = {name.lower(): name for name in ("narrowPeak", "broadPeak", "gappedPeak", "BED12")}
 _ANNOUNCED |= dict.fromkeys(["gff", "gff3", "gtf"], "GFF")
@@ -174,65 +177,24 @@ def recognise(
 
     A format that the file has announced is read as that or refused, unless a header says more.
     """
-    sequence, _, end = position_columns(headings)
+    end = position_columns(headings)[2]
     if headings[: len(GFF)] == GFF:
         return "GFF", headings
     if _is_homers(sample, headings, has_plain_header):
         implied = [*headings[:4], "strand", "score", *headings[6:]][: len(headings)]
-        return "HOMER", implied if sequence == 1 and not any(headings[4:]) else headings
-    # R numbers the columns of a file without a header, and keeps those names in a GRanges.
+        return "HOMER", implied if end == 3 and not any(headings[4:]) else headings
+    # R numbers the columns of a file without a header. A GRanges keeps those names, after a column
+    # of strands of its own that may be blank.
     first = headings.index("v4") if "v4" in headings[end:] else end + 1
-    headings = [re.sub(r"^(v|x|column|unnamed)?\d+$", "", heading) for heading in headings]
-    if announced not in _FORMATS or sum(map(bool, map(role_of, headings))) > 3:
-        announced = None
-    columns = []
-    last = max(
-        column for column in range(len(headings)) if any(row.cells[column] for row in sample)
-    )
-    for column in range(first, last + 1)[:_MOST_COLUMNS]:
-        # Where bedtools has joined two files, the second interval's columns are not this one's.
-        if (
-            _most(row.cells[column] == row.sequence for row in sample)
-            and not sample[0].sequence.isdecimal()
-        ):
-            break
-        columns.append(column)
-
-    @cache
-    def evidence(column: int, heading: str) -> int:
-        """1 if most of a column's cells are right for a heading, 0 if none is given, else -1."""
-        fits = [
-            _fits(row.cells[column], row, heading)
-            for row in sample
-            if not is_missing(row.cells[column])
-        ]
-        if role_of(headings[column]) not in (None, role_of(heading)) or (fits and not _most(fits)):
-            return -1
-        if role_of(heading) == "summit" and not announced:
-            return 1 if fits and could_be_offsets(sample, column) else -1
-        return int(bool(set(given(sample, column)) - {"0"}))
-
-    texts = [column for column in columns if evidence(column, "score") < 0]
-    fitting = [
-        (name, layout)
-        for name, layout in _layouts(columns, texts, headings, announced)
-        if min(map(evidence, layout, layout.values())) >= 0
+    headings = [
+        "" if _NUMBERED.fullmatch(heading) or set(given(sample, column)) == {"*"} else heading
+        for column, heading in enumerate(headings)
     ]
-    if announced and not fitting:
-        raise _misfit(sample, columns, announced)
-    if not fitting:
-        return "a table" if any(headings[first:]) or sequence > end else "BED", headings
-    name, layout = max(fitting, key=lambda fit: sum(map(evidence, fit[1], fit[1].values())))
-    for column, heading in ({first: "name"} | layout).items():
-        # The file's own headings come first, but a GRanges has a column of strands even if empty.
-        own = column_of(headings, role_of(heading) or "drawing")
-        if own is not None and role_of(heading) == "strand" and set(given(sample, own)) <= {"*"}:
-            headings[own], own = "reserved", None
-        if not role_of(headings[column]) and (
-            own is None or role_of(heading) in ("signal", "drawing")
-        ):
-            headings[column] = heading
-    return name, headings
+    if announced not in _FORMATS or len(list(filter(role_of, headings))) > 3:
+        announced = None
+    name, layout = _best_layout(sample, headings, first, announced)
+    implied = [each if role_of(each) else layout.get(at, each) for at, each in enumerate(headings)]
+    return name or ("a table" if any(headings[first:]) else "BED"), implied
 
 
 def could_be_offsets(sample: Sequence[Row], column: int) -> bool:
@@ -299,48 +261,74 @@ def _is_homers(sample: list[Row], headings: Cells, has_plain_header: bool) -> bo
     has_id = {"peakid", "geneid"} & {*headings[:sequence]} or {"peakid", "peakscore"} <= {*headings}
     if (has_id and "start" in headings) or any(map(_ONLY_HOMER.match, headings)):
         return True
-    is_in_order = (sequence, end) == (1, 3) and headings[4:5] in ([""], ["strand"])
-    if not is_in_order or role_of(headings[0]) not in (None, "name"):
+    if (sequence, end) != (1, 3) or role_of(headings[0]) not in (None, "name"):
         return False
-    # Under an ordinary header, only the notation tells HOMER's table from anybody's.
-    strands, notation = given(sample, 4), ["0", "1", *([] if has_plain_header else SIGNS)]
-    return "-1" not in strands and _most(cell in notation for cell in strands)
+    cells = given(sample, 4) if headings[4:5] in ([""], ["strand"]) else []
+    # Under an ordinary header, only the 0s and 1s tell HOMER's table from anybody's.
+    return _most(cell in STRANDS for cell in cells) and not (
+        has_plain_header and {*cells} - {*"01"}
+    )
 
 
-def _layouts(
-    columns: list[int], texts: list[int], headings: Cells, announced: str | None
-) -> Iterator[tuple[str, dict[int, str]]]:
-    """Each way to lay a format over the columns, the usual ones first.
+def _best_layout(
+    sample: list[Row], headings: Cells, first: int, announced: str | None
+) -> tuple[str, dict[int, str]]:
+    """A format, and the heading that it gives to each of its columns, which begin at ``first``.
 
-    A peak may have one name, none or two. Summits and blocks are so telling that their formats are
-    also tried with a column of text inserted, and under headings that we do not know.
+    A peak may have one name, none or several. Summits and blocks are so telling that their formats
+    are also tried with a column of text inserted, and under headings that we do not know.
     """
-    for names, name in product((1, 0, 2), [announced] if announced else _FORMATS):
+    cells = sample[0].cells
+    # Where bedtools has joined two files, the second interval's columns are not this one's.
+    joined = [at for at, cell in enumerate(cells) if cell == sample[0].sequence and not whole(cell)]
+    last = max(at for at in range(len(cells)) if any(row.cells[at] for row in sample))
+    columns = list(takewhile(lambda at: at not in joined, range(first, last + 1)))[:_MOST_COLUMNS]
+
+    @cache
+    def evidence(column: int, heading: str) -> int:
+        """-1 if most of a column's cells are wrong for a heading; else 1, if they say anything."""
+        rows = [row for row in sample if not is_missing(row.cells[column])]
+        is_wrong = rows and not _most(_fits(row.cells[column], row, heading) for row in rows)
+        if is_wrong or role_of(headings[column]) not in (None, role_of(heading)):
+            return -1
+        if role_of(heading) in ("summit", "length") and not announced:
+            return 1 if rows and could_be_offsets(sample, column) else -1
+        return any(row.cells[column] != "0" for row in rows)
+
+    texts = [column for column in columns if evidence(column, "score") < 0]
+    fits = []
+    for names, name in product((1, 0, 2, 3), [announced] if announced else _FORMATS):
         wanted = _FORMATS[name].split()
-        is_telling = announced or re.search("summit|block", _FORMATS[name])
+        is_telling = bool(announced or re.search("summit|block", _FORMATS[name]))
+        # A number or two are BED's score and strand only just where BED has those.
+        is_placed = {"BED5": names == 1 == len(columns) - 1, "BED6": names == 1}.get(name, True)
         for inserted in [None, *texts] if is_telling else [None]:
             used = [column for column in columns[names:] if column != inserted][: len(wanted)]
-            is_allowed = (
-                is_telling or wanted == ["strandsign"] or not any(headings[at] for at in used)
-            )
-            # A column or two of numbers are BED's score and strand only just where BED has those.
-            is_placed = names == 1 if name == "BED6" else name != "BED5" or columns[1:] == used
-            if len(used) == len(wanted) and is_allowed and is_placed:
-                yield name, dict(zip(used, wanted, strict=True))
+            votes = dict(zip(wanted, map(evidence, used, wanted), strict=False))
+            is_plain = is_telling and names == 1 and -1 not in votes.values()
+            if names == 1:  # People put anything in BED's score.
+                votes["score"] = max(votes.get("score", 0), 0)
+            is_bare = wanted == ["strandsign"] or not any(headings[column] for column in used)
+            is_shown = names == 1 or votes.get("signalvalue", 1)  # Blanks fit in any place.
+            is_allowed = is_placed and is_shown and (is_telling or is_bare)
+            if is_allowed and len(used) == len(wanted) and -1 not in votes.values():
+                layout = {first: "name"} | dict(zip(used, wanted, strict=True))
+                fits.append(((is_plain, sum(votes.values())), name, layout))
+    if announced and not fits:
+        raise _misfit(sample, columns, announced)
+    return max(fits, key=itemgetter(0))[1:] if fits else ("", {})
 
 
 def _misfit(sample: Sequence[Row], columns: list[int], announced: str) -> InputError:
     wanted = _FORMATS[announced].split()
     causes = (
         row.misfit(column, f"its {heading}")
-        for column, heading in zip(columns[1:], wanted, strict=False)
+        for column, heading in zip(columns[2:], wanted[1:], strict=False)
         for row in sample
         if not (is_missing(row.cells[column]) or _fits(row.cells[column], row, heading))
     )
     too_few = f"{sample[0].place}: it has {len(columns) + 3} columns, not {len(wanted) + 4}"
-    return InputError(
-        f"{next(causes, too_few)}; its name or track line says that it is {announced}"
-    )
+    return InputError(f"{next(causes, too_few)}; the file's name or track line says {announced}")
 
 
 def _fits(cell: str, row: Row, heading: str) -> bool:

@@ -100,10 +100,18 @@ def _summit_column(table: Table) -> int | None:
 
 
 def _unknown_numbers(table: Table) -> list[int]:
-    """The columns after the end that hold numbers, and have no role."""
+    """The columns after the end that hold numbers, and might be strengths or summits."""
     after = range((table.column("end") or 0) + 1, len(table.headings))
-    cells = {at: given(table.sample, at) for at in after if not role_of(table.headings[at])}
-    return [column for column in cells if cells[column] and layouts.are_numbers(*cells[column])]
+    cells = {
+        at: given(table.sample, at)
+        for at in after
+        if role_of(table.headings[at]) in (None, "summit")
+    }
+    return [
+        column
+        for column in cells
+        if len({*cells[column]}) > 1 and layouts.are_numbers(*cells[column])
+    ]
 
 
 def _summits(table: Table, rows: list[Interval], column: int | None) -> list[int | None]:
@@ -116,7 +124,7 @@ def _summits(table: Table, rows: list[Interval], column: int | None) -> list[int
     as_positions = sum(row.start <= value <= row.end for value, row in stated)
     as_offsets = sum(value <= row.end - row.start for value, row in stated)
     # The heading decides for peaks that begin near 0, where both may fit.
-    are_positions = as_positions > as_offsets - (not re.search("offset|rel|^peak$", heading))
+    are_positions = as_positions > as_offsets - (not re.search("offset|rel|start|^peak$", heading))
     are_positions &= heading != "summitoffset" or as_positions >= layouts.TELLING_ROWS
     # MACS counts from 1 whatever was since done to the starts; and MACS 1, its offsets too.
     is_from_macs = heading == "abssummit" or (heading == "summit" and "tags" in table.headings)

@@ -92,6 +92,12 @@ class Motif:
         """Whether it is sought on both strands: it is DNA, and not ``one_strand``."""
         return self.alphabet == "dna" and not self.one_strand
 
+    @property
+    def consensus(self) -> str:
+        """Its IUPAC letters, by Biopython's rules; with U for RNA."""
+        letters = str(self.to_biopython().degenerate_consensus)
+        return letters.replace("T", "U") if self.alphabet == "rna" else letters
+
     def log_odds(self) -> NDArray[np.float64]:
         """The scores to which ``threshold`` applies.
 
@@ -339,10 +345,10 @@ def _from_sites(name: str, text: str) -> Iterator[WrittenMotif]:
 
 def _checked(written: WrittenMotif) -> Motif:
     motif = Motif.from_counts(_one_word(written.name), written.counts)
-    sites = written.stated.get("sites") or 0
-    return replace(
-        motif, **written.stated | {"sites": sites if 0 < sites < np.inf else motif.sites}
-    )
+    stated = dict(written.stated)
+    if not 0 < (stated.get("sites") or 0) < np.inf:
+        stated["sites"] = motif.sites
+    return replace(motif, **stated)
 
 
 def _uniquely_named(motifs: list[Motif], source: str) -> list[Motif]:

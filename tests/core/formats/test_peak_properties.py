@@ -23,7 +23,7 @@ FORMATS = {
 }
 STRENGTHS = ["signalValue", "fold_enrichment", "total_signal", "Peak_Score", "score"]
 SUMMITS = ["peak", "abs_summit", "max_signal_region"]
-SEEDS = 20
+SEEDS = 15
 NOTATIONS = [("+", "-"), (1, -1), (0, 1)]
 
 

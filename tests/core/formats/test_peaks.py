@@ -135,3 +135,63 @@ def test_without_strengths_the_first_peaks_are_used_aloud(write, caplog):
     peaks = read_peak_file(write("chr1 500 900\nchr1 100 200\n"), strongest=1)
     assert [peak.start for peak in peaks] == [500, 100]
     assert "gives no strengths" in caplog.text
+
+
+def ten_rows(row):
+    """Peaks of 900 bases, each stronger than the last, on alternating strands."""
+    fields = [
+        {"start": at, "end": at + 900, "top": at + 300, "value": at / 999, "bit": at // 1000 % 2}
+        for at in range(1000, 11_000, 1000)
+    ]
+    return tabs(*(row.format(**each) for each in fields))
+
+
+@pytest.mark.parametrize(
+    ("row", "summit"),
+    [
+        ("chr1 {start} {end} 0 . {value} 5.5 3.5 300", 10_300),
+        ("chr1 {start} {end} p 7 0 . {value} 5.5 3.5 {top}", 10_300),
+        ("chr1 {start} {end} p high . {value} 5.5 3.5 300.0", 10_300),
+        ("chr1 {start} {end} p 0 . {value} 2.5 chr1:{top}-{top}", 10_300),
+        ("chr1 {start} {end} chr1:{start}-{end} {value} 2.5 chr1:{top}-{top}", 10_300),
+        ("chr1 {start} {end} p {value} . {start} {top} 255,0,0 7", None),
+        ("chr1 {start} {end} p {value} . chr1 {top} {top} 300", None),
+        ("chr1 {start} {end} p . . {start} {top} 0 2 1,1 0,899 {value} -1 -1", None),
+    ],
+)
+def test_a_format_is_known_with_columns_lost_or_added(write, row, summit):
+    first = read_peak_file(write(ten_rows(row)), strongest=1)[0]
+    assert (first.start, first.summit, first.blocks) == (10_000, summit, ())
+
+
+@pytest.mark.parametrize("header", ["", "#name chr start end strand", "id chr start end strand"])
+def test_in_homers_tables_1_is_the_minus_strand(write, header):
+    peaks = read_peak_file(write(tabs(header) + ten_rows("p{end} chr1 {start} {end} {bit}")))
+    assert [(peak.start, peak.strand) for peak in peaks[:2]] == [(999, -1), (1999, 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "above", "rest", "cause"),
+    [
+        ("a.narrowPeak", "", "p 0 . 1.5 2 3", "it has 9 columns, not 10; .* says narrowPeak"),
+        (
+            "a.bed",
+            "track type=broadPeak",
+            "p 0 . 1.5 x 3",
+            "column 8 should be its pvalue, not 'x'",
+        ),
+        ("a.gtf", "", "p 0 +", "a row needs a sequence id, a start and an end"),
+        ("a.bed", "", "p 0 + 0 0 0 2 5050 850", "sizes '5050' and starts '850' do not give 2"),
+    ],
+)
+def test_a_file_that_is_not_what_it_says_is_refused(write, name, above, rest, cause):
+    with pytest.raises(InputError, match=cause):
+        read_peak_file(write(tabs(above) + ten_rows("chr1 {start} {end} " + rest), name))
+
+
+def test_gff_ends_where_its_sequences_begin_and_the_reading_is_told(write, caplog):
+    caplog.set_level("INFO")
+    read_peak_file(write(WITHOUT_SUMMITS["GFF"] + "##FASTA\n>1\n" + "ACGT\n" * 999))
+    assert caplog.messages[0].endswith(
+        "2 peaks, read as GFF, counting from 1; no summits; no strands; ranked by column 6."
+    )

@@ -124,6 +124,7 @@ def test_saved_forms_give_the_clean_result(write, form):
     assert motif.sites == {"without nsites": 20, "decimal nsites": 10.4}.get(form, 10)
     assert motif.alphabet == ("rna" if "RNA" in form else "dna")
     np.testing.assert_allclose(motif.matrix, MATRIX)
+    assert motif.consensus == "AGY"
 
 
 @pytest.mark.parametrize("cause", REFUSED)
