@@ -103,14 +103,14 @@ class Scores:
     def ranking(self) -> Indices:
         """The settings that have a value, best first."""
         order = np.argsort(-mean_of_known(self.penalised), kind="stable")
-        return order[np.isfinite(self.finished).any(axis=1)[order]]
+        return order[np.isfinite(self.finished[order]).any(axis=1)]
 
     def ruled_out(self, error: float = ERROR_RATE, parameters: Sequence[Indices] = ()) -> Mask:
         """The settings that the leaders beat, and those without a value.
 
         ``parameters`` number each setting's label of each parameter. They help to find the leaders.
         """
-        out = np.isnan(self.finished).all(axis=1)
+        out = np.isnan(mean_of_known(self.finished))
         if out.all():
             return out
         out |= _beaten(self.penalised, self.penalised, error, parameters)
@@ -237,7 +237,7 @@ class Standings:
 
     @classmethod
     def replayed(cls, groups: Values, tolerance: float = 0) -> Self:
-        standings = cls(*groups.shape[1:], tolerance)
+        standings = cls(groups.shape[1], groups.shape[2], tolerance)
         while not standings.is_over:
             standings.look(groups)
         return standings

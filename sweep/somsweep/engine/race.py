@@ -154,7 +154,8 @@ class Race:
         dropped[-1] = True  # It stands for no cell.
         for label in reversed(plan.stages_first):
             if plan.methods[label].needs:
-                for stage_cells in plan.needed(grids[label][~dropped[grids[label]]]).values():
+                wanted = grids[label][~dropped[grids[label]]].astype(np.intp)
+                for stage_cells in plan.needed(wanted).values():
                     dropped[stage_cells] = False
         return dropped[:-1]
 
@@ -172,7 +173,7 @@ class Race:
                 if not standings.is_over:
                     standings.look(groups)
         if (left := self._left().any(axis=0)).sum() != before.any(axis=0).sum():
-            logger.info("Race: %s of %s settings are left.", f"{left.sum():,}", f"{len(left):,}")
+            logger.info("Race: %s of %s settings are left.", f"{left.sum():,}", f"{left.size:,}")
 
     def _check_metric(self, view: View, values: Values, waiting: Mask) -> bool:
         """Refuse a metric that the results lack. False if it takes the first repeat to tell."""

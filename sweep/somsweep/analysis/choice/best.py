@@ -83,7 +83,7 @@ def verdict(
     """
     values, order = scores.finished, scores.ranking()
     rank, counts = np.full(len(values), np.nan), np.isfinite(scores.penalised).sum(axis=1)
-    if not (has_value := np.isfinite(values).any(axis=1)).any():
+    if not (has_value := np.isfinite(mean_of_known(values))).any():
         return Verdict(rank, has_value)
     if raced:
         error = contenders.error_per_look(values.shape[1])

@@ -1,14 +1,15 @@
 """The order of cells, budgets of time, and races."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 import somsweep
 from somsweep.analysis.choice.settings import Settings
 from somsweep.engine import contenders
-from somsweep.engine.packing import Status
 from somsweep.engine.costs import seconds_of
+from somsweep.engine.packing import Status
 from support import toys
 from support.sweeping import write
 
@@ -105,6 +106,46 @@ def test_each_problem_keeps_its_own_best_unless_only_the_mean_is_raced(bowl):
     assert repeats_done(mean).sum() < repeats_done(each).sum()
 
 
+def test_the_tables_take_a_races_axes_as_it_did(bowl):
+    write(bowl, SPEC.replace("count = 30", "count = 5") + "    task = [0, 4]\n")
+    raced = run(bowl, race="loss", race_over="task", race_mean="b")
+    assert somsweep.best(raced)["best"].values[:2].tolist() == ["a=1", "a=5"]
+    assert somsweep.robustness(raced)["sd"].dims == ("task", "algorithm")
+
+
+@pytest.mark.parametrize("failing", [range(8), range(3, 10), [9]])
+@pytest.mark.parametrize("outcome", ["inf", "an error"])
+def test_a_race_keeps_the_stable_setting_whenever_its_rival_fails(here, failing, outcome):
+    def train(*, rate: float, seed: int):
+        if rate == 1 and seed in failing:
+            return {"loss": float(outcome)}
+        return {"loss": (0.1 if rate == 1 else 0.2 + rate) + seed / 1000}
+
+    spec = {"axes": {"algorithm": [train], "rate": [0.1, 0.3, 1], "seed": {"count": 10}}}
+    raced = run(spec, race="loss")
+    assert repeats_done(raced)[:2].tolist() == [10, 3]
+    assert somsweep.best(raced)["best"] == "rate=0.1"
+    assert not (raced["status"] == Status.PENDING).any()
+
+
+def test_a_race_runs_a_stage_only_for_the_cells_that_need_it(here):
+    def train(*, rate: int, seed: int):
+        return {"loss": -rate, "weight": rate + seed / 100}
+
+    @somsweep.method(needs={"model": train})
+    def evaluate(*, model, cutoff: int):
+        return {"loss": model["weight"] + cutoff}
+
+    axes = {"algorithm": [evaluate], "rate": [0, 1], "cutoff": [0, 1], "seed": {"count": 8}}
+    raced = run({"axes": axes}, race="loss")
+    done = (raced["status"] == Status.DONE).sum("seed")
+    assert done.sel(algorithm="evaluate").values.tolist() == [[8, 3], [3, 3]]
+    assert done.sel(algorithm="train", cutoff=0).values.tolist() == [8, 3]
+    assert somsweep.status("out").pending == 0
+    assert somsweep.best(raced)["best"] == "rate=0 cutoff=0"
+    assert somsweep.best(raced, "weight", lower_is_better=False)["best"] == "rate=1"
+
+
 def test_motif_finders_race_by_their_first_candidate_at_each_datasets_widths(here, datasets):
     axes = {"algorithm": [toys.mapper, toys.fixed], "k": {"around_known_width": 1}}
     spec = {"datasets": datasets, "axes": axes | {"seed": {"count": 12}}}
@@ -130,6 +171,21 @@ def test_motif_finders_race_by_their_first_candidate_at_each_datasets_widths(her
 def test_a_race_that_cannot_be_judged_is_refused(bowl, options, message):
     with pytest.raises(somsweep.InputError, match=message):
         run(bowl, **options)
+
+
+def test_a_mistyped_metric_costs_one_repeat_at_most_and_leaves_the_cube(bowl):
+    for _ in range(2):
+        with pytest.raises(somsweep.InputError, match="no cell has a number 'val_loss'; did you"):
+            run(bowl, race="val_loss")
+        assert somsweep.status("out").done == 24
+        assert Path("out/cube.zarr").exists()
+
+
+def test_a_metric_that_a_built_in_problem_lacks_is_refused_at_once(here, datasets):
+    spec = {"datasets": datasets, "axes": {"algorithm": [toys.mapper], "seed": {"count": 5}}}
+    with pytest.raises(somsweep.InputError, match="no result 'f_mesure'; did you mean 'f_measure'"):
+        run(spec, race="f_mesure")
+    assert not Path("out").exists()
 
 
 def test_a_sweep_that_fails_for_its_first_seed_alone_goes_on(here):
