@@ -193,8 +193,8 @@ def heat_map(
     xs, ys = chart.x(np.arange(columns + 1) - 0.5), chart.y(np.arange(rows + 1) - 0.5)
     has_room = max(map(text_width, texts.flat)) < xs[1] - xs[0] and ys[1] - ys[0] > FONT_SIZE + 2
     for (row, column), level in np.ndenumerate(levels):
-        left, right, top, bottom = *xs[column : column + 2], *ys[row : row + 2]
-        fill, text = FAINT if np.isnan(level) else shade(level), texts[row, column]
+        (left, right), (top, bottom) = xs[column : column + 2], ys[row : row + 2]
+        fill, text = FAINT if np.isnan(level) else shade(level), str(texts[row, column])
         chart.add(Shape(box(left, top, right, bottom), fill, PAPER, tip="" if has_room else text))
         if has_room:
             colour = MUTED if fill == FAINT else legible_on(fill)

@@ -77,7 +77,7 @@ class Column:
     margins
         For each row, half the width of the value's 95% interval.
     best
-        For each row, whether the value is the best of those that it competes with.
+        For each row, whether the value is the best of its rivals, which can be set in bold.
     shades
         For each row, how deeply a page shades the cell, from 0 to 1: a heat map.
     """
@@ -137,7 +137,7 @@ class Column:
         """Only these rows, given as a slice, a mask or their positions."""
         given = {name: getattr(self, name) for name in _ROW_FIELDS}
         kept = {name: pd.Series(x).iloc[rows] for name, x in given.items() if x is not None}
-        return replace(self, format=self._writer(), **kept)  # type: ignore[arg-type]
+        return replace(self, format=self._writer(), **kept)
 
     @property
     def has_margins(self) -> bool:

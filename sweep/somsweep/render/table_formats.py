@@ -141,8 +141,8 @@ def _latex(columns: Sequence[Column], title: str, notes: Sequence[str]) -> str:
 
 
 def _html_cells(column: Column) -> list[str]:
-    def cell(value: object, text: str, level: float) -> str:
-        style = ""
+    def cell(value: object, text: str, level: float, bold: bool) -> str:
+        style = ' style="font-weight:bold"' * bool(bold)
         if level >= 0:
             style = f' style="background:{shade(level)};color:{legible_on(shade(level))}"'
         if column.is_numeric:
@@ -152,7 +152,7 @@ def _html_cells(column: Column) -> list[str]:
         return f"<td{' class=long' * (len(text) > LONGEST_UNBROKEN)}{style}>{html}"
 
     shades = np.full(len(column.texts), np.nan) if column.shades is None else column.shades
-    return list(map(cell, column.series, column.texts, np.clip(shades, 0, 1)))
+    return list(map(cell, column.series, column.texts, np.clip(shades, 0, 1), _is_best(column)))
 
 
 def html_rows(columns: Sequence[Column]) -> str:

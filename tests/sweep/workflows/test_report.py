@@ -65,7 +65,7 @@ def test_the_answer_names_the_best_setting_and_the_most_robust_method(sweep):
     assert "Every other setting is worse" in text
     assert "in 1 of 2 cases: touchy" in text
     assert "steady0.0000.212" in text  # The next sd is that of means that are 0.3 apart.
-    assert "Overall, touchy has the best mean (0.752), and steady the next (0.702)." in text
+    assert "0.7020.752" in text  # Their means without tuning.
 
 
 def corner(*, C, gamma, data, seed):
@@ -252,7 +252,7 @@ def test_the_chosen_cell_is_shown(printed, keyless, tmp_path):
     )
 
 
-def anything(*, mean=0, value=0, flag=False, size=1, seed=0):
+def anything(*, mean=0, value=0, flag=False, margin=0, size=1, seed=0):
     if flag and mean == 2:
         raise ValueError("no")
     return {"cells": np.inf if value == "$b" and seed else size * mean + seed**2, "word": "text"}
@@ -273,6 +273,7 @@ ODD_SWEEPS = {
             "mean": [1, 2],
             "value": ["a", "$b"],
             "flag": [False, True],
+            "margin": [0, 1],
             "seed": [0, 1],
         }
     },

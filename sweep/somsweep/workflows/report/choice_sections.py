@@ -8,7 +8,6 @@ from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.render.page import Page
-from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.study import MOST_AXES, Study
@@ -96,23 +95,8 @@ def add_comparison(page: Page, study: Study) -> None:
     )
     again = partial(study.command, "table comparison")
     table = tabulate_comparison(study.numbers, {study.metric: [question]}, again)
-    page.text(_best_untuned(study, table))
     study.show(page, table, f"Mean {study.label} of each method", again())
     if problems > 1:
         with page.folded("Ranks, and tests of each pair of methods"):
             for following in table.followed_by:
                 page.table(following)
-
-
-def _best_untuned(study: Study, comparison: ResultTable) -> str:
-    if study.lower_is_better is None or study.is_provisional:
-        return ""
-    ranks = comparison.followed_by[0].data.dropna(subset="mean")
-    ranks = ranks.sort_values("mean", ascending=study.lower_is_better, kind="stable")
-    if len(ranks) < 2:
-        return ""
-    first, second = ranks["algorithm"][:2]
-    best, following = map(study.number, ranks["mean"][:2])
-    if best == following:
-        return f"Overall, {first} and {second} do equally well ({best})."
-    return f"Overall, {first} has the best mean ({best}), and {second} the next ({following})."

@@ -236,7 +236,7 @@ def heat_maps(
     panels = []
     for number, method in enumerate(means["algorithm"].values):
         chart = heat_map(levels[number], across, up, texts=texts[number], title=method)
-        add_colour_bar(chart, *write([pale, deep]), metric, chart.right)
+        add_colour_bar(chart, write(pale).item(), write(deep).item(), metric, chart.right)
         panels.append(chart)
     return Figure(panels)
 

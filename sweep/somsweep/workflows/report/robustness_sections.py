@@ -1,5 +1,6 @@
 """A report's sections on how the metric moves: along each setting, by source, and within a run."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.study import MOST_AXES, MOST_PENDING, Study
-from somsweep.workflows.tables.notes import command, width_note
+from somsweep.workflows.tables.notes import command, given_name, width_note
 from somsweep.workflows.tables.robustness import row_names, tabulate_robustness
 from somsweep.workflows.tables.variance import matters_most, tabulate_shares
 
@@ -60,7 +61,7 @@ class Effect(NamedTuple):
         whole = rows.groupby(problems)["sd"].transform("size") == rows["algorithm"].nunique()
         spreads = rows[whole].groupby("algorithm")[["sd", "sd_low", "sd_high"]].mean()
         spreads = spreads.sort_values("sd")
-        if len(spreads) < 2 or np.isclose(*spreads["sd"][:2], atol=0):
+        if len(spreads) < 2 or math.isclose(*spreads["sd"][:2], rel_tol=1e-5):
             return effect
         is_clear = spreads["sd_high"].iloc[0] < spreads["sd_low"][1:].min()
         method = spreads.index[0] + ", though not clearly so" * (not is_clear)
@@ -69,7 +70,7 @@ class Effect(NamedTuple):
 
 def what_matters(study: Study) -> list[str]:
     """Sentences on the parameter that matters most, and on the most robust method."""
-    effects = {question.over: Effect.of(question, found) for question, found in study.robustness}
+    effects = {name: Effect.of(*analysis) for name, analysis in study.robustness.items()}
     robust = [
         f"The method most robust to {name} is {effect.most_robust}."
         for name, effect in effects.items()
@@ -108,18 +109,18 @@ def add_robustness(page: Page, study: Study) -> None:
         return
     page.section("Robustness")
     page.text(*what_matters(study))
-    analyses = {question.over: (question, found) for question, found in study.robustness}
-    runs = {name: question.runs for name, (question, _) in analyses.items()}
+    analyses = dict(study.robustness)
+    runs = {question.over: question.runs for question, _ in analyses.values()}
     notes = [
         "Range: the highest of the parameter's means less the lowest, on average over the cases: "
         "each method on each dataset. Beyond chance: more than the repeats explain (p < 0.05)."
     ]
     if study.runs.pick and "k" in study.plain_axes[1:]:
-        question = study.question(study.plain_axes[0], pool_k=True)
-        analyses[f"{question.over} (if the method chooses k)"] = (question, question.statistics())
+        first = study.plain_axes[0]
+        analyses[f"{first} (if the method chooses k)"] = study.analysis(first, pool_k=True)
         notes.append(
             "If the method chooses k, its motifs of all widths compete, as in the READ paper. A "
-            f"good width can then make up for a poor {question.over}. Elsewhere in this section k "
+            f"good width can then make up for a poor {first}. Elsewhere in this section k "
             "is a setting that you fix."
         )
     if others := study.parameters[MOST_AXES:]:
@@ -130,7 +131,7 @@ def add_robustness(page: Page, study: Study) -> None:
     if len(study.plain_axes) > 1:
         _heat_maps(page, study)
     for name, (question, found) in analyses.items():
-        again = partial(study.command, "table robustness", over=question.over)
+        again = partial(study.command, "table robustness", over=given_name(question.over))
         title = f"How far {name} moves {study.label}"
         with page.folded(f"{title}: the numbers"):
             table = tabulate_robustness([(question, found)], again, decimals=study.decimals)

@@ -194,15 +194,15 @@ class Study:
         return names or others
 
     @cached_property
-    def robustness(self) -> list[tuple[Robustness, xr.Dataset]]:
-        questions = [self.question(name, pool_k=False) for name in self.parameters[:MOST_AXES]]
-        return [(question, question.statistics()) for question in questions]
+    def robustness(self) -> dict[str, tuple[Robustness, xr.Dataset]]:
+        return {name: self.analysis(name, pool_k=False) for name in self.parameters[:MOST_AXES]}
 
-    def question(self, over: str, *, pool_k: bool) -> Robustness:
+    def analysis(self, over: str, *, pool_k: bool) -> tuple[Robustness, xr.Dataset]:
         cube = self.numbers if pool_k else self.centred
-        return Robustness.of(
+        question = Robustness.of(
             cube, self.metric, over, self.pick, lower_is_better=self.lower_is_better, pool_k=pool_k
         )
+        return question, question.statistics()
 
     @cached_property
     def is_comparable(self) -> bool:

@@ -210,12 +210,12 @@ class Ranking:
         if not (self.each and self.result.attrs["direction"]):
             return []
         over = self.result.attrs["over"]
-        firsts = (_settings_in(x)[:1].assign(rivals=int(x["tied"].sum()) - 1) for x in self.each)
+        firsts = (_settings_in(x)[:1].assign(tied=int(x["tied"].sum()) - 1) for x in self.each)
         rows = pd.concat(firsts).dropna(subset="mean").drop(columns="verdict")
         columns, notes = [Column(over, rows[over], label_text), *self._columns(rows)], []
         if self.is_repeated:
             columns += [statistic("expect", rows["estimate"], self.decimals)]
-            columns += [Column("tied with", rows["rivals"])]
+            columns += [Column("tied with", rows["tied"])]
             notes = ["Expect: the mean, less the luck of coming first."]
         title = f"The best setting for each {over}"
         return [ResultTable(title, [*columns, cells_column(rows)], notes + mark_notes(rows))]

@@ -19,7 +19,6 @@ from somsweep.analysis.cells import (
 )
 from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.metrics import default_metric
-from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import COUNTS, picks_for
 from somsweep.engine.cube import methods_of
 from somsweep.engine.selection import Selection
@@ -27,9 +26,11 @@ from somsweep.render.columns import Column, decimals_for
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
 from somsweep.workflows.tables.counts import (
+    IS_BEST,
+    MARGIN,
     cells_column,
     is_best,
-    margin_of,
+    margins,
     mark_notes,
     marks,
     mean_column,
@@ -151,13 +152,14 @@ def _means(cube: xr.Dataset, question: Comparison, paired: xr.DataArray) -> pd.D
 
     def as_rows(means: xr.Dataset, labels: list[str]) -> pd.DataFrame:
         # An interval is of the runs with a value, so it does not fit a mean that scores refusals.
-        margin = margin_of(mean_with_interval(runs, labels)).where(means["refused"] == 0)
-        return as_frame(means.assign(margin=margin), labels)
+        means[MARGIN] = margins(runs, labels).where(means["refused"] == 0)
+        means[IS_BEST] = is_best(means["mean"], "algorithm", question.lower_is_better)
+        return as_frame(means, labels)
 
     means = question.means(also)
     if also and "factor_name" in cube:
         means["factor_name"] = cube["factor_name"].reset_coords(drop=True)
-    rows = as_rows(means, [*over, *also, "algorithm"]).assign(is_overall=False)
+    rows = as_rows(means, [*over, *also, "algorithm"])
     if "factor_name" in rows:
         rows = rows[(rows["factor_name"] != "") | (rows["factor"] == means["factor"].values[0])]
         rows["factor"] = rows.pop("factor_name")
@@ -166,11 +168,10 @@ def _means(cube: xr.Dataset, question: Comparison, paired: xr.DataArray) -> pd.D
         overall = as_rows(
             each[COUNTS].sum(over).assign(mean=each["mean"].mean(over)), ["algorithm"]
         )
-        overall["margin"] = overall["margin"] if paired.all() else np.nan
+        overall[MARGIN] = overall[MARGIN] if paired.all() else np.nan
         labels = {over[0]: f"mean of {int(paired.sum())}"} | dict.fromkeys(also, "")
-        rows = pd.concat([rows, overall.assign(is_overall=True, **labels)])
-    rows, rivals = rows.reset_index(drop=True), np.arange(len(rows)) // len(runs.methods)
-    return rows.assign(is_best=is_best(rows["mean"], rivals, question.lower_is_better))
+        rows = pd.concat([rows, overall.assign(**labels)])
+    return rows.reset_index(drop=True)
 
 
 def _labels(means: pd.DataFrame) -> pd.DataFrame:
@@ -201,7 +202,8 @@ def _records(means: Mapping[str, pd.DataFrame], statistics: xr.Dataset) -> pd.Da
     metrics = pd.DataFrame({metric: rows["mean"] for metric, rows in means.items()})
     standing = statistics[["mean_rank", "wins"]].to_dataframe().loc[last["algorithm"]]
     parts = [_labels(last), metrics, last[COUNTS], standing.reset_index(drop=True)]
-    return pd.concat(parts, axis=1)[~last["is_overall"]].infer_objects()
+    overall_rows = statistics.sizes["algorithm"] * int(statistics["paired"].sum() > 1)
+    return pd.concat(parts, axis=1)[: len(last) - overall_rows].infer_objects()
 
 
 def _by_pick(questions: Sequence[Comparison], frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -225,10 +227,9 @@ def _ranks(
         for answer in statistics
     )
     rows = _by_pick(questions, frames).rename(columns={"overall_mean": "mean"})
-    leading = is_best(rows["mean"], rows.get("pick", 0 * rows.index), first.lower_is_better)
     columns = [
         *(Column(name, rows[name]) for name in ["pick"] * (len(questions) > 1) + ["algorithm"]),
-        Column("mean", rows["mean"], best=leading),
+        Column("mean", rows["mean"]),
         statistic("mean rank", rows["mean_rank"], 2),
         Column("wins", rows["wins"]),
         cells_column(rows),

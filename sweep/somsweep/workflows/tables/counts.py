@@ -6,8 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.runs import Runs
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, REFUSED, Column
+
+MARGIN, IS_BEST = "half width", "is best"  # No parameter has a space in its name.
 
 
 def planned_rows(frame: pd.DataFrame) -> pd.DataFrame:
@@ -29,7 +34,7 @@ def cells_column(counts: pd.DataFrame) -> Column:
 
 
 def mean_column(heading: str, means: pd.DataFrame, decimals: int, *, group: str) -> Column:
-    """From counts, ``mean``, ``margin`` and ``is_best``. If cells lack: ``0.771 (63/70)*``."""
+    """From counts, ``mean``, `MARGIN` and `IS_BEST`. If cells lack: ``0.771 (63/70)*``."""
     used = [
         f" ({cells:.0f}/{cells + missing:.0f})" if missing > 0 else ""
         for cells, missing in zip(means["cells"], means["missing"], strict=True)
@@ -40,19 +45,20 @@ def mean_column(heading: str, means: pd.DataFrame, decimals: int, *, group: str)
         decimals,
         group=group,
         marks=np.array(used, object) + marks(means),
-        margins=means["margin"],
-        best=means["is_best"],
+        margins=means[MARGIN],
+        best=means[IS_BEST],
     )
 
 
-def margin_of(means: Any) -> Any:
-    """From `mean_with_interval`: the further end's distance, should the two ends differ."""
-    return np.maximum(means["mean_high"] - means["mean"], means["mean"] - means["mean_low"])
+def margins(runs: Runs, keep: list[str]) -> xr.DataArray:
+    """How far each mean's 95% interval reaches: the further way, should its two ends differ."""
+    means = mean_with_interval(runs, keep)
+    return abs(means[["mean_low", "mean_high"]] - means["mean"]).to_dataarray().max("variable")
 
 
-def is_best(values: pd.Series, rivals: Any, lower_is_better: bool | None) -> pd.Series:
-    """Whether each value is the best in its group of ``rivals``. Without a direction none is."""
-    best = values.groupby(rivals).transform("min" if lower_is_better else "max")
+def is_best(values: xr.DataArray, along: str, lower_is_better: bool | None) -> xr.DataArray:
+    """Without a direction, no value is."""
+    best = values.min(along) if lower_is_better else values.max(along)
     return (values == best) & (lower_is_better is not None)
 
 

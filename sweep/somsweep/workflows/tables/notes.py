@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from somsweep.analysis.cells import Source
-from somsweep.analysis.runs import Runs
+from somsweep.analysis.runs import Runs, free_name
 from somsweep.problems.directions import how_to_declare
 from somsweep.render.wording import listing
 
@@ -34,6 +34,11 @@ def command(name: str, source: Source, *arguments: str, **options: Any) -> str:
 
 def _each(values: object) -> np.ndarray:
     return np.asarray(values, object).ravel()
+
+
+def given_name(axis: str) -> str:
+    """The user's name for an axis, which results write with an underscore if they use it too."""
+    return axis[:-1] if free_name(axis[:-1]) == axis else axis
 
 
 def changed_inputs(cube: xr.Dataset) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from somsweep.analysis.cells import (
 from somsweep.analysis.metrics import default_metric, lacks_key
 from somsweep.analysis.order_changes import OrderChange, order_changes
 from somsweep.analysis.parameters import parameters_of, sampled_axes
-from somsweep.analysis.robustness import Robustness, default_axis, mean_with_interval
+from somsweep.analysis.robustness import Robustness, default_axis
 from somsweep.analysis.runs import COUNTS, free_name, picks_for
 from somsweep.analysis.spread import Spread
 from somsweep.engine.selection import Selection
@@ -32,9 +31,11 @@ from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
 from somsweep.workflows.tables.agreement import agreement_table
 from somsweep.workflows.tables.counts import (
+    IS_BEST,
+    MARGIN,
     cells_column,
     is_best,
-    margin_of,
+    margins,
     mark_notes,
     marks,
     mean_column,
@@ -45,6 +46,7 @@ from somsweep.workflows.tables.notes import (
     averaging_note,
     changed_inputs,
     command,
+    given_name,
     pick_note,
     race_note,
     unknown_direction,
@@ -53,6 +55,7 @@ from somsweep.workflows.tables.notes import (
 )
 
 _STATISTICS = [*Spread._fields, "range", "worst", "worst_run", "beyond_noise"]
+_ROW_COUNTS = {name: f"{name} in row" for name in COUNTS}  # Beside those at each label.
 _MOST_NAMED = 8
 _MOST_LABELS = 12  # With more, a table for readers leaves out each label's own mean.
 _ROWS_AT_A_GLANCE = 20  # With more, the averages come first, where they are in sight.
@@ -120,13 +123,6 @@ def robustness_table(
     return table
 
 
-class _Rows(NamedTuple):
-    """The table's rows with their statistics, and the same rows' means at each label."""
-
-    overall: pd.DataFrame
-    at_label: dict[str, pd.DataFrame]
-
-
 def tabulate_robustness(
     picks: Sequence[tuple[Robustness, xr.Dataset]],
     again: Callable[..., str],
@@ -135,105 +131,94 @@ def tabulate_robustness(
     decimals: int | None = None,
 ) -> ResultTable:
     """From one question and its statistics under each pick. ``again`` is `command`."""
-    questions, (first, statistics) = [question for question, _ in picks], picks[0]
-    rows = [_rows(*pick) for pick in picks]
-    summarised = list(map(_with_averages, questions, rows))
-    decimals = decimals_for(statistics["mean"]) if decimals is None else decimals
-    if wide := wide and "algorithm" in first.rows:
-        columns = _as_in_paper(first, summarised, decimals)
-    else:
-        columns = _in_full(first, summarised, decimals)
-    notes = [pick_note(question.runs) for question in questions]
-    notes += _notes(first, rows[0], again, wide=wide)
-    if summarised[0] is not rows[0]:
-        notes.append(
-            "A mean of several rows averages each column, sd too, where all rows have values."
-        )
-    metric = with_picks(first.runs.metric, [question.runs.pick for question in questions])
-    records = _interleaved(map(_records, questions, rows))
-    title = f"Robustness of {metric} to {first.over}"
-    return ResultTable(title, columns, notes, records=records, warning=changed_inputs(first.cube))
-
-
-def _interleaved(picks: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(picks).sort_index(kind="stable").reset_index(drop=True)
-
-
-def _rows(question: Robustness, statistics: xr.Dataset) -> _Rows:
-    over = question.over
-    counts = question.runs.mean(question.rows)[COUNTS]
-    overall = as_frame(statistics[_STATISTICS].merge(counts), question.rows)
-    planned = (overall["cells"] + overall["missing"] + overall["refused"] > 0).to_numpy()
-    if not planned.any():
-        raise InputError(f"none of these cells has a value of {question.runs.metric}")
-    means = statistics[["mean", *COUNTS]].assign(margin=margin_of(statistics))
-    each = as_frame(means, [over, *question.rows])[np.tile(planned, statistics.sizes[over])]
-    return _Rows(
-        overall[planned].reset_index(drop=True).assign(pick=question.runs.pick),
-        {str(x): rows.reset_index(drop=True) for x, rows in each.groupby(over, sort=False)},
+    first, names = picks[0][0], [question.runs.pick or "" for question, _ in picks]
+    result = xr.concat([_with_counts(*pick) for pick in picks], pd.Index(names, name="pick"))
+    overall = _overall(first, result)
+    if not (planned := overall[COUNTS].any(axis=1)).any():
+        raise InputError(f"none of these cells has a value of {first.runs.metric}")
+    decimals = decimals_for(result["mean"][0]) if decimals is None else decimals
+    wide = wide and "algorithm" in first.rows
+    summarised = _with_averages([question for question, _ in picks], result)
+    notes = [
+        *(pick_note(question.runs) for question, _ in picks),
+        *_notes(first, result.isel(pick=[0]), again, wide=wide),
+        "A mean of several rows averages each column, sd too, where all rows have values."
+        * (summarised is not result),
+    ]
+    return ResultTable(
+        f"Robustness of {with_picks(first.runs.metric, names)} to {given_name(first.over)}",
+        (_as_in_paper if wide else _in_full)(first, summarised, decimals),
+        notes,
+        records=_records(first, result)[planned].reset_index(drop=True),
+        warning=changed_inputs(first.cube),
     )
 
 
-def _with_averages(question: Robustness, rows: _Rows) -> _Rows:
-    """Add rows that average each column over the datasets on which every row has its means."""
-    if (axis := problems_axis(question.cube)) not in question.rows:
-        return rows
-    overall, others = rows.overall, [name for name in question.rows if name != axis]
-    # A group is the rows that differ only in their dataset. A row is whole if it has a mean
-    # wherever its group has one.
-    groups = overall.groupby(others, sort=False).ngroup() if others else overall.index * 0
-    found = pd.concat([means["mean"].notna() for means in rows.at_label.values()], axis=1)
-    whole = (found == found.groupby(groups).transform("any")).all(axis=1)
-    shared = whole.groupby(overall[axis]).transform("sum") == groups.nunique()
-    if (count := overall[axis][shared].nunique()) < 2:
-        return rows
-    labels = overall[shared][[*question.rows, "pick"]].assign(**{axis: f"mean of {count}"})
-    labels = labels.drop_duplicates().reset_index(drop=True)
-
-    def extended(frame: pd.DataFrame, columns: list[str], more: pd.DataFrame) -> pd.DataFrame:
-        grouped = frame[shared].groupby(groups[shared], sort=False)
-        averages = grouped[columns].mean().join(grouped[COUNTS].sum()).reset_index(drop=True)
-        parts = [frame, averages.join(more)]
-        return pd.concat(parts[:: -1 if len(frame) > _ROWS_AT_A_GLANCE else 1], ignore_index=True)
-
-    keep = [question.over, *others]
-    intervals = as_frame(mean_with_interval(question.runs, keep), keep)
-    intervals["margin"] = margin_of(intervals) if shared.all() else np.nan
-    at_label = {}
-    for label, means in intervals.groupby(question.over, sort=False):
-        margins = labels.merge(means, "left", others) if others else means.reset_index()
-        at_label[str(label)] = extended(rows.at_label[str(label)], ["mean"], margins[["margin"]])
-    return _Rows(extended(overall, ["sd", "seed_noise", "range", "worst"], labels), at_label)
+def _with_counts(question: Robustness, statistics: xr.Dataset) -> xr.Dataset:
+    counts = question.runs.mean(question.rows)[COUNTS].rename(_ROW_COUNTS)
+    margin = margins(question.runs, [*question.rows, question.over])
+    return statistics.merge(counts).assign({MARGIN: margin})
 
 
-def _records(question: Robustness, rows: _Rows) -> pd.DataFrame:
-    overall, over = rows.overall.assign(variable=question.runs.metric), question.over
+def _overall(question: Robustness, result: xr.Dataset) -> pd.DataFrame:
+    """Each row's statistics across the labels, with its counts."""
+    rows = as_frame(result.drop_dims(question.over), [*question.rows, "pick"])
+    return rows.rename(columns={in_row: name for name, in_row in _ROW_COUNTS.items()})
+
+
+def _with_averages(questions: Sequence[Robustness], result: xr.Dataset) -> xr.Dataset:
+    """Add rows that average each column over the datasets that lack no mean which another has."""
+    first = questions[0]
+    if (axis := free_name(problems_axis(first.cube))) not in first.rows:
+        return result
+    found, others = result["mean"].notnull(), [name for name in first.rows if name != axis]
+    shared = (found == found.any(axis)).all([*others, first.over, "pick"])
+    if shared.sum() < 2:
+        return result
+    kept = result.isel({axis: shared.values})
+    average = kept[["mean", "sd", "seed_noise", "range", "worst"]].mean(axis)
+    average = average.merge(kept[[*COUNTS, *_ROW_COUNTS.values()]].sum(axis))
+    if shared.all():
+        each = [margins(question.runs, [*others, first.over]) for question in questions]
+        average[MARGIN] = xr.concat(each, result["pick"])
+    parts = [
+        result.assign_coords({axis: result[axis].astype(object)}),
+        average.expand_dims({axis: [f"mean of {int(shared.sum())}"]}),
+    ]
+    return xr.concat(parts[:: -1 if result["sd"].size > _ROWS_AT_A_GLANCE else 1], axis)
+
+
+def _records(question: Robustness, result: xr.Dataset) -> pd.DataFrame:
+    over, overall = question.over, _overall(question, result).assign(variable=question.runs.metric)
+
+    def by_label(name: str, prefix: str) -> pd.DataFrame:
+        values = result[name].transpose(*question.rows, "pick", over).values
+        headings = [f"{prefix}{over}={label}" for label in result[over].values]
+        return pd.DataFrame(values.reshape(len(overall), -1), columns=headings)
+
     about = overall[[*question.rows, "variable", *["pick"] * bool(question.runs.pick)]]
-    means = {f"{over}={label}": at["mean"] for label, at in rows.at_label.items()}
-    runs = {f"runs {over}={label}": at["runs"] for label, at in rows.at_label.items()}
-    parts = [about, pd.DataFrame(means), overall[_STATISTICS + COUNTS], pd.DataFrame(runs)]
+    parts = [about, by_label("mean", ""), overall[_STATISTICS + COUNTS], by_label("runs", "runs ")]
     return pd.concat(parts, axis=1)
 
 
-def _sd_column(heading: str, overall: pd.DataFrame, decimals: int, group: str) -> Column:
+def _sd_column(heading: str, overall: pd.DataFrame, decimals: int, *, group: str) -> Column:
     after = marks(overall) + np.where(overall["beyond_noise"].eq(True), BEYOND_NOISE, "")
-    least = overall.get("is_best")
+    least = overall.get("is least")
     return statistic(heading, overall["sd"], decimals, group=group, marks=after, best=least)
 
 
-def _in_full(question: Robustness, picks: Sequence[_Rows], decimals: int) -> list[Column]:
-    overall = _interleaved(rows.overall for rows in picks)
-    labels = question.rows + ["pick"] * (len(picks) > 1)
+def _in_full(question: Robustness, result: xr.Dataset, decimals: int) -> list[Column]:
+    over, overall = question.over, _overall(question, result)
+    overall = overall[overall[COUNTS].any(axis=1)]
+    labels = question.rows + ["pick"] * (result.sizes["pick"] > 1)
     columns = [Column(axis, overall[axis], label_text) for axis in labels]
-    if len(picks[0].at_label) <= _MOST_LABELS:
-        at = pd.concat({x: _interleaved(r.at_label[x] for r in picks) for x in picks[0].at_label})
-        at["is_best"] = is_best(at["mean"], at.index.get_level_values(1), question.lower_is_better)
-        columns += [
-            mean_column(x, at.loc[x], decimals, group=question.over) for x in picks[0].at_label
-        ]
+    result = result.assign({IS_BEST: is_best(result["mean"], over, question.lower_is_better)})
+    for label in result[over].values if result.sizes[over] <= _MOST_LABELS else ():
+        means = as_frame(result.sel({over: label}), [*question.rows, "pick"]).loc[overall.index]
+        columns.append(mean_column(str(label), means, decimals, group=over))
     return [
         *columns,
-        _sd_column("sd", overall, decimals, "spread"),
+        _sd_column("sd", overall, decimals, group="spread"),
         Column("seed noise", overall["seed_noise"], decimals, group="spread"),
         statistic("range", overall["range"], decimals, group="spread"),
         Column("from", overall["sd_low"], decimals, group="95% interval"),
@@ -243,34 +228,33 @@ def _in_full(question: Robustness, picks: Sequence[_Rows], decimals: int) -> lis
     ]
 
 
-def _as_in_paper(question: Robustness, picks: Sequence[_Rows], decimals: int) -> list[Column]:
+def _as_in_paper(question: Robustness, result: xr.Dataset, decimals: int) -> list[Column]:
     """Methods side by side under each label, and then under the standard deviation."""
-    overall, keys = picks[0].overall, [axis for axis in question.rows if axis != "algorithm"]
-    # A pivot would sort the labels, which are in the spec's order.
-    line = overall.groupby(keys, sort=False).ngroup() if keys else 0 * overall.index.to_series()
-    columns = [Column(axis, overall[axis].groupby(line).first(), label_text) for axis in keys]
-
-    def of_method(
-        frame: pd.DataFrame, method: str, figure: str, lower: bool | None
-    ) -> pd.DataFrame:
-        own = frame.assign(is_best=is_best(frame[figure], line, lower)).set_index(line)
-        return own[overall["algorithm"].to_numpy() == method].reindex(line.unique())
-
-    methods, lower = overall["algorithm"].unique(), question.lower_is_better
-    for label, method in product(picks[0].at_label, methods):
-        own = [of_method(rows.at_label[label], method, "mean", lower) for rows in picks]
-        group = f"{question.over} {label}"
-        columns.append(side_by_side([mean_column(method, x, decimals, group=group) for x in own]))
-    for method in methods:
-        own = [of_method(rows.overall, method, "sd", True) for rows in picks]
-        columns.append(side_by_side([_sd_column(method, x, decimals, "sd") for x in own]))
-    return columns
+    over, keys = question.over, [axis for axis in question.rows if axis != "algorithm"]
+    result = result.assign(
+        {IS_BEST: is_best(result["mean"], "algorithm", question.lower_is_better)}
+    )
+    result["is least"] = is_best(result["sd"], "algorithm", lower_is_better=True)
+    lines = as_frame(result[COUNTS].sum([over, "algorithm", "pick"]), keys)
+    columns = [Column(axis, lines[axis], label_text) for axis in keys]
+    methods = {
+        name: [result.sel(algorithm=[name], pick=[pick]) for pick in result["pick"].values]
+        for name in result["algorithm"].values
+    }
+    for label, (name, picks) in product(result[over].values, methods.items()):
+        means = [as_frame(pick.sel({over: label}), [*question.rows, "pick"]) for pick in picks]
+        group = f"{over} {label}"
+        columns.append(side_by_side([mean_column(name, x, decimals, group=group) for x in means]))
+    for name, picks in methods.items():
+        spreads = [_sd_column(name, _overall(question, x), decimals, group="sd") for x in picks]
+        columns.append(side_by_side(spreads))
+    return [column.take(lines[COUNTS].any(axis=1).to_numpy()) for column in columns]
 
 
 def _notes(
-    question: Robustness, rows: _Rows, again: Callable[..., str], *, wide: bool
+    question: Robustness, result: xr.Dataset, again: Callable[..., str], *, wide: bool
 ) -> list[str]:
-    over, runs, overall = question.over, question.runs, rows.overall
+    over, runs, overall = question.over, question.runs, _overall(question, result)
     is_sampled = runs.repeats in map(free_name, sampled_axes(question.cube))
     noise = "what the other sampled parameters and the seeds give" if is_sampled else "seed noise"
     meanings = [f"sd: the sample standard deviation of those means across {over}."]
@@ -289,10 +273,11 @@ def _notes(
             )
     changes = islice(order_changes(question), _MOST_NAMED)
     lacking = list(runs.labels["algorithm"][~runs.takes(over).values])
-    sizes = pd.concat([at["cells"] + at["missing"] for at in rows.at_label.values()], axis=1)
-    uneven = bool((sizes.where(sizes > 0).nunique(axis=1) > 1).any())
+    sizes = result["cells"] + result["missing"]
+    uneven = bool(((sizes > 0) & (sizes < sizes.max(over))).any())
+    counts = as_frame(result[COUNTS], [*question.rows, over, "pick"])
     return [
-        averaging_note(question.averaged, pd.concat(rows.at_label.values())),
+        averaging_note(question.averaged, counts[counts[COUNTS].any(axis=1)]),
         " ".join(meanings),
         _beyond_noise_note(question, overall, noise),
         *(_order_note(question, change, again) for change in changes),
@@ -318,9 +303,7 @@ def _beyond_noise_note(question: Robustness, overall: pd.DataFrame, noise: str) 
 
 def row_names(question: Robustness, rows: pd.DataFrame) -> pd.Series:
     """Such as ``read on weak``, from the labels in which the rows differ."""
-    varied = [axis for axis in question.rows[::-1] if rows[axis].nunique() > 1] or question.rows[
-        -1:
-    ]
+    varied = [axis for axis in question.rows[::-1] if rows[axis].nunique() > 1]
     forms = {"algorithm": "{1}", "dataset": "on {1}" if "algorithm" in varied else "{1}"}
     names = (
         " ".join(forms.get(axis, "at {}={}").format(axis, row[axis]) for axis in varied)
@@ -339,8 +322,8 @@ def _order_note(question: Robustness, change: OrderChange, again: Callable[..., 
     if change.method:
         claim = f"the best {over} for {change.method} is {change.first} here"
     how = "lets the method choose" if axis == "k" and question.runs.pooled_k else "averages"
-    by = [name for name in (*question.rows, axis) if name not in ("dataset", "algorithm")]
+    by = [given_name(x) for x in (*question.rows, axis) if x not in ("dataset", "algorithm")]
     return (
         f"The order changes with {axis}, which this table {how}: {claim}, but it is "
-        f"{'; '.join(instead[:_MOST_NAMED])}. See {again(over=over, by=by)}"
+        f"{'; '.join(instead[:_MOST_NAMED])}. See {again(over=given_name(over), by=by)}"
     )

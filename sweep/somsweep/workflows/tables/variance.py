@@ -11,7 +11,7 @@ from somsweep.engine.selection import Selection
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, Column
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
-from somsweep.workflows.tables.notes import changed_inputs, race_note, with_picks
+from somsweep.workflows.tables.notes import changed_inputs, given_name, race_note, with_picks
 
 
 def variance_table(
@@ -51,7 +51,7 @@ def matters_most(result: xr.Dataset) -> str:
     leading = result["matters_most"].to_series()
     methods = leading[leading != ""].groupby(leading, sort=False).groups
     named = ", and ".join(
-        parameter + f" for {listing(names)}" * (len(names) < len(leading))
+        given_name(parameter) + f" for {listing(names)}" * (len(names) < len(leading))
         for parameter, names in methods.items()
     )
     return f"The parameter that matters most is {named}." * bool(named)
