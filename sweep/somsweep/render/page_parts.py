@@ -25,7 +25,7 @@ _PRINTED_CHARACTERS = 94  # Bold ones across a sheet of A4, at the size at which
 def text_html(text: object) -> str:
     """Text for the page, in which a command or an option in backticks is set as code."""
     return re.sub(
-        r"`((?:somsweep |--)[^`]+)`", r"<code>\1</code>", escape(visible(text), quote=False)
+        r"`((?:somsweep[ .]|--)[^`]+)`", r"<code>\1</code>", escape(visible(text), quote=False)
     )
 
 

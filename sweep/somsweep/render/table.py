@@ -108,7 +108,7 @@ class ResultTable:
             explained = list(table.notes)
             if intervals and any(column.has_margins for column in columns):
                 columns = [column.with_margins() for column in columns]
-                explained.append("\xb1: half the width of the mean's 95% interval.")
+                explained.append("\xb1: the mean's 95% interval over the repeats (Student's t).")
             if not bold_best:
                 columns = [replace(column, best=None) for column in columns]
             below = list(filter(None, [table.warning, *(explained if notes else [])]))

@@ -97,6 +97,23 @@ def test_a_crashed_corner_is_shown_as_such_and_silences_no_verdict(sweep):
     ]
 
 
+def test_a_race_is_reported_over_its_own_axis_of_problems(tmp_path):
+    options = {"race": "accuracy", "race_over": "data"}
+    somsweep.run({"axes": CORNER}, tmp_path, workers=0, progress=False, **options)
+    text = text_of(report(tmp_path))
+    assert "The best setting for each data" in text
+    assert re.search(r"missing: somsweep.run\(.*, race='accuracy', race_over='data'\)", text)
+    assert "data = " not in text[: text.index("How sure")]
+
+
+def test_a_method_that_diverges_is_not_simply_called_the_most_robust(sweep):
+    def diverges(*, size, seed):
+        return {"accuracy": np.inf if size == 4 and seed > 1 else 0.7 + seed / 1000}
+
+    folder = sweep({"algorithm": [diverges, touchy], "size": [1, 4], "seed": {"count": 5}})
+    assert "robust to size is diverges, where it does not fail." in text_of(report(folder))
+
+
 def test_every_command_that_is_advised_runs(printed, motifs, sweep, tmp_path):
     def cancels(*, size, sign, seed):
         return {"gain": size * sign + seed % 2}

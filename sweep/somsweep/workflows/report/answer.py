@@ -10,6 +10,7 @@ from somsweep.analysis.cells import repeats_of
 from somsweep.analysis.parameters import parameters_of
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.spread import CONFIDENCE
+from somsweep.engine.status import command_to_continue
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, label_text, listing, percent
@@ -50,7 +51,7 @@ def _what_is_left(study: Study, causes: list[Cause], log_folder: Path | None) ->
             f"{shorten(causes[0].reason, 160).rstrip('.')}."
         )
     if study.count("failed") or study.count("pending"):
-        how = "run the sweep again."
+        how = f"`{command_to_continue(log_folder)}`" if log_folder else "run the sweep again."
         steps.append(f"To compute only what is missing: {how}")
     return " ".join(steps)
 

@@ -59,12 +59,16 @@ class Effect(NamedTuple):
         # Methods are compared on the datasets on which all have a spread.
         problems = [rows[axis] for axis in question.rows if axis != "algorithm"] or rows.index * 0
         whole = rows.groupby(problems)["sd"].transform("size") == rows["algorithm"].nunique()
-        spreads = rows[whole].groupby("algorithm")[["sd", "sd_low", "sd_high"]].mean()
+        spreads = rows[whole].assign(failing=rows["failed"] / (rows["cells"] + rows["failed"]))
+        spreads = spreads.groupby("algorithm")[["sd", "sd_low", "sd_high", "failing"]].mean()
         spreads = spreads.sort_values("sd")
         if len(spreads) < 2 or math.isclose(*spreads["sd"][:2], rel_tol=1e-5):
             return effect
-        is_clear = spreads["sd_high"].iloc[0] < spreads["sd_low"][1:].min()
-        method = spreads.index[0] + ", though not clearly so" * (not is_clear)
+        method, first = spreads.index[0], spreads.iloc[0]
+        if first["failing"] > spreads["failing"].min():
+            method += ", where it does not fail"
+        elif not first["sd_high"] < spreads["sd_low"][1:].min():
+            method += ", though not clearly so"
         return cls(effect.range, verdict, method, *spreads["sd"][:2])
 
 

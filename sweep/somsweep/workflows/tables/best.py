@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtrit
 
 from somsweep.analysis.cells import Source, select
 from somsweep.analysis.choice.best import best
@@ -16,7 +15,7 @@ from somsweep.engine.selection import Selection
 from somsweep.render.columns import Column, decimals_for, format_number
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted, label_text, listing
-from somsweep.workflows.tables.counts import cells_column, mark_notes, statistic
+from somsweep.workflows.tables.counts import cells_column, margin, mark_notes, statistic
 from somsweep.workflows.tables.notes import changed_inputs, unknown_direction, with_picks
 
 _FEWEST_ROWS, _MOST_ROWS = 10, 40  # In the terminal.
@@ -197,7 +196,7 @@ class Ranking:
     def _columns(self, rows: pd.DataFrame) -> list[Column]:
         """The parameters, the mean and its standard error."""
         errors = rows["standard_error"]
-        margins = errors * stdtrit(rows["repeats"] - 1, (1 + CONFIDENCE) / 2)
+        margins = margin(errors, rows["repeats"])
         first = rows["verdict"] == "best" if "verdict" in rows else None
         return [
             *(Column(name, rows[name], label_text) for name in _parameters(self.result)),

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import stdtrit
 
-from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.robustness import by_seed
 from somsweep.analysis.runs import Runs
+from somsweep.analysis.spread import CONFIDENCE
+from somsweep.engine.moments import Moments
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, REFUSED, Column
 
 MARGIN, IS_BEST = "half width", "is best"  # No parameter has a space in its name.
@@ -50,10 +53,16 @@ def mean_column(heading: str, means: pd.DataFrame, decimals: int, *, group: str)
     )
 
 
+def margin(standard_error: Any, repeats: Any) -> Any:
+    """Half the width of Student's 95% interval of a mean."""
+    return standard_error * stdtrit(repeats - 1, (1 + CONFIDENCE) / 2)
+
+
 def margins(runs: Runs, keep: list[str]) -> xr.DataArray:
-    """How far each mean's 95% interval reaches: the further way, should its two ends differ."""
-    means = mean_with_interval(runs, keep)
-    return abs(means[["mean_low", "mean_high"]] - means["mean"]).to_dataarray().max("variable")
+    """The `margin` of each mean over all axes but ``keep``."""
+    moments = Moments.of(by_seed(runs, keep))
+    labels = [(axis, runs.labels[axis]) for axis in keep]
+    return xr.DataArray(margin(moments.standard_error, moments.size), labels)
 
 
 def is_best(values: xr.DataArray, along: str, lower_is_better: bool | None) -> xr.DataArray:
