@@ -16,17 +16,23 @@ from rich.filesize import decimal
 
 from somcore.errors import InputError
 from somsweep.engine.folder import Folder
-from somsweep.engine.history import History
+from somsweep.engine.history import History, State
 from somsweep.engine.log import Record
 from somsweep.engine.names import portable_names
 from somsweep.engine.packing import TEXT, Layout, Role, Status, decode
 from somsweep.engine.plan import Plan
+from somsweep.engine.provenance import records_of
 from somsweep.engine.restoring import labelled
+from somsweep.engine.running import running_cells
 from somsweep.engine.selection import Selection
 from somsweep.engine.values import Index
 from somsweep.outputs import write_outputs
 
 _WORDS = {status: status.name.lower() for status in Status} | {Status.NOT_APPLICABLE: "refused"}
+_WATCHED: dict[str | None, str] = {
+    "system": "by the system: every file that it opened",
+    "python": "through Python: the files that Python opened, or that the code names",
+}
 _MOST_SHOWN = 6
 
 
@@ -70,12 +76,19 @@ class CellRecord:
     parameters
         The values that identify it, the method's fixed settings and defaults included.
     status
-        ``"done"``, ``"failed"``, ``"refused"`` or ``"pending"``.
+        ``"done"``, ``"failed"``, ``"refused"``, ``"running"`` or ``"pending"``.
     reason
         Why it failed or was refused, in one line.
     seconds, peak_memory, host, cpu
         The time that it took, the most bytes that its process held, and where it ran. None if
         that was not recorded.
+    watched
+        How what it used was observed: by the ``"system"``, or only through ``"python"``. None for
+        a built-in method, which is not watched.
+    kept
+        Whether it was kept across an edit.
+    needs
+        By parameter, the labels of the stage cell whose results it gets.
     results
         Numbers, text, arrays as ``xarray.DataArray`` of the type and shape that were returned, and
         tables as ``pandas.DataFrame``.
@@ -111,6 +124,9 @@ class CellRecord:
     output: str = ""
     warnings: str = ""
     traceback: str = ""
+    watched: str | None = None
+    kept: bool = False
+    needs: dict[str, str] = field(default_factory=dict)
 
     def save_files(self, folder: str | PathLike[str]) -> list[Path]:
         """Write the cell's files, but never over a file that somsweep did not write.
@@ -137,15 +153,17 @@ class CellRecord:
     def __repr__(self) -> str:
         facts = {
             "cell": " ".join(f"{axis}={label}" for axis, label in self.labels.items()),
-            "status": self.status,
+            "status": self.status + ", and kept across an edit" * self.kept,
             "reason": self.reason,
             "time": "" if self.seconds is None else f"{self.seconds:.3g} s",
             "peak memory": self.peak_memory and decimal(self.peak_memory),
-            "host": self.host and f"{self.host} ({self.cpu})",
+            "host": self.host and (f"{self.host} ({self.cpu})" if self.cpu else self.host),
+            "watched": _WATCHED.get(self.watched),
         }
         files = {key: f"{file.name}, {decimal(file.size)}" for key, file in self.files.items()}
         sections = {
             "Parameters": _aligned({key: repr(value) for key, value in self.parameters.items()}),
+            "Stages that it needs": _aligned(self.needs),
             "Results": _aligned({key: _summary(value) for key, value in self.results.items()}),
             "Files": _aligned(files),
             "Output": self.output,
@@ -214,12 +232,14 @@ def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
         status=_WORDS[status],
         debug_command=_debug_command(folder, history.runs[-1:], labels, status),
     )
-    if status != Status.PENDING:
-        batch, row = history.record(history.batches[state.batch[0]]), state.row[0]
-        record.reason, record.seconds = state.reason[0], float(state.seconds[0])
-        record.host, record.cpu = batch["host"], batch["cpu"]
-        record.peak_memory = int(batch["peak_memory"][row]) or None
-        _read_values(record, history.index(state.batch, state.row))
+    for name, (stage,) in plan.needed(np.array([cell])).items():
+        record.needs[name] = plan.name(plan.cells.places[stage])
+    key = plan.cells.keys[[cell]].tobytes()
+    running = [at for at in running_cells(folder.path) if at.key.ljust(len(key), b"\0") == key]
+    if running and state.missing[0]:
+        record.status, (_, _, record.host, record.seconds, record.output) = "running", running[0]
+    elif status != Status.PENDING:
+        _read_row(record, history, state)
     return record
 
 
@@ -243,7 +263,15 @@ def _only_cell(plan: Plan, history: History, chosen: dict[str, list[int]]) -> in
     )
 
 
-def _read_values(record: CellRecord, index: Index) -> None:
+def _read_row(record: CellRecord, history: History, state: State) -> None:
+    batch, row = history.record(history.batches[state.batch[0]]), state.row[0]
+    record.reason, record.seconds = state.reason[0], float(state.seconds[0])
+    record.host, record.cpu = batch["host"], batch["cpu"]
+    record.peak_memory = int(batch["peak_memory"][row]) or None
+    for states in records_of(history.dependencies, state.dependencies.tolist()):
+        record.watched = states[0].get("watched", "python")
+        record.kept |= len(states) > 1  # Keeping adds the state that things were in by then.
+    index = history.index(state.batch, state.row)
     for layout, (_, text) in index.values(index.in_use(Role.NOTE))[0].items():
         setattr(record, layout.name, decode(TEXT, text).item())  # type: ignore[union-attr]
     record.results = labelled(index.values(index.in_use(Role.ARRAY, Role.COLUMN))[0])

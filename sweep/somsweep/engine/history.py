@@ -23,11 +23,10 @@ from somsweep.engine.format1 import upgraded
 from somsweep.engine.log import Frame, Log, Record
 from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.plan import KEY, Indices, Keys, Mask, Plan, first_halves, key_order
+from somsweep.engine.provenance import UNSTEADY
 from somsweep.engine.values import Index
 
 logger = logging.getLogger(__name__)
-
-UNSTEADY = "changed while a cell used it"  # The state of what was seen in two states.
 
 _ROWS_AT_A_TIME = 200_000
 
@@ -101,16 +100,17 @@ class History:
         if not path.is_file():
             return cls()
         log = Log(path, check_bodies=check_bodies)
-        history = cls._of(log)
+        history = cls.of(log)
         if (start := history._begun) is not None and all(at < start for at, _ in log.damage):
             log.size = start  # A command that has not ended has no effect.
-            history = cls._of(log)
+            history = cls.of(log)
         if history.new_damage:
             report_damage(log, history.new_damage)
         return history
 
     @classmethod
-    def _of(cls, log: Log) -> Self:
+    def of(cls, log: Log) -> Self:
+        """Every record of a log, with those of a command that has not ended."""
         history, reported = cls(log), set[int]()
         for frame, record in log:
             history._latest = max(history._latest, record.get("time", 0))

@@ -15,12 +15,26 @@ import xarray as xr
 from somcore.errors import InputError
 from somsweep.engine.cube import as_dataset
 from somsweep.engine.folder import Folder
-from somsweep.engine.history import History
+from somsweep.engine.history import History, find_keys
 from somsweep.engine.lock import claim
-from somsweep.engine.log import BEGIN, END, Record, framed, packed
-from somsweep.engine.plan import Columns, Indices, Mask, Plan, check_combinations, without_repeats
+from somsweep.engine.log import BEGIN, END, Log, Record, framed, packed
+from somsweep.engine.packing import Status
+from somsweep.engine.plan import (
+    KEY,
+    Columns,
+    Indices,
+    Mask,
+    Plan,
+    check_combinations,
+    first_halves,
+    without_repeats,
+)
+from somsweep.engine.provenance import holds, is_comparable, records_of, subject_of
 
 logger = logging.getLogger(__name__)
+
+# By method and dependency, the states in which each set of cells in sight holds.
+_Required = defaultdict[tuple[str, str], set[frozenset[str]]]
 
 
 def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> xr.Dataset:
@@ -58,11 +72,8 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> x
     if not plans:
         raise InputError("give at least one results folder to merge")
     with claim(target.path) as held:
-        history, agreement = target.checked_history(), _Agreement()
-        known = {identity for identity, _ in _records(history)}
-        if current := history.plan:
-            agreement.add(current, history)
-            plans.insert(0, current)
+        history = target.checked_history()
+        plans = [current, *plans] if (current := history.plan) else plans
         if (plan := _united(plans)) is None:
             plan = plans[0]
             logger.warning(
@@ -71,72 +82,110 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> x
                 out,
             )
 
-        def blocks() -> Iterator[bytes]:
-            yield from framed([BEGIN])
-            for source, its_plan in zip(sources, plans[-len(sources) :], strict=True):
-                # While it is being written to, the target looks as it did before.
-                incoming = History.read(source.log, check_bodies=True)
-                agreement.add(its_plan, incoming)
+        in_sight = [history.dependencies.keys() - current.outdated] if current else []
+        known = {identity for identity, _ in _records(history)}
+
+        def news() -> Iterator[bytes]:
+            for source in sources:  # If the target is among them, it looks as it did before.
+                its_plan, incoming = source.read(check_bodies=True)
+                in_sight.append(incoming.dependencies.keys() - its_plan.outdated)
                 held.check()
-                for identity, record in _records(incoming):
+                for identity, blocks in _records(incoming):
                     if identity not in known:
                         known.add(identity)
-                        yield from record
-            plan.outdated = agreement.outdated()
-            yield from framed([plan.to_record(), END])
+                        yield from blocks
 
         with target.writer(history) as writer, target.writing():
-            writer.append(blocks())
-        held.check()
+            writer.append(chain(framed([BEGIN]), news()))
+            hidden = {number for each in plans for number in each.outdated}
+            plan.outdated = _left_out(plan, History.of(Log(target.log)), in_sight, hidden)
+            held.check()
+            writer.add([plan.to_record(), END])
         target.withdraw()
         return as_dataset(target.publish(plan))
 
 
-class _Agreement:
-    """Takes in folders one by one, so that the cube mixes no results of different code or data.
+def _left_out(plan: Plan, merged: History, in_sight: list[set[int]], hidden: set[int]) -> list[int]:
+    """The dependencies whose cells the merged cube leaves out, so that it mixes no results.
 
-    Where they disagree, the earlier one's cells stay in sight.
+    ``in_sight`` has those that each folder shows, and ``hidden`` those that some folder does not.
+    Where folders disagree, the earlier one's cells stay, unless all of them have been replaced.
     """
-
-    def __init__(self) -> None:
-        # By method and dependency: for each id in sight, the states in which its cells hold.
-        self._required: defaultdict[tuple[str, str], set[frozenset[str]]] = defaultdict(set)
-        self._all: set[int] = set()
-        self._in_sight: set[int] = set()
-        self._disputed: set[str] = set()
-
-    def add(self, plan: Plan, history: History) -> None:
-        self._all |= {*history.dependencies, *plan.outdated}
-        current = {n: history.dependencies[n] for n in history.dependencies.keys() - plan.outdated}
+    records, in_use = merged.dependencies, _in_use(plan, merged)
+    required: _Required = defaultdict(set)
+    agreed, disputes = set[int](), set[str]()
+    for numbers in in_sight:
         disputed = set()
-        for number, states in current.items():
-            if number not in self._in_sight and all(found := list(map(self._differences, states))):
+        for number in numbers - agreed:
+            if all(found := [_differences(state, required) for state in records[number]]):
                 disputed.add(number)
-                self._disputed |= found[-1]
-        for number, states in current.items():
-            if disputed.isdisjoint([number, *states[0]["includes"]]):
-                self._in_sight.add(number)
-                for name in {name for state in states for name in state["digests"]}:
-                    held = (state["digests"][name] for state in states if name in state["digests"])
-                    self._required[_method_of(states[0]), name].add(frozenset(held))
+                disputes |= found[-1]
+        news = {n for n in numbers - agreed if disputed.isdisjoint([n, *records[n][0]["includes"]])}
+        agreed |= news
+        for states in records_of(records, news & in_use):
+            for name in {name for state in states for name in state["digests"]}:
+                held = (state["digests"][name] for state in states if name in state["digests"])
+                required[_method_of(states[0]), name].add(frozenset(held))
+    if disputes:
+        logger.warning(
+            "These folders were computed with different code or data (%s), so the cube leaves "
+            "out the cells that disagree with the first. Every cell is kept in the log.",
+            ", ".join(sorted(set(map(subject_of, disputes)))),
+        )
+    outdated = (hidden | records.keys()) - agreed
+    while more := _of_other_stage_results(merged, outdated):
+        outdated |= more
+    return sorted(outdated)
 
-    def outdated(self) -> list[int]:
-        """The dependencies whose cells the merged cube leaves out. It says why."""
-        if self._disputed:
-            logger.warning(
-                "These folders were computed with different code or data (%s), so the cube leaves "
-                "out the cells that disagree with the first. Every cell is kept in the log.",
-                ", ".join(sorted(name.partition(" ")[2] for name in self._disputed)),
-            )
-        return sorted(self._all - self._in_sight)
 
-    def _differences(self, state: Record) -> set[str]:
-        method = _method_of(state)
-        return {
-            name
-            for name, digest in state["digests"].items()
-            if not all(digest in held for held in self._required.get((method, name), ()))
-        }
+def _in_use(plan: Plan, history: History) -> set[int]:
+    """The dependencies of the plan's results that nothing has replaced."""
+    keys, used = plan.cells.keys, set()
+    for rows in history.rows():
+        found, _ = find_keys(keys, first_halves(keys), rows.keys)
+        used.update(
+            np.unique(rows.dependencies[found[rows.status[found] != Status.FAILED]]).tolist()
+        )
+    return used
+
+
+def _differences(state: Record, required: _Required) -> set[str]:
+    method = _method_of(state)
+    return {
+        name
+        for name, digest in state["digests"].items()
+        if is_comparable(name) and not name.startswith("stage ")
+        for held in required.get((method, name), ())
+        if not any(holds(digest, other) or holds(other, digest) for other in held)
+    }
+
+
+def _of_other_stage_results(history: History, outdated: set[int]) -> set[int]:
+    """The dependencies of cells that were computed from a stage's result that is not in sight."""
+    needs = [
+        (number, name, {state["digests"].get(name, "") for state in states})
+        for number, states in history.dependencies.items()
+        for name in states[0]["digests"]
+        if name.startswith("stage ")
+    ]
+    if not needs:
+        return set()
+    names = sorted({name for _, name, _ in needs})
+    keys = np.array([bytes.fromhex(name.removeprefix("stage ")) for name in names], KEY)
+    state = history.state(keys, outdated)
+    shown = {
+        name: f"stage {history.batches[batch].run}"
+        for name, batch, is_missing in zip(names, state.batch, state.missing, strict=True)
+        if not is_missing
+    }
+    for _, name, held in needs:  # A cell that used the result in sight knows its content too.
+        if name in shown:
+            shown[name] = next((at for at in held if at.startswith(shown[name])), shown[name])
+    return {
+        number
+        for number, name, held in needs
+        if name in shown and not any(holds(at, shown[name]) for at in held)
+    } - outdated
 
 
 def _method_of(state: Record) -> str:

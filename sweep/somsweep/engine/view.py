@@ -14,6 +14,7 @@ from somsweep.engine.history import History
 from somsweep.engine.log import FORMAT_VERSION
 from somsweep.engine.packing import Form, Layout, Role, Status
 from somsweep.engine.plan import CELL_VARIABLES, Plan
+from somsweep.engine.provenance import used_by
 from somsweep.engine.values import Index
 from somsweep.engine.variables import (
     GAP_VALUE,
@@ -70,6 +71,7 @@ class View:
         if np.any(self.state.status == Status.DROPPED):
             provenance["race"] = self.history.races[-1]["metric"]
         standing = {"race_options": plan.race, "unsteady": plan.unsteady}
+        provenance["used"] = used_by(history.dependencies, np.unique(state.dependencies).tolist())
         provenance |= {name: part for name, part in standing.items() if part}
         self.attrs = self.resolved | {name: json.dumps(part) for name, part in provenance.items()}
         self.resolved |= provenance
@@ -199,7 +201,8 @@ class View:
             },
             "inputs": {name: dataset["files"] for name, dataset in plan.datasets.items()},
             "runs": [
-                {"started": run["started"], "versions": run["versions"], "cpu_types": sorted(cpus)}
+                {name: run.get(name) for name in ("started", "versions", "commit")}
+                | {"cpu_types": sorted(cpus)}
                 for run in self.history.runs
                 if (cpus := cpu_types[run["id"]])
             ],

@@ -22,7 +22,7 @@ from somsweep.cli import analysis_options, options
     "path",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Write to this .csv, .tsv, .parquet or .nc file, instead of printing.",
+    help="Write to this .csv, .tsv, .parquet or .nc file, instead of printing. For code, a folder.",
 )
 @click.option(
     "--format",
@@ -41,7 +41,8 @@ def command(
       pooled      run, which pools all k, and pick
       sites       predicted site, 0-based and half-open
     or it names another table or an array of the cube, such as matrix or key.
-    `cube` is all of it, as NetCDF.
+    `cube` is all of it, as NetCDF. `code` is the spec and your source as
+    they were when the cells ran, as a folder that runs.
 
     \b
     Examples:
@@ -49,12 +50,18 @@ def command(
       somsweep export sites demo --pick top --sel dataset=strong
       somsweep export cells demo -o cells.parquet
       somsweep export cube demo -o demo.nc
+      somsweep export code results -o shared
     """
     from somsweep.analysis.cells import select
+    from somsweep.engine.sources import export_code
     from somsweep.workflows.export import tidy_frames
     from somsweep.workflows.export_files import delimited, export_file
 
-    if path is not None:
+    if what == "code" and not format:
+        if path is None:
+            raise click.UsageError("code is written to a folder; add -o FOLDER")
+        click.echo(f"Wrote {len(export_code(results, path))} files to {path}.", err=True)
+    elif path is not None:
         export_file(results, path, what, format=format, sel=sel, **how)
     elif format in ("parquet", "netcdf") or what == "cube":
         raise click.UsageError("that cannot be printed; add -o FILE")

@@ -2,6 +2,7 @@ import shlex
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 
 import somsweep
-from support.sweeping import assert_same_values, stored, write
+from support.sweeping import SOMSWEEP, assert_same_values, stored, until, write
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -149,3 +150,33 @@ def test_stored_names_are_safe_on_every_file_system():
     assert stored("out").a_b.item() == 6 and stored("out").k.item() == 1
     Path("out/cells.somlog").unlink()
     assert_same_values(somsweep.open("out"), cube)
+
+
+def test_a_kept_cell_says_so_and_its_code_can_be_exported(cli):
+    for seeds, edit in [([0], ""), ([0, 1], " + 0")]:
+        write("mine.py", f"def f(seed): return seed{edit}")
+        write("spec.toml", f'[axes]\nalgorithm = "mine:f"\nseed = {seeds}')
+        somsweep.run("spec.toml", "out", workers=0, edited="keep")
+    somsweep.compact("out")
+    assert [somsweep.show("out", {"seed": seed}).kept for seed in (0, 1)] == [True, False]
+    assert "watched      through Python" in cli("show", "out", "--sel", "seed=1").stdout
+    assert cli("export", "code", "out").exit_code == 2
+    assert cli("export", "code", "out", "-o", "code").exit_code == 0
+    assert Path("code/mine.py").read_text() == Path("mine.py").read_text()
+    assert not any(b"def f" in p.read_bytes() for p in Path("out").rglob("*.json"))
+
+
+def test_a_running_cell_shows_its_latest_output():
+    write("slow.py", "import time\ndef f(seed):\n    print('epoch 1', flush=True); time.sleep(99)")
+    write("spec.toml", '[axes]\nalgorithm = "slow:f"\nseed = [0]')
+
+    def latest():
+        with suppress(somsweep.InputError):
+            return (cell := somsweep.show("out")).output and cell
+
+    with subprocess.Popen([*SOMSWEEP, "run", "spec.toml", "-o", "out", "--workers=1"]) as driver:
+        try:
+            cell = until(latest)
+        finally:
+            driver.terminate()
+    assert (cell.status, cell.output, cell.host) == ("running", "epoch 1\n", socket.gethostname())

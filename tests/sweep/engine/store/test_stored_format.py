@@ -84,6 +84,7 @@ def test_a_folder_of_format_2_opens_whole(format_2):
     cell = somsweep.show("out", {"n": 2, "seed": 1})
     assert cell.output == "cell 2 1\n" and cell.files["model"].read() == bytes([2, 1])
     assert cell.results["val/curve"].dtype == "u1" and cell.results["hit"].shape == (2, 2)
+    assert cell.kept and cell.watched == "python" and "kept across an edit" in repr(cell)
     Path("earlier").mkdir()
     Path("earlier/cells.somlog").write_bytes(Path("out/cells.somlog").read_bytes()[:5370])
     assert not somsweep.open("earlier").noise.equals(format_2.noise)
