@@ -17,7 +17,7 @@ from scipy.optimize import minimize
 from scipy.special import gammaln, softmax
 
 from somcore import Motif
-from somcore.motifs.discovery.weighing import columns
+from somcore.motifs.discovery import columns
 
 SITES = 20
 PARTLY_CONSERVED = [4, 2, 4]  # How many components favour one letter, AG or CT, or another pair.

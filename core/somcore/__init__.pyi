@@ -11,7 +11,7 @@ from .formats.labels import read_labels as read_labels
 from .motifs.candidates import Candidate as Candidate
 from .motifs.candidates import Findings as Findings
 from .motifs.candidates import TrainedMap as TrainedMap
-from .motifs.discovery.finder import Discover as Discover
+from .motifs.discovery.discover import Discover as Discover
 from .motifs.files import Motif as Motif
 from .motifs.files import format_meme as format_meme
 from .motifs.files import read_motifs as read_motifs

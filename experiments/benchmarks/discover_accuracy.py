@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from somcore.motifs.discovery.finder import Discover
+from somcore import Discover
 from somcore.motifs.scoring import SiteScorer, read_key
 from somcore.sequences import Sequences, read_fasta
 

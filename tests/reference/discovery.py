@@ -6,7 +6,7 @@ from itertools import combinations, pairwise, product
 import numpy as np
 from scipy.special import gammaln
 
-from somcore.motifs.discovery.weighing import background, columns
+from somcore.motifs.discovery import background, columns
 
 
 def window(letters, code, width):

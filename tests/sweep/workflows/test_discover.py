@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from somcore.motifs.files import Motif
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.sequences import reverse_complement
 from somsweep.cli.main import main
-from somsweep.workflows.discover.tables import consensus_of
 
 PLANTED = plant(markov_sequences(14, 90), {"m": random_matrix(12, 0.95, seed=1)}, seed=2)
 QUICK = {"effort": "quick", "progress": False}
@@ -82,22 +80,21 @@ def test_python_takes_records_and_gives_biopython_motifs(out):
     found = somsweep.discover(records, **QUICK)
     assert found.files()["sites.bed"] == (out / "sites.bed").read_text()
     assert isinstance(found.motifs[0], motifs.Motif)
-    by_k = found.support.loc["k", "motif_1"]
-    assert by_k.index.tolist() == [8, 12, 16, 20]
-    assert by_k.mean() == pytest.approx(found.found["motif_1"].support)
+    by_part = found.support.loc["part", "motif_1"]
+    assert by_part.index.tolist() == [1, 2]
+    assert by_part.mean() == pytest.approx(found.found["motif_1"].support)
 
 
-def test_a_second_run_computes_nothing_even_from_standard_input(fasta, out):
+def test_standard_input_and_workers_change_nothing(fasta, out):
     before = (out / "motifs.tsv").read_text()
     program = [sys.executable, "-c", "from somsweep.cli.main import main; main()"]
-    again = subprocess.run(
-        [*program, "discover", "-", "-o", out, "--effort", "quick"],
+    subprocess.run(
+        [*program, "discover", "-", "-o", out, "--effort", "quick", "--workers", "2"],
         input=fasta.read_text().lower(),
         capture_output=True,
         text=True,
         check=True,
     )
-    assert "0 computed" in again.stderr
     assert (out / "motifs.tsv").read_text() == before
 
 
@@ -113,7 +110,6 @@ def test_any_motif_sweep_can_be_combined(fasta, tmp_path):
     assert len(found.cells) == 4
     assert found.table["significant"][0]
     assert found.table["support"][0] >= 0.75
-    assert "holds another sweep" in command(fasta, "-o", tmp_path / "sweep").stderr
     with pytest.raises(somsweep.InputError, match="does not have the ids"):
         somsweep.discover(PLANTED.sequences[:5], sweep=tmp_path / "sweep")
 
@@ -168,7 +164,7 @@ def test_gained_peaks_are_judged_against_lost_ones(tmp_path):
         rows = (f"chr1\t{250 * n}\t{250 * n + 200}\n" for n in numbers)
         (tmp_path / f"{name}.bed").write_text("".join(rows))
     files = {"control": tmp_path / "lost.bed", "genome": tmp_path / "genome.fa"}
-    found = somsweep.discover(tmp_path / "gained.bed", motifs=1, **files, **QUICK)
+    found = somsweep.discover(tmp_path / "gained.bed", motifs=2, **files, **QUICK)
     first = found.table.iloc[0]
     assert {gained_word, reverse_complement(gained_word)} & {first["consensus"]}
     assert first[["input_share", "control_share", "central_share"]].tolist() == [1, 0, 1]
@@ -178,20 +174,3 @@ def test_gained_peaks_are_judged_against_lost_ones(tmp_path):
 
 def test_it_says_why_there_are_fewer_motifs_than_asked_for():
     assert "0 of the 5 motifs asked for: " in str(somsweep.discover(["ACGTAC"], **QUICK))
-
-
-def test_the_consensus_is_biopythons():
-    counts = np.random.default_rng(0).integers(0, 6, (1000, 4)) ** 2 + [1, 0, 0, 0]
-    matrix = np.random.default_rng(1).permuted(counts / counts.sum(axis=1, keepdims=True), axis=1)
-    expected = str(Motif("", matrix, 20).to_biopython().degenerate_consensus)
-    assert len(set(expected)) == 15
-    assert consensus_of(SimpleNamespace(matrix=matrix, sites=range(20))) == expected
-
-
-def test_its_own_sweep_loads_no_library_that_it_can_do_without(tmp_path):
-    code = f"""if True:
-        import sys, somsweep
-        somsweep.discover({PLANTED.sequences!r}, {str(tmp_path)!r}, effort="quick")
-        assert not {{"xarray", "zarr", "dask", "matplotlib", "Bio.motifs"}} & set(sys.modules)
-    """
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,1 +1,1 @@
-"""Motifs that survive a sweep: cells search, and their consensus is weighed and tested."""
+"""The search of ``discover``: `few` sequences are modelled, and in `many` the sites are counted."""

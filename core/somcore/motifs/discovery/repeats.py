@@ -1,14 +1,18 @@
 """Telling a repeat from a motif, where hiding the copies and the background did not suffice."""
 
 import math
+from itertools import product
 
 import numpy as np
 
-from somcore.motifs.discovery.alignment import LIKELY, Alignment
+from somcore.motifs.discovery import significance
+from somcore.motifs.discovery.copies import MISMATCH
 from somcore.motifs.discovery.corpus import Corpus
-from somcore.motifs.discovery.duplicates import MISMATCH
-from somcore.motifs.enrichment.contrast import letters_at
-from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
+from somcore.motifs.discovery.search import Pick, Reason
+from somcore.motifs.discovery.seeds import nearest, softened
+from somcore.motifs.enrichment.contrast import Contrast
+from somcore.motifs.enrichment.scorer import Floats
+from somcore.motifs.enrichment.windows import LIKELY, Windows
 from somcore.motifs.kmers import GAP
 
 # By period: how like itself a matrix may be that far on, and the shortest tract of its consensus
@@ -20,6 +24,10 @@ COMPARED = 60  # So many sites' flanks are aligned with each other.
 NEAR, NEAR_SCORE, NEAR_SHARE = range(12), 7, 0.25
 # Among many, it must stay alike further out than the longest true motifs, such as ZNF143's, reach.
 FAR, FAR_SCORE, FAR_SHARE = range(12, 36), 11, 0.5
+RUN_WIDTHS = {1: (6, 9), 2: (8, 12), 3: (12,)}  # By the length of the word that is repeated.
+COPIED_WIDTH, COPIED_MISMATCHES = 20, 4
+COPIED_SHARE = 0.05  # Of the sequences. Any genome's transposons give a word in fewer.
+COPIED_SAMPLE = 200_000  # Letters.
 
 
 def is_periodic(excess: Floats) -> bool:
@@ -39,32 +47,71 @@ def is_periodic(excess: Floats) -> bool:
     return False
 
 
-def has_related_flanks(motif: Alignment, corpus: Corpus) -> bool:
+def has_related_flanks(sites: Windows, corpus: Corpus) -> bool:
     """Whether the sites stay alike beyond the motif's ends, as a repeat's copies do."""
-    return _are_related(motif, corpus, NEAR, NEAR_SCORE, NEAR_SHARE)
+    return _are_related(sites, corpus, NEAR, NEAR_SCORE, NEAR_SHARE)
 
 
-def lies_in_long_repeats(motif: Alignment, corpus: Corpus) -> bool:
+def lies_in_long_repeats(sites: Windows, corpus: Corpus) -> bool:
     """Whether the sites are still alike far beyond the motif's ends, as a transposon's are."""
-    return _are_related(motif, corpus, FAR, FAR_SCORE, FAR_SHARE)
+    return _are_related(sites, corpus, FAR, FAR_SCORE, FAR_SHARE)
+
+
+def enriched_run(corpus: Corpus, contrast: Contrast, widths: range) -> Pick:
+    """The most enriched run of one letter or a short word. Against shuffles it is set aside.
+
+    A background model predicts such runs, and so hides them. But there are few enough to try all.
+    """
+    runs = [
+        contrast.weights(softened(np.eye(4)[np.resize(word, width)], contrast.background))
+        for period, spans in RUN_WIDTHS.items()
+        for word in product(range(4), repeat=period)
+        if all(word < word[shift:] + word[:shift] for shift in range(1, period))  # One rotation.
+        for width in sorted({nearest(span, widths) for span in spans})
+    ]
+    scores = contrast.scorer.best(runs).scores
+    thresholds, evidence = contrast.strata.enrichment(scores, list(map(len, runs)))
+    best = int(evidence.argmax())
+    sites = significance.sites(runs[best], thresholds[best], contrast, corpus)
+    if contrast.strata.allowance > 1:
+        return Pick(sites, evidence[best] - math.log(len(runs)), Reason.RUN)
+    return Pick(sites, significance.of_count(evidence[best], contrast))  # One more of the search's.
+
+
+def most_copied(corpus: Corpus, contrast: Contrast) -> Pick | None:
+    """The word that hidden copies share most, if it is common: no search can come upon it."""
+    starts = np.flatnonzero(corpus.hidden & (corpus.letters != GAP))
+    sampled = Windows.certain(2 * starts[:: 1 + len(starts) // COPIED_SAMPLE], COPIED_WIDTH)
+    words = sampled.read(corpus.letters)
+    words = words[(words != GAP).all(axis=1)]
+    if not len(words):
+        return None
+    numbers = words @ 4 ** np.arange(COPIED_WIDTH)
+    _, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
+    matches, least = np.eye(4)[words[firsts[counts.argmax()]]], COPIED_WIDTH - COPIED_MISMATCHES
+    has_site = contrast.scorer.best([matches]).scores >= least
+    if has_site[0, : contrast.size].mean() < COPIED_SHARE:
+        return None
+    evidence = contrast.strata.evidence(has_site, [COPIED_WIDTH])[0]
+    sites = significance.sites(matches, least, contrast, corpus)
+    return Pick(sites, evidence - math.log(corpus.bases), Reason.COPIES)  # A word for each window.
 
 
 def _are_related(
-    motif: Alignment, corpus: Corpus, distances: range, score: int, share: float
+    sites: Windows, corpus: Corpus, distances: range, score: int, share: float
 ) -> bool:
     """Whether ``share`` of the sites align with another, by ``score``, at these ``distances``."""
-    codes = motif.codes[motif.weights >= LIKELY]
-    codes = codes[:: 1 + len(codes) // COMPARED]
-
-    def flanks(codes: Integers) -> Letters:
-        """(sites, sides, letters), leading away from the site."""
-        letters = letters_at(corpus.letters, codes, motif.width, distances.stop)
-        return np.stack([letters, letters[:, ::-1]], axis=1)[:, :, -len(distances) :]
-
-    as_read, related = flanks(codes), np.zeros(len(codes), bool)
-    for compared in [as_read, flanks(codes ^ 1)] if motif.palindrome else [as_read]:
+    sites = sites.where(sites.weights >= LIKELY)
+    sites = sites.where(slice(None, None, 1 + len(sites) // COMPARED))
+    # (sites, sides, letters), leading away from the site. A palindrome's sites may face either way.
+    as_read, flipped = (
+        np.stack([letters, letters[:, ::-1]], axis=1)[:, :, -len(distances) :]
+        for letters in (x.read(corpus.letters, distances.stop) for x in (sites, sites.flipped()))
+    )
+    related = np.zeros(len(sites), bool)
+    for compared in as_read, flipped:
         same = (as_read[:, None] == compared) & (compared < GAP)
         scores = np.where(same, 1, -MISMATCH).cumsum(axis=3).max(axis=3, initial=0).sum(axis=2)
-        np.fill_diagonal(scores, 0)
+        scores[sites.starts[:, None] == sites.starts] = 0
         related |= (scores >= score).any(axis=1)
-    return bool(related.sum() >= max(share * len(codes), 3))
+    return bool(related.sum() >= max(share * len(sites), 3))

@@ -59,12 +59,8 @@ class Best(NamedTuple):
     places: NDArray[np.float32]
     firsts: Integers
 
-    def codes(self, chosen: NDArray[np.bool_]) -> Integers:
-        """Those of the chosen windows, matrix by matrix."""
-        flat = np.flatnonzero(chosen)
-        row_starts = len(self.firsts) * np.arange(len(chosen) + 1)
-        sequences = flat - row_starts[:-1].repeat(np.diff(flat.searchsorted(row_starts)))
-        return self.places.take(flat).astype(np.int64) + self.firsts.take(sequences)
+    def codes(self, matrix: int | slice, sequences: Integers | slice) -> Integers:
+        return self.places[matrix, sequences].astype(np.int64) + self.firsts[sequences]
 
 
 class Scorer:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr
 
-from somcore.motifs.discovery.duplicates import find_copies
+from somcore.motifs.discovery.copies import find_copies
 from somcore.motifs.enrichment.contrast import Contrast
 from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
 from somcore.motifs.enrichment.strata import Flags, Strata, composition

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.motifs.discovery.settings import SIGNIFICANT
+from somcore.motifs.enrichment.statistics import SIGNIFICANT
+from somcore.motifs.likeness import overlaps
 from somcore.motifs.scoring import Cover
-from somsweep.render.annotated_table import listing
 from somsweep.render.page import Answer
-from somsweep.render.wording import counted, p_equals, percent
+from somsweep.render.wording import counted, listing, p_equals, percent
 from somsweep.workflows.discover.result import CENTRAL, Discovery
 
 # The least cosine between a palindrome and its reverse complement. TGACTCA, in which only the
@@ -32,26 +32,25 @@ _AMBIGUOUS = {
 def is_palindrome(matrix: NDArray[np.floating]) -> bool:
     """Whether a motif reads the same on the other strand, at some offset."""
     departures = matrix - 0.25
-    reverse = departures[::-1, ::-1]
-    overlaps = sum(np.correlate(departures[:, base], reverse[:, base], "full") for base in range(4))
-    return bool(np.max(overlaps) > _PALINDROME * np.square(departures).sum())
+    best = overlaps(departures, departures[::-1, ::-1]).max()
+    return bool(best > _PALINDROME * np.square(departures).sum())
 
 
 def trimmed_consensus(discovery: Discovery, name: str) -> str:
     """Without the positions at its ends that allow any base."""
-    consensus = discovery.table["consensus"].iloc[list(discovery.found).index(name)]
+    consensus = discovery.found[name].motif.alias
     return consensus.strip("N") or consensus
 
 
-def explained_letters(consensus: str) -> str:
+def explained_letters(consensus: str, letters: str) -> str:
     """A sentence on the IUPAC letters in it that stand for several bases."""
     used = [f"{letter} is {bases}" for letter, bases in _AMBIGUOUS.items() if letter in consensus]
-    return f"In the consensus, {'; '.join(used)}." if used else ""
+    return f"In the consensus, {'; '.join(used).replace('T', letters[-1])}." if used else ""
 
 
 def overlap(discovery: Discovery, name: str) -> str:
     """A sentence, if most of a motif's sites lie on those of one that is listed before it."""
-    stride = max(map(len, discovery.records.sequences))
+    stride = max(map(len, discovery.inputs.records.sequences))
 
     def on_one_line(motif: str) -> list[NDArray[np.int64]]:
         sites = discovery.found[motif].sites
@@ -70,11 +69,11 @@ def overlap(discovery: Discovery, name: str) -> str:
     return ""
 
 
-def evidence(discovery: Discovery, name: str) -> str:
+def shares(discovery: Discovery, name: str) -> str:
     """A motif's shares, as the end of a sentence."""
     motif = discovery.found[name]
     return (
-        f"{motif.sequences:,} of the {counted(len(discovery.records), 'sequence')} "
+        f"{motif.sequences:,} of the {_all(discovery)} "
         f"({percent(motif.input_share)}), against {percent(motif.control_share)} of "
         f"{discovery.compared_with}"
     )
@@ -85,11 +84,11 @@ def centring(discovery: Discovery, name: str) -> str:
     row = discovery.table.set_index("motif").loc[name]
     if np.isnan(row["central_p_value"]):
         return ""
-    centre = "the summits" if discovery.peaks else "the middle of the sequences"
+    centre = "the summits" if discovery.inputs.peaks else "the middle of the sequences"
     if row["central_p_value"] < CENTRAL:
         return f"Its sites gather at {centre}."
     # Promoters of one length have a middle too, but nobody expects sites there.
-    return f"Its sites do not gather at {centre}." if discovery.peaks else ""
+    return f"Its sites do not gather at {centre}." if discovery.inputs.peaks else ""
 
 
 def answer(discovery: Discovery) -> Answer:
@@ -98,29 +97,29 @@ def answer(discovery: Discovery) -> Answer:
         return _nothing_found(discovery)
     name = significant[0]
     motif, consensus = discovery.found[name], trimmed_consensus(discovery, name)
-    kind = "palindrome" if discovery.both_strands and is_palindrome(motif.matrix) else "motif"
-    finding = f"The {kind} {consensus} occurs in {evidence(discovery, name)}."
-    if discovery.matches and (matches := discovery.matches[name]):
+    kind = (
+        "palindrome" if discovery.search.both_strands and is_palindrome(motif.matrix) else "motif"
+    )
+    finding = f"The {kind} {consensus} occurs in {shares(discovery, name)}."
+    matches = discovery.compared.matches[name] if discovery.compared else None
+    if matches:
         finding += f" It looks like the known motif of {matches[0].label}."
     if others := [trimmed_consensus(discovery, other) for other in significant[1:]]:
         finding += f" Also significant: {listing(others, 3)}."
 
-    certainty = (
-        f"Chance is {'very ' * (motif.p_value < SIGNIFICANT**2)}unlikely to give this "
-        f"({p_equals(motif.p_value)}), and {motif.found_by.sum():,} of "
-        f"{counted(len(motif.found_by), 'search', 'searches')} with different settings found it. "
-        f"{centring(discovery, name)}"
-    )
+    chance = f"Chance is {'very ' * (motif.p_value < SIGNIFICANT**2)}unlikely to give this"
+    certainty = f"{chance} ({p_equals(motif.p_value)}). {_support(discovery, name)}"
+    certainty = f"{certainty.strip()} {centring(discovery, name)}"
     steps = []
-    if motif.fold < _SLIGHT_FOLD and not discovery.controlled:
+    if motif.fold < _SLIGHT_FOLD and not discovery.inputs.control:
         steps.append(
             "The enrichment is slight, so confirm it against real sequences (`--control`)."
         )
-    if discovery.matches is None and not discovery.both_strands:  # JASPAR has no motifs of RNA.
+    if matches is None and not discovery.search.both_strands:  # JASPAR has no motifs of RNA.
         steps.append("To see which protein binds it, give a file of known motifs to `--known`.")
-    elif discovery.matches is None:
+    elif matches is None:
         steps.append("To see which factor binds it, add `--known jaspar` or a file of motifs.")
-    elif discovery.matches[name]:
+    elif matches:
         steps.append("Related factors share a motif, so check which of them your sample has.")
     else:
         steps.append(
@@ -128,6 +127,21 @@ def answer(discovery: Discovery) -> Answer:
         )
     steps.append("To find it in other sequences, give motifs.meme to `somsweep scan`.")
     return Answer(finding, certainty.strip(), " ".join(steps))
+
+
+def _all(discovery: Discovery) -> str:
+    return counted(len(discovery.inputs.records), discovery.inputs.noun)
+
+
+def _support(discovery: Discovery, name: str) -> str:
+    if (found_by := discovery.found[name].found_by) is None:
+        return ""
+    if "algorithm" in discovery.cells:
+        return f"{found_by.sum():,} of the sweep's {counted(len(found_by), 'cell')} found it."
+    return (
+        f"The sequences were also searched in {len(found_by)} separate parts, and "
+        f"{found_by.sum() or 'none'} of those gave it."
+    )
 
 
 def _nothing_found(discovery: Discovery) -> Answer:
@@ -141,7 +155,7 @@ def _nothing_found(discovery: Discovery) -> Answer:
     if discovery.patterns:
         step = f"See the enriched patterns that were set aside, below. {step}"
     return Answer(
-        f"No motif is significant in these {counted(len(discovery.records), 'sequence')}, "
+        f"No motif is significant in these {_all(discovery)}, "
         f"compared with {discovery.compared_with}.",
         certainty,
         step,

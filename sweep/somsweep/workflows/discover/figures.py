@@ -1,4 +1,4 @@
-"""Where a motif's sites lie, and which searches found it."""
+"""Where a motif's sites lie, and which cells of a sweep found it."""
 
 import math
 
@@ -22,13 +22,13 @@ def _bins(sites: int) -> int:
     return 41 if sites >= _MANY_SITES else 21
 
 
-def summit_histogram(distances: ArrayLike) -> Chart:
-    """Sites by distance from the summit. Those of the factor that was pulled down gather at 0."""
+def distance_histogram(distances: ArrayLike, landmark: str) -> Chart:
+    """Sites by their distance from a summit or from a gene's start."""
     distances = np.asarray(distances)
     bins = _bins(len(distances))
     # Bars of a whole number of bases. Otherwise some would hold one position more, and stand out.
     reach = math.ceil(2 * max(np.abs(distances).max(initial=0), _LEAST_REACH) / bins) * bins / 2
-    across = Axis.of_numbers("distance from the summit (bases)", -reach, reach, whole=True)
+    across = Axis.of_numbers(f"distance from {landmark} (bases)", -reach, reach, whole=True)
     chart = histogram(distances + _NUDGE, bins, across, "sites", title="Where it lies")
     chart.mark_x(0)
     return chart
@@ -48,7 +48,7 @@ def position_histogram(sites: np.ndarray, lengths: np.ndarray) -> Chart:
 
 
 def support_bars(shares: pd.Series) -> Chart:
-    """A bar for each (axis, label): the share of the searches with that setting that found it."""
+    """A bar for each (axis, label): the share of the cells with that setting that found it."""
     shares = shares.iloc[:_MOST_BARS]
     up = Axis.of_labels(
         "",
@@ -56,9 +56,7 @@ def support_bars(shares: pd.Series) -> Chart:
         downwards=True,
     )
     across = Axis.of_numbers("", 0, 1, percent=True)
-    chart = Chart(
-        across, up, title="Searches that found it, by setting", plot_height=16 * len(shares)
-    )
+    chart = Chart(across, up, title="Cells that found it, by setting", plot_height=16 * len(shares))
     for row, share in enumerate(shares):
         top, bottom = chart.y([row - 0.36, row + 0.36])
         chart.add(

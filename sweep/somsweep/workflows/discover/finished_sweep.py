@@ -1,26 +1,48 @@
-"""A finished sweep of any motif finders, whose cells ``discover`` combines."""
+"""A finished sweep of any motif finders, from whose candidates ``discover`` starts."""
 
 import json
 import logging
 import os
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from somcore.errors import InputError
 from somcore.formats.text import some_of
+from somcore.motifs.candidates import make_sites
+from somcore.motifs.likeness import Floats, variants_of
+from somcore.motifs.sites import site_matrix
 from somcore.sequences import Sequences
-from somsweep.analysis.cells import Source, as_frame, cells_by_method, select
-from somsweep.analysis.problems import has_results
+from somsweep.analysis.cells import Source, as_frame, cells_by_method, has_results, select
 from somsweep.digests import file_digest
 from somsweep.engine.cube import cell_axes, rows, table_rows
 from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.selection import Selection
-from somsweep.workflows.discover.cells import SITE_COLUMNS, Cells, stored_candidates
-from somsweep.workflows.discover.inputs import Input
 
 logger = logging.getLogger(__name__)
+
+SITE_COLUMNS = ("candidate", "sequence", "start", "end", "strand")
+MOST_STARTS = 2000
+
+
+class SweepCells(NamedTuple):
+    """For each cell, its label along each axis, and its candidates' matrices, best first."""
+
+    labels: list[dict[str, Any]]
+    matrices: list[list[Floats]]
+
+    def best_matrices(self) -> list[Floats]:
+        """Every cell's first, then every cell's second, and so on."""
+        ranked = [each for rank in zip_longest(*self.matrices) for each in rank if each is not None]
+        return ranked[:MOST_STARTS]
+
+    def found(self, matrix: Floats, both_strands: bool) -> NDArray[np.bool_]:
+        """For each cell, whether this motif is among its candidates."""
+        return np.array([variants_of(matrix, own, both_strands).any() for own in self.matrices])
 
 
 class FinishedSweep:
@@ -35,11 +57,11 @@ class FinishedSweep:
         """Whether it read peaks on their strands, as the names of its sequences show."""
         return any(table["id"].str.endswith("(-)").any() for table in self._inputs.values())
 
-    def cells(self, records: Sequences, source: Input) -> Cells:
+    def cells(self, records: Sequences, source: object) -> SweepCells:
         """Those that were run on these records, which were read from ``source``."""
-        return _finished_cells(self._cube.sel(dataset=[self._dataset_of(records, source)]))
+        return _finished_cells(self._cube.sel(dataset=[self._dataset_of(records, source)]), records)
 
-    def _dataset_of(self, records: Sequences, source: Input) -> str:
+    def _dataset_of(self, records: Sequences, source: object) -> str:
         names = self._datasets_like(records)
         if isinstance(source, str | os.PathLike) and Path(source).is_file():
             digest, inputs = file_digest(Path(source)), json.loads(self._cube.attrs["inputs"])
@@ -69,19 +91,22 @@ class FinishedSweep:
         return alike
 
 
-def _finished_cells(cube: xr.Dataset) -> Cells:
-    found, unfinished = Cells([], []), 0
-    for algorithm, cells in cells_by_method(cube, ["score", "site_offset", "site_count"]).items():
+def _finished_cells(cube: xr.Dataset, records: Sequences) -> SweepCells:
+    found, unfinished = SweepCells([], []), 0
+    for algorithm, cells in cells_by_method(cube, ["site_offset", "site_count"]).items():
         unfinished += int(is_unfinished(cells["status"]).sum())
         frame = as_frame(cells[["status"]], cell_axes(cube)).drop(columns="status")
         labels = frame.assign(algorithm=algorithm).to_dict("records")
-        scores = cells["score"].values.reshape(len(labels), -1)
         table = table_rows(cube, cells, "site", SITE_COLUMNS)
         for cell in np.flatnonzero(cells["status"].values == Status.DONE).tolist():
             own = table.iloc[slice(*table.index.searchsorted([cell, cell + 1]))]
-            columns = {name: own[name].to_numpy() for name in SITE_COLUMNS}
+            ranks, *columns = (own[name].to_numpy() for name in SITE_COLUMNS)
+            candidates = (make_sites(*columns)[ranks == rank] for rank in np.unique(ranks))
+            matrices = (site_matrix(sites, records.sequences) for sites in candidates)
             found.labels.append(labels[cell])
-            found.candidates.append(stored_candidates(columns, scores[cell]))
-    if found.labels and unfinished:
+            found.matrices.append([matrix for matrix in matrices if len(matrix) > 1])
+    if not found.labels:
+        raise InputError("none of these cells is finished; see `somsweep status`")
+    if unfinished:
         logger.warning("Left out %s cells that are pending or failed.", f"{unfinished:,}")
     return found

@@ -1,126 +1,142 @@
 """What ``discover`` returns: the motifs as tables, as Biopython objects and as files' text."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from somcore.formats.bed import STRAND_SIGNS, bed_row
-from somcore.formats.text import some_of
-from somcore.motifs.discovery.settings import SIGNIFICANT
-from somcore.motifs.files import Motif, format_meme
-from somcore.motifs.peak_windows import Peaks
+from somcore.motifs.discovery.discover import Discover, Discovered
+from somcore.motifs.enrichment.centrality import centrality
+from somcore.motifs.enrichment.statistics import SIGNIFICANT
+from somcore.motifs.files import format_meme
 from somcore.motifs.sites import site_letters
-from somcore.sequences import Sequences
-from somsweep.render.table_formats import format_table
-from somsweep.workflows.discover import tables
-
-if TYPE_CHECKING:
-    from somcore.motifs.discovery.consensus import Discovered
-    from somcore.motifs.enrichment.centrality import Centrality
-    from somcore.motifs.known.enrichment import Enriched
-    from somcore.motifs.known.matching import Match
+from somsweep.render.columns import Column
+from somsweep.render.table import ResultTable
+from somsweep.render.table_formats import format_delimited
+from somsweep.render.wording import listing, p_value, percent
+from somsweep.workflows.inputs import Inputs
+from somsweep.workflows.known import KNOWN, SHARES, KnownResults, logo_column, rounded
 
 CENTRAL = 0.01  # With a p-value below this, a motif is said to gather at the centre.
 ONE_LENGTH = 0.9  # Records are windows if this share of them have the same length.
-_SITE_COLUMNS = ["sequence", "start", "end", "motif", "confidence", "strand", "letters"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Discovery:
     """The motifs of one input, best first, as `discover` returns them.
 
-    Most of it is read through `table`, `motifs`, `sites`, `set_aside` and `known`.
+    It prints its findings, and shows them with logos in a notebook. Programs read it through
+    `table`, `motifs`, `sites`, `support`, `set_aside` and `known`.
 
     Attributes
     ----------
     found : dict
-        Each motif's matrix, sites and evidence, by its name.
+        Each motif's matrix, threshold, sites and p-value, by its name.
     patterns : list
         The same for the enriched patterns that were set aside.
-    asked : int
-        How many motifs were asked for.
     cells : pandas.DataFrame
-        The labels of the cells that were combined.
-    records : Sequences
+        The labels of the searches that `support` counts.
+    inputs : Inputs
         What was searched.
-    composition : array of shape (4,)
-        Its frequencies of ACGT.
-    both_strands : bool
-        Whether both strands were searched.
-    controlled : bool
-        Whether there was a control.
-    held_out : bool
-        Whether there were enough sequences to test the motifs on a part that the search never saw.
-    peaks : Peaks or None
-        The peaks that the records were cut from.
-    matches : dict or None
-        Each motif's best matches, if known motifs were given.
-    enriched : list or None
-        Each known motif's counts, if any were given.
+    search : Discover
+        The search, with its settings.
+    compared : KnownResults or None
+        The known motifs' counts and matches, if any were given.
 
     Examples
     --------
     >>> import somsweep
     >>> from somcore import markov_sequences, plant, random_matrix
     >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
-    >>> found = somsweep.discover(planted.sequences, effort="quick", motifs=1, progress=False)
-    >>> found.verdict
+    >>> somsweep.discover(planted.sequences, motifs=1).verdict
     '1 motif is significant (p < 0.05).'
     """
 
-    found: "dict[str, Discovered]"
-    patterns: "list[Discovered]"
-    asked: int
+    found: dict[str, Discovered]
+    patterns: list[Discovered]
     cells: pd.DataFrame
-    records: Sequences
-    composition: np.ndarray
-    both_strands: bool
-    controlled: bool
-    held_out: bool
-    peaks: Peaks | None = None
-    matches: "dict[str, list[Match]] | None" = None
-    enriched: "list[Enriched] | None" = None
+    inputs: Inputs
+    search: Discover
+    compared: KnownResults | None = None
 
     @cached_property
     def motifs(self) -> list[Any]:
         """As ``Bio.motifs.Motif`` objects."""
-        return [
-            Motif(name, motif.matrix, len(motif.sites)).to_biopython()
-            for name, motif in self.found.items()
-        ]
+        return [each.motif.to_biopython() for each in self.found.values()]
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each motif, as in motifs.tsv."""
-        return tables.motif_table(self.found, self._centralities(), self.matches)
+        found = list(self.found.values())
+        central = np.reshape(list(map(self._centrality, found)), (-1, 2))
+        table = pd.DataFrame(
+            {
+                "motif": list(self.found),
+                "consensus": [each.motif.alias for each in found],
+                "width": [len(each.matrix) for each in found],
+                "sites": [len(each.sites) for each in found],
+                "support": [round(each.support, 3) for each in found],
+                "p_value": rounded([each.p_value for each in found], 3),
+                "significant": np.array([each.significant for each in found], bool),
+                "sequences": [each.sequences for each in found],
+                "evidence": [round(each.evidence, 1) for each in found],
+                **_shares(found),
+                "central_share": rounded(central[:, 0], 3),
+                "central_p_value": rounded(central[:, 1], 3),
+                "threshold": [each.motif.threshold for each in found],
+            }
+        )
+        return table.join(self.compared.match_columns) if self.compared else table
 
     @cached_property
     def set_aside(self) -> pd.DataFrame:
         """A row for each enriched pattern that is not called a motif, as in set_aside.tsv."""
-        return tables.set_aside_table(self.patterns)
+        return pd.DataFrame(
+            {
+                "consensus": [each.motif.alias for each in self.patterns],
+                "reason": [str(each.reason) for each in self.patterns],
+                "sites": [len(each.sites) for each in self.patterns],
+                **_shares(self.patterns),
+                "p_value": rounded([each.p_value for each in self.patterns], 3),
+            }
+        )
 
-    @cached_property
+    @property
     def known(self) -> pd.DataFrame | None:
-        """A row for each known motif, most enriched first, as in known.tsv; None without any."""
-        return None if self.enriched is None else tables.known_table(self.enriched)
+        """A row for each known motif, as in known.tsv; None without any."""
+        return self.compared.table if self.compared else None
 
     @cached_property
     def sites(self) -> pd.DataFrame:
-        """A row for each site; in genome coordinates if the input was peaks."""
-        rows = [
-            (sequence, start, end, name, confidence, STRAND_SIGNS[strand], letters)
-            for sequence, start, end, name, confidence, strand, letters in self._site_rows
-        ]
-        return pd.DataFrame(rows, columns=_SITE_COLUMNS)
+        """A row for each site, counted from 0 as in BED; in the genome for peaks and genes."""
+        records, peaks, rows = self.inputs.records, self.inputs.peaks, []
+        for name, each in self.found.items():
+            local = [(records.ids[row], *rest) for row, *rest in each.sites.tolist()]
+            letters = site_letters(each.sites, records.sequences)
+            if each.motif.alphabet == "rna":
+                letters = [text.replace("T", "U") for text in letters]
+            columns = peaks.in_genome(each.sites) if peaks else local, each.confidence, letters
+            rows += [
+                (sequence, start, end, name, chance, STRAND_SIGNS[strand], text, record[0])
+                for (sequence, start, end, strand), chance, text, record in zip(
+                    *columns, local, strict=True
+                )
+            ]
+        names = ["sequence", "start", "end", "motif", "confidence", "strand", "letters", "gene"]
+        sites = pd.DataFrame(rows, columns=names)
+        return sites if self.inputs.noun == "promoter" else sites.drop(columns="gene")
 
     @cached_property
     def support(self) -> pd.DataFrame:
-        """For each label of each axis, the share of its cells that found each motif."""
-        found_by = pd.DataFrame({name: motif.found_by for name, motif in self.found.items()})
+        """Whether each part's search found each motif; of a sweep, the share for each label."""
+        found_by = pd.DataFrame(
+            {name: motif.found_by for name, motif in self.found.items()}, self.cells.index
+        )
         shares = {
             axis: found_by.groupby(labels, sort=False).mean()
             for axis, labels in self.cells.items()
@@ -142,63 +158,68 @@ class Discovery:
         return f"{subject} significant (p < {SIGNIFICANT}).{rest}"
 
     @property
-    def shortfall(self) -> str:
-        """Why there are fewer motifs than were asked for; empty if there are not."""
-        if len(self.found) >= self.asked:
-            return ""
-        if self.held_out:
-            cause = "no further pattern held up in the held-out sequences"
-        else:
-            cause = "every other candidate was a repeat, a part of these, or too unstable to report"
-        return f"{len(self.found)} of the {self.asked} motifs asked for: {cause}."
-
-    @property
     def compared_with(self) -> str:
         """What the shares of the control refer to."""
-        return "the control" if self.controlled else "shuffles of the input"
+        return "the control" if self.inputs.control else "shuffles of the input"
 
     @property
-    def p_value_note(self) -> str:
-        """How the p-values were got, in a sentence."""
-        if self.held_out:
-            margin = "" if self.controlled else ", and asks for 1.5 times as many as they have"
-            return (
-                "The p-value counts sites in a quarter of the sequences, which the search never "
-                f"saw, against {self.compared_with}{margin}."
+    def remarks(self) -> list[str]:
+        """Sentences on how input and control differ, and on why there are few motifs."""
+        remarks, strata = [], self.search.contrast_.strata
+        if strata.differences:
+            remarks.append(
+                f"Input and control differ in {listing(strata.differences)}. So only like "
+                "sequences are compared, and the control's shares are those of like ones."
             )
-        control = ", allowing for its sites in the control" if self.controlled else ""
-        return (
-            "The p-value is the chance that a whole search finds so good a motif in random "
-            f"sequences with the same short words as the input{control}."
-        )
+        if strata.differences and strata.effective_sizes[0] < strata.sizes[0].sum() / 2:
+            remarks.append(
+                "Most of the input has nothing like it in the control, which can thus prove little."
+            )
+        if len(self.found) < self.search.motifs:
+            remarks.append(
+                f"{len(self.found)} of the {self.search.motifs} motifs asked for: every other "
+                "pattern was a repeat, a variant of these, or too rare to report."
+            )
+        return remarks
 
-    def summary(self) -> pd.DataFrame:
-        """Word the main columns of `table` for a reader.
+    @cached_property
+    def summary(self) -> ResultTable:
+        """The main columns of `table`, as the terminal, a notebook and the page show them."""
+        table, motifs = self.table, [each.motif for each in self.found.values()]
+        columns = [Column("motif", table["motif"]), logo_column(motifs, "found")]
+        columns += [Column("consensus", table["consensus"]), Column("p", table["p_value"], p_value)]
+        columns += [Column("verdict", np.where(table["significant"], "significant", "guess"))]
+        columns += [*self._share_columns(table), Column("sites", table["sites"], ",")]
+        columns += [Column("support", table["support"], ".0%")]
+        searches = "cells of the sweep" if "algorithm" in self.cells else "searches of parts"
+        notes = [
+            "p: the chance that a whole search finds so good a motif where there is none. Fold: "
+            f"how many times as many sequences have a site as in {self.compared_with}. Support: "
+            f"the share of {len(self.cells):,} {searches} that found it."
+        ]
+        if not table["control_share"].all():
+            notes.append(
+                "Where no sequence of the control has a site, the fold counts half of one."
+            )
+        # Promoters of one length have a middle too, but nobody expects sites there.
+        if (central := table["central_p_value"] < CENTRAL).any() or self.inputs.noun == "peak":
+            columns.append(Column("central", np.where(central, "yes", "no")))
+            centre = "a peak's summit" if self.inputs.peaks else "the middle of the sequences"
+            notes.append(
+                f"Central: its sites gather at {centre} (p < {CENTRAL}), as those of the factor "
+                "that was pulled down do."
+            )
+        if self.compared:
+            columns.append(Column("looks like", table["match"]))
+        return ResultTable("Motifs", columns, notes)
 
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each motif, mostly of text.
-        """
-        table = self.table
-        shown = table[["motif", "consensus", "width", "sites"]].assign(
-            sequences=[f"{count:,} of {len(self.records):,}" for count in table["sequences"]],
-            **_worded_shares(table, self.controlled),
-            support=[f"{share:.0%}" for share in table["support"]],
-            p_value=[f"{p_value:.2g}" for p_value in table["p_value"]],
-            verdict=["significant" if each else "guess" for each in table["significant"]],
-        )
-        if table["central_p_value"].notna().any():
-            shown["central"] = np.where(table["central_p_value"] < CENTRAL, "yes", "no")
-        if self.matches is None:
-            return shown
-        matches = zip(table["match"], table["match_taxon"], table["match_e_value"], strict=True)
-        return shown.assign(
-            match=[
-                name and f"{name} ({taxon and taxon + ', '}E = {e:.1g})"
-                for name, taxon, e in matches
-            ]
-        )
+    @cached_property
+    def set_aside_summary(self) -> ResultTable:
+        """The same for `set_aside`."""
+        table = self.set_aside
+        columns = [logo_column([each.motif for each in self.patterns], "aside")]
+        columns += [Column("consensus", table["consensus"]), *self._share_columns(table)]
+        return ResultTable("Enriched, but set aside", [*columns, Column("reason", table["reason"])])
 
     def files(self) -> dict[str, str]:
         """Format the output files, but for the report.
@@ -209,82 +230,52 @@ class Discovery:
             The text of each file, by its name.
         """
         bed = (
-            bed_row(record, start, end, name, round(1000 * chance), strand)
-            for record, start, end, name, chance, strand, _ in self._site_rows
+            bed_row(
+                record, start, end, name, max(round(1000 * chance), 1), 1 if sign == "+" else -1
+            )
+            for record, start, end, name, chance, sign, *_ in self.sites.to_numpy().tolist()
         )
-        return {
-            "motifs.meme": meme_text(self, self.found),
-            "motifs.tsv": format_table(self.table, "tsv"),
-            "sites.bed": "".join(bed),
-            "sites.tsv": format_table(self.sites.round({"confidence": 3}), "tsv"),
-            "set_aside.tsv": format_table(self.set_aside, "tsv"),
-        } | ({} if self.known is None else {"known.tsv": format_table(self.known, "tsv")})
+        tables = {"motifs.tsv": self.table, "sites.tsv": self.sites.round({"confidence": 3})}
+        tables |= {"set_aside.tsv": self.set_aside} | ({KNOWN: self.known} if self.compared else {})
+        return {"motifs.meme": meme_text(self, self.found), "sites.bed": "".join(bed)} | {
+            name: format_delimited(table, "\t") for name, table in tables.items()
+        }
 
     def __repr__(self) -> str:
-        parts = [self.verdict, format_table(self.summary(), "text") if self.found else ""]
-        parts.append(self.shortfall)
-        if self.patterns:
-            table = self.set_aside
-            shown = table[["consensus"]].assign(
-                input=[f"{share:.1%}" for share in table["input_share"]],
-                **_worded_shares(table, self.controlled),
-                reason=table["reason"],
-            )
-            parts.append(f"Enriched, but set aside:\n{format_table(shown, 'text')}")
-        if (known := self.known) is not None:
-            groups = known[known["q_value"] < SIGNIFICANT].drop_duplicates("group_id")["group"]
-            parts.append(
-                f"Known motifs enriched (q < {SIGNIFICANT}), by group: {some_of(groups) or 'none'}"
-            )
-        return "\n\n".join(part.rstrip() for part in parts if part)
+        tables = [table for table in (self.summary, self.set_aside_summary) if len(table)]
+        parts = [self.verdict, *tables, " ".join(self.remarks), self.compared or ""]
+        return "\n\n".join(filter(None, map(str, parts)))
 
-    def _centralities(self) -> "dict[str, Centrality]":
-        """For each motif, if there are summits or the records are windows of one length."""
-        from somcore.motifs.enrichment.centrality import centrality
+    def _repr_html_(self) -> str:
+        tables = [self.summary, self.set_aside_summary]
+        tables += [self.compared.summary] if self.compared else []
+        text = escape(" ".join([self.verdict, *self.remarks]))
+        return f"<p>{text}</p>" + "".join(table._repr_html_() for table in tables if len(table))
 
-        lengths, summits = np.array([len(text) for text in self.records.sequences]), None
-        if self.peaks:
-            summits = [
-                [window.from_genome(summit, summit + 1)[0] for summit in window.summits]
-                for window in self.peaks.windows
-            ]
-        elif np.mean(lengths == np.median(lengths)) < ONE_LENGTH:
-            return {}
-        return {name: centrality(each.sites, lengths, summits) for name, each in self.found.items()}
+    def _share_columns(self, table: pd.DataFrame) -> list[Column]:
+        control = "in control" if self.inputs.control else "in shuffles"
+        return [
+            Column("in input", table["input_share"], percent),
+            Column(control, table["control_share"], percent),
+            Column("fold", table["fold"], ",.1f"),
+        ]
 
-    @cached_property
-    def _site_rows(self) -> list[tuple[Any, ...]]:
-        ids, rows = self.records.ids, list[tuple[Any, ...]]()
-        for name, motif in self.found.items():
-            if self.peaks:
-                places = self.peaks.in_genome(motif.sites)
-            else:
-                places = [(ids[row], *rest) for row, *rest in motif.sites.tolist()]
-            letters = site_letters(motif.sites, self.records.sequences)
-            rows += [
-                (sequence, start, end, name, confidence, strand, text)
-                for (sequence, start, end, strand), confidence, text in zip(
-                    places, motif.confidence.tolist(), letters, strict=True
-                )
-            ]
-        return rows
+    def _centrality(self, motif: Discovered) -> tuple[float, float]:
+        """NaN unless there are summits, or the records are windows of one length."""
+        lengths, peaks = np.array(list(map(len, self.inputs.records.sequences))), self.inputs.peaks
+        if peaks and self.inputs.noun == "peak":
+            summits = [[x.from_genome(at, at + 1)[0] for at in x.summits] for x in peaks.windows]
+            return centrality(motif.sites, lengths, summits)
+        if peaks or np.mean(lengths == np.median(lengths)) < ONE_LENGTH:
+            return np.nan, np.nan
+        return centrality(motif.sites, lengths)
 
 
-def meme_text(discovery: Discovery, names: Container[str]) -> str:
+def meme_text(discovery: Discovery, names: Iterable[str]) -> str:
     """A MEME file of the motifs with these names."""
-    listed = zip(discovery.found.items(), discovery.table["consensus"], strict=True)
-    motifs = [
-        Motif(name, motif.matrix, len(motif.sites), consensus, motif.p_value)
-        for (name, motif), consensus in listed
-        if name in names
-    ]
-    return format_meme(motifs, discovery.composition, both_strands=discovery.both_strands)
+    motifs, search = [discovery.found[name].motif for name in names], discovery.search
+    return format_meme(motifs, search.contrast_.background, both_strands=search.both_strands)
 
 
-def _worded_shares(table: pd.DataFrame, controlled: bool) -> dict[str, list[str]]:
-    return {
-        "control" if controlled else "shuffled": [
-            f"{share:.1%}" for share in table["control_share"]
-        ],
-        "fold": [f"{fold:,.1f}" for fold in table["fold"]],
-    }
+def _shares(found: list[Discovered]) -> dict[str, list[float]]:
+    return {share: rounded([getattr(each, share) for each in found]) for share in SHARES}

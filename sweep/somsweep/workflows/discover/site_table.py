@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
+from somsweep.render.columns import Column
 from somsweep.render.page import Page
 from somsweep.render.page_parts import lines, picture
 from somsweep.render.sequence_figures import Box, site_track
+from somsweep.render.table import ResultTable
 from somsweep.workflows.discover.result import Discovery
 
 _MOST_SEQUENCES = 5000
@@ -18,7 +19,7 @@ _MOST_DRAWN = 60
 
 def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str]) -> None:
     """A row for each sequence, with the sites of the motifs named in ``colours``."""
-    records = discovery.records
+    records, peaks, noun = discovery.inputs.records, discovery.inputs.peaks, discovery.inputs.noun
     lengths = [len(letters) for letters in records.sequences[:_MOST_SEQUENCES]]
     # `Discovery.sites` lists the same sites in the same order, in the genome's coordinates.
     local = np.concatenate([motif.sites for motif in discovery.found.values()])
@@ -35,37 +36,37 @@ def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str])
     for (row, first, last, side), motif, contig, start, end, strand, letters in zip(
         local[order].tolist(), *columns, strict=True
     ):
-        where = f"{contig}:" if discovery.peaks else ""
+        where = f"{contig}:" if peaks else ""
         boxes[row].append(Box(first, last, side, colours[motif]))
         texts[row].append(f"{motif} {where}{start + 1}-{end} ({strand}) {letters}")
 
     rows, longest = range(len(lengths)), max(lengths)
     names = records.ids[: len(lengths)]
-    if discovery.peaks:  # Their ids count from 0, unlike the sites beside them.
-        windows = discovery.peaks.windows[: len(lengths)]
+    if peaks and noun == "peak":  # Their ids count from 0, unlike the sites beside them.
+        windows = peaks.windows[: len(lengths)]
         names = tuple(window._replace(start=window.start + 1).id for window in windows)
-    table = {
-        "peak" if discovery.peaks else "sequence": names,
-        "sites": [len(boxes[row]) for row in rows],
-        f"map of {longest:,} bases": [
-            picture(site_track(lengths[row], longest, boxes[row][:_MOST_DRAWN])) for row in rows
-        ],
-        "motif, position, strand and letters": [lines(_first_few(texts[row])) for row in rows],
-    }
+    tracks = [site_track(lengths[row], longest, boxes[row][:_MOST_DRAWN]) for row in rows]
+    shown = [
+        Column("peak (from 1)" if noun == "peak" else noun, names),
+        Column("sites", [len(boxes[row]) for row in rows]),
+        Column(f"map of {longest:,} bases", list(map(picture, tracks))),
+        Column(
+            "motif, position (from 1), strand and letters",
+            [lines(_first_few(texts[row])) for row in rows],
+        ),
+    ]
     notes = [
-        "Positions count from 1 and include both ends, as in a genome browser; sites.bed counts "
-        "from 0. Forward sites are drawn above the line, and reverse ones below."
+        "Positions count from 1 and include both ends, as in a genome browser; sites.bed and "
+        "sites.tsv count from 0. Forward sites are drawn above the line, and reverse ones below."
     ]
     if max(map(len, boxes.values())) > _MOST_DRAWN:
         notes.append(f"Only a sequence's first {_MOST_DRAWN} sites are drawn.")
     page.table(
-        pd.DataFrame(table),
-        "Sites in each sequence",
-        notes=notes,
-        data=discovery.sites[discovery.sites["motif"].isin(list(colours))],
+        ResultTable("Sites in each sequence", shown, notes),
         rest="sites.tsv and sites.bed have every site.",
         total=len(records),
         legend=colours,
+        printed=False,
     )
 
 

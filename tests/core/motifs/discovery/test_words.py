@@ -1,4 +1,4 @@
-"""Counting words against a control, beside the same done with strings."""
+"""Counting words and sites against a control, beside the same done with strings."""
 
 import math
 from collections import Counter
@@ -6,73 +6,67 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from reference.enrichment import spaced_words
-from somcore.motifs.discovery.corpus import lay_out
-from somcore.motifs.discovery.counting import words as module
-from somcore.motifs.discovery.seeds import Shape
-from somcore.motifs.enrichment.contrast import Contrast
+from reference.enrichment import spaced_words, window_scores
+from somcore.motifs.discovery import seeds, significance
+from somcore.motifs.discovery.corpus import contrast_of
+from somcore.motifs.enrichment.windows import Windows
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.sequences import reverse_complement
 
-BOUND = plant(markov_sequences(120, 50), {"m": random_matrix(12, 0.9, seed=3)}).sequences
-SHAPES = (Shape(4, 6), Shape(3, 11), Shape(4, 12))
-
-
-def contrast_of(both_strands):
-    control = [f"{text[:20]}N{text[20:]}" for text in markov_sequences(150, 50, seed=1)]
-    corpora = lay_out(BOUND, control, max_width=24, both_strands=both_strands)
-    return Contrast.of(*(each.stretches() for each in corpora), both_strands)
+MOTIF = random_matrix(12, 0.9, seed=3)
+BOUND = plant(markov_sequences(120, 50), {"m": MOTIF}).sequences
+CONTROL = [f"{text[:20]}N{text[20:]}" for text in markov_sequences(150, 50, seed=1)]
 
 
 def as_text(letters):
     return "".join("ACGTN"[letter] for letter in letters)
 
 
-def surprises(contrast, shape):
-    """{start: the log likelihood ratio of the word there}, for the input's enriched words."""
-    words = spaced_words(as_text(contrast.letters), *shape)
-    if contrast.both_strands:
-        words = {start: min(word, reverse_complement(word)) for start, word in words.items()}
-    inside = {start: word for start, word in words.items() if start < contrast.boundary}
-    in_input = Counter(inside.values())
-    in_control = Counter(words.values()) - in_input
-    ratio = (in_input.total() + 1) / (in_control.total() + 1)
-    found = {}
-    for start, word in inside.items():
-        seen, usual = in_input[word], in_control[word] + 0.5
-        is_own_mirror = not contrast.both_strands or word == reverse_complement(word)
-        if seen * (1 + is_own_mirror) >= module.FEWEST and seen > ratio * usual:
+def gains(contrast, shape):
+    """The log likelihood ratio of each word that is enriched."""
+    counts, last_seen = (Counter(), Counter()), {}
+    for row, (begin, end) in enumerate(contrast.bounds):
+        for start, word in spaced_words(as_text(contrast.letters[begin:end]), *shape).items():
+            if begin + start - last_seen.get(word, -math.inf) >= seeds.APART:
+                same = min(word, reverse_complement(word)) if contrast.both_strands else word
+                counts[row >= contrast.size][same] += contrast.strata.sequence_weights[row]
+            last_seen[word] = begin + start
+    size, control_size = contrast.strata.effective_sizes
+    ratio, found = size / control_size * contrast.strata.null_factors([shape.span])[0], {}
+    for word, seen in counts[0].items():
+        if seen > ratio * (usual := counts[1][word] + 0.5):
             even = (seen + usual) / (1 + ratio)
-            found[start] = seen * math.log(seen / (ratio * even)) + usual * math.log(usual / even)
+            found[word] = seen * math.log(seen / (ratio * even)) + usual * math.log(usual / even)
     return found
 
 
 @pytest.mark.parametrize("both_strands", [True, False])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_first_seed_is_the_most_surprising_word(shape, both_strands):
-    contrast = contrast_of(both_strands)
-    expected = surprises(contrast, shape)
-    (seed,) = module.Words(contrast).seeds([shape], 1)
-    letters = as_text(seed.argmax(axis=1))
-    words = spaced_words(as_text(contrast.letters), *shape)
-    best = {words[start] for start, value in expected.items() if value == max(expected.values())}
-    assert letters[: shape.half] + letters[-shape.half :] in best
+@pytest.mark.parametrize("shape", [seeds.Shape(4, 6), seeds.Shape(3, 11), seeds.Shape(4, 12)])
+def test_the_seeds_are_the_most_enriched_words(shape, both_strands):
+    contrast = contrast_of(BOUND, CONTROL, both_strands=both_strands)
+    expected, found = gains(contrast, shape), []
+    for seed in seeds.from_words(contrast, [shape], 10):
+        letters = as_text(seed.argmax(axis=1))
+        word = letters[: shape.half] + letters[-shape.half :]
+        found.append(expected[min(word, reverse_complement(word)) if both_strands else word])
+    assert found == pytest.approx(sorted(expected.values(), reverse=True)[: seeds.WORDS], rel=1e-4)
 
 
-@pytest.mark.parametrize("both_strands", [True, False])
-@pytest.mark.parametrize("letters", [1, 10**9], ids=["threads", "one thread"])
-def test_the_maps_see_each_stretchs_most_surprising_word(both_strands, letters, monkeypatch):
-    monkeypatch.setattr(module, "THREADED_LETTERS", letters)
-    contrast, middles = contrast_of(both_strands), {}
-    occurrences = [
-        (value, start + shape.span // 2)
-        for shape in SHAPES
-        for start, value in surprises(contrast, shape).items()
-        if value > module.NOTABLE
-    ]
-    for _, middle in sorted(occurrences, key=lambda each: -each[0]):
-        middles.setdefault(middle // module.APART, middle)
-    expected = [as_text(contrast.letters[at - 4 : at + 4]) for at in middles.values()]
-    windows = module.Words(contrast).windows(SHAPES, 8, 1000, np.random.default_rng(0))
-    assert 50 < len(expected) <= module.PLACES * contrast.size
-    assert sorted(map(as_text, windows.reshape(-1, 9)[:, :8])) == sorted(expected)
+def test_a_sequence_is_judged_by_the_sites_of_the_others():
+    contrast = contrast_of(BOUND[:25], CONTROL, both_strands=True)
+    best = contrast.scorer.best([contrast.weights(MOTIF)])
+    sites = Windows.certain(best.codes(0, np.arange(15)), 12)
+
+    def weights(sites):
+        counts = sites.counts(contrast.letters)
+        return contrast.weights(significance.estimated(counts, contrast.background))
+
+    scores = []
+    for row, (begin, end) in enumerate(contrast.bounds):
+        text, others = as_text(contrast.letters[begin:end]), sites.where(np.arange(15) != row)
+        by_all = window_scores(text, weights(sites), True)
+        scores.append(window_scores(text, weights(others), True)[max(by_all, key=by_all.get)])
+    (count,) = significance.count(contrast, [sites])
+    assert count.threshold == pytest.approx(contrast.cuts(np.array([scores]), [12])[0][0], abs=1e-3)
+    has_site = np.array([scores]) >= count.threshold
+    assert count.evidence == pytest.approx(contrast.strata.evidence(has_site, [12])[0])

@@ -37,7 +37,7 @@ def by_code(sequence, weights, both_strands):
 @either_way
 def test_the_best_windows_of_matrices_of_mixed_widths(both_strands, in_parts):
     best = scorer_of(both_strands).best(WEIGHTS)
-    codes = best.codes(np.ones(best.scores.shape, bool)).reshape(best.scores.shape)
+    codes = best.codes(slice(None), slice(None))
     for (row, sequence), score in np.ndenumerate(best.scores):
         if expected := by_code(sequence, WEIGHTS[row], both_strands):
             assert score == pytest.approx(max(expected.values()), abs=1e-4)

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 from somcore.errors import InputError
-from somcore.motifs.discovery.finder import Discover
-from somcore.motifs.discovery.outcome import Reason
-from somcore.motifs.discovery.search import Search
-from somcore.motifs.discovery.settings import CellSettings
+from somcore.motifs.discovery.discover import Discover
+from somcore.motifs.discovery.search import Reason
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.motifs.scoring import SiteScorer, read_key
 from somcore.motifs.sites import site_letters
@@ -15,8 +13,8 @@ MOTIF = random_matrix(12, 0.95, seed=1)
 PLANTED = plant(markov_sequences(16, 120), {"m": MOTIF}, seed=2)
 
 
-def find(sequences, control=None, **settings):
-    return Discover(effort="quick", **settings).fit(sequences, control).motifs_
+def find(sequences, control=None, support=False, **settings):
+    return Discover(effort="quick", **settings).fit(sequences, control, support=support).motifs_
 
 
 def significant(motifs):
@@ -34,7 +32,7 @@ def exact(word):
 
 @pytest.fixture(scope="module")
 def plain():
-    return find(PLANTED.sequences)
+    return find(PLANTED.sequences, support=True)
 
 
 def test_a_planted_motif_comes_first_at_its_width_and_alone(plain):
@@ -152,27 +150,21 @@ def test_one_long_sequence_may_hold_all_the_sites():
     assert 14 <= len(motif.sites) <= 18
 
 
-def test_a_cell_gives_the_same_after_other_cells_as_alone():
-    def results(search, **labels):
-        return [(each.score, each.sites.tolist()) for each in search.cell(CellSettings(**labels))]
-
-    used = Search(PLANTED.sequences, None, CellSettings())
-    for labels in {"k": 8}, {"seed": 1}, {"map_size": "4x4"}, {}, {"k": 13}:
-        fresh = Search(PLANTED.sequences, None, CellSettings())
-        assert results(used, **labels) == results(fresh, **labels)
+class WithoutMaps(Discover):
+    def axes(self, bases):
+        return {"k": []}
 
 
-def test_a_prior_finds_what_a_tiny_map_cannot_and_invents_nothing():
-    matrix = random_matrix(22, 0.75, seed=3)
-    planted = plant(markov_sequences(14, 1000), {"m": matrix}, seed=1)
+def test_maps_and_priors_each_find_the_motif_without_words(monkeypatch):
+    monkeypatch.setattr("somcore.motifs.discovery.seeds.from_words", lambda *_: [])
+    assert not WithoutMaps().fit(PLANTED.sequences).motifs_
+    for search in Discover(effort="quick"), WithoutMaps(priors=[MOTIF.tolist()]):
+        best = search.fit(PLANTED.sequences, support=False).motifs_[0]
+        assert f_measure(best, PLANTED.sites, PLANTED.sequences) > 0.9
 
-    def best(**priors):
-        settings = CellSettings(map_size="1x1", k=20, **priors)
-        candidates = Search(planted.sequences, None, settings).cell(settings)
-        return max(f_measure(each, planted.sites, planted.sequences) for each in candidates)
 
-    assert best(priors=[matrix.tolist()]) > 0.7 > best()
-    assert not significant(find(markov_sequences(16, 100), priors=[matrix.tolist()]))
+def test_a_prior_invents_nothing():
+    assert not significant(find(markov_sequences(16, 100), priors=[MOTIF.tolist()]))
 
 
 @pytest.mark.parametrize(

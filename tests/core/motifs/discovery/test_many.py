@@ -1,16 +1,10 @@
-"""`discover` on enough sequences to hold some out."""
-
-import weakref
+"""`discover` on enough sequences to count their sites."""
 
 import numpy as np
 import pytest
 
-from somcore.motifs.discovery.consensus import combine
-from somcore.motifs.discovery.counting import polish
-from somcore.motifs.discovery.finder import Discover
-from somcore.motifs.discovery.outcome import Reason
-from somcore.motifs.discovery.search import Search
-from somcore.motifs.discovery.settings import CellSettings, SearchSettings
+from somcore import Discover
+from somcore.motifs.discovery.search import Reason
 from somcore.motifs.likeness import variants_of
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 
@@ -18,8 +12,8 @@ MOTIF, PARTNER = random_matrix(10, 0.9, seed=1), random_matrix(8, 0.95, seed=4)
 PLAIN, CONTROL = markov_sequences(400, 80), markov_sequences(400, 80, seed=1)
 
 
-def fit(sequences, control=None, **settings):
-    return Discover(effort="quick", **settings).fit(sequences, control)
+def fit(sequences, control=None, support=False, **settings):
+    return Discover(effort="quick", **settings).fit(sequences, control, support=support)
 
 
 def significant(found):
@@ -40,7 +34,9 @@ def exact(word):
 
 
 def test_a_factor_and_its_partner_come_in_order_with_their_shares():
-    first, second = significant(fit(planted(MOTIF, planted(PARTNER, without=4, seed=1))))
+    first, second = significant(
+        fit(planted(MOTIF, planted(PARTNER, without=4, seed=1)), support=True)
+    )
     assert is_like(first, MOTIF)
     assert is_like(second, PARTNER)
     assert 0.3 < first.input_share < 0.55
@@ -48,58 +44,6 @@ def test_a_factor_and_its_partner_come_in_order_with_their_shares():
     assert first.fold == pytest.approx(first.input_share / first.control_share)
     assert first.fold > 5
     assert first.support > 0.7
-
-
-def test_a_map_finds_the_motif_without_the_help_of_words(monkeypatch):
-    monkeypatch.setattr("somcore.motifs.discovery.counting.words.Words.seeds", lambda *_: [])
-    search = Search(planted(MOTIF), None, SearchSettings())
-    (motif,) = combine(search, [search.cell(CellSettings())], 1).motifs
-    assert motif.significant
-    assert is_like(motif, MOTIF)
-
-
-def test_no_candidate_comes_from_a_held_out_sequence():
-    search = Search(planted(exact("GCTTAGACC"), without=0), None, SearchSettings())
-    cells = [search.cell(CellSettings(seed=seed)) for seed in range(4)]
-    seen = {row for cell in cells for each in cell for row in each.sites["sequence"].tolist()}
-    assert 250 < len(seen) <= 300
-
-
-def test_cells_that_see_a_sample_still_find_the_motif(monkeypatch):
-    monkeypatch.setattr("somcore.motifs.discovery.counting.referee.CELL_BASES", 8000)
-    for control in None, CONTROL[:300]:
-        search = Search(planted(exact("GCTTAGACC"), without=0), control, SearchSettings())
-        best = search.cell(CellSettings())[0]
-        assert 95 <= len(best.sites) <= 101
-        assert is_like(best, exact("GCTTAGACC"))
-
-
-def test_a_search_is_shared_only_for_the_same_letters_and_settings():
-    held = Search.shared(PLAIN, CONTROL, SearchSettings())
-    assert Search.shared(tuple(PLAIN), tuple(CONTROL), CellSettings(k=8)) is held
-    assert Search.shared(PLAIN[::-1], CONTROL, SearchSettings()) is not held
-    assert Search.shared(PLAIN, None, SearchSettings()) is not held
-    assert Search.shared(PLAIN, CONTROL, SearchSettings(max_width=20)) is not held
-    forgotten = weakref.ref(held)
-    del held
-    assert forgotten() is None
-
-
-def test_each_distinct_motif_is_the_best_by_the_sites_that_the_earlier_leave():
-    contrast = Search(planted(MOTIF, planted(PARTNER, seed=1)), CONTROL, SearchSettings()).contrast
-    parts = [MOTIF, MOTIF[1:], MOTIF[:7], PARTNER, PARTNER[:7], random_matrix(9, 0.8, seed=9)]
-    left, taken = polish.count(contrast, parts), set()
-
-    def gain(motif):
-        middles = [code // 2 + motif.width // 2 for code in motif.codes]
-        in_input = np.array([at < contrast.boundary for at in middles if at not in taken], bool)
-        fit = contrast.gains(in_input.sum(), (~in_input).sum(), contrast.null_factor(motif.width))
-        return fit - polish.OVERFIT * motif.width
-
-    for chosen in polish.distinct(contrast, list(left), 6):
-        assert chosen is max(left, key=gain)
-        left.remove(chosen)
-        taken |= {code // 2 + at for code in chosen.codes for at in range(-3, chosen.width + 3)}
 
 
 def test_the_order_of_records_changes_nothing():

@@ -4,17 +4,21 @@ Promoters are far from uniform, and whatever the background fails to predict loo
 So a Markov chain is corrected for the local composition, and then for tandem repeats.
 """
 
-from typing import Any
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from somcore.jit import kernel
+from somcore.motifs.discovery.corpus import Corpus
+from somcore.motifs.enrichment.scorer import Floats, Integers, Letters, Scorer
 from somcore.motifs.kmers import GAP
 
-Letters = NDArray[np.uint8]
-
-ORDER = 2  # A higher one learns the motif itself.
+HIDDEN = 1000.0  # As a letter's log probability, this rules out every site that covers it.
+ORDER = 2  # A higher one learns the motif itself, unless it is learnt mostly from a control.
+CONTROL_ORDER = 4
 SHRINKAGE = 500.0  # Each order counts the next lower one as this many observations.
 REACH = 200  # Local composition is counted this far to each side,
 LOCAL_SHRINKAGE = 200.0  # with the overall one as this many further letters.
@@ -24,21 +28,55 @@ REPEAT_END = 0.1
 FIDELITY = 0.92  # How often a repeat copies a letter correctly.
 
 
-def log_probabilities(
-    letters: Letters, training: Letters, both_strands: bool
-) -> NDArray[np.float32]:
-    """Each letter's log probability, as the mean of reading forwards and backwards.
+@dataclass(frozen=True, eq=False)
+class Modelled(Corpus):
+    """A `Corpus` with a background model.
 
-    ``training`` must include ``letters``: each letter's own count is taken out again.
+    Attributes
+    ----------
+    quads
+        The four letters from each position on, as one byte.
+    background
+        Each letter's log probability without a motif: the mean of reading forwards and backwards.
     """
-    forward = _count_words(training, ORDER + 1)
-    backward = _count_words(_other_strand(training), ORDER + 1)
-    if both_strands:
-        forward = backward = forward + backward
-    total = _predict(letters, forward)
-    total += _predict(_other_strand(letters), backward)[::-1]
-    total /= 2
-    return total
+
+    quads: Letters
+    background: NDArray[np.float32]
+
+    @classmethod
+    def of_corpus(cls, corpus: Corpus, control: Corpus | None) -> Self:
+        """With a model that is learnt from the corpus and from its control."""
+        training = np.concatenate([x.stretches.packed().letters for x in (corpus, control) if x])
+        order = CONTROL_ORDER if control and control.bases > 3 * corpus.bases else ORDER
+        forward, backward = (
+            _count_words(strand, order + 1) for strand in (training, _other_strand(training))
+        )
+        if corpus.both_strands:
+            forward = backward = forward + backward
+        ahead = _predict(corpus.letters, forward)
+        behind = _predict(_other_strand(corpus.letters), backward)[::-1]
+        codes = np.append(corpus.letters & 3, np.zeros(3, np.uint8))
+        return cls(
+            **{field.name: getattr(corpus, field.name) for field in fields(Corpus)},
+            quads=codes[:-3] << 6 | codes[1:-2] << 4 | codes[2:-1] << 2 | codes[3:],
+            background=(ahead + behind) / 2,
+        )
+
+    @cached_property
+    def segments(self) -> Integers:
+        """``bounds``, with each one's number of usable letters as a third column."""
+        return np.column_stack([self.bounds, self.usable])
+
+    @cached_property
+    def cumulative(self) -> Floats:
+        """Running sums of the background's log probabilities: a window's is a difference of two."""
+        sums = np.zeros(len(self.letters) + 1)
+        np.cumsum(np.where(self.hidden, HIDDEN, self.background), dtype=float, out=sums[1:])
+        return sums
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(*self.stretches, self.both_strands)
 
 
 def _other_strand(letters: Letters) -> Letters:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from somcore.jit import kernel
-from somcore.motifs.discovery.weighing.modelled import HIDDEN
+from somcore.motifs.discovery.background import HIDDEN
 from somcore.simd import constant
 
 # A window is ignored below this likelihood ratio, or these odds of being its segment's one site.
@@ -77,7 +77,7 @@ def leave_out(
 
 
 @kernel("Tuple((f8[::1], f8, f8, i8))(i8[::1], f8[::1], i8[:, ::1], i8, i8, f8, f8)")
-def posterior(
+def layouts(
     codes: Any, ratios: Any, segments: Any, width: int, strands: int, occupancy: float, rate: float
 ) -> Any:
     """Each window's probability of being a site, summed over all layouts without overlaps.

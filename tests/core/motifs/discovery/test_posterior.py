@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from reference import discovery as reference
-from somcore.motifs.discovery.alignment import Alignment
-from somcore.motifs.discovery.corpus import lay_out
-from somcore.motifs.discovery.weighing import columns, windows
-from somcore.motifs.discovery.weighing.calls import call_sites
-from somcore.motifs.discovery.weighing.modelled import Modelled
+from somcore.motifs.discovery import columns, posterior
+from somcore.motifs.discovery.background import Modelled
+from somcore.motifs.discovery.corpus import Corpus
+from somcore.motifs.discovery.few import call_sites
+from somcore.motifs.enrichment.windows import Windows
 from somcore.motifs.planted import markov_sequences
 from somcore.sequences import reverse_complement
 
@@ -14,8 +14,7 @@ PRIOR = columns.column_prior(np.array([0.3, 0.2, 0.2, 0.3]))
 
 
 def corpus_of(sequences, both_strands=True):
-    corpus, _ = lay_out(sequences, None, max_width=24, both_strands=both_strands)
-    return Modelled.of(corpus, corpus.visible)
+    return Modelled.of_corpus(Corpus.of(sequences, both_strands).without_copies(30), None)
 
 
 def test_the_background_equals_its_definition():
@@ -32,10 +31,10 @@ def test_the_scan_keeps_exactly_the_windows_above_its_floor(width):
     first, second = markov_sequences(2, 120, seed=width)
     corpus = corpus_of([first, second[:40] + "N" + second[40:]])
     matrix = np.random.default_rng(width).dirichlet([3] * 4, width)
-    codes, ratios = windows.scan(corpus.quads, corpus.cumulative, corpus.segments, matrix, 2)
+    codes, ratios = posterior.scan(corpus.quads, corpus.cumulative, corpus.segments, matrix, 2)
     every = np.array([reference.log_ratio(corpus, c, matrix) for c in range(2 * len(corpus.quads))])
     assert len(codes)
-    np.testing.assert_array_equal(codes, np.flatnonzero(every > np.log(windows.LEAST_RATIO)))
+    np.testing.assert_array_equal(codes, np.flatnonzero(every > np.log(posterior.LEAST_RATIO)))
     np.testing.assert_allclose(ratios, every[codes], atol=1e-4)
 
 
@@ -45,7 +44,7 @@ def test_the_posterior_equals_a_sum_over_layouts(seed):
     parts = [np.sort(rng.choice(50, 7, replace=False)) + 2 * begin for begin in (0, 40)]
     ratios = rng.normal(3, 3, (2, 7))
     segments = np.array([[0, 30, 30], [40, 70, 30], [80, 83, 3]])
-    chances, fit, _, eligible = windows.posterior(
+    chances, fit, _, eligible = posterior.layouts(
         np.concatenate(parts), ratios.ravel(), segments, 6, 2, 0.7, 0.8
     )
     expected = [
@@ -59,7 +58,7 @@ def test_the_posterior_equals_a_sum_over_layouts(seed):
 def test_the_tally_reads_each_site_on_its_strand():
     corpus = corpus_of(markov_sequences(1, 80))
     codes, weights = np.array([40, 61, 100]), np.array([1.0, 0.5, 0.25])
-    counts, _ = windows.tally(corpus.letters, corpus.cumulative, codes, weights, 7, 2)
+    counts, _ = posterior.tally(corpus.letters, corpus.cumulative, codes, weights, 7, 2)
     letters = np.eye(4)[[reference.window(corpus.letters, code - 4, 11) for code in codes]]
     np.testing.assert_allclose(counts, np.tensordot(weights, letters, 1))
 
@@ -75,10 +74,10 @@ def test_a_stretch_has_the_marginal_of_its_columns():
 def test_leaving_a_site_out_equals_never_counting_it():
     corpus = corpus_of(markov_sequences(1, 80))
     codes, ones = np.array([30, 61, 100, 131]), np.ones(4)
-    counts, _ = windows.tally(corpus.letters, corpus.cumulative, codes, ones, 6, 0)
+    counts, _ = posterior.tally(corpus.letters, corpus.cumulative, codes, ones, 6, 0)
     prediction = columns.predict(counts, columns.marginals(counts, PRIOR)[0], PRIOR)
     ratios = np.array([reference.log_ratio(corpus, code, prediction[0]) for code in codes])
-    windows.leave_out(corpus.letters, codes, ratios, codes, ones, prediction)
+    posterior.leave_out(corpus.letters, codes, ratios, codes, ones, prediction)
     for code, ratio in zip(codes, ratios, strict=True):
         others = counts - np.eye(4)[reference.window(corpus.letters, code, 6)]
         matrix = np.array([reference.next_letter(column, PRIOR) for column in others])
@@ -99,6 +98,6 @@ def test_only_the_second_copy_of_a_stretch_is_hidden(flip, both_strands):
 
 def test_calls_pool_overlapping_windows_and_drop_long_shots():
     codes = np.array([100, 103, 200, 300, 400])
-    called = call_sites(Alignment(codes, np.array([0.4, 0.5, 0.95, 0.6, 0.1]), 10))
+    called = call_sites(Windows(codes, np.array([0.4, 0.5, 0.95, 0.6, 0.1]), 10))
     assert called.codes.tolist() == [103, 200, 300]
     np.testing.assert_allclose(called.weights, [0.9, 0.95, 0.6])

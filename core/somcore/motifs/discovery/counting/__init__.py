@@ -1,1 +1,0 @@
-"""Judging motifs in many sequences: sites are counted against a control, and on held-out ones."""

@@ -1,0 +1,210 @@
+"""The search in few sequences, where counts say little: for the best Bayes factor."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from somcore.motifs.discovery import many, repeats, seeds, significance
+from somcore.motifs.discovery.alignment import Alignment, Polisher
+from somcore.motifs.discovery.background import Modelled
+from somcore.motifs.discovery.constants import COUNT_WEIGHT, MERIT_WEIGHTS
+from somcore.motifs.discovery.search import Pick, Reason, Search
+from somcore.motifs.discovery.significance import LEAST_EVIDENCE, Count
+from somcore.motifs.enrichment.contrast import Contrast
+from somcore.motifs.enrichment.scorer import Floats, without_overlaps
+from somcore.motifs.enrichment.windows import SAME, Windows
+
+TRIED, POLISHED = 40, 12  # So many starts get a first round of polish, and so many of those all.
+VARIANTS = 2  # So many of them may lead to the same sites.
+COUNTED = True
+WORDS = 100
+RESCREENED = 100  # Once a strong motif is hidden, so many of the seeds try again.
+STRONG = 10.0  # Most starts slide towards a motif whose bound is above this.
+HIDDEN_FROM = 0.2  # The probability from which a picked motif's window is hidden.
+# No background is exact, and over many thousands of sites even blank columns gain from its errors.
+# So each letter that the sites cover, beyond the first few thousand, pays this many nats.
+MISFIT, FREE_LETTERS = 0.005, 5000
+MORE_SITES = 0.2  # Known motifs have more second sites than their best-fitting ones suggest.
+TOUCH = 4  # A site is called rightly if it shares this many bases with a true one.
+WIDESPREAD = 0.6  # In this share of the records, related flanks rather mean a wider motif.
+HALVES = (3, 4)  # The letters at each end of a spaced word.
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """A polished motif, with what ranks it.
+
+    Attributes
+    ----------
+    terms
+        What `MERIT_WEIGHTS` weighs.
+    evidence, reason
+        As in a `Pick`.
+    count
+        Its count against the control, if there is one.
+    """
+
+    motif: Alignment
+    terms: Floats
+    evidence: float
+    reason: Reason | None
+    count: Count | None
+
+    @property
+    def merit(self) -> float:
+        if self.count:
+            return self.motif.bound + COUNT_WEIGHT * self.count.evidence
+        return float(self.terms @ [*MERIT_WEIGHTS.values()])
+
+
+def matrices(search: Search) -> Iterator[Floats]:
+    """Those of the patterns that `picks` gives, without their sites."""
+    for best, polisher, _ in _best_in_turn(search):
+        yield polisher.excess(best.motif) + polisher.corpus.frequencies
+
+
+def picks(search: Search) -> Iterator[Pick]:
+    """The best pattern, then the best once its sites are hidden, and so on."""
+    whole, run = search.corpus.with_copies(), None
+    for number, (best, polisher, contrast) in enumerate(_best_in_turn(search)):
+        if not number:
+            run = repeats.enriched_run(search.corpus, contrast, search.widths)
+        if run and run.evidence > max(best.evidence, LEAST_EVIDENCE):
+            yield run
+            run = None
+        if (count := best.count) and not best.reason:
+            sites = significance.sites(count.weights, count.threshold, contrast, search.corpus)
+        else:
+            sites = call_sites(_everywhere(best.motif, polisher, whole.hidden))
+            whole = whole.hiding(sites)
+        yield Pick(sites, best.evidence, _objection(best.motif, polisher) or best.reason)
+
+
+def _everywhere(motif: Alignment, polisher: Polisher, hidden: NDArray[np.bool_]) -> Windows:
+    """Each window's probability of being a site, with only ``hidden`` hidden, and so in copies."""
+    corpus = polisher.corpus.with_copies().cut(int(np.diff(polisher.corpus.bounds).max()))
+    scanner = polisher.on(replace(corpus, hidden=hidden))
+    codes, ratios = scanner.ratios(motif, polisher.predict(motif))
+    motif = replace(motif, further=motif.further + MORE_SITES)
+    return Windows(codes, scanner.layouts(motif, codes, ratios)[0], motif.width)
+
+
+def call_sites(windows: Windows) -> Windows:
+    """Those without overlaps that give the best expected F-measure.
+
+    Each comes with the probability that it touches a site.
+    """
+    sites = windows.where(without_overlaps(windows.starts, windows.weights, windows.width))
+    if not len(sites):
+        return sites
+    # Each window gives its probability to the nearest site, if it touches that one.
+    nearest = ((sites.starts[1:] + sites.starts[:-1]) / 2).searchsorted(windows.starts)
+    touches = np.abs(sites.starts[nearest] - windows.starts) <= max(windows.width - TOUCH, 0)
+    confidence = np.bincount(nearest, windows.weights * touches, len(sites)).clip(0, 1)
+    ranked = np.sort(confidence)[::-1]
+    f_measures = ranked.cumsum() / (np.arange(1, len(ranked) + 1) + windows.weights.sum())
+    return replace(sites, weights=confidence).where(confidence >= ranked[f_measures.argmax()])
+
+
+def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]:
+    """Each best motif, with the polisher and the contrast of what was left when it was found."""
+    corpus = Modelled.of_corpus(search.corpus, search.control)
+    polisher = Polisher(corpus, search.widths[0], search.widths[-1])
+    contrast = corpus.against(search.control, search.seed)
+    nodes = [node for settings in search.maps for node in seeds.from_map(corpus, **settings)]
+    matrices, pool = [*search.given, *nodes], list[Alignment]()
+    while True:
+        if not pool:
+            words = seeds.from_words(
+                contrast, seeds.shapes(search.widths, HALVES), round(WORDS * search.starts)
+            )
+            screened = polisher.screen(matrices + words)
+            pool = _polish([start for _, start in screened], polisher, search.starts)
+            if COUNTED:
+                pool += _from_counts(contrast, polisher, search)
+        ranked = _ranked(pool, polisher, contrast if search.control else None)
+        if not ranked:
+            return
+        # What the control explains comes first, since it may have drawn the starts from a motif.
+        best = max(
+            ranked,
+            key=lambda each: (
+                each.reason is Reason.IN_CONTROL,
+                each.evidence > LEAST_EVIDENCE,
+                each.merit,
+            ),
+        )
+        yield best, polisher, contrast
+
+        motif = best.motif
+        polisher = polisher.on(polisher.corpus.hiding(motif.where(motif.weights > HIDDEN_FROM)))
+        count = best.count or significance.count(contrast, [motif.unfolded()])[0]
+        contrast = contrast.without(count.weights, count.threshold)
+        others = [each for each in pool if each.share_near(motif) < SAME and each is not motif]
+        if motif.bound > STRONG:
+            starts = [seed for seed, start in screened if start.share_near(motif) < SAME]
+            matrices, pool = starts[:RESCREENED], []
+        elif others:
+            pool = [polisher.settle(x, frames=1) if x.share_near(motif) else x for x in others]
+        else:
+            return
+
+
+def _polish(starts: list[Alignment], polisher: Polisher, effort: float) -> list[Alignment]:
+    """Try the most promising starts that lead to different sites, and finish the best of them."""
+    seen, tried = list[Alignment](), list[Alignment]()
+    for start in starts:
+        if len(tried) >= TRIED * effort:
+            break
+        if sum(start.share_near(other) >= SAME for other in seen) < VARIANTS:
+            tried.append(polisher.polish(start, frames=1))
+            seen.append(tried[-1] if tried[-1].share_near(start) >= SAME else start)
+    ranked = sorted(_ranked(tried, polisher, None), key=lambda each: -each.merit)
+    return [polisher.polish(each.motif) for each in ranked[: round(POLISHED * effort)]]
+
+
+def _from_counts(contrast: Contrast, polisher: Polisher, search: Search) -> list[Alignment]:
+    """The matrices that counting gives, polished. It finds motifs that few sequences have."""
+    starts = {
+        each.sites.codes.tobytes(): each.sites for each in many.polished(contrast, [], search)
+    }
+    return [
+        polisher.polish(
+            Alignment(x.codes, x.weights, x.width, occupancy=(len(x) + 1) / (contrast.size + 2))
+        )
+        for x in starts.values()
+    ]
+
+
+def _ranked(motifs: list[Alignment], polisher: Polisher, control: Contrast | None) -> list[Ranked]:
+    """Those that have sites, and are no runs."""
+    corpus = polisher.corpus
+    motifs = [
+        motif
+        for motif in motifs
+        if motif.weights.sum() > 1 and not repeats.is_periodic(polisher.excess(motif))
+    ]
+    counts: Sequence[Count | None] = [None] * len(motifs)
+    if control and motifs:
+        counts = significance.count(control, [motif.unfolded() for motif in motifs])
+    ranked = []
+    for motif, count in zip(motifs, counts, strict=True):
+        sites, reason = motif.weights.sum(), None
+        fit = polisher.layouts(motif, *polisher.ratios(motif, polisher.predict(motif), 1.0))[1]
+        logs = map(math.log, [sites, motif.occupancy, motif.further])
+        terms = np.array([motif.bound, fit, *logs])
+        bound = motif.bound - MISFIT * max(sites * motif.width - FREE_LETTERS, 0)
+        evidence = significance.of_bound(bound, len(corpus.bounds), corpus.bases)
+        if control and count:
+            evidence, is_in_control = significance.against_control(evidence, count, control)
+            reason = Reason.IN_CONTROL if is_in_control else None
+        ranked.append(Ranked(motif, terms, evidence, reason, count))
+    return ranked
+
+
+def _objection(motif: Alignment, polisher: Polisher) -> Reason | None:
+    is_repeat = motif.occupancy < WIDESPREAD and repeats.has_related_flanks(motif, polisher.corpus)
+    return Reason.REPEAT if is_repeat else None
