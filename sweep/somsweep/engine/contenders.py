@@ -26,6 +26,7 @@ _INDEPENDENT_LOOKS = 2 / 3
 # A failed run scores this many times as far below the best run as the worst does. So a setting that
 # fails in a tenth of its runs ranks behind all that never fail, and a rare failure costs little.
 _FAILURE_COST = 10
+_LARGEST = 1e100  # A run that blows up can reach values whose squares overflow.
 
 # experiments/benchmarks/race_simulation.py checks these constants.
 _SHARPNESS = 2  # How far the log of a weight falls for each standard error behind the first.
@@ -84,10 +85,10 @@ class Scores:
 
     @classmethod
     def of(cls, groups: Values) -> Self:
-        finished, failed = average(groups), np.isinf(groups)
+        known = np.where(failed := np.isinf(groups), np.nan, groups.clip(-_LARGEST, _LARGEST))
+        finished = average(known)
         if not failed.any():
             return cls(groups, finished, finished)
-        known = np.where(failed, np.nan, groups)
         best, worst = (end.reduce(known, (1, 2), keepdims=True) for end in (np.fmax, np.fmin))
         failure = best - _FAILURE_COST * np.where(best > worst, best - worst, 1)
         # A seed at which every setting failed says nothing against any of them.
@@ -164,7 +165,7 @@ def _weights(values: Values, noise: float, parameters: Sequence[Indices]) -> Val
     drawn = variance / np.maximum(left_over, variance)
     means -= drawn * residuals
     variance *= effects / settings + (1 - drawn) ** 2 * max(1 - effects / settings, 0)
-    lags = np.nan_to_num((np.fmax.reduce(means) - means) / np.sqrt(variance), nan=1e100)
+    lags = np.nan_to_num((np.fmax.reduce(means) - means) / np.sqrt(variance), nan=_LARGEST**3)
     return softmax(-_SHARPNESS * lags, axis=0)
 
 
@@ -219,7 +220,7 @@ def _t_tests(
 
 def _rounding(values: Values) -> float:
     """A difference among the leaders that may be no more than rounding error."""
-    return 1e-12 * abs(float(np.fmax.reduce(mean_of_known(values)))) or 1e-100
+    return 1e-12 * abs(float(np.fmax.reduce(mean_of_known(values)))) or 1 / _LARGEST
 
 
 class Standings:

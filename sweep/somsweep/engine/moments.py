@@ -34,7 +34,8 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: Values) -> Self:
         mean, size = mean_of_known(values), np.isfinite(values).sum(axis=-1)
-        squares = np.nansum((values - mean[..., None]) ** 2, axis=-1)
+        with np.errstate(over="ignore"):
+            squares = np.nansum((values - mean[..., None]) ** 2, axis=-1)
         return cls(mean, squares / np.where(size > 1, size - 1, np.nan), size)
 
     @property

@@ -98,9 +98,8 @@ def verdict(
     rank[[pick, *order[order != pick]]] = np.arange(len(order)) + 1
 
     estimate = held_out_estimate(values[eligible & (scores.costs <= scores.costs[pick])])
-    compared = np.flatnonzero(tied if raced else has_value)
-    lead = contenders.gaps_to(compared.searchsorted(pick), values[compared], error)
-    tolerance = (lead.margin - lead.mean)[tied[compared] & (compared != pick)].max(initial=0)
+    lead = contenders.gaps_to(int(tied[:pick].sum()), values[tied], error)
+    tolerance = (lead.margin - lead.mean)[rank[tied] > 1].max(initial=0)
     if tolerance < 1e-9 * abs(mean_of_known(values[pick])):  # Only rounding.
         tolerance = 0
     return Verdict(rank, tied, estimate, float(tolerance) if np.isfinite(tolerance) else np.nan)

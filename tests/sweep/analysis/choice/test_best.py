@@ -112,6 +112,23 @@ def test_ranks_follow_the_means_whatever_is_tied():
     assert (found.rank.tolist(), found.tied.tolist()) == ([1, 2, 3], [True, False, True])
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("raced", [False, True])
+def test_any_pattern_of_gaps_and_failures_gets_a_verdict(raced):
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        groups = rng.normal(size=rng.integers(1, [3, 6, 7])).round(rng.integers(-1, 3))
+        groups[:, -1] *= rng.choice([1, 1e6, 1e200])
+        for gap in (np.nan, np.inf):
+            groups[rng.random(groups.shape) < rng.choice([0, 0, 0.2, 0.9])] = gap
+        rank, tied, *_ = verdict(scores := Scores.of(groups), raced=raced)
+        has_value = np.isfinite(scores.finished).any(axis=1)
+        assert sorted(rank[has_value]) == list(range(1, has_value.sum() + 1))
+        assert tied[rank == 1].all() and not tied[~has_value].any()
+        if np.isfinite(groups).all() and not raced:
+            assert (np.diff(scores.finished.mean(axis=1)[rank.argsort()]) < 1e-9).all()
+
+
 def test_axes_may_have_the_names_of_results(sweep):
     def solve(*, method: str, tolerance: float, rank: int, seed: int):
         return {"error": tolerance * rank * len(method) + seed / 1e6}
