@@ -122,7 +122,7 @@ class Page:
 
         def html(most_rows: int) -> str:
             return table_html(
-                whole.take(slice(most_rows)),
+                whole if len(whole) <= most_rows else whole.take(slice(most_rows)),
                 total=total or len(whole),
                 rest=rest,
                 legend=legend or {},

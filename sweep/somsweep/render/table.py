@@ -110,7 +110,7 @@ class ResultTable:
                 columns = [column.with_margins() for column in columns]
                 explained.append("\xb1: the mean's 95% interval over the repeats (Student's t).")
             if not bold_best:
-                columns = [replace(column, best=None) for column in columns]
+                columns = [c if c.best is None else replace(c, best=None) for c in columns]
             below = list(filter(None, [table.warning, *(explained if notes else [])]))
             written.append(WRITERS[format](columns, table.title, below))
         return "\n".join(written)

@@ -1,17 +1,15 @@
 """A report's sections on how the metric moves: along each setting, by source, and within a run."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import as_frame, inner_dims, is_large
+from somsweep.analysis.cells import inner_dims, is_large
 from somsweep.analysis.metrics import measures
-from somsweep.analysis.robustness import Robustness, mean_with_interval
+from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.variance import HIGHER, TIMES, UNATTRIBUTED
 from somsweep.render.columns import INCOMPLETE, Column
@@ -19,65 +17,23 @@ from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
 from somsweep.workflows.report import figures
-from somsweep.workflows.report.study import MOST_AXES, MOST_PENDING, Study
+from somsweep.workflows.report.effects import Effect
+from somsweep.workflows.report.study import MOST_AXES, Study
 from somsweep.workflows.tables.notes import command, given_name, width_note
-from somsweep.workflows.tables.robustness import row_names, tabulate_robustness
+from somsweep.workflows.tables.robustness import tabulate_robustness
 from somsweep.workflows.tables.variance import matters_most, tabulate_shares
 
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
-_MOST_NAMED = 2
 _LEAST_SHARE_DRAWN = 0.003
 _COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
 
-class Effect(NamedTuple):
-    """How far one parameter moves the metric, and the method that it moves least, if any."""
-
-    range: float
-    beyond_chance: str
-    most_robust: str | None = None
-    sd: float = np.nan
-    next_sd: float = np.nan
-
-    @classmethod
-    def of(cls, question: Robustness, statistics: xr.Dataset) -> "Effect":
-        counts = statistics[["cells", "missing", "failed"]].sum(question.over)
-        rows = as_frame(statistics.drop_dims(question.over).merge(counts), question.rows)
-        rows = rows.dropna(subset="sd")
-        pending = rows["missing"] - rows["failed"]
-        rows = rows[pending <= MOST_PENDING * (rows["cells"] + rows["missing"])]
-        if rows.empty:
-            return cls(np.nan, "too few runs to tell")
-        tested, beyond = rows["p_value"].count(), rows["beyond_noise"].sum()
-        verdict = "yes" if beyond else "no" if tested else "needs repeats"
-        if 0 < beyond < tested:
-            named = listing(row_names(question, rows)[rows["beyond_noise"]])
-            verdict = f"in {beyond} of {tested} cases" + f": {named}" * int(beyond <= _MOST_NAMED)
-        effect = cls(rows["range"].mean(), verdict)
-
-        # Methods are compared on the datasets on which all have a spread.
-        problems = [rows[axis] for axis in question.rows if axis != "algorithm"] or rows.index * 0
-        whole = rows.groupby(problems)["sd"].transform("size") == rows["algorithm"].nunique()
-        spreads = rows[whole].assign(failing=rows["failed"] / (rows["cells"] + rows["failed"]))
-        spreads = spreads.groupby("algorithm")[["sd", "sd_low", "sd_high", "failing"]].mean()
-        spreads = spreads.sort_values("sd")
-        if len(spreads) < 2 or math.isclose(*spreads["sd"][:2], rel_tol=1e-5):
-            return effect
-        method, first = spreads.index[0], spreads.iloc[0]
-        if first["failing"] > spreads["failing"].min():
-            method += ", where it does not fail"
-        elif not first["sd_high"] < spreads["sd_low"][1:].min():
-            method += ", though not clearly so"
-        return cls(effect.range, verdict, method, *spreads["sd"][:2])
-
-
 def what_matters(study: Study) -> list[str]:
     """Sentences on the parameter that matters most, and on the most robust method."""
-    effects = {name: Effect.of(*analysis) for name, analysis in study.robustness.items()}
     robust = [
         f"The method most robust to {name} is {effect.most_robust}."
-        for name, effect in effects.items()
+        for name, effect in study.effects.items()
         if effect.most_robust
     ]
     has_choice = len(study.parameters) > 1 and not study.is_provisional
@@ -113,7 +69,7 @@ def add_robustness(page: Page, study: Study) -> None:
         return
     page.section("Robustness")
     page.text(*what_matters(study))
-    analyses = dict(study.robustness)
+    analyses, effects = dict(study.robustness), dict(study.effects)
     runs = {question.over: question.runs for question, _ in analyses.values()}
     notes = [
         "Range: the highest of the parameter's means less the lowest, on average over the cases: "
@@ -121,7 +77,9 @@ def add_robustness(page: Page, study: Study) -> None:
     ]
     if study.runs.pick and "k" in study.plain_axes[1:]:
         first = study.plain_axes[0]
-        analyses[f"{first} (if the method chooses k)"] = study.analysis(first, pool_k=True)
+        name = f"{first} (if the method chooses k)"
+        analyses[name] = study.analysis(first, pool_k=True)
+        effects[name] = Effect.of(*analyses[name])
         notes.append(
             "If the method chooses k, its motifs of all widths compete, as in the READ paper. A "
             f"good width can then make up for a poor {first}. Elsewhere in this section k "
@@ -130,7 +88,7 @@ def add_robustness(page: Page, study: Study) -> None:
     if others := study.parameters[MOST_AXES:]:
         how = study.command("table robustness", over=others[0])
         notes.append(f"Not shown: {listing(others)}. For the first, run {how}")
-    _add_effects(page, study, {name: Effect.of(*each) for name, each in analyses.items()}, notes)
+    _add_effects(page, study, effects, notes)
     show_profiles(page, study, runs, study.label)
     if len(study.plain_axes) > 1:
         _heat_maps(page, study)

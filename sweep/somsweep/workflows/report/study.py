@@ -40,12 +40,11 @@ from somsweep.render.columns import decimals_for, format_number
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
+from somsweep.workflows.report.effects import MOST_PENDING, Effect
 from somsweep.workflows.tables.best import Ranking
 from somsweep.workflows.tables.notes import command
 
 MOST_AXES = 6
-# Runs finish in no random order, so no verdict is given while more than this share is pending.
-MOST_PENDING = 0.1
 _MOST_TABLE_ROWS = 1000
 _METRIC_NAMES = {"f_measure": "F-measure", "log_likelihood": "log likelihood"}
 _OUTCOMES = (Status.DONE, Status.FAILED, Status.PENDING, Status.DROPPED)
@@ -196,6 +195,10 @@ class Study:
     @cached_property
     def robustness(self) -> dict[str, tuple[Robustness, xr.Dataset]]:
         return {name: self.analysis(name, pool_k=False) for name in self.parameters[:MOST_AXES]}
+
+    @cached_property
+    def effects(self) -> dict[str, Effect]:
+        return {name: Effect.of(*analysis) for name, analysis in self.robustness.items()}
 
     def analysis(self, over: str, *, pool_k: bool) -> tuple[Robustness, xr.Dataset]:
         cube = self.numbers if pool_k else self.centred

@@ -212,10 +212,11 @@ def _in_full(question: Robustness, result: xr.Dataset, decimals: int) -> list[Co
     overall = overall[overall[COUNTS].any(axis=1)]
     labels = question.rows + ["pick"] * (result.sizes["pick"] > 1)
     columns = [Column(axis, overall[axis], label_text) for axis in labels]
-    result = result.assign({IS_BEST: is_best(result["mean"], over, question.lower_is_better)})
-    for label in result[over].values if result.sizes[over] <= _MOST_LABELS else ():
-        means = as_frame(result.sel({over: label}), [*question.rows, "pick"]).loc[overall.index]
-        columns.append(mean_column(str(label), means, decimals, group=over))
+    if result.sizes[over] <= _MOST_LABELS:
+        result = result.assign({IS_BEST: is_best(result["mean"], over, question.lower_is_better)})
+        each = as_frame(result[["mean", *COUNTS, MARGIN, IS_BEST]], [over, *question.rows, "pick"])
+        for label, means in each.groupby(over, sort=False):
+            columns.append(mean_column(str(label), means.iloc[overall.index], decimals, group=over))
     return [
         *columns,
         _sd_column("sd", overall, decimals, group="spread"),
