@@ -1,8 +1,10 @@
 """Reports of sweeps of every shape, and what a real browser makes of them."""
 
+import hashlib
 import html
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,6 +136,17 @@ def test_every_command_that_is_advised_runs(printed, motifs, sweep, tmp_path):
     }
     for text in set(advised):
         assert printed(*shlex.split(html.unescape(text)))
+
+
+def test_the_files_that_runs_read_are_listed_but_no_source_code(sweep, tmp_path):
+    (scale := tmp_path / "scale.txt").write_text("3")
+
+    def scaled(*, size, path=str(scale)):
+        return {"loss": size * float(Path(path).read_text())}
+
+    text = text_of(report(sweep({"algorithm": [scaled], "size": [1, 2]})))
+    assert f"scale.txt{hashlib.sha256(b'3').hexdigest()}" in text
+    assert "read_text" not in text
 
 
 def test_changed_inputs_are_named_by_the_report_and_every_table(plain, tmp_path):

@@ -137,6 +137,7 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
             "started": re.sub(r"T([\d:]+)", r" \1 ", run["started"]),
             "software": ", ".join(f"{name} {version}" for name, version in run["versions"].items()),
             "CPU": listing(run["cpu_types"]),
+            "commit": run.get("commit"),
         }
         for run in json.loads(cube.attrs["runs"])[-_MOST_SESSIONS:]
     ]
@@ -146,8 +147,7 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
         if dataset in cube.indexes.get("dataset", ())
         for role, file in by_role.items()
     ]
-    resolved = json.loads(cube.attrs["spec"])
-    used = resolved.pop("used", {})
+    used = json.loads(cube.attrs.get("used", "{}"))
     tables = {
         "Methods": methods,
         "Dates, software and hardware": sessions,
@@ -168,7 +168,7 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
                 table = ResultTable.of(pd.DataFrame(rows), title)
                 page.table(table, rest="spec.resolved.json has them all.", printed=False)
     with page.folded("The spec, with its defaults filled in"):
-        spec = json.dumps(resolved, indent=2, ensure_ascii=False)
+        spec = json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False)
         if len(spec) > _MOST_SPEC_CHARACTERS:
             spec = f"{spec[:_MOST_SPEC_CHARACTERS]}\n... The rest is in spec.resolved.json."
         page.code(spec)
