@@ -3,6 +3,10 @@
 import os
 import socket
 import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -16,27 +20,37 @@ from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, un
 
 PROFILE = """
     scheduler = "slurm"
-    host = "127.0.0.1"
     cores = 1
     memory = "2GB"
-    shared_folder = "shared folder"
 """
-# READ, slowed down by a module that only the driver can see, so that jobs last to their walltime.
-PACED = """
-    import time
+ON_THE_HEAD = 'host = "127.0.0.1"\nshared_folder = "shared folder"'
+CLUSTER = Path(os.environ["CLUSTER_FOLDER"])
+# Each step of the training leaves a checkpoint, and the result depends on every one of them.
+STEPS = """
+    import json, os, socket, time
     import somsweep
-    from somsweep.methods.motifs.read import read
 
-    @somsweep.method("motifs")
-    def paced(dataset, *, k, seed):
-        time.sleep(0.5)
-        return read(dataset, k=k, seed=seed, map_size="6x6")
+    def train(dataset, *, seed, steps):
+        saved = somsweep.checkpoint_folder() / "state.json"
+        state = json.loads(saved.read_text()) if saved.exists() else {"path": [seed], "hosts": []}
+        host = socket.gethostname()
+        while len(state["path"]) < steps:
+            time.sleep(0.2 * (host != "head"))
+            state["path"].append((31 * state["path"][-1] + len(dataset.file.read_text())) % 1009)
+            state["hosts"].append(host)
+            saved.with_name(host).write_text(json.dumps(state))
+            os.replace(saved.with_name(host), saved)
+        return {"path": state["path"], "hosts": " ".join(dict.fromkeys(state["hosts"]))}
+
+    @somsweep.method(needs={"model": train})
+    def evaluate(*, model, cutoff):
+        return {"above": sum(value > cutoff for value in model["path"])}
 """
 NAP = "import time\ndef nap(*, length):\n    time.sleep(length)\n    return length"
 
 
-def start(walltime="00:10:00", more="", most=2, **environment):
-    write("slurm.toml", f'{PROFILE}    max_jobs = {most}\n    walltime = "{walltime}"\n    {more}')
+def start(walltime="00:10:00", more="", most=2, where=ON_THE_HEAD, **environment):
+    write("slurm.toml", f'{PROFILE}max_jobs = {most}\nwalltime = "{walltime}"\n{where}\n{more}')
     command = [*SOMSWEEP, "run", "spec.toml", "-o", "out", "--cluster", "slurm.toml"]
     return subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
@@ -63,40 +77,98 @@ def nothing_is_left(here):
     until(lambda: not jobs() and not list(here.glob("shared folder/*")))
 
 
-def test_read_outlives_a_cancelled_job_and_a_walltime(monkeypatch):
-    # With 150, SLURM itself kills jobs, at a limit that their workers know nothing of.
-    seeds = int(os.environ.get("SOMSWEEP_TEST_SLURM_SEEDS", "22"))
+def processes_of(node):
+    first = psutil.Process(int((CLUSTER / f"{node}.pid").read_text()))
+    return [first, *first.children(recursive=True)]
+
+
+def plug(node, state):
+    subprocess.run(["ip", "link", "set", node, state], check=True)
+
+
+def is_training(node):
+    with suppress(OSError):
+        return any(
+            f'"{node}"]' in saved.read_text() for saved in CLUSTER.glob("shared/**/state.json")
+        )
+
+
+@contextmanager
+def slowed(node):
+    """It gets a thin cable, and stands still half of the time."""
+    subprocess.run(
+        f"tc qdisc add dev {node} root tbf rate 1mbit burst 32k latency 1s".split(), check=True
+    )
+
+    def stutter():
+        while not over.wait(0.3):
+            processes = processes_of(node)
+            for action in (psutil.Process.suspend, psutil.Process.resume):
+                for process in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        action(process)
+                time.sleep(0.3 * (action is psutil.Process.suspend))
+
+    over = threading.Event()
+    with ThreadPoolExecutor() as threads:
+        stuttering = threads.submit(stutter)
+        try:
+            yield
+        finally:
+            over.set()
+    stuttering.result()
+
+
+def test_one_node_dies_one_is_cut_off_and_one_is_slow():
+    # The full trial keeps Dask's own patience of 30 s: SOMSWEEP_TEST_OUTAGE=90.
+    outage = int(os.environ.get("SOMSWEEP_TEST_OUTAGE", "6"))
+    hurry = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "11s"} if outage < 30 else {}
     plant(markov_sequences(12, 100), {"a": random_matrix(10)}).write(Path("a.fa"), Path("a.bed"))
-    write("paced.py", PACED)
+    write("steps.py", STEPS)
     write(
         "spec.toml",
-        '[datasets.a]\nsequences = "a.fa"\nsites = "a.bed"\n'
-        f'[axes]\nalgorithm = "paced:paced"\nk = [8, 9, 10]\nseed = {{ count = {seeds} }}',
+        f"""
+        [datasets.a]
+        sequences = "a.fa"
+        sites = "a.bed"
+        file = "a.bed"
+        [axes]
+        algorithm = ["read", "steps:evaluate"]
+        k = [8, 10]
+        cutoff = [100, 500]
+        seed = {{ count = {max(8, outage // 3)} }}
+        [settings]
+        map_size = "6x6"
+        steps = {max(12, outage // 2)}
+        """,
     )
-    with monkeypatch.context() as hurried:  # First, so that no short job has to compile.
-        hurried.setattr("time.sleep", lambda seconds: None)
-        somsweep.run("spec.toml", "local", workers=0)
-    driver = start("00:00:18") if seeds < 150 else start(more='directives = ["--time=1"]')
-    until(some_done)
-    (keys,) = Path("shared folder").glob("*/keys.pem")
-    assert keys.stat().st_mode & 0o077 == keys.parent.stat().st_mode & 0o077 == 0
-    subprocess.run(["scancel", cancelled := jobs("-t", "running")[0]], check=True)
-    messages = driver.communicate()[1]
-    assert driver.returncode == 0, messages
-    assert "waiting in the queue" in messages
-
-    history = subprocess.run(
-        ["scontrol", "-o", "show", "job"], capture_output=True, text=True
-    ).stdout
-    assert history.count("JobName=somsweep") >= 4, "the cancelled and the retired are replaced"
-    assert any(f"JobId={cancelled} " in job and "CANCELLED" in job for job in history.splitlines())
-    assert seeds < 150 or "JobState=TIMEOUT" in history
-    assert_same_values(stored("out"), stored("local"))
+    somsweep.run("spec.toml", "local", workers=0)  # First, so that no job has to compile.
+    seeing = ["srun", "-p", "nodes", "-N3", "test", "!", "-e", Path("a.fa").absolute()]
+    subprocess.run(seeing, check=True, cwd="/")
+    driver = start(most=3, where=f'queue = "nodes"\nshared_folder = "{CLUSTER}/shared"', **hurry)
+    with slowed("node3"):
+        until(lambda: is_training("node1") or driver.poll() is not None)
+        assert driver.poll() is None, driver.stderr.read()
+        (keys,) = CLUSTER.glob("shared/*/keys.pem")
+        assert keys.stat().st_mode & 0o077 == keys.parent.stat().st_mode & 0o077 == 0
+        plug("node1", "down")  # As in a power cut, it closes no connection.
+        processes_of("node1")[0].kill()
+        until(lambda: is_training("node2"))
+        plug("node2", "down")
+        time.sleep(outage)
+        plug("node2", "up")
+        messages = driver.communicate()[1]
+    subprocess.run(["scontrol", "update", "node=node1", "state=down", "reason=dead"], check=True)
+    assert driver.returncode == 0 and "Traceback" not in messages, messages
+    cube, local = stored("out"), stored("local")
+    assert_same_values(cube.drop_vars("hosts"), local.drop_vars("hosts"))
+    assert any(hosts.startswith("node1 node") for hosts in cube.hosts.values.flat), "it resumed"
+    assert not list(CLUSTER.glob("shared/**/state.json"))
 
 
 def test_cluster_trains_every_map_in_jobs(three_families):
     write_fasta(Path("in.fa"), enumerate(three_families[1]))
-    write("slurm.toml", f'{PROFILE}    max_jobs = 1\n    walltime = "00:10:00"')
+    write("slurm.toml", f'{PROFILE}max_jobs = 1\nwalltime = "00:10:00"\n{ON_THE_HEAD}')
     here = somsweep.cluster("in.fa", "here", seeds=1, workers=0)
     before = len(jobs("--states=all"))
     assert somsweep.cluster("in.fa", "sent", seeds=1, cluster="slurm.toml").equals(here)
