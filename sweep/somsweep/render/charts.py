@@ -27,6 +27,7 @@ from somsweep.render.drawing import (
 _SLANT = 35  # Degrees, for labels that do not fit side by side.
 _SLANTED_WIDTH = 26  # The pixels along its axis that a slanted label needs.
 _PADDING = 7
+_NO_VALUE = "#e4e5e7"  # Pale in the dark theme too, or the palest tiles would stand out most.
 
 
 @dataclass(frozen=True)
@@ -194,11 +195,12 @@ def heat_map(
     has_room = max(map(text_width, texts.flat)) < xs[1] - xs[0] and ys[1] - ys[0] > FONT_SIZE + 2
     for (row, column), level in np.ndenumerate(levels):
         (left, right), (top, bottom) = xs[column : column + 2], ys[row : row + 2]
-        fill, text = FAINT if np.isnan(level) else shade(level), str(texts[row, column])
+        fill, text = _NO_VALUE if np.isnan(level) else shade(level), str(texts[row, column])
         chart.add(Shape(box(left, top, right, bottom), fill, PAPER, tip="" if has_room else text))
         if has_room:
-            colour = MUTED if fill == FAINT else legible_on(fill)
-            chart.add(Text((left + right) / 2, (top + bottom) / 2, text, "middle", colour))
+            chart.add(
+                Text((left + right) / 2, (top + bottom) / 2, text, "middle", legible_on(fill))
+            )
     chart.add(*(Inset(width, top + 2, logo) for logo, top in zip(logos, ys, strict=False)))
     chart.width += max((logo.width for logo in logos), default=0)
     return chart

@@ -187,7 +187,7 @@ def _mean_columns(
     labels = _labels(ranked).drop(columns="algorithm")[:: len(names)]
     columns = [Column(axis, labels[axis], str) for axis in labels]
     for name, (metric, picks) in product(names, means.items()):
-        group, heading = (name, headings.get(metric, metric)) if len(means) > 1 else (metric, name)
+        group, heading = (name, headings.get(metric, metric)) if len(means) > 1 else ("", name)
         places = decimals_for(picks[0]["mean"]) if decimals is None else decimals
         own = [rows[rows["algorithm"] == name] for rows in picks]
         column = side_by_side([mean_column(heading, rows, places, group=group) for rows in own])
