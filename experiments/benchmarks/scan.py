@@ -114,7 +114,7 @@ def main():
             fasta,
         ]
         write_inputs(motifs, fasta, options.megabases, options.motifs)
-        cpu_seconds(command, output)  # Compiles the kernels, if this size needs them.
+        cpu_seconds(command, output)  # Compiles the kernels.
         our_seconds, ours = cpu_seconds(command, output), p_values(output)
         print(f"somsweep {our_seconds:7.2f} s, {len(ours):,} sites")
         for peer in [peer for peer in PEERS if peer != options.without]:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from somcore.errors import InputError, located, suggest
 from somcore.formats.text import Source, name_of, read_rows, some_of
@@ -109,9 +110,17 @@ def sets_in_memory(mapping: Any) -> dict[str, list[str]]:
     )
 
 
-def read_ids(source: Source, directory: Directory) -> list[str]:
-    """The names in a list, or in that column of a table which has the most known ones."""
-    return _columns(_rows(source, directory), directory)[1]
+def listed(source: Any, directory: Directory) -> list[int]:
+    """The rows that a list names, each once. Of a table, the column with the most ids is read."""
+    if is_path(source):
+        rows = directory.rows(_columns(_rows(source, directory), directory)[1], name_of(source))
+    else:
+        rows = directory.rows(map(str, source), "the list")
+    return list(dict.fromkeys(rows.values()))
+
+
+def is_path(source: object) -> TypeGuard[Source]:
+    return isinstance(source, str | PathLike)
 
 
 def read_values(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ from somcore.formats.records import SequenceSource
 from somcore.formats.sets import (
     NO_SEQUENCE,
     Directory,
-    read_ids,
+    is_path,
+    listed,
     read_sets,
     read_values,
     sets_in_memory,
@@ -270,19 +271,6 @@ class Reader:
         if lacking := len(inputs.records) - len(by_row):
             logger.warning("%s: left out %d %ss that have no number", place, lacking, inputs.noun)
         return replace(inputs.take(by_row), values=np.array(list(by_row.values())))
-
-
-def is_path(source: object) -> TypeGuard[Source]:
-    return isinstance(source, str | os.PathLike)
-
-
-def listed(source: Any, directory: Directory) -> list[int]:
-    """The rows that a list names, each once."""
-    if is_path(source):
-        rows = directory.rows(read_ids(source, directory), name_of(source))
-    else:
-        rows = directory.rows(map(str, source), "the list")
-    return list(dict.fromkeys(rows.values()))
 
 
 def _named(sources: Any) -> dict[str, Any]:

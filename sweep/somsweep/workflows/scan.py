@@ -9,27 +9,26 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from somcore.errors import InputError, located
 from somcore.formats.meme import parse_background
 from somcore.formats.peaks import read_peak_file
 from somcore.formats.records import Piece, SequenceSource
+from somcore.formats.sets import is_path, listed
 from somcore.formats.text import MAX_LINE, Source, name_of, read_blocks, some_of
 from somcore.motifs.enrichment.scorer import RULED_OUT
-from somcore.motifs.known.comparisons import end_to_end
-from somcore.motifs.known.counts import best_scores
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.motifs.peak_windows import Window, cut_windows, placement
 from somcore.motifs.promoters import read_promoters
 from somcore.motifs.scanning.scanner import BATCH, Hits, Outcomes, Scanner, as_sought
 from somcore.sequences import encode, stream_fasta, stream_records
-from somsweep.render.table_formats import format_delimited
-from somsweep.workflows.inputs import is_path, listed
+
+if TYPE_CHECKING:
+    import pandas as pd  # Slow to load, as is all that only tables need; BED is written without.
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ def scan(
     genome_coordinates: bool = False,
     best: bool = False,
     mask_lower_case: bool = False,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     r"""Find the sites of known motifs in sequences, peaks, promoters or a genome.
 
     Parameters
@@ -117,6 +116,8 @@ def scan(
     1      3    6      -     GAT
     """
     job = Scan(**locals())
+    import pandas as pd
+
     if best:
         return pd.concat(job.best_scores())
     names, frames = np.array(job.names, object), []
@@ -199,8 +200,13 @@ class Scan:
                 texts = [np.array(column, object)[kept].tolist() for column in (sequence, letters)]
                 yield Hits._make([texts[0], *(column[kept] for column in numbers), texts[1]])
 
-    def best_scores(self) -> Iterator[pd.DataFrame]:
+    def best_scores(self) -> Iterator["pd.DataFrame"]:
         """Parts of the table of sequences by motifs. A sequence too short for a motif has NaN."""
+        import pandas as pd
+
+        from somcore.motifs.known.comparisons import end_to_end
+        from somcore.motifs.known.counts import best_scores
+
         if self.genome:
             records = iter([(name, letters) for name, _, letters in self._windows(self.genome)])
         else:
@@ -218,6 +224,8 @@ class Scan:
             yield pd.DataFrame(scores, pd.Index(ids, name="sequence"), self.names)
 
     def write_best(self, out: TextIO) -> None:
+        from somsweep.render.table_formats import format_delimited
+
         for number, part in enumerate(self.best_scores()):
             out.write(format_delimited(part.reset_index(), "\t", header=not number))
 

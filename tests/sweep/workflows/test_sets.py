@@ -75,7 +75,9 @@ def findings(rows):
 def test_every_form_of_input_gives_each_set_its_motif(cli, files, arguments):
     result = cli("enrich", *arguments.split(), "--known", "known.meme", "-o", "out")
     assert result.exit_code == 0, result.stderr
-    assert findings(table("out/known.tsv").query("id == group_id")) == [[x, x, 1] for x in WORDS]
+    assert findings(table("out/known.tsv").dropna(subset="group_p_value")) == [
+        [x, x, 1] for x in WORDS
+    ]
 
 
 def test_one_list_is_one_set_against_the_others(files):
