@@ -47,7 +47,7 @@ def read_genes(source: Source) -> list[Gene]:
     A gene spans its canonical transcript if the file marks one, since rare transcripts often start
     far from the promoter. In a file without lines for genes, it spans the features with its id.
     """
-    genes: dict[tuple[str, str], Gene] = {}
+    genes: dict[tuple[str, str, str], Gene] = {}
     has_gene_lines = False
     for cells in _features(source):
         kind, text = cells[2], cells[8]
@@ -61,11 +61,12 @@ def read_genes(source: Source) -> list[Gene]:
         ids = [value for key in ("Parent",) * (not is_gene) + _IDS for value in attributes[key]]
         if not (ids and cells[3].isdecimal() and cells[4].isdecimal() and cells[6] in _STRANDS):
             continue
-        key, start, end = (cells[0], ids[0]), int(cells[3]) - 1, int(cells[4])
+        key, start, end = (cells[0], cells[6], ids[0]), int(cells[3]) - 1, int(cells[4])
         if gene := genes.get(key):
-            if is_gene or not has_gene_lines:
+            if not has_gene_lines:
                 start, end = min(start, gene.start), max(end, gene.end)
-            genes[key] = gene._replace(start=start, end=end)
+            if not is_gene:  # Of gene lines that share an id, the first stands.
+                genes[key] = gene._replace(start=start, end=end)
         elif is_gene or not (has_gene_lines or attributes["Parent"]):
             names = [unquote(value) for key in _NAMES for value in attributes[key] if value]
             synonyms = ",".join(value for key in _SYNONYMS for value in attributes[key])
