@@ -1,12 +1,20 @@
 """A square table of dissimilarities, as R, pandas, a spreadsheet or PHYLIP saves it."""
 
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import InputError
-from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_rows
+from somcore.formats.text import (
+    NOT_UTF8,
+    UNDECODED,
+    Source,
+    name_of,
+    read_rows,
+    with_decimal_points,
+)
 
 MAX_ITEMS = 10_000
 
@@ -42,7 +50,11 @@ def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.fl
     """
     name = name_of(source)
     lines = read_rows(source, _has_numbers)
-    top = list(islice(lines, 2))
+    top = list(islice(lines, 20))
+    # Whatever stands above a line that names the next one's id among its columns is a title.
+    pairs = enumerate(pairwise(cells for _, cells in top))
+    named = (at for at, (line, below) in pairs if below[0] in line[:2] and not _has_numbers(line))
+    del top[: next(named, 0)]
     if len(top) < 2:
         raise InputError(f"{name}: a matrix needs two rows or more")
     if top[0][1][0].startswith(">"):
@@ -94,8 +106,10 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _numbers(cells: list[str], place: str) -> NDArray[np.float64]:
-    try:
+    with suppress(ValueError):
         return np.array(_trimmed(cells), np.float64)
+    try:
+        return np.array(cells := with_decimal_points(cells), np.float64)
     except ValueError:
         wrong = next(cell for cell in cells if "," in cell or not _is_number(cell))
         hint = "; write decimals with a point" if "," in wrong else ""

@@ -104,12 +104,12 @@ def read_table(source: Source, ids: Container[str] = ()) -> Table:
 
     step = 1 + len(lines) // _SAMPLE_ROWS
     sample = list(lines.values())[::step]
-    headings = layouts.place_header(sample, _headings(header), announced, ids)
+    has_plain_header = bool(header) and not header[0].startswith("#")
+    headings = layouts.place_header(sample, _headings(header), announced, ids, has_plain_header)
     if is_split := "region" in headings and not layouts.position_columns(headings):
         headings = _split_regions(lines, headings)
     columns = layouts.position_columns(headings)
     rows = [_row(cells, place, columns) for place, cells in lines.items()]
-    has_plain_header = bool(header) and not header[0].startswith("#")
     format, headings = layouts.recognise(rows[::step], headings, announced, has_plain_header)
 
     origin = int(is_split or format == "HOMER" or bool(_FROM_ONE.intersection(headings)))

@@ -151,13 +151,14 @@ def announced_format(file: str, comments: Cells) -> str | None:
 
 
 def place_header(
-    sample: list[Cells], header: Cells, announced: str | None, ids: Container[str]
+    sample: list[Cells], header: Cells, announced: str | None, ids: Container[str], is_plain: bool
 ) -> Cells:
     """A heading for each column, so that three name the interval, or one is its "region"."""
     width, named = len(sample[0]), position_columns(header)
-    if named and (shift := _shift(sample, named, width - len(header), ids)) is not None:
+    shift = _shift(sample, named, width - len(header), ids) if named else None
+    if shift is not None or (named and is_plain):  # A comment may only seem to be a header.
         # R gives its row names no heading, so that the header stands too far to the left.
-        return ([""] * shift + header + [""] * width)[:width]
+        return ([""] * (shift or 0) + header + [""] * width)[:width]
     if announced == "GFF" or _most(map(_is_gff, sample)):
         return (GFF + [""] * width)[:width]
     # A header may name the positions in words that we do not know, and still name the rest.

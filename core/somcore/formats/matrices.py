@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import InputError
-from somcore.formats.text import MISSING
+from somcore.formats.text import MISSING, with_decimal_points
 
 _IUPAC = "ACGTURYSWKMBDHVN"
 _LETTERS = frozenset(_IUPAC)
@@ -129,9 +129,7 @@ def from_log_odds(scores: NDArray[np.float64], background: Any = 0.25) -> NDArra
 
 
 def floats(rows: list[list[str]]) -> NDArray[np.float64]:
-    cells = [cell for row in rows for cell in row]
-    if any(cell.startswith("0,") for cell in cells):  # On its own, 1,200 could be a count.
-        cells = [cell.replace(",", ".") for cell in cells]
+    cells = with_decimal_points([cell for row in rows for cell in row])
     if wrong := next(filterfalse(_NUMBER.fullmatch, cells), None):
         hint = "; write decimals with a point" if "," in wrong else ""
         raise InputError(f"{wrong[:60]!r} is not a number{hint}")

@@ -10,12 +10,11 @@ from somcore.errors import InputError
 from somcore.formats import layouts
 from somcore.formats.intervals import Interval, Table, read_table
 from somcore.formats.layouts import NUMBER, REGION, SIGNS, Row, given, is_missing, role_of, whole
-from somcore.formats.text import Source, name_of, some_of
+from somcore.formats.text import Source, name_of, some_of, with_decimal_points
 
 logger = logging.getLogger(__name__)
 
 _STRENGTHS = ("signal", "pvalue", "score", "qvalue")  # The order in which they rank peaks.
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 Blocks = tuple[tuple[int, int], ...]
 
@@ -211,13 +210,8 @@ def _numbers(table: Table, column: int) -> list[float]:
     cells = table.cells(column)
     with suppress(ValueError):
         return list(map(float, cells))
-    # R's write.csv2 and many spreadsheets write 2,5. On its own, 1,500 could be either.
-    if any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells):
-        cells = [cell.replace(",", ".") for cell in cells]
-    elif any("." in cell and not is_missing(cell) for cell in cells):
-        cells = [cell.replace(",", "") for cell in cells]
     numbers = []
-    for cell, row in zip(cells, table.rows, strict=True):
+    for cell, row in zip(with_decimal_points(cells), table.rows, strict=True):
         try:
             numbers.append(
                 math.nan if is_missing(cell) or cell in SIGNS else float(cell.removeprefix("<"))

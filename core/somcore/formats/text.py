@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
 from unicodedata import normalize
@@ -22,6 +23,7 @@ MISSING = {
     *("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "na", "nan", "NaN", "NAN", "None", "null"),
     *("NULL", "#NULL!", "\\N", ".", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 }
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 def name_of(source: Source) -> str:
@@ -97,6 +99,16 @@ def split_rows(
             if len(cells) < 3 and not fits(cells) and fits(typed := _cells(line, " ")):
                 cells = typed
             yield number, cells
+
+
+def with_decimal_points(cells: list[str]) -> list[str]:
+    """Numbers without their commas, if the cells show what those mean. 1,500 alone does not."""
+    with_commas = [cell for cell in cells if "," in cell]
+    if not all(map(_THOUSANDS.fullmatch, with_commas)):  # As R's write.csv2 writes them.
+        return [cell.replace(",", ".") for cell in cells]
+    if with_commas and any(re.search(r"\.\d", cell) for cell in cells):
+        return [cell.replace(",", "") for cell in cells]
+    return cells
 
 
 def check_names(file: str, names: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from Bio import motifs
 from pydantic import Field
 
 from somcore.formats.bed import STRANDS
@@ -70,8 +71,6 @@ def meme(dataset: Dataset, **settings: Any) -> list[Candidate]:
 
 
 def parse_meme(path: Path, numbers: Mapping[str, int]) -> list[Candidate]:
-    from Bio import motifs
-
     with path.open("rb") as xml:
         record = motifs.parse(xml, "meme")
     candidates = []
