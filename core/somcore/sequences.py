@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, suggest
-from somcore.formats.records import Limits, Piece, RecordParser, SequenceSource
+from somcore.formats.records import FileLimits, Piece, RecordParser, SequenceSource
 from somcore.formats.text import some_of
 
 logger = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ logger = logging.getLogger(__name__)
 DNA = "ACGT"
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
 
-IN_MEMORY = Limits(size=500_000_000, lines=20_000_000, records=2_000_000)
-STREAMED = Limits(size=50_000_000_000, lines=1_000_000_000, records=10_000_000)
+IN_MEMORY = FileLimits(size=500_000_000, lines=20_000_000, records=2_000_000)
+STREAMED = FileLimits(size=50_000_000_000, lines=1_000_000_000, records=10_000_000)
 
 
 class _Alphabet(NamedTuple):
@@ -194,7 +194,9 @@ def stream_fasta(source: SequenceSource, *, mask_lower_case: bool = False) -> It
 class _Reader:
     """One pass over a file, whose first records settle the alphabet."""
 
-    def __init__(self, source: SequenceSource, limits: Limits, alphabet: str, mask: bool) -> None:
+    def __init__(
+        self, source: SequenceSource, limits: FileLimits, alphabet: str, mask: bool
+    ) -> None:
         if alphabet not in (choices := [*_ALPHABETS, "auto", "rna"]):
             raise InputError(f"no alphabet {alphabet!r}; {suggest(alphabet, choices)}")
         self.parser = RecordParser(source, limits)

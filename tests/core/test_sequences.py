@@ -202,7 +202,7 @@ def test_wrapping_and_block_edges_change_nothing(tmp_path_factory, records, wrap
     ids=["one line", "blank lines", "records", "header"],
 )
 def test_a_huge_gzip_is_refused_in_bounded_memory(write, monkeypatch, start, unit, limit):
-    monkeypatch.setattr(sequences, "IN_MEMORY", sequences.Limits(5_000_000, 100_000, 1000))
+    monkeypatch.setattr(sequences, "IN_MEMORY", sequences.FileLimits(5_000_000, 100_000, 1000))
     ten_megabytes = gzip.compress((unit * (10_000_000 // len(unit))).encode())
     path = write(gzip.compress(start.encode()) + ten_megabytes * 100)
     tracemalloc.start()

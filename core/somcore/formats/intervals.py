@@ -38,7 +38,7 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class IntervalTable:
     """The rows of a file, all equally long, and what is known of its columns.
 
     ``headings`` are the file's own, or those that its ``format`` implies, or "". ``announced`` is
@@ -91,11 +91,11 @@ class Table:
         return [spellings[cell] for cell in cells]
 
 
-def read_table(source: Source, ids: Container[str] = ()) -> Table:
+def read_table(source: Source, ids: Container[str] = ()) -> IntervalTable:
     """A file's rows and columns. ``ids``, the sequences that it may name, help to find those."""
     above, header, lines = _read_lines(source, ids)
     if not lines:
-        return Table([], [], [])
+        return IntervalTable([], [], [])
     announced = layouts.announced_format(name_of(source), above)
     width = max(3, len(header), *map(len, lines.values()), len(layouts.GFF) * (announced == "GFF"))
     width = min(width, MAX_COLUMNS)
@@ -118,7 +118,7 @@ def read_table(source: Source, ids: Container[str] = ()) -> Table:
             (whole(row.cells[length]) or -1) - row.end + row.start for row in rows[::step]
         )
         origin = excess if excess in (0, 1) else origin
-    return Table(rows, rows[::step], headings, format, announced, origin)
+    return IntervalTable(rows, rows[::step], headings, format, announced, origin)
 
 
 def _read_lines(source: Source, ids: Container[str]) -> tuple[Cells, Cells, dict[str, Cells]]:

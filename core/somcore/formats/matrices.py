@@ -275,6 +275,8 @@ def _under_heading(heading: list[str], rows: list[list[str]]) -> NDArray[np.floa
             raise InputError("its positions are not numbered in order; is a row lost or repeated?")
         if re.match("MOTIF|NAME|ID$|TF", name) and len(set(cells)) > 1:
             raise InputError(f"the column {name} names several motifs; give each a line '>name'")
+        if re.fullmatch("M|H|5H?MC", name):
+            raise InputError(f"its alphabet has the modified base {name}, but DNA or RNA is needed")
     columns = [heading.index(letter) for letter in sorted(_bases_among(heading))]
     return floats([[row[column] for column in columns] for row in rows])
 

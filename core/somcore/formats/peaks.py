@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from somcore.errors import InputError
 from somcore.formats import layouts
-from somcore.formats.intervals import Interval, Table, read_table
+from somcore.formats.intervals import Interval, IntervalTable, read_table
 from somcore.formats.layouts import NUMBER, REGION, SIGNS, Row, given, is_missing, role_of, whole
 from somcore.formats.text import Source, name_of, some_of, with_decimal_points
 
@@ -76,7 +76,7 @@ def read_peak_file(source: Source, *, strongest: int | None = None) -> list[Peak
     return sorted(peaks, key=lambda peak: keys[peak.number], reverse=True)
 
 
-def _summit_column(table: Table) -> int | None:
+def _summit_column(table: IntervalTable) -> int | None:
     """The column with a heading for summits, or else the one with a position inside each peak."""
     if (column := table.column("summit")) is not None:
         if table.headings[column] not in ("peak", "offset"):
@@ -98,7 +98,7 @@ def _summit_column(table: Table) -> int | None:
     return inside[0] if len(inside) == 1 else None
 
 
-def _unknown_numbers(table: Table) -> list[int]:
+def _unknown_numbers(table: IntervalTable) -> list[int]:
     """The columns after the end that hold numbers, and might be strengths or summits."""
     after = range((table.column("end") or 0) + 1, len(table.headings))
     cells = {
@@ -113,7 +113,7 @@ def _unknown_numbers(table: Table) -> list[int]:
     ]
 
 
-def _summits(table: Table, rows: list[Interval], column: int | None) -> list[int | None]:
+def _summits(table: IntervalTable, rows: list[Interval], column: int | None) -> list[int | None]:
     """A column of summits holds positions, or offsets from each peak's start."""
     if column is None:
         return [None] * len(table.rows)
@@ -152,7 +152,7 @@ def _summit(row: Row, column: int) -> int | None:
     raise row.misfit(column, "a summit, as a whole number")
 
 
-def _blocks(table: Table, rows: list[Interval]) -> list[Blocks]:
+def _blocks(table: IntervalTable, rows: list[Interval]) -> list[Blocks]:
     """The exons of each peak. The blocks of gappedPeak, which has no strands, are only drawn."""
     columns = [table.column(f"block{part}") for part in ("count", "sizes", "starts")]
     is_gapped = table.announced == "gappedPeak" or (
@@ -179,7 +179,7 @@ def _blocks(table: Table, rows: list[Interval]) -> list[Blocks]:
     return blocks
 
 
-def _ranking(table: Table) -> dict[int, list[float]]:
+def _ranking(table: IntervalTable) -> dict[int, list[float]]:
     """The columns that tell peaks' strengths apart, with their values. Higher is stronger."""
     columns = [column for column in map(table.column, _STRENGTHS) if column is not None]
     strengths = {
@@ -206,7 +206,7 @@ def _strengths(values: list[float], heading: str) -> list[float]:
     return [-math.inf if math.isnan(value) else sign * value for value in values]
 
 
-def _numbers(table: Table, column: int) -> list[float]:
+def _numbers(table: IntervalTable, column: int) -> list[float]:
     cells = table.cells(column)
     with suppress(ValueError):
         return list(map(float, cells))

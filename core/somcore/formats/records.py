@@ -47,7 +47,7 @@ SequenceSource = Source | Mapping[str, Any] | Iterable[Any]  # A file, or sequen
 Written = tuple[str | None, str]  # A title, or None to continue the last record; and letters.
 
 
-class Limits(NamedTuple):
+class FileLimits(NamedTuple):
     """The most characters, lines and records that a file may have."""
 
     size: int
@@ -74,7 +74,7 @@ class RecordParser:
         The records that hold a notice in place of letters. They are given as empty.
     """
 
-    def __init__(self, source: SequenceSource, limits: Limits) -> None:
+    def __init__(self, source: SequenceSource, limits: FileLimits) -> None:
         self.name = name_of(source) if isinstance(source, str | os.PathLike) else "the sequences"
         self._is_file = isinstance(source, str | os.PathLike)
         self.renamed: dict[str, str] = {}

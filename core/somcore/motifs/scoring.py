@@ -44,7 +44,7 @@ class Key:
         return {name: self.sites[factors == name] for name in sorted(set(self.factors))}
 
 
-class Scores(NamedTuple):
+class SiteScores(NamedTuple):
     """One value per candidate. ``correlation`` is over bases, as in Tompa et al. (2005)."""
 
     precision: NDArray[np.float64]
@@ -136,10 +136,10 @@ class SiteScorer:
         self._bases = Cover(self._start, self._end)
         self._cores = Cover(self._start, self._end - self._trim)
 
-    def score(self, candidates: Sequence[Sites]) -> Scores:
+    def score(self, candidates: Sequence[Sites]) -> SiteScores:
         count, known = len(candidates), len(self._start)
         if not known or not count:
-            return Scores(np.zeros(count), *np.full((3, count), np.nan))
+            return SiteScores(np.zeros(count), *np.full((3, count), np.nan))
         start, end = self._on_line(join_sites(candidates))
         candidate = np.repeat(np.arange(count), [len(sites) for sites in candidates])
         false = np.bincount(candidate, self._cores.within(start, end - self._trim) <= 0, count)
@@ -149,7 +149,7 @@ class SiteScorer:
         start, end = start + candidate * self._total, end + candidate * self._total
         cores = Cover(start, end - self._trim)
         found = (cores.within(copies + self._start, copies + self._end - self._trim) > 0).sum(1)
-        return Scores(
+        return SiteScores(
             precision=found / np.maximum(found + false, 1),
             recall=found / known,
             f_measure=2 * found / (found + false + known),

@@ -12,7 +12,7 @@ from pydantic import Field, StrictBool
 from somcore.errors import InputError
 from somcore.motifs.candidates import SITE, Candidate, Sites, TrainedMap, join_sites
 from somcore.motifs.peak_windows import PeakCount, Peaks, WindowWidth, read_peaks
-from somcore.motifs.scoring import Key, Scores, SiteScorer, read_key
+from somcore.motifs.scoring import Key, SiteScorer, SiteScores, read_key
 from somcore.sequences import DNA, Sequences
 from somcore.settings import check_setting
 from somsweep.problems.dataset import Dataset
@@ -179,7 +179,7 @@ class Motifs(Problem[MotifData]):
         if data.scorers:
             sites = [candidate.sites for candidate in candidates]
             scores = np.stack([scorer.score(sites) for scorer in data.scorers], axis=-1)
-            for name, values in zip(Scores._fields, scores, strict=True):
+            for name, values in zip(SiteScores._fields, scores, strict=True):
                 by_factor = ("candidate", "factor"), values
                 results[name] = by_factor if data.factors else (("candidate",), values[:, 0])
         return results

@@ -63,7 +63,7 @@ def test_ids_may_be_numbers(tmp_path, header):
         (ROWS.replace("3", "-3"), "never negative"),
         ("id,a,b\na,1,0.3\nb,0.3,1\n", "similarities"),
         ("a,1,0.3\nb,0.3,1\n", "similarities"),
-        ("id;a;b\na;0;1,5\nb;1,5;0\n", "decimals with a point"),
+        ("id;a;b\na;0;1,500\nb;1,500;0\n", "decimals with a point"),
         ("id,b,a,x\n" + ROWS, "header's ids"),
     ],
 )

@@ -96,6 +96,7 @@ REFUSED = {
     "a profile HMM": "HMMER3/f [3.3]\nNAME x\nHMM A C G T\n1 0.1 2.1 3.1 4.1\n",
     "this is protein": "Pos " + " ".join("ACDEFGHIKLMNPQRSTVWY") + "\n1" + " 5" * 20,
     "words' scores": "8-mer 8-mer E-score\n" + "AAAAAAAC GTTTTTTT 0.3\n" * 9,
+    "the modified base M": "A C G T m\n1 2 3 4 5\n5 4 3 2 1\n",
     "names several motifs": "motif,A,C,G,T\nab,1,2,3,4\ncd,4,3,2,1\n",
     "DNA or RNA motifs are needed": MEME.replace("ACGT", "ACDEFGHIKLMNPQRSTVWY"),
     "lacks its own line": MEME + MEME.replace("MOTIF", "Motif"),

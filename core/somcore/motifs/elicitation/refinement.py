@@ -97,7 +97,7 @@ def limit_scope(measure: Measure, geometry: Geometry, sites: Any, fewest: int, m
     return scope.slots[: pack(scope)]
 
 
-class Queue(NamedTuple):
+class SiteQueue(NamedTuple):
     """Finds the best free window, or the worst site, without looking at every sequence again.
 
     Algorithm 2 asks for both after every change, which would take quadratic time. But one site
@@ -113,7 +113,7 @@ class Queue(NamedTuple):
 
 
 @subroutine()
-def _new_queue(sequences: int) -> Queue:
+def _new_queue(sequences: int) -> SiteQueue:
     leaves = 1
     while leaves < sequences:
         leaves *= 2
@@ -123,11 +123,11 @@ def _new_queue(sequences: int) -> Queue:
         tournament[leaves + sequence] = sequence
     for match in range(leaves - 1, 0, -1):
         tournament[match] = tournament[2 * match]
-    return Queue(keys, np.empty(leaves, np.int64), np.zeros(leaves, np.int64), tournament)
+    return SiteQueue(keys, np.empty(leaves, np.int64), np.zeros(leaves, np.int64), tournament)
 
 
 @subroutine(allocates=False)
-def _requeue(queue: Queue, sequence: int, key: float, site: int, age: int) -> None:
+def _requeue(queue: SiteQueue, sequence: int, key: float, site: int, age: int) -> None:
     keys, sites, ages, tournament = queue
     keys[sequence], sites[sequence], ages[sequence] = key, site, age
     match = (len(keys) + sequence) // 2
@@ -138,13 +138,13 @@ def _requeue(queue: Queue, sequence: int, key: float, site: int, age: int) -> No
 
 
 @subroutine(allocates=False)
-def _is_stale(queue: Queue, age: int) -> bool:
+def _is_stale(queue: SiteQueue, age: int) -> bool:
     """Whether the answer at the front of the queue was found for an older model."""
     return queue.ages[queue.tournament[1]] != age
 
 
 @subroutine(allocates=False)
-def _front(queue: Queue) -> tuple[int, int]:
+def _front(queue: SiteQueue) -> tuple[int, int]:
     """The sequence with the least key, and its site."""
     return queue.tournament[1], queue.sites[queue.tournament[1]]
 

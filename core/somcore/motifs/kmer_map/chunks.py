@@ -44,7 +44,7 @@ _CACHE_BYTES = 900_000  # What the tables may fill of a second-level cache of 1 
 _UNROLLED = 7  # The most chunks that `unrolled` has a case for.
 
 
-class Layout(NamedTuple):
+class KmerLayout(NamedTuple):
     """Sorted k-mers, cut into heads and chunks."""
 
     cuts: Annotated[Any, "i8[::1]"]  # Each chunk's first position, then k.
@@ -54,7 +54,7 @@ class Layout(NamedTuple):
     rows: Annotated[Any, "u2[:, ::1]"]  # (k-mers, chunks): each word's row in the tables.
 
 
-class Tables(NamedTuple):
+class ChunkTables(NamedTuple):
     """Working space for a pass: the rows of all chunks' words, flat."""
 
     costs: Annotated[Any, "f4[::1]"]
@@ -94,8 +94,8 @@ def choose_cuts(k: int, kmers: int, shards: int, stride: int) -> tuple[int, ...]
     return min(possible_cuts(k, kmers), key=cycles)
 
 
-@kernel("i8(u1[::1], i4[::1], i8, Layout)")
-def _fill_layout(text: Any, starts: Any, stride: int, layout: Layout) -> int:
+@kernel("i8(u1[::1], i4[::1], i8, KmerLayout)")
+def _fill_layout(text: Any, starts: Any, stride: int, layout: KmerLayout) -> int:
     """Returns the number of groups."""
     cuts, groups = layout.cuts, 0
     for kmer in range(len(starts)):
@@ -119,10 +119,10 @@ def _fill_layout(text: Any, starts: Any, stride: int, layout: Layout) -> int:
     return groups
 
 
-def lay_out(text: Any, starts: Any, cuts: Sequence[int], stride: int) -> Layout:
+def lay_out(text: Any, starts: Any, cuts: Sequence[int], stride: int) -> KmerLayout:
     """The layout of the sorted k-mers at ``starts``."""
     most = min(len(starts), 4 ** cuts[0])
-    layout = Layout(
+    layout = KmerLayout(
         cuts=np.array(cuts, np.int64),
         groups=np.full(most + 1, len(starts), np.int32),
         shared=np.zeros(most + 1, np.int32),
@@ -137,8 +137,8 @@ def lay_out(text: Any, starts: Any, cuts: Sequence[int], stride: int) -> Layout:
     )
 
 
-def new_tables(cuts: Sequence[int], stride: int) -> Tables:
-    return Tables(*aligned_array(2, stride * count_words(cuts)))
+def new_tables(cuts: Sequence[int], stride: int) -> ChunkTables:
+    return ChunkTables(*aligned_array(2, stride * count_words(cuts)))
 
 
 @inline
@@ -186,7 +186,7 @@ def unfold(tables: Any, cuts: Any, counts: Any, stride: int) -> None:
 
 
 @inline
-def sum_head(costs: Any, layout: Layout, group: int, prefixes: Any) -> None:
+def sum_head(costs: Any, layout: KmerLayout, group: int, prefixes: Any) -> None:
     """Sum the costs of a group's head in the first row of ``prefixes``.
 
     Row n holds the sum without the head's last n letters, so only some rows change between groups.
@@ -200,7 +200,7 @@ def sum_head(costs: Any, layout: Layout, group: int, prefixes: Any) -> None:
 
 
 @inline
-def unfold_head(prefixes: Any, layout: Layout, group: int, counts: Any, stride: int) -> None:
+def unfold_head(prefixes: Any, layout: KmerLayout, group: int, counts: Any, stride: int) -> None:
     """The reverse of `sum_head`: count the prefixes that the next group lacks, and clear them."""
     length = layout.heads.shape[1]
     for position in range(length - 1, layout.shared[group + 1] - 1, -1):

@@ -9,8 +9,8 @@ import numpy as np
 
 from somcore.jit import kernel
 from somcore.motifs.kmer_map.chunks import (
-    Layout,
-    Tables,
+    ChunkTables,
+    KmerLayout,
     add_to_words,
     clear,
     plus_words,
@@ -51,7 +51,7 @@ _PAPERS_EXPONENT = 80  # 2 / (m - 1) at the paper's fuzziness m.
 class Buffers(NamedTuple):
     """What the steps of a fuzzy pass work on. All but the first two are rows of ``stride``."""
 
-    rows: Any  # As in a `Layout`.
+    rows: Any  # As in a `KmerLayout`.
     stride: int
     head_costs: Any
     word_costs: Any
@@ -152,11 +152,11 @@ def _step(chunks: int, exponent: Any, monitored: bool, buffers: Buffers, step: S
 _unrolled_step = unrolled(_step)
 
 
-@kernel("Tuple((f4[::1], f8, f8))(f4[:, ::1], Layout, Tables, f4[::1], f4[::1], f8, b1)")
+@kernel("Tuple((f4[::1], f8, f8))(f4[:, ::1], KmerLayout, ChunkTables, f4[::1], f4[::1], f8, b1)")
 def fuzzy_pass(
     costs: Any,
-    layout: Layout,
-    tables: Tables,
+    layout: KmerLayout,
+    tables: ChunkTables,
     copies: Any,
     rarity: Any,
     fuzziness: float,
@@ -247,8 +247,8 @@ def _nearest_node(chunks: int, rows: Any, kmer: int, stride: int, head: Any, wor
     return smallest(where(nearest == smallest(nearest), winners, np.inf))
 
 
-@kernel("void(f4[:, ::1], Layout, Tables, u2[::1])")
-def find_winners(costs: Any, layout: Layout, tables: Tables, winners: Any) -> None:
+@kernel("void(f4[:, ::1], KmerLayout, ChunkTables, u2[::1])")
+def find_winners(costs: Any, layout: KmerLayout, tables: ChunkTables, winners: Any) -> None:
     """Write each k-mer's nearest node (eq. 10) to ``winners``: the first, if several tie."""
     rows, stride = layout.rows, costs.shape[1]
     head = aligned_zeros((layout.cuts[0] + 1) * stride)
@@ -259,8 +259,10 @@ def find_winners(costs: Any, layout: Layout, tables: Tables, winners: Any) -> No
             winners[kmer] = _nearest_node(rows.shape[1], rows, kmer, stride, head, tables.costs)
 
 
-@kernel("f4[::1](i8, Layout, Tables, u2[::1], f4[::1])")
-def count_letters(stride: int, layout: Layout, tables: Tables, winners: Any, copies: Any) -> Any:
+@kernel("f4[::1](i8, KmerLayout, ChunkTables, u2[::1], f4[::1])")
+def count_letters(
+    stride: int, layout: KmerLayout, tables: ChunkTables, winners: Any, copies: Any
+) -> Any:
     """Letter counts, flat, when each k-mer belongs to its winner alone (eq. 13)."""
     head_counts = aligned_zeros((layout.cuts[0] + 1) * stride)
     clear(tables.counts)

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.motifs.kmer_map.chunks import Layout, Tables, choose_cuts, lay_out, new_tables, padded
+from somcore.motifs.kmer_map.chunks import (
+    ChunkTables,
+    KmerLayout,
+    choose_cuts,
+    lay_out,
+    new_tables,
+    padded,
+)
 from somcore.motifs.kmer_map.epoch_kernels import count_letters, find_winners, fuzzy_pass
 from somcore.motifs.kmers import Kmers
 from somcore.threads import Mapper
@@ -52,7 +59,7 @@ class Passes:
             )
         )
 
-    def _tables(self) -> Tables:
+    def _tables(self) -> ChunkTables:
         """This thread's working space. New memory for each pass can take a third of its time."""
         if not hasattr(self._of_thread, "tables"):
             self._of_thread.tables = new_tables(self._cuts, self._stride)
@@ -63,7 +70,7 @@ class Passes:
     ) -> Attraction:
         """Share each distinct k-mer's weight among the nodes, by its memberships."""
 
-        def run(layout: Layout, part: slice) -> Any:
+        def run(layout: KmerLayout, part: slice) -> Any:
             copies, rarity = weights[part], self.rarity[part]
             return fuzzy_pass(costs, layout, self._tables(), copies, rarity, fuzziness, monitored)
 
@@ -75,7 +82,7 @@ class Passes:
         """Each distinct k-mer's nearest node."""
         winners = np.empty(len(self.copies), np.uint16)
 
-        def run(layout: Layout, part: slice) -> None:
+        def run(layout: KmerLayout, part: slice) -> None:
             find_winners(costs, layout, self._tables(), winners[part])
 
         list(self._map(run, self._layouts, self._parts))
@@ -84,7 +91,7 @@ class Passes:
     def crisp(self, winners: Winners, weights: Floats) -> Floats:
         """Letter counts when each distinct k-mer's weight goes to its winner."""
 
-        def run(layout: Layout, part: slice) -> Any:
+        def run(layout: KmerLayout, part: slice) -> Any:
             return count_letters(self._stride, layout, self._tables(), winners[part], weights[part])
 
         return reduce(add, self._map(run, self._layouts, self._parts)).reshape(-1, self._stride)
