@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from somcore.errors import InputError
 from somcore.sequences import DNA, encode
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _COMPLEMENTS = np.array([3, 2, 1, 0, 4], np.uint8)
 _PSEUDOCOUNTS = 10.0  # Of each letter, so that a few short sequences give a mild background.
@@ -32,7 +30,7 @@ class Alignments(NamedTuple):
     """
 
     guide: NDArray[np.int64]
-    counts: "csr_array"
+    counts: csr_array
     consensus: "Encoded"
 
 
@@ -103,6 +101,10 @@ class Encoded:
         spans = zip(firsts.tolist(), lasts.tolist(), strict=True)
         codes = np.concatenate([self.codes[:0], *(self.codes[first:last] for first, last in spans)])
         return Encoded(self.letters, codes, np.r_[0, (lasts - firsts).cumsum()], self.both_strands)
+
+    def middles(self, most: int) -> "Encoded":
+        """Up to ``most`` letters from the middle of each sequence."""
+        return self.pieces(np.arange(len(self)), np.maximum(self.lengths - most, 0) // 2, most)
 
     def reversed(self) -> "Encoded":
         """Each sequence read backwards, not complemented."""

@@ -4,18 +4,21 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.families.clusters.labelling import Labeller
+from somcore.families.clusters.labelling import Labeller, Votes
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, Neurons, significant_score
+from somcore.families.profile.neurons import ProfileNeurons
+from somcore.families.search import Hits, WordIndex
 from somcore.lattice import Lattice
 from somcore.threads import Mapper, threaded
 
-BATCH = 4096  # Sequences whose scores on every neuron are held at once.
+_BATCH = 4096  # Sequences whose scores on every neuron are held at once.
 
 
 class Belongs(IntEnum):
@@ -30,20 +33,24 @@ class Places(NamedTuple):
     Attributes
     ----------
     neurons, runners_up
-        The two best neurons.
+        The two best neurons. Both are that of the closest example, for a sequence that has one,
+        and -1 if no neuron was tried.
+    clusters
+        That of the closest example, or else of the best neuron.
     log_likelihoods
-        In nats, under the best.
+        In nats, under the best neuron.
     bits
         The evidence of kinship: the log-odds against background, less the neurons' `Neurons.bias`.
     on_other_strand
         Whether it is the reverse complement that reads as the family does.
     classes, confidences
         The number of the label in `FamilyMap.names`, and the chance that it is right. That is NaN
-        if the map has no examples, or the sequence was not judged.
+        if the map has no examples.
     """
 
     neurons: Indices
     runners_up: Indices
+    clusters: Indices
     log_likelihoods: Floats
     bits: Floats
     on_other_strand: NDArray[np.bool_]
@@ -54,8 +61,27 @@ class Places(NamedTuple):
     def joined(cls, batches: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*batches, strict=True)))
 
+    def take(self, which: Indices) -> "Places":
+        return Places._make(field[which] for field in self)
 
-@dataclass(frozen=True)
+
+class Examples(NamedTuple):
+    """Sequences that a map keeps, for new ones to be compared with.
+
+    Attributes
+    ----------
+    sequences, neurons
+        Each one's letters and neuron. The neuron is -1 if the map had no room for its subfamily.
+    clusters
+        Each one's cluster; or None, if the examples give only labels and never places.
+    """
+
+    sequences: Encoded
+    neurons: Indices
+    clusters: Indices | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class FamilyMap:
     """Neurons with a cluster each, and what it takes to label a sequence.
 
@@ -66,17 +92,21 @@ class FamilyMap:
     faintest
         The score, in nats, under which a sequence belongs to nothing.
     distances
-        (neurons, neurons): from 0 for two that like the same sequences, to 2.
+        (neurons, neurons): how unlike each two are, from 0.
     clusters
         (neurons,): each one's cluster.
     both_strands
         Whether a sequence is also read as its reverse complement.
     reversed_neurons
         (neurons,): which model their family's other strand.
+    examples
+        Those of a map of profiles that ``cluster`` saved.
+    tries_all
+        Whether a sequence with no relative among the examples is scored with every neuron.
     labels
         Each neuron's commonest label, or None if there were none.
     labeller
-        The labelled examples; without labels, their classes are the clusters.
+        It knows the examples' classes. Without labels, those are the clusters.
     names
         Of the classes: the labels, or else ``cluster_0`` and so on.
     settings
@@ -90,14 +120,14 @@ class FamilyMap:
     clusters: Indices
     both_strands: bool
     reversed_neurons: NDArray[np.bool_]
-    labels: tuple[str, ...] | None
-    labeller: Labeller | None
-    names: tuple[str, ...]
+    examples: Examples | None = None
+    tries_all: bool = True
+    labels: tuple[str, ...] | None = None
+    labeller: Labeller | None = None
+    names: tuple[str, ...] = ()
     settings: Mapping[str, Any]
 
-    def place(
-        self, sequences: Sequence[str], threads: int | None = None, least_bits: float | None = None
-    ) -> Places:
+    def place(self, sequences: Sequence[str], threads: int | None = None) -> Places:
         """Place and label sequences.
 
         Parameters
@@ -106,8 +136,6 @@ class FamilyMap:
             In the map's alphabet.
         threads
             By default, one a core.
-        least_bits
-            The score under which a sequence is not judged. By default, the map's own threshold.
 
         Returns
         -------
@@ -115,13 +143,30 @@ class FamilyMap:
         """
         batches = []
         with threaded(threads) as mapper:
-            for start in range(0, len(sequences) or 1, BATCH):
-                texts = sequences[start : start + BATCH]
-                places, prepared, scores = self._locate(texts, mapper)
-                least = self.thresholds[0] if least_bits is None else least_bits
-                self._judge(places, prepared, scores, np.flatnonzero(places.bits >= least), mapper)
-                batches.append(places)
+            for start in range(0, len(sequences) or 1, _BATCH):
+                encoded = self.encode(sequences[start : start + _BATCH])
+                hits = self.index.search(encoded.canonical(), mapper) if self.index else Hits.none()
+                places, votes = self.locate(encoded, self._closest(hits), mapper)
+                batches.append(self._judged(places, hits, votes))
         return Places.joined(batches)
+
+    def matched_spans(
+        self, sequences: Sequence[str], places: Places, threads: int | None = None
+    ) -> Indices:
+        """(sequences, 2): the slice of each, as it is given, that aligns to its neuron.
+
+        It is empty for a neuron of -1, and for neurons that are no profiles.
+        """
+        spans, placed = np.zeros((len(sequences), 2), np.int64), np.flatnonzero(places.neurons >= 0)
+        if isinstance(self.neurons, ProfileNeurons) and placed.size:
+            neurons, encoded = places.neurons[placed], self.encode([sequences[n] for n in placed])
+            flips = places.on_other_strand[placed] ^ self.reversed_neurons[neurons]
+            with threaded(threads) as mapper:
+                found = self.neurons.matched_spans(encoded.flipped(flips), neurons, mapper)
+            spans[placed] = np.where(
+                flips[:, None], encoded.lengths[:, None] - found[:, ::-1], found
+            )
+        return spans
 
     @property
     def thresholds(self) -> tuple[float, float]:
@@ -129,77 +174,76 @@ class FamilyMap:
         return self.faintest / math.log(2), significant_score(len(self.neurons)) / math.log(2)
 
     def belongs(self, places: Places) -> Indices:
-        """Say whether placed sequences belong to the map.
-
-        Parameters
-        ----------
-        places
-            From `place`.
-
-        Returns
-        -------
-        numpy.ndarray
-            (sequences,): 0 for no, 1 for maybe and 2 for yes.
-        """
+        """For each placed sequence, one of `Belongs`."""
         return np.digitize(places.bits, self.thresholds)
 
     def emissions(self, neuron: int) -> Floats:
-        """What a neuron's columns or states emit, on the strand that its family is read on.
-
-        Parameters
-        ----------
-        neuron
-            Counted row by row from 0.
-
-        Returns
-        -------
-        numpy.ndarray
-            (columns or states, letters): chances.
-        """
+        """(columns or states, letters): a neuron's, on the strand that its family is read on."""
         emissions = self.neurons.emissions(neuron)
         return emissions[::-1, ::-1] if self.reversed_neurons[neuron] else emissions
 
-    def _locate(
-        self, sequences: Sequence[str], mapper: Mapper, allowed: NDArray[np.bool_] | None = None,
-        prepared: Encoded | None = None,
-    ) -> tuple[Places, Encoded, Floats]:  # fmt: skip
-        """Places with their neurons' labels, the ``prepared`` sequences, and their scores.
+    def encode(self, sequences: Sequence[str]) -> Encoded:
+        return Encoded.of(sequences, self.neurons.letters, self.both_strands)
 
-        ``allowed`` (sequences, neurons) limits the choice of the best neuron.
-        """
-        models = self.neurons
-        encoded = Encoded.of(sequences, models.letters, self.both_strands)
-        prepared = prepared or models.prepare(encoded, mapper)
-        flips = prepared.differs_from(encoded)
-        scores = models.scores(prepared, mapper).ranked
-        left = scores.copy() if allowed is None else np.where(allowed, scores, -np.inf)
-        winners, best = left.argmax(axis=1), left.max(axis=1)
-        left[np.arange(len(left)), winners] = -np.inf
-        if self.both_strands:
-            flips ^= models.on_other_strand(prepared, winners) ^ self.reversed_neurons[winners]
-        numbers = {name: number for number, name in enumerate(self.names)}
-        classes = (
-            np.array([numbers[label] for label in self.labels]) if self.labels else self.clusters
-        )
+    @cached_property
+    def index(self) -> WordIndex | None:
+        """Of the examples."""
+        return self.examples and WordIndex(self.examples.sequences, self.neurons.background)
+
+    def locate(self, sequences: Encoded, closest: Hits, mapper: Mapper) -> tuple[Places, Votes]:
+        """Places without labels. A sequence takes after its ``closest`` example, if it has one."""
+        models, count, sure = self.neurons, len(sequences), significant_score(len(self.neurons))
+        canonical, votes = sequences.canonical(), Votes.none(count)
+        neurons, clusters = np.full((2, count), -1)
+        (log_odds, nats), flips = np.zeros((2, count)), canonical.differs_from(sequences)
+        if self.examples and self.examples.clusters is not None:
+            related = closest.queries
+            neurons[related] = votes.neurons[related, 0] = self.examples.neurons[closest.targets]
+            clusters[related] = self.examples.clusters[closest.targets]
+            log_odds, other_strand = models.under_winners(canonical, neurons, mapper)
+            # The example is evidence enough, whatever the neuron says.
+            nats[related] = votes.scores[related, 0] = np.where(
+                neurons[related] < 0, closest.scores, log_odds[related]
+            ).clip(min=sure + 1e-6)
+            flips ^= other_strand
+        if self.tries_all and (rest := np.setdiff1d(np.arange(count), closest.queries)).size:
+            prepared = models.prepare(unprepared := canonical.take(rest), mapper)
+            votes.neurons[rest], votes.scores[rest] = Votes.of(
+                models.scores(prepared, mapper).ranked
+            )
+            neurons[rest], log_odds[rest] = votes.neurons[rest, 0], votes.scores[rest, 0]
+            clusters[rest] = self.clusters[neurons[rest]]
+            nats[rest] = log_odds[rest] - models.bias(prepared, neurons[rest])
+            if self.both_strands:
+                flips[rest] ^= prepared.differs_from(unprepared)
+                unguided = np.where(prepared.guide < 0, neurons[rest], -1)
+                flips[rest] ^= models.under_winners(prepared, unguided, mapper)[1]
         places = Places(
-            winners,
-            left.argmax(axis=1),
-            best + prepared.sums(np.log(models.background)),
-            (best - models.bias(prepared, winners)) / math.log(2),
-            flips,
-            classes[winners],
-            np.full(len(winners), np.nan),
+            neurons=neurons,
+            runners_up=np.where(votes.neurons[:, 1] < 0, neurons, votes.neurons[:, 1]),
+            clusters=clusters,
+            log_likelihoods=log_odds + sequences.sums(np.log(models.background)),
+            bits=nats / math.log(2),
+            on_other_strand=flips ^ np.append(self.reversed_neurons, False)[neurons],
+            classes=clusters,
+            confidences=np.full(count, np.nan),
         )
-        return places, prepared, scores
+        return places, votes
 
-    def _judge(
-        self, places: Places, prepared: Encoded, scores: Floats, which: Indices, mapper: Mapper
-    ) -> None:
-        """Fill in the classes and confidences of the places ``which``."""
-        if self.labeller is not None and len(which):
-            proposed = None if self.labels else places.classes[which]
-            verdicts = self.labeller.judge(prepared.take(which), scores[which], proposed, mapper)
-            places.classes[which], places.confidences[which] = verdicts
+    def _judged(self, places: Places, hits: Hits, votes: Votes) -> Places:
+        """With their classes and confidences. ``hits`` are on the examples."""
+        if self.labeller:
+            proposed = None if self.labels else places.clusters
+            classes, confidences = self.labeller.judge(hits, votes, proposed=proposed)
+            return places._replace(classes=classes, confidences=confidences)
+        if self.labels:
+            classes = np.array([self.names.index(label) for label in self.labels])
+            return places._replace(classes=classes[places.neurons])
+        return places
+
+    def _closest(self, hits: Hits) -> Hits:
+        places_by_example = self.examples and self.examples.clusters is not None
+        return hits.best() if places_by_example else Hits.none()
 
 
 def cluster_names(count: int) -> tuple[str, ...]:

@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat, PositiveInt
 
 from somcore.errors import InputError
-from somcore.families.clusters.labelling import Labeller
+from somcore.families.clusters.labelling import FEATURES, Labeller
 from somcore.families.dense.sohmmm import DenseNeurons
-from somcore.families.family_map import FamilyMap, cluster_names
+from somcore.families.encoded import Encoded
+from somcore.families.family_map import Examples, FamilyMap, cluster_names
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.lattice import Lattice
 from somcore.sequences import DNA
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KINDS = {kind.kind: kind for kind in (DenseNeurons, ProfileNeurons)}
 
 
@@ -34,6 +35,7 @@ class _Header(BaseModel):
     hexagonal: bool
     faintest: FiniteFloat
     both_strands: bool
+    tries_all: bool = True
     labels: tuple[str, ...] | None
     names: tuple[str, ...]
     settings: dict[str, Any]
@@ -51,6 +53,7 @@ def format_map(family_map: FamilyMap) -> bytes:
         hexagonal=lattice.hexagonal,
         faintest=family_map.faintest,
         both_strands=family_map.both_strands,
+        tries_all=family_map.tries_all,
         labels=family_map.labels,
         names=family_map.names,
         settings=dict(family_map.settings),
@@ -62,14 +65,27 @@ def format_map(family_map: FamilyMap) -> bytes:
         "clusters": family_map.clusters,
         "reversed": family_map.reversed_neurons,
         **neurons.arrays(),
-        **(family_map.labeller.arrays() if family_map.labeller else {}),
     }
+    if examples := family_map.examples:
+        arrays |= {
+            "example_codes": examples.sequences.codes,
+            "example_starts": examples.sequences.starts,
+            "example_neurons": examples.neurons,
+            **({} if examples.clusters is None else {"example_clusters": examples.clusters}),
+        }
+    if labeller := family_map.labeller:
+        arrays |= {
+            "example_neurons": labeller.neurons,
+            "example_classes": labeller.classes,
+            "typical": labeller.typical,
+            "confidence_weights": labeller.weights,
+        }
     np.savez(file, **arrays)
     return file.getvalue()
 
 
 def read_map(path: str | PathLike[str]) -> FamilyMap:
-    r"""Open a map that ``cluster`` saved, of this format version or an earlier one.
+    """Open a map that ``cluster`` saved, of this format version or an earlier one.
 
     Parameters
     ----------
@@ -83,9 +99,8 @@ def read_map(path: str | PathLike[str]) -> FamilyMap:
 
     Examples
     --------
-    >>> import pathlib, somcore, somsweep
-    >>> _ = pathlib.Path("in.fa").write_text(">a\nMKVLAAGIVGLCAHEW\n>b\nMKVLSAGIVGLCAHEW\n")
-    >>> _ = somsweep.cluster("in.fa", "out", seeds=1, workers=0)
+    >>> import somcore, somsweep
+    >>> _ = somsweep.cluster(["MKVLAAGIVGLCAHEW", "MKVLSAGIVGLCAHEW"], "out")
     >>> family_map = somcore.read_map("out/map.npz")
     >>> family_map.clusters[family_map.place(["MKVLAAGIVGLCSHEW"]).neurons].tolist()
     [0]
@@ -101,14 +116,16 @@ def parse_map(content: bytes, path: str) -> FamilyMap:
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as file:
             header = json.loads(file["header"].item())
-            if (version := header["format_version"]) not in (1, FORMAT_VERSION):
+            if (version := header["format_version"]) not in range(1, FORMAT_VERSION + 1):
                 raise InputError(
                     f"{path}: this map has format version {version!r}, and this somsweep reads "
                     f"versions up to {FORMAT_VERSION}; upgrade somsweep, or make the map again"
                 )
             arrays = {name: _numbers(file[name]) for name in file if name != "header"}
         if version == 1:
-            _upgrade(header, arrays)
+            _from_version_1(header, arrays)
+        if version == 2 and "examples" in arrays:  # They were a table: guide, neuron and class.
+            _, arrays["example_neurons"], arrays["example_classes"] = arrays["examples"].T
         return _assemble(_Header.model_validate(header), arrays)
     except InputError:
         raise
@@ -120,8 +137,8 @@ def _numbers(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.dtype == np.uint8 else array.astype(np.float64)
 
 
-def _upgrade(header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """From version 1, which had no guides, no examples and no record of strands."""
+def _from_version_1(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """It had no guides, no examples and no record of strands."""
     names = sorted(set(header["labels"] or ())) or cluster_names(int(arrays["clusters"].max()) + 1)
     # Fully connected neurons hardly tell the strands apart, so the other one would only add noise.
     both_strands = header["letters"] == DNA and header["neurons"] == ProfileNeurons.kind
@@ -132,35 +149,56 @@ def _upgrade(header: dict[str, Any], arrays: dict[str, Any]) -> None:
 
 
 def _assemble(header: _Header, arrays: dict[str, Any]) -> FamilyMap:
-    background, distances, clusters = (arrays[n] for n in ("background", "distances", "clusters"))
+    """Kernels check no bounds, so whatever does not fit raises `ValueError` here."""
+    lattice = Lattice(header.rows, header.columns, header.hexagonal)
+    background, count = arrays["background"], len(lattice)
     neurons = _KINDS[header.neurons].from_arrays(header.letters, background, arrays)
-    lattice, labeller = Lattice(header.rows, header.columns, header.hexagonal), None
-    if "examples" in arrays:
-        labeller = Labeller.from_arrays(neurons, header.both_strands, arrays)
-    per_neuron = (neurons, distances, clusters, arrays["reversed"], header.labels or neurons)
-    if not (
-        all(np.isfinite(array).all() for array in arrays.values())
-        and all(len(part) == len(lattice) for part in per_neuron)
-        and background.shape == (len(header.letters),)
-        and (header.letters == DNA or not header.both_strands)
-        and (
-            set(header.labels) <= {*header.names}
-            if header.labels
-            else clusters.max() < len(header.names)
-        )
-        and (labeller is None or len(labeller.typical) <= len(header.names))
-    ):
-        raise ValueError("the arrays do not fit the header")
+    per_neuron = neurons, arrays["distances"], arrays["reversed"], header.labels or neurons
+    _require(all(np.isfinite(array).all() for array in arrays.values()))
+    _require(all(len(part) == count for part in per_neuron))
+    _require(background.shape == (len(header.letters),) and background.min() > 0)
+    _require(header.letters == DNA or not header.both_strands)
+    _require(set(header.labels or ()) <= set(header.names))
+
+    def indices(name: str, length: int, bound: float) -> Any:
+        """The array, if there is one. It has numbers from -1 to under ``bound``."""
+        if (array := arrays.get(name)) is not None:
+            _require(array.shape == (length,) and array.min() >= -1 and array.max() < bound)
+            return array.astype(np.int64)
+        return None
+
+    cluster_bound = np.inf if header.labels else len(header.names)
+    kept, examples, labeller = len(arrays.get("example_neurons", ())), None, None
+    homes = indices("example_neurons", kept, count)
+    if "example_codes" in arrays:
+        codes = arrays["example_codes"].astype(np.uint8).ravel()
+        starts = indices("example_starts", kept + 1, len(codes) + 1)
+        _require(starts[0] == 0 < np.diff(starts).min() and starts[-1] == len(codes))
+        _require(codes.max() <= len(header.letters))
+        sequences = Encoded(header.letters, codes, starts, header.both_strands)
+        examples = Examples(sequences, homes, indices("example_clusters", kept, cluster_bound))
+    if "example_classes" in arrays:
+        typical, weights = arrays["typical"], arrays["confidence_weights"]
+        _require(len(typical) <= len(header.names) and weights.shape == (FEATURES,))
+        labeller = Labeller(homes, indices("example_classes", kept, len(typical)), typical, weights)
+    _require("clusters" in arrays)
     return FamilyMap(
         lattice=lattice,
         neurons=neurons,
         faintest=header.faintest,
-        distances=distances,
-        clusters=clusters.astype(np.int64),
+        distances=arrays["distances"],
+        clusters=indices("clusters", count, cluster_bound),
         both_strands=header.both_strands,
         reversed_neurons=arrays["reversed"].astype(bool),
+        examples=examples,
+        tries_all=header.tries_all,
         labels=header.labels,
         labeller=labeller,
         names=header.names,
         settings=header.settings,
     )
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("the arrays do not fit together")

@@ -106,23 +106,6 @@ class MapOfHMMs(Estimator):
         -------
         Self
         """
-        encoded = self._begin(sequences, letters)
-        with threaded(self.threads) as mapper:
-            for step in self._train(encoded, np.random.default_rng(self.seed), mapper):
-                watch(step)
-        return self
-
-    def _fit_to_clusters(
-        self, sequences: Encoded, runs: Sequence[Patterns], clusters: Indices, points: Floats,
-        mapper: Mapper,
-    ) -> Indices:  # fmt: skip
-        """Train on all of ``sequences``, whose clusters are known. Returns each one's neuron."""
-        for _ in self._train(sequences, np.random.default_rng(self.seed), mapper):
-            pass
-        return self.sample_.scores.argmax(axis=1)
-
-    def _begin(self, sequences: Sequence[str], letters: str | None) -> Encoded:
-        """Check the settings and the sequences, and lay out the lattice."""
         self.check()
         if len(sequences) < 2:
             raise Refused("a map needs two sequences or more to train on")
@@ -130,7 +113,10 @@ class MapOfHMMs(Estimator):
         if not (encoded.codes < len(encoded.letters)).any():
             raise InputError(f"the sequences have none of {encoded.letters}; give their `letters`")
         self.lattice_ = Lattice(*map_shape(self.map_size), hexagonal=self.lattice == "hexagonal")
-        return encoded
+        with threaded(self.threads) as mapper:
+            for step in self._train(encoded, np.random.default_rng(self.seed), mapper):
+                watch(step)
+        return self
 
     def score_samples(self, sequences: Sequence[str]) -> Floats:
         """Score sequences with every neuron.

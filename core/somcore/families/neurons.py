@@ -67,8 +67,13 @@ class Neurons:
         """The part of each winning score that is due to length and composition, not homology."""
         return np.zeros(len(sequences))
 
-    def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
-        """Which sequences match their winner better as their reverse complements."""
+    def under_winners(
+        self, sequences: Encoded, winners: Indices, mapper: Mapper = map
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each sequence's log-odds under one neuron, and whether on its other strand.
+
+        For a winner of -1, they are 0 and False.
+        """
         raise NotImplementedError
 
     def emissions(self, neuron: int) -> Floats:

@@ -1,10 +1,11 @@
 """Maps whose neurons are profile HMMs, trained by Baum-Welch on unaligned sequences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from somcore.families.encoded import Encoded
@@ -14,6 +15,8 @@ from somcore.families.patterns import Patterns, embed
 from somcore.families.profile import seeding
 from somcore.families.profile.baum_welch import BaumWelch
 from somcore.families.profile.corpus import Corpus, affordable_sample
+from somcore.families.profile.neurons import ProfileNeurons
+from somcore.lattice import Lattice
 from somcore.threads import Mapper
 
 # A neighbour pulls with a fifth of the winner's weight, or with three fifths for a faint signal.
@@ -75,9 +78,11 @@ class CompositeHMM(MapOfHMMs):
         yield Step(next(progress))
 
         def start() -> None:
-            members = np.where(training.belongs, 0, -1)
-            winners = seeding.spread_over(lattice, points, members, random)
-            training.start(winners, points, self._radius(is_faint))
+            winners = seeding.spread_over(lattice, points, training.belongs, random)
+            centres = np.zeros((len(lattice), points.shape[1]))
+            np.add.at(centres, winners[training.belongs], points[training.belongs])
+            centrality = np.sum(points * centres[winners], axis=1)
+            training.start(winners, centrality, self._radius(is_faint))
 
         for restart in range(1, self.restarts + 1):
             start()
@@ -101,27 +106,23 @@ class CompositeHMM(MapOfHMMs):
         sample = Sample(indices, sequences, patterns, scores.ranked)
         yield self._keep(training.neurons(), training.faintest, sample)
 
-    def _fit_to_clusters(
-        self, sequences: Encoded, runs: Sequence[Patterns], clusters: Indices, points: Floats,
-        mapper: Mapper,
-    ) -> Indices:  # fmt: skip
-        """Each neuron is given sequences of one cluster, and keeps them."""
+    def _train_in_place(
+        self, sequences: Encoded, lattice: Lattice, homes: Indices, *, centrality: Floats,
+        has_kin: NDArray[np.bool_], mapper: Mapper,
+    ) -> tuple[ProfileNeurons, float, Floats]:  # fmt: skip
+        """Train neurons that keep the sequences whose ``homes`` they are; -1 is none.
+
+        Returns them, the score that it takes to belong, and the cross-validated scores.
+        """
         sequences, prior, guides, is_faint = Corpus.of(sequences, mapper)
-        has_kin = np.mean([run.significant for run in runs], axis=0) >= 0.5
-        lattice, random = self.lattice_, np.random.default_rng(self.seed)
+        random = np.random.default_rng(self.seed)
         training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
-        training.belongs = clusters >= 0
-        winners = seeding.spread_over(lattice, points, clusters, random)
-        training.start(winners, points, self._radius(is_faint))
+        training.belongs = homes >= 0
+        training.start(homes.clip(min=0), centrality, self._radius(is_faint))
         for _ in range(self.epochs):
             scores = training.epoch(reassign=False)
         training.set_strangers_aside(scores)
-        patterns = Patterns(
-            scores.rough[:, :0], scores.rough, clusters >= 0, training.significant, not is_faint
-        )
-        sample = Sample(np.arange(len(sequences)), sequences, patterns, scores.ranked)
-        self._keep(training.neurons(), training.faintest, sample)
-        return winners
+        return training.neurons(), training.faintest, scores.ranked
 
 
 @dataclass(kw_only=True)

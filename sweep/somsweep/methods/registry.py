@@ -7,7 +7,7 @@ _METHODS_BY_MODULE = {
     "motifs.discover_set": ["discover_set"],
     "programs": ["meme", "streme", "alignace", "weeder", "command"],
     "families.sohmmm": ["sohmmm", "sohmmm_profile", "composite_hmm"],
-    "families.consensus": ["cluster_consensus"],
+    "families.consensus": ["cluster_search", "cluster_consensus"],
     "families.relational": [
         "relational_ng",
         "relational_kmeans",

@@ -13,7 +13,7 @@ from pydantic import Field, PositiveInt
 from somcore.errors import InputError
 from somcore.families.family_map import FamilyMap
 from somcore.families.map_file import read_map
-from somcore.formats.text import Source
+from somcore.formats.records import SequenceSource
 from somcore.sequences import DNA, PROTEIN, stream_records
 from somcore.settings import check_setting
 from somcore.threads import Threads
@@ -27,21 +27,22 @@ _BATCH_LETTERS = 500_000
 
 def classify(
     results: str | PathLike[str],
-    fasta: Source,
+    fasta: SequenceSource,
     *,
     rank: bool = False,
     top: int | None = None,
     min_score: float | None = None,
     threads: int | None = None,
 ) -> pd.DataFrame:
-    r"""Place sequences on a map that `cluster` saved, and label them.
+    """Place sequences on a map that `cluster` saved, and label them.
 
     Parameters
     ----------
     results
         A folder that `cluster` wrote, or its ``map.npz``.
     fasta
-        The sequences. DNA is read on both strands, unless the map was made on the given one.
+        A file, or sequences in memory as for `cluster`. DNA is read on both strands, unless the map
+        was made on the given one.
     rank, top
         Best score first; and only so many, for which the rest are never held in memory.
     min_score
@@ -53,25 +54,23 @@ def classify(
     -------
     pandas.DataFrame
         A row for each sequence: ``id``, ``neuron``, ``label``, ``score``, ``belongs``, ``cluster``,
-        ``confidence`` and, for DNA, ``strand``.
+        ``confidence``, for DNA ``strand``, and the match's ``start`` and ``end``, counted from 1.
 
     Examples
     --------
-    >>> import pathlib, somsweep
-    >>> proteins = ["MKVLAAGIVGLCAHEW", "PDNRYQTSFDNPRYQW"] * 3
-    >>> text = "".join(f">p{n}\n{protein}\n" for n, protein in enumerate(proteins))
-    >>> _ = pathlib.Path("in.fa").write_text(text)
-    >>> _ = somsweep.cluster("in.fa", "out", seeds=1)
-    >>> _ = pathlib.Path("new.fa").write_text(">new\nPDNRYETSFDNPRYQW\n")
-    >>> somsweep.classify("out", "new.fa")["label"].tolist()
+    >>> import somsweep
+    >>> _ = somsweep.cluster(["MKVLAAGIVGLCAHEW", "PDNRYQTSFDNPRYQW"] * 3, "out")
+    >>> somsweep.classify("out", {"new": "PDNRYETSFDNPRYQW"})["label"].tolist()
     ['cluster_1']
     """
-    tables = classify_in_batches(results, fasta, rank, top, min_score, threads)
+    tables = classify_in_batches(
+        results, fasta, rank=rank, top=top, min_score=min_score, threads=threads
+    )
     return pd.concat(tables, ignore_index=True)
 
 
 def classify_in_batches(
-    results: str | PathLike[str], fasta: Source, rank: bool, top: int | None,
+    results: str | PathLike[str], fasta: SequenceSource, *, rank: bool, top: int | None,
     min_score: float | None, threads: int | None,
 ) -> Iterator[pd.DataFrame]:  # fmt: skip
     """The rows of `classify`, as soon as they are known."""
@@ -86,9 +85,17 @@ def classify_in_batches(
     kept: list[pd.DataFrame] = []
     count = strangers = 0
     for ids, sequences in _batches(stream_records(fasta, alphabet=alphabet)):
-        places = family_map.place(sequences, threads, least)
-        table = placed_table(family_map, ids, places, np.digitize(places.bits, [least, sure]))
-        count, strangers = count + len(table), strangers + (table["neuron"] < 0).sum()
+        places = family_map.place(sequences, threads)
+        was_scored = (places.neurons >= 0) | (places.bits > 0)
+        belongs = np.digitize(places.bits, [least, sure]) * was_scored
+        table = placed_table(family_map, ids, places, belongs)
+        spans = family_map.matched_spans(
+            sequences, places._replace(neurons=table["neuron"].to_numpy()), threads
+        )
+        table[["start", "end"]] = pd.DataFrame(spans + np.array([1, 0]), dtype="Int64").where(
+            spans[:, [1, 1]] > 0
+        )
+        count, strangers = count + len(table), strangers + np.sum(belongs == 0)
         if top:
             kept = [_ranked([*kept, table]).head(top)]
         elif rank:

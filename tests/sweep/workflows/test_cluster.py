@@ -4,10 +4,12 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyhmmer
 import pytest
 from Bio import AlignIO, Phylo
 from click.testing import CliRunner
@@ -15,10 +17,12 @@ from click.testing import CliRunner
 import somsweep
 from somcore.errors import InputError
 from somcore.families.map_file import format_map, read_map
+from somcore.families.measures import adjusted_rand
 from somcore.sequences import DNA, PROTEIN, read_fasta, reverse_complement
 from somsweep.cli.main import main
 from somsweep.workflows import classify as classify_module
-from support.browser import check_layout, chromium, saved
+from somsweep.workflows.cluster import distinct
+from support.browser import check_layout, check_tables, chromium, saved
 from support.families import Evolver
 
 NAMES = ["<script>", "=1+1", "a_b"]
@@ -48,7 +52,7 @@ def folder(tmp_path_factory, three_families):
         "cluster", folder / "in.fa", "-o", folder / "map", "--labels", folder / "labels.csv"
     )
     assert made.exit_code == 0
-    assert len(made.stdout.splitlines()) == 2 + 3
+    assert len(made.stdout.splitlines()) >= 2 + 3
     return folder
 
 
@@ -85,6 +89,7 @@ def test_a_reader_can_list_a_cluster_and_find_it_on_the_map(folder, three_famili
         assert labelled == tiles, "a label has the colour of its cluster"
         assert not re.search(r"\b(neurons?|cells?|won|nan)\b", tab.locator("main").text_content())
         check_layout(tab)
+        check_tables(tab)
 
 
 def test_the_page_calls_unrelated_sequences_no_family(tmp_path):
@@ -120,6 +125,9 @@ def test_a_database_search_ranks_relatives_first(folder, evolver, three_families
     (folder / "database.fa").write_text(fasta_of(database, "d"))
     ranked = somsweep.classify(folder / "map", folder / "database.fa", rank=True)
     assert list(ranked["id"][:2]) == ["d31", "d7"]
+    assert ranked.loc[0, "start"] == pytest.approx(301, abs=5)
+    assert ranked.loc[0, "end"] == pytest.approx(len(database[31]), abs=5)
+    assert ranked[["start", "end"]][2:].isna().all(axis=None)
     assert list(ranked["label"]) == ["a_b"] * 2 + ["unclassified"] * 38
     assert list(ranked["belongs"]) == ["yes"] * 2 + ["no"] * 38
     assert set(ranked["neuron"][2:]) == {-1}
@@ -185,10 +193,12 @@ def test_a_map_that_cannot_be_trusted_is_refused(folder, tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             read_map(path)
-    newer = json.dumps(json.loads(arrays["header"].item()) | {"format_version": 3})
+    newer = json.dumps(json.loads(arrays["header"].item()) | {"format_version": 4})
     for change, message in [
-        ({"header": newer}, "format version 3"),
+        ({"header": newer}, "format version 4"),
         ({"odds": arrays["odds"][:-1]}, "damaged"),
+        ({"example_starts": arrays["example_starts"] + 1}, "damaged"),
+        ({"example_neurons": arrays["example_neurons"] + 99}, "damaged"),
         ({"odds": arrays["odds"].astype(object)}, "damaged"),
     ]:
         np.savez(path, **arrays | change)
@@ -218,11 +228,11 @@ def test_each_cluster_has_its_sequences_an_alignment_and_a_leaf(folder, three_fa
         assert list(records.sequences) == [members[n] for n in np.flatnonzero(classes == number)]
         alignment = AlignIO.read(stem.with_suffix(".afa"), "fasta")
         rows = [str(row.seq) for row in alignment]
-        assert tuple(row.replace("-", "").upper() for row in rows) == records.sequences
+        assert tuple(row.replace("-", "") for row in rows) == records.sequences
         consensus = "".join(
             max(set(column), key=column.count) for column in zip(*rows, strict=True)
         )
-        assert three_families[0][number][5:25] in consensus.replace("-", "").upper()
+        assert three_families[0][number][5:25] in consensus.replace("-", "")
     tree = Phylo.read(folder / "map/clusters.nwk", "newick")
     assert sorted(leaf.name for leaf in tree.get_terminals()) == [f"cluster_{n}" for n in range(3)]
 
@@ -243,11 +253,15 @@ def test_hmmsearch_finds_new_members_with_the_profiles(folder, tmp_path, evolver
     assert {(hit[0], hit[2]) for hit in hits} == expected
 
 
-def test_a_second_run_computes_nothing(folder, tmp_path, caplog):
+@pytest.mark.parametrize("change", [{}, {"n_clusters": 5}, {"labels": None}])
+def test_a_second_run_computes_nothing(folder, tmp_path, caplog, change):
     shutil.copytree(folder / "map", tmp_path / "map")
     with caplog.at_level("INFO", "somsweep"):
-        somsweep.cluster(folder / "in.fa", tmp_path / "map", labels=folder / "labels.csv")
-    assert caplog.text.count("Cells: 0 computed") == 2
+        options = {"labels": folder / "labels.csv"} | change
+        again = somsweep.cluster(folder / "in.fa", tmp_path / "map", **options)
+    assert caplog.text.count("Cells: 0 computed") == caplog.text.count("Cells:") == 2
+    assert again["cluster"].nunique() == change.get("n_clusters", 3)
+    assert (tmp_path / "map/families.hmm").read_text().count("NAME") == again["cluster"].nunique()
 
 
 def test_a_map_grows_for_many_families_or_says_that_it_is_too_small(tmp_path, evolver, caplog):
@@ -280,8 +294,8 @@ def test_one_family_leads_with_its_subfamilies(genes):
     assert list(assignments["cluster"]) == list(assignments["subfamily"]) == sorted([0, 1, 2] * 12)
     levels = pd.read_csv(folder / "levels.tsv", sep="\t")
     assert levels.values.tolist() == [
-        ["family", 0, 0, 36, 1.0],
-        *(["subfamily", number, 0, 12, 1.0] for number in range(3)),
+        ["family", 0, 0, 36, 1.0, "family_0"],
+        *(["subfamily", number, 0, 12, 1.0, str(number)] for number in range(3)),
     ]
 
 
@@ -308,3 +322,89 @@ def test_an_unseen_class_has_a_low_confidence_and_a_stranger_no_label(genes, tmp
     assert set(placed["belongs"][12:28]) == {"yes"}
     assert placed["confidence"][12:28].max() < 0.3
     assert placed.loc[28, ["label", "strand"]].tolist() == ["unclassified", "."]
+
+
+def test_a_match_is_located_on_the_given_strand_of_a_long_sequence(genes, evolver):
+    folder, training, *_ = genes
+    flank = evolver(DNA, 5).unrelated(30_000)
+    contigs = {"plus": flank + training[0] + flank[:100]}
+    contigs["minus"] = reverse_complement(contigs["plus"])
+    placed = somsweep.classify(folder, contigs)
+    assert "".join(placed["strand"]) == "+-"
+    starts = np.array([30_001, 101])
+    expected = np.column_stack([starts, starts + len(training[0]) - 1])
+    np.testing.assert_allclose(placed[["start", "end"]].to_numpy(int), expected, atol=8)
+
+
+@pytest.mark.parametrize("options", [{}, {"seeds": 1}, {"n_clusters": 3}])
+@pytest.mark.parametrize("letters", [DNA, PROTEIN])
+def test_copies_are_never_told_apart(tmp_path, evolver, letters, options):
+    text = evolver(letters).unrelated(90)
+    copies = [text] * 5 + [reverse_complement(text) if letters == DNA else text]
+    assignments = somsweep.cluster(copies, tmp_path, **options)
+    assert assignments[SAME_MAP[1:]].drop_duplicates().values.tolist() == [
+        [assignments["neuron"][0], assignments["score"][0], "yes", 0]
+    ]
+    assert (
+        list(read_fasta(tmp_path / "clusters/cluster_0.afa", alphabet="auto").sequences)
+        == [text] * 6
+    )
+
+
+def test_the_order_of_the_input_changes_nothing(folder, tmp_path, three_families):
+    backwards = {f"s{n}": text for n, text in reversed(list(enumerate(three_families[1])))}
+    again = somsweep.cluster(backwards, tmp_path)[::-1].reset_index(drop=True)
+    assignments = pd.read_csv(folder / "map/assignments.tsv", sep="\t")
+    pd.testing.assert_frame_equal(again[SAME_MAP], assignments[SAME_MAP])
+
+
+def test_sequences_past_the_search_are_placed_and_their_labels_kept(
+    tmp_path, three_families, monkeypatch
+):
+    monkeypatch.setattr(distinct, "_MOST_SEARCHED", 20)
+    _, members, classes = three_families
+    (tmp_path / "labels.csv").write_text(
+        "".join(f"seq{n + 1},{classes[n]}\n" for n in range(0, 60, 3))
+    )
+    assignments = somsweep.cluster(members, tmp_path, labels=tmp_path / "labels.csv")
+    assert list(assignments["cluster"]) == list(assignments["label"].astype(int)) == list(classes)
+    assert len(AlignIO.read(tmp_path / "clusters/cluster_0.afa", "fasta")) == 25
+
+
+def test_maps_are_swept_only_for_relatives_that_the_search_misses(folder, tmp_path, evolver):
+    assert not (folder / "map/sweep").exists()
+    evolve = evolver(PROTEIN)
+    members, classes = evolve.families([evolve.unrelated(120 + n) for n in range(2)], 30, 0.55)
+    assignments = somsweep.cluster(members, tmp_path)
+    assert (tmp_path / "sweep").exists()
+    assert adjusted_rand(assignments["cluster"].to_numpy(), classes) > 0.85
+
+
+def test_subfamilies_have_named_profiles_whose_cutoffs_tell_them_apart(tmp_path, evolver):
+    evolve, names = evolver(PROTEIN), ["Met N/2", "cysA", "cysA", "other"]
+    ancestor = evolve.unrelated(150)
+    roots = [*(evolve.relative(ancestor, 0.2) for _ in range(3)), evolve.unrelated(100)]
+    members, classes = evolve.families(roots, [14, 13, 12, 60], 0.15)
+    (tmp_path / "l.tsv").write_text(
+        "".join(f"seq{n}\t{names[k]}\n" for n, k in enumerate(classes, 1))
+    )
+    assignments = somsweep.cluster(members, tmp_path, labels=tmp_path / "l.tsv")
+    assert assignments[["cluster", "subfamily"]].nunique().tolist() == [2, 4]
+    assert len(AlignIO.read(tmp_path / "subfamilies/subfamily_1_Met_N_2.afa", "fasta")) == 14
+    new, kinds = evolve.families(roots, 4, 0.15)
+    (tmp_path / "new.fa").write_text(fasta_of(new))
+    with (
+        pyhmmer.plan7.HMMFile(tmp_path / "subfamilies.hmm") as profiles,
+        pyhmmer.easel.SequenceFile(tmp_path / "new.fa", digital=True) as file,
+    ):
+        searches = pyhmmer.hmmsearch(profiles, file.read_block(), cpus=1, bit_cutoffs="gathering")
+        found = {hits.query.name: {hit.name for hit in hits.included} for hits in searches}
+    expected = enumerate(["Met_N_2", "cysA", "cysA.2", "other"])
+    assert found == {name: {f"s{n}" for n in np.flatnonzero(kinds == k)} for k, name in expected}
+
+
+def test_without_the_libraries_all_else_is_written(folder, tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "pyhmmer", None)
+    assert somsweep.cluster(folder / "in.fa", tmp_path)["cluster"].nunique() == 3
+    assert "no alignments or profiles, which need pyhmmer" in caplog.text
+    assert {path.suffix for path in (tmp_path / "clusters").iterdir()} == {".fa"}

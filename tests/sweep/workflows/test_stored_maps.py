@@ -1,4 +1,4 @@
-"""Maps that somsweep 0.1.0 saved, beside what its `classify` printed for them."""
+"""Maps that earlier releases saved, beside what their `classify` printed for them."""
 
 from pathlib import Path
 
@@ -7,13 +7,16 @@ import pytest
 
 import somsweep
 
-STORED = Path(__file__).parent / "map_format_1"
 
-
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
     ("name", "fasta"), [("profile", "protein.fa"), ("dense", "protein.fa"), ("dna", "dna.fa")]
 )
-def test_a_map_of_format_1_classifies_as_it_did(name, fasta):
-    expected = pd.read_csv(STORED / f"{name}.tsv", sep="\t")
-    placed = somsweep.classify(STORED / f"{name}.npz", STORED / fasta)
+def test_an_earlier_map_classifies_as_it_did(version, name, fasta):
+    stored = Path(__file__).parent / f"map_format_{version}"
+    expected = pd.read_csv(stored / f"{name}.tsv", sep="\t")
+    placed = somsweep.classify(stored / f"{name}.npz", stored / fasta)
+    if version == 2:  # Closeness to the examples is measured anew.
+        confidence = expected.pop("confidence")
+        pd.testing.assert_series_equal(placed["confidence"], confidence, atol=0.1)
     pd.testing.assert_frame_equal(placed[expected.columns], expected, atol=0.02, check_dtype=False)

@@ -1,100 +1,155 @@
-"""One profile for a whole cluster, and its members aligned to that."""
+"""A group's multiple alignment, by Kalign, and its profile for HMMER, by pyhmmer."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from somcore.families.encoded import Encoded
-from somcore.families.family_map import FamilyMap
 from somcore.families.neurons import Indices
-from somcore.families.profile.guides import parameters_used
-from somcore.families.profile.neurons import ProfileNeurons
-from somcore.families.profile.profiles import LONGEST, Prior, Profile
+from somcore.families.search import Hits
+from somcore.sequences import DNA, PROTEIN, decode, encode
+from somcore.threads import Mapper
 
-_FIRST_TRAINED_ON = 64
-# A neuron is missed if this share of its members has under so many nats, though they trained the
-# profile. New ones would then fall near the 20 or so that HMMER's filters ask of an alignment.
-_MISSED_SHARE, _SURE_SCORE = 0.25, 35.0
-_MOST_CELLS = 100_000_000  # A larger alignment is nearly all room for insertions, and drops them.
-_MOST_ALIGNED = 5 * LONGEST  # Letters. An alignment keeps a byte for each letter and column.
+ALPHABETS = {PROTEIN: "protein", DNA: "dna"}
+_UNNAMED, _GAP = "unnamed", ord("-")
+_NEAR_COPY, _MOST_COMPARED = 0.9, 30  # The share of equal letters; earlier sequences of one length.
+_WEIGHED_COLUMNS = 40
+_EXTREMES = 3  # So many of the least typical members, and of the closest others, set the cut-offs.
+_NOISE_BITS = 20.0  # What an unrelated sequence may score in a large database.
 
 
-class AlignedCluster(NamedTuple):
-    """``rows`` are the members, aligned to ``profile``.
+class Alignment(NamedTuple):
+    """A row for each member of a group, and the group's profile in HMMER's format."""
 
-    One profile cannot recognise all of a diverse cluster. ``supplements`` has the profile of each
-    neuron whose members it is apt to miss.
+    rows: Sequence[str]
+    profile: str
+
+    def profile_named(self, name: str, *, accession: str, description: str) -> str:
+        lines = [f"NAME  {name}", f"ACC   {accession}", f"DESC  {' '.join(description.split())}"]
+        return self.profile.replace(f"NAME  {_UNNAMED}", "\n".join(lines), 1)
+
+
+def missing_libraries() -> list[str]:
+    """Those that `align_groups` needs and that are not installed. Neither is built for Windows."""
+    modules = {"kalign-python": "kalign", "pyhmmer": "pyhmmer"}
+    return [package for package, module in modules.items() if not find_spec(module)]
+
+
+def align_groups(
+    sequences: Sequence[str], groups: Iterable[tuple[int, ...]], *, letters: str, hits: Hits,
+    mapper: Mapper = map,
+) -> Mapping[tuple[int, ...], Alignment]:  # fmt: skip
+    """Align each group, which lists its members' places among the ``sequences``.
+
+    The sequences must be on their families' strands, and ``hits`` are theirs on each other.
     """
+    scores = csr_array((hits.scores, (hits.queries, hits.targets)), (len(sequences),) * 2)
 
-    profile: Profile
-    rows: list[str]
-    supplements: dict[int, Profile]
+    def align(members: tuple[int, ...]) -> Alignment:
+        rows = _aligned([sequences[item] for item in members], letters)
+        weakest, closest = ([sequences[i] for i in part] for part in _extremes(members, scores))
+        return Alignment(rows, _profile(rows, letters, weakest=weakest, closest=closest))
+
+    distinct = list(dict.fromkeys(groups))
+    return dict(zip(distinct, mapper(align, distinct), strict=True))
 
 
-def align_cluster(family_map: FamilyMap, texts: Sequence[str], neurons: Indices) -> AlignedCluster:
-    """The members must be on the strand that their family is read on.
+def _aligned(sequences: list[str], letters: str) -> list[str]:
+    """A sequence that differs from an earlier one in a few letters, and no gap, takes its gaps."""
+    import kalign
 
-    The profile starts as their commonest neuron, and has two steps of Viterbi training.
+    codes = [encode(text, letters) for text in sequences]
+    leaders, by_length = list(range(len(codes))), defaultdict[int, list[int]](list)
+    for item, own in enumerate(codes):
+        earlier = by_length[len(own)][-_MOST_COMPARED:]
+        alike = (other for other in earlier if np.mean(codes[other] == own) >= _NEAR_COPY)
+        if (leader := next(alike, None)) is None:
+            by_length[len(own)].append(item)
+        else:
+            leaders[item] = leader
+    distinct, rows_of = np.unique(leaders, return_inverse=True)
+    known = letters + ("X" if letters == PROTEIN else "N")  # Kalign complains of other letters.
+    rows = [decode(codes[item], known) for item in distinct]
+    if len(rows) > 1:
+        rows = kalign.align(rows, seq_type=ALPHABETS[letters], n_threads=1)
+    table = _table(rows)[rows_of]
+    table[table != _GAP] = np.frombuffer("".join(sequences).encode(), np.uint8)
+    return _rows(table)
+
+
+def _table(rows: Sequence[str]) -> NDArray[np.uint8]:
+    return np.frombuffer("".join(rows).encode(), np.uint8).reshape(len(rows), -1)
+
+
+def _rows(table: NDArray[np.uint8]) -> list[str]:
+    return [row.tobytes().decode() for row in table]
+
+
+def _extremes(members: Sequence[int], scores: csr_array) -> tuple[Indices, Indices]:
+    """The members that are least like the others, and the outsiders that are most like them."""
+    inside = np.array(members)
+    likeness = scores[inside].sum(axis=0)
+    # A member with no hit was left out of the search, or was placed by a map.
+    weakest = inside[np.lexsort((likeness[inside], likeness[inside] == 0))[:_EXTREMES]]
+    likeness[inside] = 0
+    related = np.flatnonzero(likeness)
+    return weakest, related[np.argsort(-likeness[related], kind="stable")[:_EXTREMES]]
+
+
+def _profile(rows: list[str], letters: str, *, weakest: list[str], closest: list[str]) -> str:
+    """What ``hmmbuild`` makes of an alignment, with cut-offs.
+
+    The trusted cut-off is the score of the weakest member, and the noise cut-off that of the
+    closest outsider. New members score less than those that made the profile, so the gathering
+    cut-off is the geometric mean of the two.
     """
-    models = family_map.neurons
-    prior = Prior.of(models.letters, models.background)
-    profile = _as_family_reads(family_map, int(np.bincount(neurons).argmax()), prior)
-    members = Encoded.of(texts, models.letters).pieces(np.arange(len(texts)), 0, _MOST_ALIGNED)
-    for step in (1 + len(texts) // _FIRST_TRAINED_ON, 1):
-        counts, paths, scores = np.zeros(len(profile.log_parameters)), [], []
-        for index in range(0, len(texts), step):
-            paths.append(profile.aligner.columns(members[index]))
-            used = parameters_used(paths[-1], members[index], len(models.letters))
-            counts += np.bincount(used, minlength=len(counts))
-            scores.append(profile.log_parameters[used].sum())
-        profile = prior.estimate(counts.reshape(len(profile), -1))
-    is_missed = np.array(scores) < _SURE_SCORE
-    supplements = {
-        neuron: _as_family_reads(family_map, neuron, prior)
-        for neuron in np.unique(neurons).tolist()
-        if is_missed[neurons == neuron].mean() > _MISSED_SHARE and np.ptp(neurons) > 0
-    }
-    return AlignedCluster(profile, _rows(len(profile), paths, texts), supplements)
+    from pyhmmer import easel, plan7
+
+    alphabet = easel.Alphabet.amino() if letters == PROTEIN else easel.Alphabet.dna()
+    background = plan7.Background(alphabet)
+
+    def named(texts: Sequence[str]) -> list[Any]:
+        known = (text.replace("X", "N") if letters == DNA else text for text in texts)
+        return [easel.TextSequence(name=str(n), sequence=text) for n, text in enumerate(known)]
+
+    def build(rows: Sequence[str], **options: Any) -> Any:
+        alignment = easel.TextMSA(name=_UNNAMED, sequences=named(rows)).digitize(alphabet)
+        return plan7.Builder(alphabet, **options).build_msa(alignment, background)[0]
+
+    # Four fifths of hmmbuild's time go to finding the effective number of sequences. An excerpt
+    # gives it too, unless it is sharpened for being short; and it needs no calibration.
+    if excerpt := _typical_columns(rows, letters):
+        draft = build(excerpt, esigma=1e-3, EmN=10, EvN=10, EfN=10)
+        profile = build(rows, effective_number=draft.nseq_effective)
+    else:
+        profile = build(rows)
+    profile.creation_time = profile.command_line = None  # So that a rerun writes the same bytes.
+
+    judged = easel.TextSequenceBlock(named([*weakest, *closest])).digitize(alphabet)
+    bits = np.zeros(len(judged))
+    for hit in plan7.Pipeline(alphabet).search_hmm(profile, judged):
+        bits[int(hit.name)] = hit.score
+    noise, members = bits[len(weakest) :].max(initial=_NOISE_BITS), bits[: len(weakest)]
+    # A fragment may score under an outsider, and then no cut-off can keep it.
+    trusted = min(members[members > noise], default=noise)
+    profile.cutoffs.trusted, profile.cutoffs.noise = (trusted, trusted), (noise, noise)
+    profile.cutoffs.gathering = (np.sqrt(trusted * noise),) * 2
+    profile.write(file := io.BytesIO())
+    return file.getvalue().decode()
 
 
-def _as_family_reads(family_map: FamilyMap, neuron: int, prior: Prior) -> Profile:
-    models = family_map.neurons
-    assert isinstance(models, ProfileNeurons)
-    odds, transitions = models.profiles[neuron].odds, models.profiles[neuron].transitions
-    if family_map.reversed_neurons[neuron]:
-        odds, transitions = odds[::-1, ::-1].copy(), np.tile(prior.transitions, (len(odds), 1))
-    return Profile(odds, transitions, prior.flank, prior.partial)
-
-
-def _rows(length: int, paths: Sequence[Indices], texts: Sequence[str]) -> list[str]:
-    """Of one length, with letters that have no column in lower case and gaps as dashes."""
-    rows, widths = [], np.zeros(length + 1, np.int64)  # Room before each column, and after.
-    for path, text in zip(paths, texts, strict=True):
-        columns = np.r_[path, np.full(len(text) - len(path), -1)]
-        matched = np.flatnonzero(columns >= 0)
-        # An unmatched letter goes into the room after the last match, or into one of the margins.
-        rooms = np.maximum.accumulate(columns) + 1
-        rooms[matched[-1] + 1 :] = length
-        np.maximum(widths, np.bincount(rooms[columns < 0], minlength=len(widths)), out=widths)
-        rows.append((columns.astype(np.int16), rooms.astype(np.int16), matched[0]))
-    if (widths.sum() + length) * len(texts) > _MOST_CELLS:
-        return [_matches_only(length, path, text) for path, text in zip(paths, texts, strict=True)]
-    room_starts, lines = np.r_[0, (widths + 1).cumsum()], []
-    for text, (columns, rooms, leading) in zip(texts, rows, strict=True):
-        letters, positions = np.frombuffer(text.encode(), np.uint8), np.arange(len(text))
-        since_match = positions - np.maximum.accumulate(np.where(columns >= 0, positions, -1)) - 1
-        places = np.where(columns >= 0, room_starts[rooms] - 1, room_starts[rooms] + since_match)
-        places[:leading] += widths[0] - leading
-        line = np.full(room_starts[-1] - 1, ord("-"), np.uint8)
-        line[places] = np.where(
-            columns >= 0, letters, np.frombuffer(text.lower().encode(), np.uint8)
-        )
-        lines.append(line.tobytes().decode())
-    return lines
-
-
-def _matches_only(length: int, path: Indices, text: str) -> str:
-    line, matched = np.full(length, ord("-"), np.uint8), np.flatnonzero(path >= 0)
-    line[path[matched]] = np.frombuffer(text.encode(), np.uint8)[matched]
-    return line.tobytes().decode()
+def _typical_columns(rows: Sequence[str], letters: str) -> list[str]:
+    """The rows of a few columns, from the least conserved to the most; none if there are few."""
+    table = _table(rows)
+    table = table[:, np.mean(table != _GAP, axis=0) >= 0.5]
+    if table.shape[1] < 3 * _WEIGHED_COLUMNS:
+        return []
+    shares = np.array([np.mean(table == letter, axis=0) for letter in letters.encode()]) + 1e-9
+    information = np.sum(shares**2 * -np.log(shares.mean(axis=1, keepdims=True)), axis=0)
+    ranks = np.linspace(0, table.shape[1], 2 * _WEIGHED_COLUMNS + 1)[1::2].astype(int)
+    return _rows(table[:, np.sort(information.argsort(kind="stable")[ranks])])

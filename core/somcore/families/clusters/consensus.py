@@ -1,4 +1,4 @@
-"""From the patterns of several maps to one map of the clusters that they agree on."""
+"""From the groups that were found to the one map that is saved, with every sequence on it."""
 
 import math
 from collections.abc import Sequence
@@ -9,200 +9,211 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.families import measures
-from somcore.families.clusters.grouping import Grouping, Run, by_size, group_together
-from somcore.families.clusters.labelling import Labeller, by_turns
+from somcore.families.clusters.grouping import FAMILY, SUBFAMILY, Atlas, Grouping, split_further
+from somcore.families.clusters.labelling import Votes
 from somcore.families.encoded import Encoded
-from somcore.families.family_map import Belongs, FamilyMap, Places, cluster_names
+from somcore.families.family_map import Belongs, Examples, FamilyMap, Places
 from somcore.families.maps import MapOfHMMs
-from somcore.families.neurons import MAX_NEURONS, Floats, Indices, significant_score
-from somcore.families.patterns import neuron_distances
+from somcore.families.neurons import MAX_NEURONS, Floats, Indices, Neurons, significant_score
+from somcore.families.patterns import Patterns, neuron_distances, unit_rows
 from somcore.families.profile.neurons import ProfileNeurons
+from somcore.families.profile.profiles import LONGEST, Prior, Profile
+from somcore.families.profile.seeding import lay_out
+from somcore.families.profile_map import CompositeHMM
+from somcore.families.search import Hits
+from somcore.lattice import Lattice
 from somcore.settings import map_shape
 from somcore.threads import Mapper
 
-_MOST_EXAMPLES = 10_000
-_DECOYS, _DECOY_LETTERS = 48, 200
-_NEURONS_PER_CLUSTER = 1.5
-
-
-class Levels(NamedTuple):
-    """For each sequence, its groups, and how well its company in each holds over the runs."""
-
-    families: Indices
-    subfamilies: Indices
-    clusters: Indices
-    family_stability: Floats
-    subfamily_stability: Floats
-    stability: Floats
+_TRAINED_ON = 8  # Members of a clear family that refine its neuron.
+_MOST_TRIED = 100_000  # Columns in all, above which a stranger would cost a hundred times a member.
 
 
 class Consensus(NamedTuple):
-    """``grouping`` is of the sample. The other arrays have an entry for every sequence.
+    """A map with no labels yet, whose "clusters" are the small groups of ``atlas``.
 
-    An example's label and confidence in ``places`` are those that it gets from the other examples.
+    Attributes
+    ----------
+    family_map, atlas
+        The map, and how its groups combine into subfamilies, clusters and families.
+    places, belongs
+        Of every sequence.
+    votes
+        Of every sequence; if maps were needed, by neurons that were estimated without it.
     """
 
     family_map: FamilyMap
-    grouping: Grouping
+    atlas: Atlas
     places: Places
     belongs: Indices
-    levels: Levels
+    votes: Votes
 
 
-def size_for(clusters: int) -> str:
-    """A map with room for so many clusters, if there is one."""
-    neurons = min(_NEURONS_PER_CLUSTER * clusters, MAX_NEURONS)
+def size_for(neurons: int) -> str:
+    """A map with so many neurons or a few more, if there is one."""
+    neurons = min(neurons, MAX_NEURONS)
     rows = max(round(math.sqrt(neurons * 3 / 4)), 1)
     return f"{rows}x{min(math.ceil(neurons / rows), MAX_NEURONS // rows)}"
 
 
-def consensus(
-    estimator: MapOfHMMs, sequences: Sequence[str], letters: str, sampled: Indices,
-    runs: Sequence[Run], labels: Sequence[str | None], n_clusters: int | None, may_grow: bool,
-    mapper: Mapper = map,
+def consensus_map(
+    sequences: Sequence[str], grouping: Grouping, *, letters: str, hits: Hits,
+    runs: Sequence[Patterns], estimator: MapOfHMMs, strand_votes: Indices, mapper: Mapper = map,
 ) -> Consensus:  # fmt: skip
-    """Train ``estimator`` on the clusters that ``runs`` found among the ``sampled`` sequences.
+    """Train a map with the settings of ``estimator`` on the groups, and place all ``sequences``.
 
-    ``labels`` name things afterwards, and have no part in clusters or neurons.
+    The first sequences are those that were grouped, by their ``hits`` and any ``runs``.
+    ``strand_votes`` say how many more copies of each were given as it is here than reversed.
     """
-    patterns, grouping = [run.patterns for run in runs], group_together(runs, n_clusters)
-    roomy = size_for(grouping.clusters.max() + 1)
-    if may_grow and np.prod(map_shape(roomy)) > np.prod(map_shape(estimator.map_size)):
-        estimator.map_size = roomy
-    encoded = estimator._begin([sequences[index] for index in sampled], letters)
-    homes = estimator._fit_to_clusters(
-        encoded, patterns, grouping.clusters, grouping.points, mapper
-    )
-    family_map, grouping = unlabelled_map(estimator, grouping, homes)
+    is_member = grouping.levels[FAMILY] >= 0
+    grouped, members = sequences[: len(is_member)], np.flatnonzero(is_member)
+    has_kin = grouping.graph.diagonal() > 0
+    has_kin[hits.queries] = True
+    if runs:
+        has_kin |= np.mean([run.significant for run in runs], axis=0) >= 0.5
+    if isinstance(estimator, CompositeHMM):
+        encoded = Encoded.of(grouped, letters, estimator.strand == "both")
+        family_map, atlas, scores = _map_of_groups(
+            encoded, grouping, has_kin, bool(runs), estimator, mapper
+        )
+        # A member is its own closest example.
+        nats = np.zeros(len(grouped))
+        np.maximum.at(nats, hits.queries, hits.scores)
+        own = np.arange(len(members))
+        closest = Hits(own, own, nats[members], np.ones(len(members)))
+        places, votes = family_map.locate(encoded.take(members), closest, mapper)
+        votes = votes if scores is None else Votes.of(scores[members])
+    else:
+        fitted = replace(estimator).fit(grouped, letters=letters)
+        family_map, atlas = map_as_trained(fitted, grouping)
+        encoded = family_map.encode(grouped).take(members)
+        places, votes = family_map.locate(encoded, Hits.none(), mapper)
+    # A member may score well only because its neuron has learned it by heart.
+    belongs = np.where(has_kin[members], Belongs.YES, Belongs.MAYBE)
 
-    names, classes = measures.number_labels(labels)
-    if not names:
-        classes[sampled] = grouping.clusters
-    examples = np.sort(by_turns(classes)[:_MOST_EXAMPLES])
-    core = np.union1d(sampled, examples)
-    trained, members = core.searchsorted(sampled), grouping.clusters >= 0
-    allowed = np.ones((len(core), len(family_map.neurons)), bool)
-    allowed[trained[members]] = grouping.clusters[members, None] == family_map.clusters
-    texts, prepared = [sequences[index] for index in core], estimator.sample_.sequences
-    is_whole = len(prepared.codes) == sum(map(len, texts))  # Else some were left out, or cut.
-    places, prepared, scores = family_map._locate(
-        texts, mapper, allowed, prepared if is_whole else None
-    )
-    scores[trained] = estimator.sample_.scores
-    family_map = _oriented(family_map, places)
-
-    # A sequence may score well only because its neuron has learned it by heart.
-    belongs = family_map.belongs(places)
-    significant = estimator.sample_.patterns.significant[members]
-    belongs[trained[members]] = np.where(significant, Belongs.YES, Belongs.MAYBE)
-    known = np.flatnonzero(np.isin(core, examples))
-    if (belongs[known] > Belongs.NO).any():
-        known = known[belongs[known] > Belongs.NO]
-    family_map = _labelled(
-        family_map, names, places, prepared, scores, known, classes[core[known]], mapper
-    )
-    unknown = np.setdiff1d(np.flatnonzero(belongs), known)
-    family_map._judge(places, prepared, scores, unknown, mapper)
-
-    if (rest := np.setdiff1d(np.arange(len(sequences)), core)).size:
-        further = family_map.place([sequences[index] for index in rest], estimator.threads)
-        order = np.argsort(np.r_[core, rest])
-        places = Places._make(field[order] for field in Places.joined([places, further]))
+    if (rest := np.setdiff1d(np.arange(len(sequences)), members)).size:
+        further = family_map.place([sequences[item] for item in rest], estimator.threads)
+        order, further_votes = np.argsort(np.r_[members, rest]), Votes.none(len(rest))
+        further_votes.neurons[:, 0] = further.neurons
+        further_votes.scores[:, 0] = further.bits * math.log(2)
+        places = Places.joined([places, further]).take(order)
+        votes = Votes._make(map(np.vstack, zip(votes, further_votes, strict=True))).take(order)
         belongs = np.r_[belongs, family_map.belongs(further)][order]
-    levels = _levels(grouping, runs, sampled, places.neurons, belongs > Belongs.NO, family_map)
-    return Consensus(family_map, grouping, places, belongs, levels)
+    if family_map.both_strands:
+        families = atlas.levels[FAMILY, family_map.clusters]
+        turned = _turned_neurons(family_map.neurons, families, places, strand_votes * (belongs > 0))
+        family_map = replace(family_map, reversed_neurons=turned)
+        flips = places.on_other_strand ^ np.append(turned, False)[places.neurons]
+        places = places._replace(on_other_strand=flips)
+    return Consensus(family_map, atlas, places, belongs, votes)
 
 
-def unlabelled_map(
-    fitted: MapOfHMMs, grouping: Grouping, homes: Indices
-) -> tuple[FamilyMap, Grouping]:
-    """``homes`` are the sample's neurons. A cluster that leads on none joins those that do."""
-    distances, clusters = neuron_distances(fitted.sample_.scores), grouping.clusters
+def map_as_trained(fitted: MapOfHMMs, grouping: Grouping) -> tuple[FamilyMap, Atlas]:
+    """A trained map, on which the sample's sequences of each neuron are a group."""
+    is_member, winners = grouping.levels[FAMILY] >= 0, fitted.sample_.scores.argmax(axis=1)
+    groups, distances = np.full(len(winners), -1), neuron_distances(fitted.sample_.scores)
+    groups[is_member] = np.unique(winners[is_member], return_inverse=True)[1]
     nearest = fitted.lattice_.squared_distances + distances / 4  # Likeness breaks the ties.
-    of_neurons = measures.label_neurons(homes, clusters, nearest)
-    clusters = np.where(np.isin(clusters, [-1, *of_neurons]), clusters, of_neurons[homes])
-    numbers, renumbered = np.zeros(clusters.max() + 1, np.int64), by_size(clusters)
-    numbers[clusters[clusters >= 0]] = renumbered[clusters >= 0]
-    family_map = FamilyMap(
-        lattice=fitted.lattice_,
-        neurons=fitted.neurons_,
-        faintest=fitted.faintest_,
-        distances=distances,
-        clusters=numbers[of_neurons],
-        both_strands=fitted.sample_.sequences.both_strands,
-        reversed_neurons=np.zeros(len(distances), bool),
-        labels=None,
-        labeller=None,
-        names=cluster_names(renumbered.max() + 1),
-        settings={name: value for name, value in fitted.get_params().items() if name != "threads"},
+    family_map = _map(
+        fitted, fitted.lattice_, fitted.neurons_, fitted.sample_.sequences,
+        faintest=fitted.faintest_, distances=distances,
+        clusters=measures.label_neurons(winners, groups, nearest),
+    )  # fmt: skip
+    return family_map, Atlas.of(grouping, groups)
+
+
+def _map_of_groups(
+    sequences: Encoded, grouping: Grouping, has_kin: NDArray[np.bool_], is_remote: bool,
+    estimator: CompositeHMM, mapper: Mapper,
+) -> tuple[FamilyMap, Atlas, Floats | None]:  # fmt: skip
+    """A neuron for each subfamily, and more for the large ones, with like ones side by side.
+
+    Remote relatives need full training, which also gives their cross-validated scores.
+    """
+    lattice = Lattice(*map_shape(estimator.map_size), hexagonal=estimator.lattice == "hexagonal")
+    groups = split_further(grouping.graph, grouping.levels[SUBFAMILY], len(lattice))
+    atlas, members = Atlas.of(grouping, groups), np.flatnonzero(groups >= 0)
+    # The smallest groups get no neuron if there are too few. Spare neurons repeat the largest.
+    on_map = np.arange(len(lattice)) % len(atlas.distances)
+    distances = atlas.distances[np.ix_(on_map, on_map)].astype(float)
+    likeness = unit_rows(np.exp(-distances) - np.exp(-distances.max()))
+    spots = lay_out(lattice, likeness, np.random.default_rng(estimator.seed))
+    homes = np.where((groups >= 0) & (groups < len(spots)), spots.take(groups, mode="clip"), -1)
+    order = spots.argsort()
+
+    graph = grouping.graph.tocoo()
+    centrality = np.bincount(
+        graph.row, graph.data * (groups[graph.row] == groups[graph.col]), len(groups)
     )
-    changed: dict[str, Any] = {"clusters": renumbered, grouping.lead: renumbered}
-    return family_map, grouping._replace(**changed)
+    if is_remote:
+        neurons, faintest, scores = estimator._train_in_place(
+            sequences, lattice, homes, centrality=centrality, has_kin=has_kin, mapper=mapper
+        )
+    else:
+        neurons = _clear_neurons(
+            sequences, groups, grouping.levels[SUBFAMILY], modelled=on_map[order],
+            centrality=centrality, mapper=mapper,
+        )  # fmt: skip
+        faintest, scores = significant_score(len(lattice)), None
+    family_map = _map(
+        estimator, lattice, neurons, sequences, faintest=faintest,
+        distances=distances[np.ix_(order, order)], clusters=on_map[order],
+        examples=Examples(sequences.take(members).canonical(), homes[members], groups[members]),
+        tries_all=is_remote or sum(map(len, neurons.profiles)) <= _MOST_TRIED,
+    )  # fmt: skip
+    return family_map, atlas, scores
 
 
-def _oriented(family_map: FamilyMap, places: Places) -> FamilyMap:
-    """Make related neurons read one way, that of most of their sequences. Amends ``places``."""
-    models, count = family_map.neurons, len(family_map.neurons)
-    if not family_map.both_strands:
-        return family_map
-    anchors, is_reversed = np.arange(count), np.zeros(count, bool)
+def _clear_neurons(
+    sequences: Encoded, groups: Indices, subfamilies: Indices, *, modelled: Indices,
+    centrality: Floats, mapper: Mapper,
+) -> ProfileNeurons:  # fmt: skip
+    """A profile for each of the groups ``modelled``: its central member, refined by others.
+
+    A small group borrows those from its subfamily.
+    """
+    prior = Prior.of(sequences.letters, sequences.composition())
+    sequences = sequences.pieces(np.arange(len(sequences)), 0, LONGEST)
+
+    def train(number: int) -> Profile:
+        members = np.flatnonzero(groups == number)
+        founder = members[np.argmax(centrality[members] * np.sqrt(sequences.lengths[members]))]
+        others = np.flatnonzero((subfamilies == subfamilies[founder]) & (groups != number))
+        trainers = np.r_[members, others][:_TRAINED_ON]
+        return prior.refined(prior.around(sequences, founder), sequences, trainers)
+
+    profiles = list(mapper(train, range(modelled.max() + 1)))
+    on_map = tuple(profiles[number] for number in modelled.tolist())
+    return ProfileNeurons(sequences.letters, prior.background, on_map)
+
+
+def _map(
+    estimator: MapOfHMMs, lattice: Lattice, neurons: Neurons, sequences: Encoded, **fields: Any
+) -> FamilyMap:
+    settings = {name: value for name, value in estimator.get_params().items() if name != "threads"}
+    return FamilyMap(
+        lattice=lattice, neurons=neurons, both_strands=sequences.both_strands,
+        reversed_neurons=np.zeros(len(lattice), bool), settings=settings, **fields,
+    )  # fmt: skip
+
+
+def _turned_neurons(
+    models: Neurons, families: Indices, places: Places, strand_votes: Indices
+) -> NDArray[np.bool_]:
+    """Which neurons to read backwards, so that a family reads one way: as most of it was given."""
+    count, placed = len(models), places.neurons >= 0
+    winners = places.neurons[placed]
+    anchors, is_turned = np.arange(count), np.zeros(count, bool)
     if isinstance(models, ProfileNeurons):
         likeliest = [profile.odds.argmax(axis=1) for profile in models.profiles]
         consensus_sequences = Encoded.joined(likeliest, models.letters, both_strands=True)
-        left = np.argsort(-np.bincount(places.neurons, minlength=count), kind="stable")
-        while len(left):
-            scores = models.profiles[left[0]].by_strand(consensus_sequences, left)
-            kin = family_map.clusters[left] == family_map.clusters[left[0]]
-            kin |= scores.max(axis=0) > 2 * significant_score(count)
-            anchors[left[kin]], is_reversed[left[kin]] = left[0], scores.argmax(axis=0)[kin]
-            left = left[~kin]
-    signs = np.where(places.on_other_strand ^ is_reversed[places.neurons], 1, -1)
-    is_reversed ^= np.bincount(anchors[places.neurons], signs, count)[anchors] > 0
-    places.on_other_strand[:] ^= is_reversed[places.neurons]
-    return replace(family_map, reversed_neurons=is_reversed)
-
-
-def _labelled(
-    family_map: FamilyMap, names: tuple[str, ...], places: Places, prepared: Encoded,
-    scores: Floats, known: Indices, classes: Indices, mapper: Mapper,
-) -> FamilyMap:  # fmt: skip
-    """The map with its examples, ``known``, whose verdicts go into ``places``."""
-    models, neurons = family_map.neurons, places.neurons[known]
-    random = np.random.default_rng(0)
-    shuffled = [
-        random.permutation(prepared[i][:_DECOY_LETTERS]) for i in random.choice(known, _DECOYS)
-    ]
-    decoys = models.prepare(Encoded.joined(shuffled, models.letters, family_map.both_strands))
-    if names:
-        numbers = measures.label_neurons(neurons, classes, family_map.lattice.squared_distances)
-        family_map = replace(family_map, labels=tuple(names[n] for n in numbers), names=names)
-        places.classes[:] = numbers[places.neurons]
-    labeller, verdicts = Labeller.fit(
-        models, prepared.take(known), scores[known], neurons, classes,
-        (decoys, models.scores(decoys).ranked), None if names else classes, mapper,
-    )  # fmt: skip
-    places.classes[known], places.confidences[known] = verdicts
-    return replace(family_map, labeller=labeller)
-
-
-def _levels(
-    grouping: Grouping, runs: Sequence[Run], sampled: Indices, neurons: Indices,
-    belongs: NDArray[np.bool_], family_map: FamilyMap,
-) -> Levels:  # fmt: skip
-    """A sequence that was not grouped takes after the sampled ones of its neuron."""
-    members = grouping.clusters >= 0
-    homes, count = neurons[sampled[members]], len(family_map.neurons)
-    # From a neuron that won none of them, the nearest one of its cluster that did.
-    apart = family_map.distances + 10 * (family_map.clusters[:, None] != family_map.clusters)
-    used = np.unique(homes)
-    stand_ins = used[(apart - np.eye(count))[:, used].argmin(axis=1)][neurons]
-    groups, stabilities = [], []
-    for level in ("families", "subfamilies", grouping.lead):
-        found = grouping.clusters if level == grouping.lead else getattr(grouping, level)
-        stability = measures.stability(found, [getattr(run, level) for run in runs])[members]
-        commonest = measures.label_neurons(homes, found[members], apart)
-        means = np.bincount(homes, stability, count) / np.bincount(homes, None, count).clip(min=1)
-        groups.append(np.where(belongs, commonest[stand_ins], -1))
-        stabilities.append(np.where(belongs, means[stand_ins], np.nan))
-        groups[-1][sampled[members]], stabilities[-1][sampled[members]] = found[members], stability
-    return Levels(*groups, *stabilities)
+        fullest_first = np.argsort(-np.bincount(winners, minlength=count), kind="stable")
+        for family in np.unique(families):
+            kin = fullest_first[families[fullest_first] == family]
+            scores = models.profiles[kin[0]].by_strand(consensus_sequences, kin)
+            anchors[kin], is_turned[kin] = kin[0], scores.argmax(axis=0)
+    against = np.where(places.on_other_strand[placed] ^ is_turned[winners], 1, -1)
+    return (
+        is_turned
+        ^ (np.bincount(anchors[winners], against * strand_votes[placed], count) > 0)[anchors]
+    )

@@ -1,144 +1,169 @@
-"""Families, and subfamilies inside them, from the patterns of one or more maps. No labels are used.
+"""Families, clusters inside them and subfamilies inside those, from similarities and no labels.
 
-Both levels cut an average-linkage tree at a fixed similarity, which gives like numbers of clusters
-on like samples. A sequence's patterns from all the maps are laid side by side, so that sequences
-stay together only if the maps mostly agree; and groups stay apart only if most maps part them. The
-constants were chosen on simulated families and on subsets of SCOP, kinases and 16S genes;
-experiments/cluster_constants.py shows what each is worth.
+All three are cuts of one average-linkage tree. A family is what has any similarity to speak of. It
+is parted into clusters where its sequences have much less in common across a cut than across a
+random one, which is Newman's modularity. A subfamily is any sizeable branch that stands apart. A
+cut stands only if nearly every resample of the sequences makes it too.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.cluster.hierarchy import cut_tree, fcluster, linkage
-from scipy.sparse import coo_array
-from scipy.spatial.distance import pdist, squareform
+from scipy.cluster.hierarchy import cut_tree, linkage
+from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
 
+from somcore.families import measures
+from somcore.families.clusters.similarity import similarities
+from somcore.families.clusters.tree import Tree
 from somcore.families.neurons import Floats, Indices
-from somcore.families.patterns import (
-    Patterns,
-    above_noise,
-    centred_patterns,
-    principal_components,
-    unit_rows,
-)
+from somcore.families.patterns import Patterns
+from somcore.families.search import Hits
 
-# A score counts as kinship from about _NOISE nats on, and by its logarithm beyond _LINEAR_WITHIN.
-_NOISE, _LINEAR_WITHIN = 2.0, 5.0
-# What a model gives strangers is its mean kinship up to the first of these, and at most the second.
-_FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
-_SAME_FAMILY = 0.05  # The mean cosine between the kinship patterns of a family's two halves.
-# If a cut at the first of these leaves groups with the second as their mean cosine, the families
-# are clear, and fainter likeness is chance.
-_SAME_CLEAR_FAMILY, _CLEAR = 0.2, 0.75
-_SAME_SUBFAMILY = 0.18  # Likewise, between patterns that are centred on their family.
-_DIMENSIONS = 32
-# Axes are divided by this power of their variance, or the first split would hide all others. The
-# floor, a share of the largest variance, keeps minor axes minor.
-_WHITENING, _VARIANCE_FLOOR = 0.35, 0.03
-_NEURON_WEIGHT = 0.4  # Against landmarks, for subfamilies: neurons exaggerate what they split.
-_SMALL_FAMILY, _SMALL_SUBFAMILY = 5, 3  # Smaller groups join a larger one, if any is like them.
-_SMALL_SHARE = 0.005  # So does a subfamily with less of its family than this.
-# The share of the cut's similarity that it takes to join. A tiny family of close relatives has so
-# few models of its own that it reaches the first by chance.
-_STRAYS_JOIN_AT, _TIGHT_JOIN_AT = 0.25, 0.75
-_LEAST_SILHOUETTE = 0.2  # Simulated families that have no subfamilies stay under this.
-_DOMINANT = 0.6  # If one family has this share of the sequences, subfamilies say more.
+FAMILY, CLUSTER, SUBFAMILY = range(3)
+_SAME_FAMILY = 0.003  # The mean similarity between a family's two halves.
+# A cut is made if the similarity across it is under some share of that across a random cut. For
+# clusters that is the first of these; or the second, since what maps gather is uneven by nature.
+_RESOLUTION, _RESOLUTION_WITH_MAPS = 0.5, 0.35
+# It rises to a family's share of the input, since whoever brings one large family asks about its
+# parts. Above this, a family that has none would be cut as well.
+_FINEST = 0.975
+# A subfamily stands apart by so many sequences' worth, and by this share of its family. Any dozen
+# orthologues fall into clades, but seldom into such.
+_SUBFAMILY_WORTH, _SUBFAMILY_SHARE = 5.0, 0.07
+_FEWEST = 3  # A smaller part joins the nearest one, unless it keeps to itself.
+_RESAMPLES, _IN_RESAMPLES = 8, 6  # Each sequence is in so many of them.
+_HOLDS = 0.8  # The share of resamples that must part two groups.
 
 
 class Grouping(NamedTuple):
-    """Each sequence's group at each level, the largest numbered 0; -1 if it belongs to nothing.
+    """Each sequence's group at each level, the largest numbered 0; -1 if it has no relative.
 
-    ``clusters`` is the level to lead with, and ``lead`` says which that is. ``points`` lie close
-    for like sequences.
+    Attributes
+    ----------
+    graph
+        The similarities that were cut.
+    levels
+        (3, sequences): by `FAMILY`, `CLUSTER` and `SUBFAMILY`.
+    resamples
+        (resamples, 3, sequences): the same as each resample has it, with -1 for those left out.
     """
 
-    families: Indices
-    subfamilies: Indices
-    clusters: Indices
-    lead: Literal["families", "subfamilies", "clusters"]
-    points: Floats
+    graph: csr_array
+    levels: Indices
+    resamples: Indices
 
 
-class Run(NamedTuple):
-    """One map of a sweep: its patterns, and the groups that it would give alone."""
+def group(hits: Hits, runs: Sequence[Patterns], copies: Indices, *, seed: int) -> Grouping:
+    """Group sequences by their ``hits`` and by the patterns of any maps.
 
-    patterns: Patterns
-    families: Indices
-    subfamilies: Indices
-    clusters: Indices
-
-
-def group_alone(patterns: Patterns, n_clusters: int | None = None) -> Grouping:
-    """The groups of one map. ``n_clusters`` is as for `group_together`."""
-    return _group([patterns], (), n_clusters)
-
-
-def group_together(runs: Sequence[Run], n_clusters: int | None = None) -> Grouping:
-    """``n_clusters`` cuts the same trees elsewhere, and parts families before it splits one."""
-    return _group([run.patterns for run in runs], runs, n_clusters)
-
-
-def _group(runs: Sequence[Patterns], voters: Sequence[Run], n_clusters: int | None) -> Grouping:
-    members = np.flatnonzero(np.mean([run.belongs for run in runs], axis=0) >= 0.5)
-    kinship = _kinship_points(runs)
-    families = np.full(len(kinship), -1)
-    families[members] = 0
-    if all(run.shows_homology for run in runs) and len(members):
-        votes = [voter.families[members] for voter in voters]
-        families[members] = _joined_by_vote(_families(kinship[members]), votes)
-    families = by_size(families)
-
-    subfamilies, trees = families.copy(), []
-    details = np.zeros((len(kinship), _DIMENSIONS))
-    for family in range(families.max() + 1):
-        inside = np.flatnonzero(families == family)
-        patterns = _subfamily_patterns(runs, families == family)
-        points, squares = principal_components(patterns, _DIMENSIONS)
-        details[inside, : points.shape[1]] = unit_rows(points)
-        points = unit_rows(points / (squares + _VARIANCE_FLOOR * squares[-1] + 1e-9) ** _WHITENING)
-        trees.append(_tree(points))
-        small = max(_SMALL_SUBFAMILY, int(_SMALL_SHARE * len(inside)))
-        parts = _cut(trees[-1], points, _SAME_SUBFAMILY, small)
-        parts = _joined_by_vote(parts, [voter.subfamilies[inside] for voter in voters])
-        # Windows have no families to fall back on.
-        if (
-            _silhouette(unit_rows(patterns), parts) >= _LEAST_SILHOUETTE
-            or not runs[0].shows_homology
-        ):
-            subfamilies[inside] = subfamilies.max() + 1 + parts
-    subfamilies = by_size(subfamilies)
-
-    outline, _ = principal_components(kinship, 2 * _DIMENSIONS)
-    points = np.hstack([outline, details / 2])
-    if n_clusters is not None:
-        clusters = _so_many(n_clusters, families, kinship, trees)
-        return Grouping(families, subfamilies, clusters, "clusters", points)
-    is_dominated = np.sum(families == 0) >= _DOMINANT * len(members)
-    if is_dominated and len(np.unique(subfamilies[families == 0])) > 1:
-        return Grouping(families, subfamilies, subfamilies, "subfamilies", points)
-    return Grouping(families, subfamilies, families, "families", points)
-
-
-def newick(grouping: Grouping, names: Sequence[str]) -> str:
-    """The clusters' average-linkage tree.
-
-    A node's height is one minus a cosine, plus 1 if it joins families: no evolutionary distance.
+    Each sequence stands for so many ``copies``. A resample has some of the sequences and one map.
     """
-    members = grouping.clusters >= 0
-    clusters, nodes, heights = grouping.clusters[members], list(names), [0.0] * len(names)
-    if len(names) > 1:
-        families = np.zeros((len(names), 1))
-        families[clusters, 0] = grouping.families[members]
-        centres = unit_rows(_sums(grouping.points[members], clusters))
-        distances = pdist(centres, "sqeuclidean") / 2 + pdist(families, "hamming")
-        for *children, height, _ in linkage(distances, "average"):
+    graph = similarities(hits, runs, copies)
+    resolution = _RESOLUTION_WITH_MAPS if runs else _RESOLUTION
+    by_run = [similarities(hits, [run], copies) for run in runs] if len(runs) > 1 else [graph]
+    is_drawn = np.random.default_rng(seed).random((_RESAMPLES, len(copies))).argsort(axis=0)
+    resamples = np.full((_RESAMPLES, 3, len(copies)), -1)
+    drawn_worth = (
+        _SUBFAMILY_WORTH / 2
+    )  # A branch is not doubted for the members that were left out.
+    for number, drawn in enumerate(map(np.flatnonzero, is_drawn < _IN_RESAMPLES)):
+        if len(drawn):
+            similar = by_run[number % len(by_run)][drawn][:, drawn]
+            resamples[number][:, drawn] = _cuts(similar, copies[drawn], resolution, drawn_worth)
+    levels = _cuts(graph, copies, resolution, _SUBFAMILY_WORTH)
+    for level in (CLUSTER, SUBFAMILY):
+        parts = _crossed(levels[level - 1], levels[level])
+        levels[level] = _joined_unless_they_hold(parts, levels[level - 1], resamples[:, level])
+    is_alone = np.bincount(levels[FAMILY], copies)[levels[FAMILY]] < 2
+    levels[:, is_alone & ~is_alone.all()] = -1  # A map needs some group to train on.
+    return Grouping(graph, np.array([by_size(groups) for groups in levels]), resamples)
+
+
+def families_of(hits: Hits, copies: Indices) -> Indices:
+    """The families that the search alone gives, with those of single sequences."""
+    return Tree.of(similarities(hits, [], copies), copies).cut_at(_SAME_FAMILY)[: len(copies)]
+
+
+def stability(groups: Indices, resamples: Indices, level: int) -> Floats:
+    """For each sequence, the mean Jaccard index of its group with its group in the ``resamples``.
+
+    Parts of one family that lie mostly in one of ``groups`` count as one group of a resample, since
+    cuts that did not hold were undone.
+    """
+    totals, counts = np.zeros((2, len(groups)))
+    for levels in resamples:
+        if (drawn := np.flatnonzero((levels[level] >= 0) & (groups >= 0))).size:
+            parts = levels[level, drawn]
+            mostly = (_members(parts).T @ _members(groups[drawn])).argmax(axis=1)[parts]
+            joined = _crossed(levels[FAMILY, drawn], mostly)
+            totals[drawn] += measures.stability(groups[drawn], [joined])
+            counts[drawn] += 1
+    return totals / np.where(counts, counts, np.nan)
+
+
+def split_further(graph: csr_array, groups: Indices, count: int) -> Indices:
+    """Part ``groups`` until there are ``count``, where the most sequences differ the most."""
+    tree = Tree.of(_within(graph, groups), np.ones(len(groups)))
+    branches, worth = tree.branches()
+    parted = branches[np.argsort(-worth, kind="stable")[: max(count - groups.max() - 1, 0)]]
+    pieces = tree.without(parted)[: len(groups)]
+    return by_size(np.where(groups >= 0, _crossed(groups, pieces + 1), -1))
+
+
+class Atlas(NamedTuple):
+    """The smallest groups, those of single neurons, and how they combine into larger ones.
+
+    Attributes
+    ----------
+    levels
+        (3, groups): each one's family, cluster and subfamily.
+    distances
+        (groups, groups): one minus their similarity, plus 1 for each level at which they differ.
+    """
+
+    levels: Indices
+    distances: Floats
+
+    @classmethod
+    def of(cls, grouping: Grouping, groups: Indices) -> "Atlas":
+        """``groups`` are numbered from 0 on. Each goes where most of its members do."""
+        members = _members(groups)
+        levels = np.array([(members.T @ _members(row)).argmax(axis=1) for row in grouping.levels])
+        sums = (members.T @ grouping.graph @ members).toarray()
+        volumes = sums.sum(axis=1).clip(min=1e-9)
+        distances = 1 - sums / np.sqrt(np.outer(volumes, volumes))
+        distances += sum(row[:, None] != row for row in levels)
+        np.fill_diagonal(distances, 0)
+        return cls(levels, distances.astype(np.float32))
+
+    def clusters(self, count: int | None) -> Indices:
+        """Each group's cluster, if there are to be ``count``; one level is parted after another."""
+        if count is None or len(self.distances) < 2:
+            return self.levels[CLUSTER]
+        tree = linkage(squareform(self.distances, checks=False), "average")
+        return cut_tree(tree, min(count, len(self.distances)))[:, 0]
+
+    def newick(self, clusters: Indices, names: Sequence[str]) -> str:
+        """The average-linkage tree of the groups' ``clusters``. Its heights are `distances`."""
+        nodes, heights, shares = list(names), [0.0] * len(names), _members(clusters)
+        if len(names) == 1:
+            return f"({names[0]});\n"
+        shares = shares @ diags_array(1 / shares.sum(axis=0))
+        means = shares.T @ (shares.T @ self.distances).T
+        for *children, height, _ in linkage(squareform(means, checks=False), "average"):
             branches = (f"{nodes[n]}:{height - heights[n]:.4f}" for n in map(int, children))
             nodes.append(f"({','.join(branches)})")
             heights.append(height)
-    return f"{nodes[-1] if len(names) > 1 else '(' + ''.join(names) + ')'};\n"
+        return f"{nodes[-1]};\n"
+
+
+def memberships(groups: Indices) -> list[tuple[int, ...]]:
+    """The members of each group, from group 0 on."""
+    by_group = _members(groups).tocsc()
+    return [tuple(part.tolist()) for part in np.split(by_group.indices, by_group.indptr[1:-1])]
 
 
 def by_size(groups: Indices) -> Indices:
@@ -149,127 +174,64 @@ def by_size(groups: Indices) -> Indices:
     return numbered
 
 
-def _kinship_points(runs: Sequence[Patterns]) -> Floats:
-    """Unit vectors that are at right angles for unrelated sequences."""
-    blocks = []
-    for scores in (part for run in runs for part in (run.landmarks, run.neurons) if part.size):
-        excess = np.logaddexp(above_noise(scores), _NOISE) - _NOISE
-        kinship = np.arcsinh(excess / _LINEAR_WITHIN, dtype=np.float32)
-        baseline = kinship.clip(max=_FAINT_KINSHIP).mean(axis=0).clip(max=_HIGHEST_BASELINE)
-        blocks.append(unit_rows(kinship - baseline))
-    return unit_rows(np.hstack(blocks))
-
-
-def _families(kinship: Floats) -> Indices:
-    tree = _tree(kinship)
-    strict = _cut(tree, kinship, _SAME_CLEAR_FAMILY, _SMALL_FAMILY, tight=_CLEAR)
-    cohesion = np.sum(_sums(kinship, strict) ** 2, axis=1) @ (1 / np.bincount(strict)) / len(strict)
-    return strict if cohesion >= _CLEAR else _cut(tree, kinship, _SAME_FAMILY, _SMALL_FAMILY)
-
-
-def _subfamily_patterns(runs: Sequence[Patterns], inside: NDArray[np.bool_]) -> Floats:
-    """How a family's members differ, by the models whose best match is one of them."""
-    blocks = [np.zeros((inside.sum(), 1))]
-    for run in runs:
-        landmark_weight = 1.0 if run.shows_homology else _NEURON_WEIGHT
-        neuron_weight = _NEURON_WEIGHT if run.shows_homology else 1.0
-        for scores, weight in ((run.landmarks, landmark_weight), (run.neurons, neuron_weight)):
-            if (models := inside[scores.argmax(axis=0)]).sum() > 1:
-                patterns = centred_patterns(scores[np.ix_(inside, models)])
-                blocks.append(weight * patterns / np.sqrt(np.sum(patterns**2) + 1e-12))
-    return np.hstack(blocks)
-
-
-def _tree(points: Floats) -> Floats:
-    """SciPy's average linkage on one minus the cosine."""
-    if len(points) < 2:
-        return np.empty((0, 4))
-    cosines = points @ points.T if points.any() else np.ones((len(points),) * 2)
-    return linkage((1 - squareform(cosines, checks=False)).clip(min=0), "average")
-
-
-def _cut(
-    tree: Floats, points: Floats, similarity: float, small: int, tight: float = np.inf
+def _cuts(
+    graph: csr_array, copies: Indices, least_resolution: float, least_worth: float
 ) -> Indices:
-    """``tight`` is the mean cosine from which a small group is more than a few strays."""
-    if not len(tree):
-        return np.zeros(1, np.int64)
-    groups = fcluster(tree, 1 - similarity, "distance").astype(np.int64) - 1
-    sizes = np.bincount(groups)
-    if not (large := np.flatnonzero(sizes >= small)).size:
-        return groups
-    means = _sums(points, groups) / sizes[:, None]
-    likeness = means @ means[large].T
-    is_tight = (sizes > 1) & (np.sum(means**2, axis=1) >= tight)
-    least = similarity * np.where(is_tight, _TIGHT_JOIN_AT, _STRAYS_JOIN_AT)
-    joins = (sizes < small) & (likeness.max(axis=1) > least)
-    targets = np.where(joins, large[likeness.argmax(axis=1)], np.arange(len(sizes)))
-    return by_size(targets[groups])
+    """(3, sequences): the levels as one graph gives them."""
+    tree, leaves = Tree.of(graph, copies), slice(len(copies))
+    family = tree.cut_at(_SAME_FAMILY)
+    resolution = (tree.sizes[family] / copies.sum()).clip(least_resolution, _FINEST)
+    modularity = tree.inside - resolution * tree.volumes**2 / tree.volumes[family].clip(min=1e-9)
+    clusters = tree.cut(np.where(family >= 0, modularity + 1e-9, -np.inf))[leaves]
+    clusters = _without_strays(_within(graph, family[leaves]), clusters, copies)
+    branches, worth = tree.branches()
+    enough = (_SUBFAMILY_SHARE * tree.sizes[family[branches]]).clip(min=least_worth)
+    subfamilies = _crossed(clusters, tree.without(branches[worth >= enough])[leaves] + 1)
+    subfamilies = _without_strays(_within(graph, clusters), subfamilies, copies)
+    return np.array([family[leaves], clusters, subfamilies])
 
 
-def _joined_by_vote(groups: Indices, votes: Sequence[Indices]) -> Indices:
-    """Join two groups while most pairs of their members share a group in most of the ``votes``."""
-    if not votes:
-        return groups
-    # A row for each group: how many of its members each group of each vote has. None has -1.
-    counts = np.hstack([_crossed(groups, vote + 1)[:, 1:] for vote in votes])
-    sizes, targets = np.bincount(groups).astype(float), np.arange(len(counts))
-    pairs = counts @ counts.T / len(votes)
-    while True:
-        together = np.triu(pairs / np.outer(sizes, sizes), 1)
-        kept, joining = np.unravel_index(together.argmax(), together.shape)
-        if together[kept, joining] <= 0.5:
-            return by_size(targets[groups])
-        for table in (pairs, pairs.T, sizes):
-            table[kept] += table[joining]
-        sizes[joining], targets[targets == joining] = np.inf, kept
+def _without_strays(graph: csr_array, parts: Indices, copies: Indices) -> Indices:
+    members, sizes = _members(parts), np.bincount(parts, copies)
+    sums = members.T @ graph @ members
+    own = sums.diagonal()
+    outward = csr_array(sums - diags_array(own))
+    strays = np.flatnonzero((sizes < _FEWEST) & (outward.sum(axis=1) > own))
+    if not strays.size:
+        return parts
+    nearest = (outward[strays] @ diags_array(1 / sizes.clip(min=1))).argmax(axis=1)
+    joins = csr_array((np.ones(len(strays)), (strays, nearest)), outward.shape)
+    return connected_components(joins, directed=False)[1][parts]
 
 
-def _so_many(count: int, families: Indices, kinship: Floats, trees: list[Floats]) -> Indices:
-    members, clusters = families >= 0, families.copy()
-    if count < len(trees):
-        tree = _tree(unit_rows(_sums(kinship[members], families[members])))
-        clusters[members] = cut_tree(tree, count)[families[members], 0]
-        return by_size(clusters)
-    # Undo the joins that hold most together: the widest, between the largest groups.
-    joins = [
-        (-height * min(_size(tree, left), _size(tree, right)), family, node)
-        for family, tree in enumerate(trees)
-        for node, (left, right, height, _) in enumerate(tree)
-    ]
-    undone = {(family, node) for _, family, node in sorted(joins)[: count - len(trees)]}
-    for family, tree in enumerate(trees):
-        leaves = len(tree) + 1
-        parts = np.arange(2 * leaves - 1)
-        for node in range(len(tree))[::-1]:
-            lesser, greater = sorted(tree[node, :2].astype(int), key=lambda n: _size(tree, n))
-            parts[greater] = parts[leaves + node]
-            if (family, node) not in undone:
-                parts[lesser] = parts[leaves + node]
-        clusters[families == family] = clusters.max() + 1 + parts[:leaves]
-    return by_size(clusters)
+def _joined_unless_they_hold(parts: Indices, wholes: Indices, resamples: Indices) -> Indices:
+    """Join those ``parts`` of one whole that too many of the ``resamples`` put together."""
+    members, whole_of = _members(parts), np.zeros(parts.max() + 1, np.int64)
+    whole_of[parts] = wholes
+    overlaps = hstack([members.T @ _members(groups) for groups in resamples], "csr")
+    together = _within(overlaps @ overlaps.T, whole_of).tocoo()
+    drawn, sizes = members.T @ (resamples >= 0).T, np.bincount(parts)
+    pairs = np.sum(drawn[together.row] * drawn[together.col], axis=1)
+    together.data *= sizes[together.row] * sizes[together.col] / pairs
+    return Tree.of(together.tocsr(), sizes).cut_at(1 - _HOLDS)[parts]
 
 
-def _size(tree: Floats, node: float) -> float:
-    return tree[int(node) - len(tree) - 1, 3] if node > len(tree) else 1
+def _members(groups: Indices) -> csr_array:
+    """(items, groups): 1 where an item is in a group."""
+    items = np.flatnonzero(groups >= 0)
+    shape = len(groups), max(groups.max() + 1, 1)
+    return csr_array((np.ones(len(items)), (items, groups[items])), shape)
 
 
-def _sums(points: Floats, groups: Indices) -> Floats:
-    return coo_array((np.ones(len(groups)), (groups, np.arange(len(groups))))) @ points
+def _within(graph: csr_array, groups: Indices) -> csr_array:
+    """Only the edges inside groups."""
+    graph = csr_array(graph, copy=True)
+    graph.data *= np.repeat(groups, np.diff(graph.indptr)) == groups[graph.indices]
+    graph.data *= groups[graph.indices] >= 0
+    graph.eliminate_zeros()
+    return graph
 
 
-def _crossed(rows: Indices, columns: Indices) -> Floats:
-    return coo_array((np.ones(len(rows)), (rows, columns))).toarray()
-
-
-def _silhouette(points: Floats, groups: Indices) -> float:
-    """Rousseeuw's mean width, on one minus the cosine; 0 for a single group."""
-    sizes, rows = np.bincount(groups), np.arange(len(groups))
-    if len(sizes) < 2:
-        return 0.0
-    means = 1 - points @ _sums(points, groups).T / sizes
-    within = means[rows, groups] * sizes[groups] / np.maximum(sizes[groups] - 1, 1)
-    means[rows, groups] = np.inf
-    between = means.min(axis=1)
-    widths = (between - within) / np.maximum(np.maximum(between, within), 1e-12)
-    return float(np.mean(widths * (sizes[groups] > 1)))
+def _crossed(first: Indices, second: Indices) -> Indices:
+    """Groups of the items that share a group in both, numbered from 0 on."""
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]

@@ -74,10 +74,12 @@ class DenseNeurons(Neurons):
     def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
         return np.max([self._on_one_strand(strand, mapper) for strand in sequences.strands], axis=0)
 
-    def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
+    def under_winners(
+        self, sequences: Encoded, winners: Indices, mapper: Mapper = map
+    ) -> tuple[Floats, NDArray[np.bool_]]:
         rows = np.arange(len(winners))
-        scores = [self._on_one_strand(strand, map)[rows, winners] for strand in sequences.strands]
-        return np.argmax(scores, axis=0) == 1
+        scores = [self._on_one_strand(one, mapper)[rows, winners] for one in sequences.strands]
+        return np.max(scores, axis=0), np.argmax(scores, axis=0) == 1
 
     def _on_one_strand(self, sequences: Encoded, mapper: Mapper) -> Floats:
         # Not sooner: a first run compiles every kernel that has been imported.

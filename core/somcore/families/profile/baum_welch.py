@@ -56,13 +56,13 @@ class BaumWelch:
         self._neurons = range(len(self.lattice))
         self.belongs = np.ones(len(self.sequences), bool)
 
-    def start(self, winners: Indices, points: Floats, sigma: float) -> None:
-        """Begin afresh, with each sequence on the given neuron."""
+    def start(self, winners: Indices, centrality: Floats, sigma: float) -> None:
+        """Begin afresh. Each sequence is on the given neuron, and has its ``centrality`` there."""
         self.winners = winners.copy()
         self._pulls = self.lattice.neighbourhood(sigma) if sigma else np.eye(len(self.lattice))
         dealt = np.lexsort((self.random.random(len(winners)), winners))
         self._parts = [dealt[part::_PARTS].copy() for part in range(min(_PARTS, len(dealt)))]
-        firsts = list(self.mapper(lambda n: self._first_profile(n, points), self._neurons))
+        firsts = list(self.mapper(lambda n: self._first_profile(n, centrality), self._neurons))
         self._guide_of = [profile.guide for profile in firsts]
         # No scores say yet which neighbours are relatives.
         self._recognised = np.full((len(self.sequences), len(self.lattice)), self.is_faint)
@@ -113,11 +113,11 @@ class BaumWelch:
                 evidence[won] = evidence[won].clip(max=plain)
         return evidence
 
-    def _first_profile(self, neuron: int, points: Floats) -> Profile:
+    def _first_profile(self, neuron: int, centrality: Floats) -> Profile:
         gaps = self.lattice.squared_distances[neuron, self.winners]
         # A neuron that has no sequences borrows the nearest ones.
         members = np.flatnonzero(self.belongs & (gaps == gaps[self.belongs].min()))
-        founder = seeding.founder(self.sequences, members, points, self.prior)
+        founder = seeding.founder(self.sequences, members, centrality, self.prior)
         profile = self.prior.around(self.sequences, founder)
         return self.prior.refined(profile, self.sequences, members)
 

@@ -21,7 +21,7 @@ _LAST: dict[object, "Corpus"] = {}
 
 
 class Corpus(NamedTuple):
-    """``in_register`` sequences have one length and mostly no relative: windows around a site."""
+    """``in_register`` says whether the sequences `are_windows`."""
 
     sequences: Encoded
     prior: Prior
@@ -45,13 +45,14 @@ class Corpus(NamedTuple):
     @classmethod
     def _made(cls, sequences: Encoded, mapper: Mapper) -> Self:
         prior = Prior.of(sequences.letters, sequences.composition())
-        if _are_windows(sequences, prior):
+        if are_windows(sequences, prior):
             return cls(sequences, Prior.of(sequences.letters, prior.background, True), (), True)
         guides = find_guides(sequences, prior, mapper)
         return cls(align_to_guides(sequences, guides, mapper), prior, guides, False)
 
 
-def _are_windows(sequences: Encoded, prior: Prior) -> bool:
+def are_windows(sequences: Encoded, prior: Prior) -> bool:
+    """Whether the sequences have one length and mostly no relative, as those around a site do."""
     if np.bincount(sequences.lengths).max() < _IN_REGISTER_SHARE * len(sequences):
         return False
     probes = np.random.default_rng(0).permutation(len(sequences))[:LANES]

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from somcore.families.encoded import Alignments, Encoded
 from somcore.families.neurons import Indices
@@ -29,10 +30,8 @@ _PIECE = 200  # Letters from a sequence's middle, which are enough to tell its f
 _PROBED = 400  # Sequences that candidate founders are tried on.
 _TRAINED_ON = 64
 _ROUNDS = 3
-_POLISHED_ON, _LONGEST_POLISHED = (
-    128,
-    800,
-)  # Members for a step of Baum-Welch, and its most columns.
+# Members for a step of Baum-Welch, and its most columns.
+_POLISHED_ON, _LONGEST_POLISHED = 128, 800
 _MOST_GUIDES = 512
 
 
@@ -40,7 +39,7 @@ def find_guides(sequences: Encoded, prior: Prior, mapper: Mapper = map) -> tuple
     """A guide for each clear family. They follow from the sequences alone, not from any seed."""
     random, guides, sizes = np.random.default_rng(0), list[Profile](), list[int]()
     loose = random.permutation(np.flatnonzero(sequences.lengths <= MAX_COLUMNS))
-    middles, untried = _middles(sequences), np.ones(len(sequences), bool)
+    middles, untried = sequences.middles(_PIECE), np.ones(len(sequences), bool)
     while untried[loose].any() and len(guides) < _MOST_GUIDES:
         candidates, probed, before = loose[untried[loose]][:LANES], loose[:_PROBED], len(guides)
         untried[candidates] = False
@@ -71,9 +70,7 @@ def align_to_guides(sequences: Encoded, guides: Sequence[Profile], mapper: Mappe
     flips, guide_of = np.zeros(len(sequences), bool), np.full(len(sequences), -1)
     if not guides:
         return sequences
-    from scipy.sparse import csr_array  # Slow to import, and many maps have no guide.
-
-    middles, rows = _middles(sequences), [np.zeros(0, np.int32)] * len(sequences)
+    middles, rows = sequences.middles(_PIECE), [np.zeros(0, np.int32)] * len(sequences)
     scores = rough_scores(guides, middles, mapper)
     hopeful = (scores.max(axis=1) > _LEAST_SCORE / 3) & (sequences.lengths <= LONGEST)
 
@@ -164,11 +161,6 @@ def _is_strong(
 ) -> NDArray[np.bool_]:
     least = np.maximum(_LEAST_SCORE / 2, _LEAST_SCORE_PER_LETTER * sequences.lengths[which])
     return scores > least[:, None]
-
-
-def _middles(sequences: Encoded) -> Encoded:
-    offsets = np.maximum(sequences.lengths - _PIECE, 0) // 2
-    return sequences.pieces(np.arange(len(sequences)), offsets, _PIECE)
 
 
 def _knows(guide: Profile, consensus: Encoded) -> bool:

@@ -14,6 +14,8 @@ from somcore.families.profile.profiles import TRANSITIONS, Profile
 from somcore.families.profile.scoring import rough_scores, shortlisted
 from somcore.threads import Mapper
 
+_MOST_ALIGNED = 10_000  # Letters. An alignment keeps a byte for each letter and column.
+
 
 @dataclass(frozen=True)
 class ProfileNeurons(Neurons):
@@ -44,13 +46,35 @@ class ProfileNeurons(Neurons):
             bias[won] = self.profiles[neuron].log_odds(backwards, won)
         return np.maximum(bias, 0)
 
-    def on_other_strand(self, sequences: Encoded, winners: Indices) -> NDArray[np.bool_]:
-        other = np.zeros(len(sequences), bool)
-        for neuron in np.unique(winners):
-            profile = self.profiles[neuron]
-            won = np.flatnonzero((winners == neuron) & (sequences.guide != profile.guide))
-            other[won] = profile.prefers_other_strand(sequences, won)
-        return other
+    def under_winners(
+        self, sequences: Encoded, winners: Indices, mapper: Mapper = map
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        scores = np.zeros((len(sequences.strands), len(sequences)))
+
+        def score(neuron: int) -> None:
+            won = np.flatnonzero(winners == neuron)
+            scores[:, won] = self.profiles[neuron].by_strand(sequences, won)
+
+        list(mapper(score, np.unique(winners[winners >= 0])))
+        return scores.max(axis=0), scores.argmax(axis=0) == 1
+
+    def matched_spans(self, sequences: Encoded, winners: Indices, mapper: Mapper = map) -> Indices:
+        """(sequences, 2): the start and end of each one's best alignment to its winner.
+
+        The sequences must be on the strand that their winners read.
+        """
+
+        def span(index: int) -> tuple[int, int]:
+            profile, offset = self.profiles[winners[index]], 0
+            if sequences.lengths[index] > _MOST_ALIGNED:  # Only its best stretch is aligned.
+                offsets = np.arange(0, sequences.lengths[index], _MOST_ALIGNED // 2)
+                stretches = sequences.pieces(np.full(len(offsets), index), offsets, _MOST_ALIGNED)
+                offset = offsets[profile.log_odds(stretches).argmax()]
+            columns = profile.aligner.columns(sequences[index][offset : offset + _MOST_ALIGNED])
+            matched = offset + np.flatnonzero(columns >= 0)
+            return matched[0], matched[-1] + 1
+
+        return np.array(list(mapper(span, range(len(sequences)))))
 
     def emissions(self, neuron: int) -> Floats:
         return self.profiles[neuron].odds * self.background

@@ -13,9 +13,8 @@ from somcore.threads import Mapper
 
 _FEWEST_TO_SCREEN = 5  # Fewer profiles leave so many lanes idle that exact scores are as fast.
 _SHORTLIST = 3
-_SCREENED_FROM = (
-    0.1  # With fewer partial passes, as for windows, the screen's local model misleads.
-)
+# With fewer partial passes, as for windows, the screen's local model misleads.
+_SCREENED_FROM = 0.1
 
 
 def rough_scores(profiles: Sequence[Profile], sequences: Encoded, mapper: Mapper = map) -> Floats:

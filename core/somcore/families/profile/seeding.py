@@ -5,9 +5,10 @@ components, this one starts from those of each sequence's scores against a few h
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import squareform
 
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, significant_score
@@ -25,7 +26,6 @@ _COVERED_CHANCE = 0.1  # Of being drawn, against 1, for a sequence that a landma
 _ORDERING_STEPS, _FINAL_RADIUS = 30, 0.6
 _SWAP_RADIUS = 0.8  # Little beyond the nearest neighbours.
 _STEEPNESS = 6  # So that close relatives decide the places.
-_CLUSTERS_APART = 1000.0  # Far more than any distance between points.
 _CANDIDATES = 5
 _JUDGES = 16
 
@@ -60,26 +60,29 @@ def landmark_scores(
 
 
 def spread_over(
-    lattice: Lattice, points: Floats, clusters: Indices, random: np.random.Generator
+    lattice: Lattice, points: Floats, members: NDArray[np.bool_], random: np.random.Generator
 ) -> Indices:
-    """Each point's neuron: Ward's groups of the points, with like ones side by side.
+    """Each point's neuron: Ward's groups of the ``members``, with like ones side by side.
 
-    Points of different ``clusters`` share no neuron, if there are neurons enough. Those of cluster
-    -1 have no say, and go to the nearest group.
+    The other points have no say, and go to the nearest group.
     """
-    groups, members = np.zeros(len(points), np.int64), clusters >= 0
+    groups = np.zeros(len(points), np.int64)
     if members.sum() > 1:
         single = points[members].astype(np.float32)
         products = single @ single.T  # Much faster than SciPy's distances.
         squares = products.diagonal()[:, None] - products
         distances = np.sqrt(squareform(squares + squares.T, checks=False).clip(min=0))
-        if clusters.max() > 0:
-            distances += _CLUSTERS_APART * pdist(clusters[members, None], "hamming")
         groups[members] = fcluster(ward(distances), len(lattice), "maxclust") - 1
     centres = np.zeros((len(lattice), points.shape[1]))
     np.add.at(centres, groups[members], points[members])
-    centres, places = unit_rows(centres), random.permutation(len(lattice))
+    centres = unit_rows(centres)
     groups[~members] = (points[~members] @ centres.T).argmax(axis=1)
+    return lay_out(lattice, centres, random)[groups]
+
+
+def lay_out(lattice: Lattice, centres: Floats, random: np.random.Generator) -> Indices:
+    """A neuron for each of as many unit vectors, with like ones side by side."""
+    places = random.permutation(len(lattice))
     # A batch map in which every node must take exactly one centre.
     for sigma in np.geomspace(
         max(lattice.rows, lattice.columns) / 2, _FINAL_RADIUS, _ORDERING_STEPS
@@ -87,7 +90,7 @@ def spread_over(
         smoothed = unit_rows(lattice.neighbourhood(sigma)[:, places] @ centres)
         _, places = linear_sum_assignment(centres @ smoothed.T, maximize=True)
     likeness = np.exp(_STEEPNESS * centres @ centres.T)
-    return _swapped(places, likeness, lattice.neighbourhood(_SWAP_RADIUS))[groups]
+    return _swapped(places, likeness, lattice.neighbourhood(_SWAP_RADIUS))
 
 
 def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:
@@ -106,9 +109,9 @@ def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:
             table[pair] = table[pair[::-1]]
 
 
-def founder(sequences: Encoded, members: Indices, points: Floats, prior: Prior) -> int:
+def founder(sequences: Encoded, members: Indices, centrality: Floats, prior: Prior) -> int:
     """The central member whose profile best explains the others, which is rarely a fragment."""
-    central = members[np.argsort(-points[members] @ points[members].mean(axis=0), kind="stable")]
+    central = members[np.argsort(-centrality[members], kind="stable")]
     judges = central[:: 1 + len(central) // _JUDGES]
 
     candidates = central[:_CANDIDATES]

@@ -23,9 +23,9 @@ def command(results: Path, fasta: str, **settings: Any) -> None:
     """Place sequences on a map that `cluster` saved in DIR.
 
     FASTA is streamed, and may be compressed, or - for standard input. The output is TSV: id,
-    neuron, label, score in bits, belongs (yes, maybe or no), cluster, the label's confidence and,
-    for DNA, the strand. A sequence that belongs to nothing on the map has neuron -1 and the label
-    "unclassified".
+    neuron, label, score in bits, belongs (yes, maybe or no), cluster, the label's confidence, for
+    DNA the strand, and the start and end of the match, counted from 1. A sequence that belongs to
+    nothing on the map has neuron -1 and the label "unclassified".
 
     \b
     Example:

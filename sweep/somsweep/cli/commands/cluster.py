@@ -9,13 +9,17 @@ from somsweep.cli import options
 @click.command()
 @click.argument("fasta")
 @options.out
-@click.option("--labels", metavar="TSV", help="Ids and their classes, as examples for classify.")
+@click.option(
+    "--labels",
+    metavar="FILE",
+    help="A table of ids and classes, or CD-HIT's .clstr: examples for classify.",
+)
 @click.option(
     "--map-size",
     multiple=True,
     metavar="ROWSxCOLUMNS",
     help="Several, as in 4x6,6x8,8x10, are swept and one is recommended. "
-    "By default two sizes, which grow if the families need more.",
+    "By default, as large as the families need.",
 )
 @click.option(
     "--method",
@@ -23,7 +27,7 @@ from somsweep.cli import options
     help="sohmmm_profile, composite_hmm or sohmmm. "
     "By default the first, or the last if the sequences are mostly over 4,000 letters long.",
 )
-@click.option("--n-clusters", type=int, metavar="N", help="By default, as many as the data have.")
+@click.option("--n-clusters", type=int, metavar="N", help="By default, as many as hold.")
 @click.option("--seed", default=0, show_default=True, help="The first seed.")
 @click.option(
     "--seeds",
@@ -52,18 +56,21 @@ from somsweep.cli import options
 def command(fasta: str, out: Path, map_size: tuple[str, ...], **settings: Any) -> None:
     """Sort unaligned sequences into families on a map of HMMs.
 
-    Trains maps of several sizes and seeds, and prints the clusters that they agree on. Writes
-    assignments.tsv, report.html, a FASTA file and an alignment for each cluster, their profiles for
-    HMMER, their tree, and map.npz for `classify`. Labels change no cluster.
+    A search finds clear relatives, and maps of several sizes and seeds find remote ones. Prints the
+    clusters that hold across resamples. Writes assignments.tsv, report.html, an alignment and a
+    profile for HMMER of each cluster and subfamily, the clusters' tree, and map.npz for `classify`.
+    Labels change no cluster.
+
+    Maps are swept if the search misses many relatives, or if --map-size, --method, --seeds or --set
+    is given.
 
     \b
     Examples:
       somsweep cluster kinases.fa -o kinase-map --labels groups.tsv
       somsweep cluster unknown.fa -o families --map-size 3x4,4x6,6x8
     """
-    from somsweep.render.table_formats import format_table
     from somsweep.workflows.cluster.tables import cluster_table
     from somsweep.workflows.cluster.workflow import cluster
 
     assignments = cluster(fasta, out, map_size=map_size or None, **settings)
-    click.echo(format_table(cluster_table(assignments), "text"), nl=False)
+    click.echo(cluster_table(assignments).format("text"), nl=False)

@@ -21,3 +21,8 @@ def unpack(content: bytes) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     with np.load(io.BytesIO(content), allow_pickle=False) as file:
         arrays = dict(file)
     return arrays, json.loads(arrays.pop("plain_data").tobytes())
+
+
+def fields_of(kind: Any, arrays: Mapping[str, Any]) -> Any:
+    """The named tuple ``kind``, from the arrays that have its fields' names."""
+    return kind._make(arrays[name] for name in kind._fields)

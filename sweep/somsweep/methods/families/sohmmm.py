@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from somcore.families.clusters.consensus import unlabelled_map
-from somcore.families.clusters.grouping import Grouping, Run, group_alone
+from somcore.families.clusters.consensus import map_as_trained
+from somcore.families.clusters.grouping import CLUSTER, FAMILY, Grouping, by_size, group
 from somcore.families.dense.sohmmm import SOHMMM
 from somcore.families.encoded import Encoded
 from somcore.families.maps import MapOfHMMs, Step
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
+from somcore.families.search import Hits, WordIndex
 from somsweep.methods.families.exchange import pack
 from somsweep.problems.families import FamilyDataset, Placement
 from somsweep.protocol import Refused, method
@@ -22,78 +23,65 @@ ESTIMATORS: dict[str, type[MapOfHMMs]] = {
 }
 
 
-@method("families", version=2, settings=SOHMMM, without=["threads"])
-def sohmmm(
-    dataset: FamilyDataset,
-    *,
-    n_clusters: PositiveInt | None = None,
-    track_epochs: bool = True,
-    keep_patterns: bool = False,
-    **settings: Any,
-) -> Placement:
-    """The paper's map of fully connected HMMs."""
-    return _train(SOHMMM(threads=1, **settings), dataset, n_clusters, track_epochs, keep_patterns)
+def _sweepable(name: str, summary: str) -> Any:
+    def train(
+        dataset: FamilyDataset,
+        *,
+        n_clusters: PositiveInt | None = None,
+        track_epochs: bool = True,
+        keep_patterns: bool = False,
+        **settings: Any,
+    ) -> Placement:
+        estimator, history = ESTIMATORS[name](threads=1, **settings), []
+        sequences = dataset.require_sequences()
+        encoded = Encoded.of(sequences, dataset.letters, estimator.strand == "both")
+
+        def watch(step: Step) -> None:
+            if track_epochs and step.neurons is not None and step.done < 1:
+                prepared = step.neurons.prepare(encoded)
+                history.append(step.neurons.scores(prepared).exact.argmax(axis=1))
+
+        training = [sequences[item] for item in dataset.training]
+        estimator.fit(training, letters=dataset.letters, watch=watch)
+        grouping = _grouping(estimator)
+        if keep_patterns:
+            if len(estimator.sample_.indices) < len(sequences):
+                raise Refused(
+                    "keep_patterns needs folds = 1, and no more sequences than the sample"
+                )
+            return _as_trained(estimator, grouping)
+        family_map, atlas = map_as_trained(estimator, grouping)
+        places = family_map.place(sequences, threads=1)
+        clusters = atlas.clusters(n_clusters)[places.clusters]
+        return Placement(
+            places.neurons,
+            runners_up=places.runners_up,
+            lattice=family_map.lattice,
+            log_likelihoods=places.log_likelihoods,
+            clusters=by_size(np.where(family_map.belongs(places), clusters, -1)),
+            history=[*history, places.neurons] if track_epochs else None,
+        )
+
+    train.__name__ = train.__qualname__ = name
+    train.__doc__ = summary
+    return method("families", version=3, settings=ESTIMATORS[name], without=["threads"])(train)
 
 
-@method("families", version=2, settings=ProfileSOHMMM, without=["threads"])
-def sohmmm_profile(
-    dataset: FamilyDataset,
-    *,
-    n_clusters: PositiveInt | None = None,
-    track_epochs: bool = True,
-    keep_patterns: bool = False,
-    **settings: Any,
-) -> Placement:
-    """A map of profile HMMs."""
-    return _train(
-        ProfileSOHMMM(threads=1, **settings), dataset, n_clusters, track_epochs, keep_patterns
-    )
+sohmmm = _sweepable("sohmmm", "The paper's map of fully connected HMMs.")
+sohmmm_profile = _sweepable("sohmmm_profile", "A map of profile HMMs.")
+composite_hmm = _sweepable("composite_hmm", "Profile HMMs that compete, with no neighbourhood.")
 
 
-@method("families", version=2, settings=CompositeHMM, without=["threads"])
-def composite_hmm(
-    dataset: FamilyDataset,
-    *,
-    n_clusters: PositiveInt | None = None,
-    track_epochs: bool = True,
-    keep_patterns: bool = False,
-    **settings: Any,
-) -> Placement:
-    """Profile HMMs that compete, with no neighbourhood."""
-    return _train(
-        CompositeHMM(threads=1, **settings), dataset, n_clusters, track_epochs, keep_patterns
-    )
-
-
-def _train(
-    estimator: MapOfHMMs, dataset: FamilyDataset, n_clusters: int | None, track_epochs: bool,
-    keep_patterns: bool,
-) -> Placement:  # fmt: skip
-    sequences, history = dataset.require_sequences(), []
-    training = [sequences[item] for item in dataset.training]
-    encoded = Encoded.of(sequences, dataset.letters, estimator.strand == "both")
-
-    def watch(step: Step) -> None:
-        if track_epochs and step.neurons is not None and step.done < 1:
-            prepared = step.neurons.prepare(encoded)
-            history.append(step.neurons.scores(prepared).exact.argmax(axis=1))
-
-    estimator.fit(training, letters=dataset.letters, watch=watch)
-    grouping = group_alone(estimator.sample_.patterns, n_clusters)
-    if keep_patterns:
-        if len(estimator.sample_.indices) < len(sequences):
-            raise Refused("keep_patterns needs folds = 1, and no more sequences than the sample")
-        return _as_trained(estimator, grouping)
-    family_map, _ = unlabelled_map(estimator, grouping, estimator.sample_.scores.argmax(axis=1))
-    places = family_map.place(sequences, threads=1)
-    return Placement(
-        places.neurons,
-        runners_up=places.runners_up,
-        lattice=family_map.lattice,
-        log_likelihoods=places.log_likelihoods,
-        clusters=np.where(family_map.belongs(places), family_map.clusters[places.neurons], -1),
-        history=[*history, places.neurons] if track_epochs else None,
-    )
+def _grouping(fitted: MapOfHMMs) -> Grouping:
+    """The groups of the training sample, as ``cluster`` would find them with this one map."""
+    sample, hits = fitted.sample_, Hits.none()
+    if sample.patterns.shows_homology:
+        shuffled = np.random.default_rng(0).permutation(len(sample.indices))
+        found = WordIndex(
+            sample.sequences.take(shuffled), fitted.neurons_.background
+        ).search_itself()
+        hits = found._replace(queries=shuffled[found.queries], targets=shuffled[found.targets])
+    return group(hits, [sample.patterns], np.ones(len(sample.indices), np.int64), seed=fitted.seed)
 
 
 def _as_trained(fitted: MapOfHMMs, grouping: Grouping) -> Placement:
@@ -101,18 +89,16 @@ def _as_trained(fitted: MapOfHMMs, grouping: Grouping) -> Placement:
     sample = fitted.sample_
     ranks, arrays = np.argsort(-sample.scores, axis=1), sample.patterns._asdict()
     arrays |= {name: arrays[name].astype(np.float32) for name in ("landmarks", "neurons")}
-    arrays |= {level: getattr(grouping, level) for level in Run._fields[1:]}
-    shows_homology = arrays.pop("shows_homology")
     extras = {
         "log_odds": sample.scores.max(axis=1).sum() / len(sample.sequences.codes),
-        "families": np.sum(np.bincount(grouping.families + 1)[1:] > 1),
-        "clusters": grouping.clusters.max() + 1,
-        "patterns": pack(arrays, shows_homology=bool(shows_homology)),
+        "families": np.sum(np.bincount(grouping.levels[FAMILY] + 1)[1:] > 1),
+        "clusters": grouping.levels[CLUSTER].max() + 1,
+        "patterns": pack(arrays),
     }
     return Placement(
         ranks[:, 0],
         runners_up=ranks[:, :2][:, -1],
         lattice=fitted.lattice_,
-        clusters=grouping.clusters,
+        clusters=grouping.levels[CLUSTER],
         extras=extras,
     )

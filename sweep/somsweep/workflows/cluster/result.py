@@ -1,26 +1,50 @@
 """All that ``cluster`` found, and the files that it makes of that."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from somcore.families.clusters.consensus import Levels
-from somcore.families.family_map import FamilyMap, Places
-from somcore.families.map_file import parse_map
-from somcore.sequences import Sequences, reverse_complement
-from somsweep.methods.families.exchange import unpack
+from somcore.families.clusters.alignments import Alignment, align_groups
+from somcore.families.clusters.consensus import Consensus
+from somcore.families.clusters.examples import labelled_map
+from somcore.families.clusters.grouping import (
+    CLUSTER,
+    FAMILY,
+    SUBFAMILY,
+    Atlas,
+    by_size,
+    memberships,
+    stability,
+)
+from somcore.families.clusters.labelling import Votes
+from somcore.families.family_map import FamilyMap, Places, cluster_names
+from somcore.families.map_file import format_map, parse_map
+from somcore.families.neurons import Floats, Indices
+from somcore.families.search import Hits
+from somcore.sequences import Sequences
+from somcore.threads import Mapper
+from somsweep.methods.families.consensus import on_family_strands
+from somsweep.methods.families.exchange import fields_of, unpack
 from somsweep.render.table_formats import format_delimited
 from somsweep.workflows.classify import MAP_FILE
 from somsweep.workflows.cluster import tables
+from somsweep.workflows.cluster.distinct import Distinct
 
-FILES = (MAP_FILE, "assignments.tsv", "neurons.tsv", "levels.tsv", "clusters.nwk", "families.hmm")
-CLUSTERS_FOLDER = "clusters"
+FILES = (
+    *(MAP_FILE, "assignments.tsv", "neurons.tsv", "levels.tsv", "clusters.nwk"),
+    *("families.hmm", "subfamilies.hmm"),
+)
+# The other files that a run may write.
+GROUP_FILES = re.compile(
+    r"clusters/(cluster_\d+\.a?fa|unclassified\.fa)|subfamilies/subfamily_\d+(_.*)?\.afa"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Clustering:
     """The clusters of one input.
 
@@ -28,80 +52,130 @@ class Clustering:
     ----------
     assignments, neurons, levels
         The rows of the files of those names.
-    lead
-        The level that the column ``cluster`` repeats; ``"clusters"`` if their number was given.
-    runs
-        A row for each size and seed of the sweep, and whether it ``counted``.
-    size_reason
-        Why the saved map has its size.
     tree
         Of the clusters, in Newick.
-    aligned
-        Each sequence's row in its cluster's alignment. None if the neurons are no profiles.
-    profiles
-        In HMMER's format. None also if the alphabet is neither DNA nor protein.
+    alignments
+        Of each cluster and subfamily, by the distinct sequences that it has. There may be none.
     """
 
     records: Sequences
-    method: str
+    distinct: Distinct
     family_map: FamilyMap
-    map_file: bytes
     assignments: pd.DataFrame
     neurons: pd.DataFrame
     levels: pd.DataFrame
-    lead: Literal["families", "subfamilies", "clusters"]
-    runs: pd.DataFrame
-    size_reason: str
     tree: str
-    aligned: list[str] | None
-    profiles: str | None
+    alignments: Mapping[tuple[int, ...], Alignment]
 
     @classmethod
     def of(
-        cls, records: Sequences, given: Sequence[str | None] | None, method: str,
-        runs: pd.DataFrame, size_reason: str, map_file: bytes, results: bytes,
+        cls, records: Sequences, distinct: Distinct, made: Mapping[str, Any], *, hits: Hits,
+        given: Sequence[str | None] | None, n_clusters: int | None, mapper: Mapper,
     ) -> Self:  # fmt: skip
-        """From the two files of the last cell."""
-        family_map, (arrays, texts) = parse_map(map_file, MAP_FILE), unpack(results)
-        places = Places._make(arrays[name] for name in Places._fields)
-        levels = Levels._make(arrays[name] for name in Levels._fields)
-        assignments = tables.placed_table(family_map, records.ids, places, arrays["belongs"])
+        """From the files that the last cell ``made``."""
+        (arrays, job), of_record = unpack(made["results"].read()), distinct.of_record
+        atlas, places, belongs = (
+            fields_of(Atlas, arrays),
+            fields_of(Places, arrays),
+            arrays["belongs"],
+        )
+        votes = Votes(arrays["voters"], arrays["vote_scores"])
+        consensus = Consensus(
+            parse_map(made["map"].read(), MAP_FILE), atlas, places, belongs, votes
+        )
+        groups = np.where(belongs > 0, places.clusters, -1)
+        of_group = np.array(
+            [atlas.levels[FAMILY], atlas.clusters(n_clusters), atlas.levels[SUBFAMILY]]
+        )
+        of_group = np.array([_numbered_by_size(level, groups[of_record]) for level in of_group])
+        levels = np.where(groups >= 0, of_group[:, groups], -1)
+        compared = FAMILY, SUBFAMILY if n_clusters else CLUSTER, SUBFAMILY
+        stabilities = np.array(
+            [
+                _stability(*pair, groups, arrays["resamples"])
+                for pair in zip(levels, compared, strict=True)
+            ]
+        )
+
+        labels = pd.Series(given or [None] * len(records), dtype=object).groupby(of_record).first()
+        family_map, places = labelled_map(
+            consensus, distinct.sequences, clusters=of_group[CLUSTER], copies=distinct.copies,
+            labels=[label if isinstance(label, str) else None for label in labels],
+            members=arrays["members"], hits=hits, searched=distinct.searched, mapper=mapper,
+        )  # fmt: skip
+        alignments = {tuple(members): Alignment(*both) for members, both in job["alignments"]}
+        if alignments:  # A number of clusters that was asked for makes new groups.
+            alignments |= align_groups(
+                on_family_strands(distinct.sequences, places.on_other_strand),
+                [members for members in memberships(levels[CLUSTER]) if members not in alignments],
+                letters=records.letters, hits=hits, mapper=mapper,
+            )  # fmt: skip
+
+        places = places.take(of_record)
+        places = places._replace(on_other_strand=places.on_other_strand ^ distinct.is_reversed)
+        assignments = tables.placed_table(family_map, records.ids, places, belongs[of_record])
         if given:
             assignments["given_label"] = given
-        assignments["stability"] = levels.stability.round(3)
-        assignments["family"], assignments["subfamily"] = levels.families, levels.subfamilies
+        assignments["stability"] = stabilities[CLUSTER, of_record].round(3)
+        assignments["family"], _, assignments["subfamily"] = levels[:, of_record]
         return cls(
             records=records,
-            method=method,
+            distinct=distinct,
             family_map=family_map,
-            map_file=map_file,
             assignments=assignments,
             neurons=tables.neuron_table(family_map, assignments),
-            levels=tables.level_table(levels),
-            runs=runs.reset_index(),
-            size_reason=size_reason,
-            **texts,
+            levels=tables.level_table(assignments, stabilities[:, of_record]),
+            tree=atlas.newick(of_group[CLUSTER], cluster_names(of_group[CLUSTER].max() + 1)),
+            alignments=alignments,
         )
 
     def files(self) -> dict[str, str | bytes]:
         """By their names in the results folder."""
         frames = (self.assignments, self.neurons, self.levels)
-        texts = [*(format_delimited(frame, "\t") for frame in frames), self.tree, self.profiles]
-        files: dict[str, str | bytes] = {MAP_FILE: self.map_file}
-        files |= {name: text for name, text in zip(FILES[1:], texts, strict=True) if text}
-        ids, sequences = self.records.ids, list(self.records.sequences)
-        if "strand" in self.assignments:
-            for item in np.flatnonzero(self.assignments["strand"] == "-"):
-                sequences[item] = reverse_complement(sequences[item])
+        contents = [format_map(self.family_map), *(format_delimited(one, "\t") for one in frames)]
+        files: dict[str, Any] = dict(zip(FILES, [*contents, self.tree], strict=False))
+        is_reversed = self.assignments.get("strand", np.zeros(len(self.records))) == "-"
+        sequences = on_family_strands(self.records.sequences, is_reversed)
         for number, members in self.assignments.groupby("cluster").indices.items():
-            stem = (
-                f"{CLUSTERS_FOLDER}/{f'cluster_{number}' if number >= 0 else tables.UNCLASSIFIED}"
-            )
-            files[f"{stem}.fa"] = _fasta((ids[item], sequences[item]) for item in members)
-            if self.aligned and number >= 0:
-                files[f"{stem}.afa"] = _fasta((ids[item], self.aligned[item]) for item in members)
+            stem = f"cluster_{number}" if number >= 0 else tables.UNCLASSIFIED
+            files[f"clusters/{stem}.fa"] = self._fasta(members, (sequences[n] for n in members))
+        if self.alignments:
+            files |= self._aligned("cluster", "clusters", "families.hmm")
+            files |= self._aligned("subfamily", "subfamilies", "subfamilies.hmm")
         return files
 
+    def _aligned(self, level: str, folder: str, profiles_file: str) -> dict[str, str]:
+        """The alignments of one level's groups, and the file of their profiles."""
+        files, profiles = {}, []
+        names = self.levels[self.levels["level"] == "subfamily"]["name"].tolist()
+        for number, records in enumerate(memberships(self.assignments[level].to_numpy())):
+            members, rows = np.unique(self.distinct.of_record[list(records)], return_inverse=True)
+            alignment, stem = self.alignments[tuple(members.tolist())], f"{level}_{number}"
+            name = names[number] if level == "subfamily" else stem
+            description = f"{len(records)} sequences"
+            if "given_label" in self.assignments:
+                description += (
+                    f": {tables.commonest(self.assignments['given_label'].take(records))}"
+                )
+            profiles.append(alignment.profile_named(name, accession=stem, description=description))
+            path = f"{folder}/{stem}.afa" if name == stem else f"{folder}/{stem}_{name}.afa"
+            files[path] = self._fasta(records, (alignment.rows[row] for row in rows))
+        return files | {profiles_file: "".join(profiles)}
 
-def _fasta(records: Iterable[tuple[str, str]]) -> str:
-    return "".join(f">{name}\n{letters}\n" for name, letters in records)
+    def _fasta(self, records: Iterable[int], texts: Iterable[str]) -> str:
+        pairs = zip(records, texts, strict=True)
+        return "".join(f">{self.records.ids[record]}\n{text}\n" for record, text in pairs)
+
+
+def _numbered_by_size(of_group: Indices, groups: Indices) -> Indices:
+    """Renumber the sets that groups combine into, by how many records are in the ``groups``."""
+    sets, numbers = of_group[groups[groups >= 0]], np.zeros(of_group.max() + 1, np.int64)
+    numbers[sets] = by_size(sets)
+    return numbers[of_group]
+
+
+def _stability(sets: Indices, level: int, groups: Indices, resamples: Indices) -> Floats:
+    """A sequence that was placed afterwards has the mean of its group."""
+    known = pd.Series(stability(sets[: resamples.shape[-1]], resamples, level))
+    known = known.reindex(range(len(sets)))
+    return known.fillna(known.groupby(groups).transform("mean")).to_numpy()

@@ -1,21 +1,28 @@
 """A family map's tables: of the sequences placed on it, of its neurons and of its clusters."""
 
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from somcore.families.family_map import Belongs, FamilyMap, Places
-from somcore.families.neurons import Indices
+from somcore.families.neurons import Floats, Indices
 from somcore.sequences import DNA
-
-if TYPE_CHECKING:  # It imports SciPy, which `classify` need not wait for.
-    from somcore.families.clusters.consensus import Levels
+from somsweep.render.columns import Column
+from somsweep.render.page_parts import coloured
+from somsweep.render.table import ResultTable
+from somsweep.workflows.cluster.figures import cluster_colour
 
 UNCLASSIFIED = "unclassified"
+STABLE = 0.75  # From this stability on, a sequence is said to stay with the same others.
 _BELONGS = np.array([verdict.name.lower() for verdict in Belongs], object)
 _LEAST_CONFIDENCE = 0.5  # To label a sequence that matches no better than chance.
+_LONGEST_NAME = 60
+_DOUBTS = {
+    "unstable": f"resamples group its sequences differently (stability under {STABLE})",
+    "faint": "most of its sequences match no better than chance might",
+}
 
 
 def placed_table(
@@ -32,7 +39,7 @@ def placed_table(
         "label": names[np.where(labelled, places.classes, -1)],
         "score": places.bits.round(2),
         "belongs": _BELONGS[belongs],
-        "cluster": np.append(family_map.clusters, -1)[neurons],
+        "cluster": np.where(placed, places.clusters, -1),
         "confidence": np.where(labelled, places.confidences.round(3), np.nan),
     }
     if family_map.neurons.letters == DNA:
@@ -40,21 +47,36 @@ def placed_table(
     return pd.DataFrame(columns)
 
 
-def level_table(levels: "Levels") -> pd.DataFrame:
-    """A row for each family, then for each subfamily, with its members' mean stability."""
+def level_table(assignments: pd.DataFrame, stabilities: Floats) -> pd.DataFrame:
+    """A row for each family, then for each subfamily, with its members' mean stability.
+
+    A group's ``name`` is the label of most of its labelled members, made unique and fit for a file.
+    """
     parts = []
-    for level, numbers, stability in [
-        ("family", levels.families, levels.family_stability),
-        ("subfamily", levels.subfamilies, levels.subfamily_stability),
-    ]:
-        members = pd.DataFrame({"number": numbers, "family": levels.families, "each": stability})
-        groups = members[numbers >= 0].groupby("number", as_index=False)
+    for level, stability in (("family", stabilities[0]), ("subfamily", stabilities[-1])):
+        members = assignments.assign(number=assignments[level], each=stability)
+        groups = members[members["number"] >= 0].groupby("number")
         rows = groups.agg(
             family=("family", "first"), sequences=("each", "size"), stability=("each", "mean")
         )
-        rows.insert(0, "level", level)
-        parts.append(rows.round(3))
+        names = pd.Series([f"{level}_{number}" for number in rows.index], dtype=object)
+        if "given_label" in members:
+            names = pd.Series(
+                map(_name, (labels for _, labels in groups["given_label"]), names), dtype=object
+            )
+        repeats = names.groupby(names).cumcount()
+        rows["name"] = [
+            f"{name}.{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)
+        ]
+        parts.append(rows.round(3).reset_index().assign(level=level)[["level", "number", *rows]])
     return pd.concat(parts, ignore_index=True)
+
+
+def _name(labels: pd.Series, otherwise: str) -> str:
+    shares = labels.value_counts(normalize=True)
+    if shares.empty or shares.iloc[0] <= 0.5:
+        return otherwise
+    return re.sub(r"[^\w+-]+", "_", shares.index[0])[:_LONGEST_NAME].strip("_") or otherwise
 
 
 def neuron_table(family_map: FamilyMap, assignments: pd.DataFrame) -> pd.DataFrame:
@@ -78,24 +100,30 @@ def neuron_table(family_map: FamilyMap, assignments: pd.DataFrame) -> pd.DataFra
     )
 
 
-def cluster_table(assignments: pd.DataFrame) -> pd.DataFrame:
-    """A row for each cluster, and last a row for the sequences that belong to nothing."""
-
-    def describe(number: int, members: pd.DataFrame) -> dict[str, object]:
-        row: dict[str, object] = {
-            "cluster": str(number) if number >= 0 else UNCLASSIFIED,
-            "sequences": len(members),
-            "neurons": members["neuron"].nunique() if number >= 0 else 0,
-            "median score": members["score"].median(),
-            "stability": members["stability"].mean(),
-        }
-        if "given_label" in members:
-            row["given labels"] = commonest(members["given_label"])
-        row["best fit"] = members["id"][members["score"].idxmax()]
-        return row
-
-    groups = sorted(assignments.groupby("cluster"), key=lambda group: (group[0] < 0, group[0]))
-    return pd.DataFrame([describe(*group) for group in groups])
+def cluster_table(assignments: pd.DataFrame, *further: Column) -> ResultTable:
+    """A row for each cluster, and last a row for any sequences that belong to nothing."""
+    groups = assignments.groupby(assignments["cluster"].replace(-1, len(assignments)))
+    numbers, stability = groups["cluster"].first(), groups["stability"].mean()
+    is_faint = groups["belongs"].agg(lambda belongs: (belongs == "maybe").mean() > 0.5)
+    doubts = np.select([is_faint, stability < STABLE], ["faint", "unstable"], "")
+    names = [coloured(n if n >= 0 else UNCLASSIFIED, cluster_colour(n)) for n in numbers]
+    columns = [
+        Column("cluster", names),
+        Column("sequences", groups.size(), ","),
+        Column("stability", stability, 2),
+        *[Column("doubt", doubts)] * any(doubts),
+        Column("median score", groups["score"].median(), 0),
+    ]
+    notes = [
+        "Stability is 1 if a cluster keeps its members in every resample, and near 0 if they "
+        "scatter (the mean Jaccard index). The best fit has the highest score, in bits.",
+        *(f"{word}: {meaning}." for word, meaning in _DOUBTS.items() if word in doubts),
+    ]
+    if "given_label" in assignments:
+        columns.append(Column("your labels", groups["given_label"].agg(commonest)))
+        notes.append("Your labels: the commonest, each followed by its number of sequences.")
+    columns.append(Column("best fit", assignments["id"][groups["score"].idxmax()]))
+    return ResultTable("The clusters, largest first", [*columns, *further], notes=notes)
 
 
 def commonest(labels: pd.Series, shown: int = 3) -> str:

@@ -1,8 +1,9 @@
-"""``somsweep cluster``: sweep maps over a FASTA file, and save the clusters that they agree on."""
+"""``somsweep cluster``: find the families of some sequences, and save a map of them."""
 
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -14,20 +15,27 @@ from pydantic import Field, PositiveInt
 from threadpoolctl import threadpool_limits
 
 from somcore.errors import InputError, suggest
+from somcore.families.clusters.alignments import ALPHABETS, missing_libraries
+from somcore.families.clusters.consensus import size_for
 from somcore.families.maps import MOST_GROUPED, MapOfHMMs
 from somcore.families.profile.corpus import affordable_sample
 from somcore.families.profile.profiles import LONGEST
+from somcore.families.profile_map import CompositeHMM
+from somcore.families.search import Hits
 from somcore.formats.labels import read_labels
+from somcore.formats.records import SequenceSource
 from somcore.formats.text import Source
 from somcore.sequences import Sequences, read_fasta, write_fasta
 from somcore.settings import MapSize, check_setting
-from somsweep.engine.cell_record import show
+from somcore.threads import threaded
+from somsweep.engine.cell_record import CellRecord, show
 from somsweep.engine.janitor import scratch_folder
-from somsweep.methods.families.exchange import pack
+from somsweep.methods.families.exchange import fields_of, pack, unpack
 from somsweep.methods.families.sohmmm import ESTIMATORS
 from somsweep.outputs import check_outputs, write_outputs
+from somsweep.workflows.cluster.distinct import Distinct
 from somsweep.workflows.cluster.page import family_page
-from somsweep.workflows.cluster.result import CLUSTERS_FOLDER, FILES, Clustering
+from somsweep.workflows.cluster.result import FILES, GROUP_FILES, Clustering
 from somsweep.workflows.cluster.runs import Runs, neurons_of, run_whole
 
 if TYPE_CHECKING:
@@ -50,10 +58,10 @@ _LETTERS_FOR_WORKERS = 50_000  # With fewer, the sweep is over before workers wo
 
 
 def cluster(
-    fasta: Source,
+    fasta: SequenceSource,
     out: str | PathLike[str],
     *,
-    labels: Source | None = None,
+    labels: Source | Mapping[str, Any] | None = None,
     map_size: str | Sequence[str] | None = None,
     method: str | None = None,
     n_clusters: int | None = None,
@@ -68,22 +76,24 @@ def cluster(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    r"""Sort unaligned sequences into families, and save a map on which to `classify` others.
+    """Sort unaligned sequences into families, and save a map on which to `classify` others.
 
     Parameters
     ----------
     fasta
-        DNA, RNA or protein sequences.
+        DNA, RNA or protein: a file, or in memory as texts, records or a mapping from ids.
     out
         The folder to write to. Run again with the same one, it computes only what is missing.
     labels
-        A table of ids and classes. They are examples for `classify`, and change no cluster.
+        A table or a mapping of ids and classes. They are examples for `classify`, name the
+        subfamilies, and change no cluster.
     map_size
-        One or several, such as ``"6x8"``. By default two, which grow if the families need more.
+        One or several, such as ``"6x8"``. By default, as large as the families need.
+        With this, ``method``, ``seeds`` or ``settings``, maps are swept even for clear families.
     method
         ``sohmmm_profile``, ``composite_hmm`` or ``sohmmm``. By default, by the sequences' lengths.
     n_clusters
-        How many clusters to make. By default, the families or subfamilies that the data have.
+        How many clusters to make. By default, as many as hold across resamples.
     seed
         The first seed.
     seeds
@@ -106,17 +116,15 @@ def cluster(
 
     Examples
     --------
-    >>> import pathlib, somsweep
+    >>> import somsweep
     >>> proteins = ["MKVLAAGIVGLCAHEW", "PDNRYQTSFDNPRYQW"] * 3
-    >>> text = "".join(f">p{n}\n{protein}\n" for n, protein in enumerate(proteins))
-    >>> _ = pathlib.Path("in.fa").write_text(text)
-    >>> somsweep.cluster("in.fa", "out")["cluster"].tolist()
+    >>> somsweep.cluster(proteins, "out")["cluster"].tolist()
     [0, 1, 0, 1, 0, 1]
     """
     start, out = time.monotonic(), Path(out).expanduser()
     n_clusters = check_setting("n_clusters", n_clusters, PositiveInt | None)
     seeds = check_setting("seeds", seeds, Annotated[int, Field(ge=1, le=1000)] | None)
-    check_outputs(out, [*FILES, "report.html", *_cluster_files(out)])
+    check_outputs(out, [*FILES, "report.html", *_group_files(out)])
     records = read_fasta(fasta, alphabet=alphabet)
     if len(records) < 2:
         raise InputError(f"{records.source}: a map needs two sequences or more")
@@ -124,102 +132,164 @@ def cluster(
     if labels is not None:
         quirks = {"skipped": records.skipped, "repeated": records.repeated}
         given = read_labels(labels, records.ids, copies=records.copies, **quirks)
-    method, sizes = _method(method, records), _sizes(map_size, len(records))
-    estimator = _estimator(method, settings or {}, sizes[-1], seed, strand)
-    sampled = _sample(records, estimator)
-    fixed = {
-        name: value
-        for name, value in estimator.get_params().items()
-        if name not in ("map_size", "seed", "threads") and value is not None
-    }
+    maps_asked = any((map_size, method, seeds, settings))
+    method, distinct = _method(method, records), Distinct.of(records, strand=strand)
+    sizes = _sizes(map_size, len(distinct.sequences))
+    estimator = _estimator(method, settings or {}, size=sizes[-1], seed=seed, strand=strand)
     where = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
-    is_placed = any(value is not None for value in where.values())
-    is_small = sum(map(len, records.sequences)) < _LETTERS_FOR_WORKERS
-    where["progress"], here = progress, {"workers": 0, "progress": progress}
 
-    # The input is copied, as it may have been a pipe. On matrices this small, BLAS's threads only
-    # spin, so cells that run here get one, as they do on a worker.
-    with scratch_folder() as scratch, threadpool_limits(1):
-        named = ((records.ids[item], records.sequences[item]) for item in sampled)
-        entry = {
-            "sequences": str(write_fasta(scratch / "in.fa", named)),
-            "alphabet": records.alphabet,
-        }
-        repeats = list(range(seed, seed + (seeds or (2 if map_size is None else 3))))
-        spec: dict[str, Any] = {
-            "datasets": {"input": entry},
-            "axes": {"algorithm": method, "map_size": sizes, "seed": repeats},
-            "settings": fixed | {"folds": 1, "track_epochs": False, "keep_patterns": True},
-        }
-        spec["settings"] |= {"n_clusters": n_clusters} if n_clusters else {}
-        logger.info(
-            "Training %d maps (%s) on %s sequences.",
-            *(len(sizes) * len(repeats), method, f"{len(sampled):,}"),
-        )
-        placement = here if is_small and not is_placed else where
-        runs = Runs.sweep(spec, out / "sweep", map_size is None, placement)
-
-        size, reason = (sizes[-1], "") if map_size is None else runs.recommended()
-        logger.info("Training the map of the clusters that they agree on.")
-        patterns = {
-            f"run_{n}": np.frombuffer(pattern, np.uint8) for n, pattern in enumerate(runs.patterns)
-        }
-        bundle = pack(
-            patterns | {"sampled": sampled},
-            sequences=records.sequences,
-            letters=records.letters,
-            labels=given or [None] * len(records),
-            method=method,
-            settings=fixed | {"map_size": size, "seed": seed},
+    # On matrices this small, BLAS's threads only spin, so they get one here as on a worker.
+    with scratch_folder() as scratch, threadpool_limits(1), threaded(workers or None) as mapper:
+        steps = _Steps(records, distinct, method, estimator, out, scratch, where, progress)
+        hits, needs_maps = steps.search()
+        runs, size, reason = None, sizes[-1], ""
+        if (maps_asked or needs_maps) and len(distinct.sequences) > 1:
+            repeats = range(seed, seed + (seeds or (2 if map_size is None else 3)))
+            runs = steps.sweep(sizes, repeats, may_grow=map_size is None)
+            size, reason = (runs.table.index[-1][0], "") if map_size is None else runs.recommended()
+        # A map with enough neurons is the same whatever number of clusters is asked for.
+        made = steps.consensus(hits, runs, size=size, may_grow=map_size is None)
+        if map_size is None and made.results["neurons"] < (n_clusters or 0) <= len(
+            distinct.sequences
+        ):
+            made = steps.consensus(hits, runs, size=size_for(n_clusters), may_grow=True)
+        result = Clustering.of(
+            records,
+            distinct,
+            made.files,
+            hits=hits,
+            given=given,
             n_clusters=n_clusters,
-            may_grow=map_size is None,
+            mapper=mapper,
         )
-        (scratch / "bundle.npz").write_bytes(bundle)
-        spec = {
-            "datasets": {"input": {"bundle": str(scratch / "bundle.npz")}},
-            "axes": {"algorithm": "cluster_consensus"},
-            **({"limits": {"cores": workers}} if workers else {}),
-        }
-        run_whole(spec, out / "consensus", where if is_placed else here)
-
-    made = show(out / "consensus").files
-    result = Clustering.of(
-        records, given, method, runs.table, reason, made["map"].read(), made["results"].read()
-    )
     _warn_of_doubts(result, n_clusters)
-    files = result.files()
-    write_outputs(out, files)
-    for stale in {*FILES, *_cluster_files(out)} - set(files):
+    write_outputs(out, files := result.files())
+    for stale in {*FILES, *_group_files(out)} - set(files):
         check_outputs(out, [stale])
         (out / stale).unlink(missing_ok=True)
-    report = family_page(result).write(out / "report.html")
+    page = family_page(result, method=method, runs=runs and runs.table, size_reason=reason)
+    report = page.write(out / "report.html")
     logger.info("Done in %.0f s; see %s", time.monotonic() - start, report)
     return result.assignments
 
 
-def _cluster_files(out: Path) -> list[str]:
+@dataclass(frozen=True)
+class _Steps:
+    """The steps of one job that the engine runs, each in a results folder of its own."""
+
+    records: Sequences
+    distinct: Distinct
+    method: str
+    estimator: MapOfHMMs
+    out: Path
+    scratch: Path
+    where: Mapping[str, Any]
+    progress: bool
+
+    def search(self) -> tuple[Hits, bool]:
+        """The sequences' hits on each other, and whether those leave work for maps."""
+        if not isinstance(self.estimator, CompositeHMM):
+            return Hits.none(), True
+        searched = self.distinct.searched
+        logger.info("Searching %s distinct sequences for relatives.", f"{searched:,}")
+        cell = self._run_one(
+            "search",
+            {"copies": self.distinct.copies[:searched]},
+            sequences=self.distinct.sequences[:searched],
+            both_strands=self.distinct.both_strands,
+        )
+        return fields_of(Hits, unpack(cell.files["hits"].read())[0]), cell.results["needs_maps"]
+
+    def sweep(self, sizes: Sequence[str], seeds: Sequence[int], *, may_grow: bool) -> Runs:
+        sequences = self.distinct.sequences[: self._sample]
+        first_records = np.unique(self.distinct.of_record, return_index=True)[1]
+        named = zip((self.records.ids[first] for first in first_records), sequences, strict=False)
+        fasta = write_fasta(self.scratch / "in.fa", named)
+        spec = {
+            "datasets": {"input": {"sequences": str(fasta), "alphabet": self.records.alphabet}},
+            "axes": {"algorithm": self.method, "map_size": list(sizes), "seed": list(seeds)},
+            "settings": self._settings | {"folds": 1, "track_epochs": False, "keep_patterns": True},
+        }
+        counts = len(sizes) * len(seeds), self.method, f"{len(sequences):,}"
+        logger.info("Training %d maps (%s) on %s sequences.", *counts)
+        placement = self._placement(sum(map(len, sequences)) >= _LETTERS_FOR_WORKERS)
+        return Runs.sweep(spec, self.out / "sweep", may_grow=may_grow, placement=placement)
+
+    def consensus(self, hits: Hits, runs: Runs | None, *, size: str, may_grow: bool) -> CellRecord:
+        patterns = runs.patterns if runs else []
+        logger.info("Making the map, alignments and profiles of the groups.")
+        can_align = isinstance(self.estimator, CompositeHMM) and self.records.letters in ALPHABETS
+        if missing := can_align and missing_libraries():
+            logger.warning(
+                "There will be no alignments or profiles, which need %s. They install with pip on "
+                "Linux and macOS; on Windows, use WSL.",
+                " and ".join(missing),
+            )
+        return self._run_one(
+            "consensus",
+            {f"run_{n}": np.frombuffer(pattern, np.uint8) for n, pattern in enumerate(patterns)}
+            | {"copies": self.distinct.copies, "strand_votes": self.distinct.strand_votes}
+            | hits._asdict(),
+            sequences=self.distinct.sequences,
+            runs=len(patterns),
+            grouped=self._sample if patterns else self.distinct.searched,
+            method=self.method,
+            settings=self._settings | {"map_size": size, "seed": self.estimator.seed},
+            may_grow=may_grow,
+            align=can_align and not missing,
+        )
+
+    @property
+    def _sample(self) -> int:
+        """How many sequences the maps of the sweep train on."""
+        size, sequences = MOST_GROUPED, self.distinct.sequences
+        if isinstance(self.estimator, CompositeHMM):
+            size = self.estimator.sample or affordable_sample(np.array(list(map(len, sequences))))
+        return min(size, self.distinct.searched)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """Those that all maps share."""
+        settings = self.estimator.get_params().items()
+        shared = {
+            n: v for n, v in settings if n not in ("map_size", "seed", "threads") and v is not None
+        }
+        return shared | (
+            {"sample": max(self._sample, 2)} if hasattr(self.estimator, "sample") else {}
+        )
+
+    def _placement(self, repays_workers: bool) -> dict[str, Any]:
+        is_placed = repays_workers or any(value is not None for value in self.where.values())
+        return {**(self.where if is_placed else {"workers": 0}), "progress": self.progress}
+
+    def _run_one(self, step: str, arrays: Mapping[str, Any], **plain_data: Any) -> CellRecord:
+        """Run the one cell of a step, which spreads its work over threads."""
+        (file := self.scratch / f"{step}.npz").write_bytes(
+            pack(arrays, letters=self.records.letters, **plain_data)
+        )
+        spec = {
+            "datasets": {"input": {"file": str(file)}},
+            "axes": {"algorithm": f"cluster_{step}"},
+            **({"limits": {"cores": self.where["workers"]}} if self.where["workers"] else {}),
+        }
+        run_whole(spec, self.out / step, self._placement(repays_workers=False))
+        return show(self.out / step)
+
+
+def _group_files(out: Path) -> list[str]:
     """Those of an earlier run, or of the user's, with names that this run may need."""
-    patterns = ("cluster_*.fa", "cluster_*.afa", "unclassified.fa")
-    found = chain.from_iterable(map((out / CLUSTERS_FOLDER).glob, patterns))
-    clashing = (
-        file
-        for file in found
-        if file.stem.removeprefix("cluster_").isdigit() or file.stem[0] == "u"
-    )
-    return [f"{CLUSTERS_FOLDER}/{path.name}" for path in clashing]
+    paths = chain(out.glob("clusters/*"), out.glob("subfamilies/*"))
+    return list(filter(GROUP_FILES.fullmatch, (path.relative_to(out).as_posix() for path in paths)))
 
 
 def _warn_of_doubts(result: Clustering, n_clusters: int | None) -> None:
-    assignments, lattice = result.assignments, result.family_map.lattice
-    made = assignments["cluster"].max() + 1
-    if made == len(lattice) and made != n_clusters:
-        logger.warning(
-            "Each neuron of the %dx%d map is a cluster, so a larger map may find more.",
-            *(lattice.rows, lattice.columns),
-        )
-    elif n_clusters and made < n_clusters:
-        logger.warning("Only %d clusters could be made.", made)
-    if (share := (assignments["belongs"] == "yes").mean()) < 0.5:
+    assignments = result.assignments
+    placed = assignments[assignments["cluster"] >= 0]
+    if n_clusters and (made := placed["cluster"].nunique()) < n_clusters:
+        logger.warning("Only %d clusters could be made; a larger map may allow more.", made)
+    if homeless := placed["subfamily"][placed["neuron"] < 0].nunique():
+        logger.warning("The map has no neuron for the %s smallest subfamilies.", f"{homeless:,}")
+    if (share := (placed["belongs"] == "yes").sum() / max(len(placed), 1)) < 0.5:
         logger.warning(
             "Only %.0f%% of the sequences match their neuron better than chance would, so the "
             "clusters may not be families. See their stability.",
@@ -250,7 +320,7 @@ def _sizes(asked: str | Sequence[str] | None, sequences: int) -> list[str]:
 
 
 def _estimator(
-    method: str, settings: Mapping[str, Any], size: str, seed: int, strand: Any
+    method: str, settings: Mapping[str, Any], *, size: str, seed: int, strand: Any
 ) -> MapOfHMMs:
     """With its settings checked."""
     if options := sorted({"map_size", "seed", "strand", "threads"} & set(settings)):
@@ -259,12 +329,3 @@ def _estimator(
     brief = _BRIEF_TRAINING if hasattr(estimator, "landmarks") else {}
     estimator.set_params(**{**brief, **settings}).check()
     return estimator
-
-
-def _sample(records: Sequences, estimator: MapOfHMMs) -> np.ndarray:
-    """The sequences that every map of the sweep trains on."""
-    size = MOST_GROUPED
-    if hasattr(estimator, "sample"):
-        lengths = np.array([len(sequence) for sequence in records.sequences])
-        size = estimator.sample = min(estimator.sample or affordable_sample(lengths), len(records))
-    return np.sort(np.random.default_rng(estimator.seed).permutation(len(records))[:size])

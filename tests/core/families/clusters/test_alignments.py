@@ -1,15 +1,45 @@
+import io
+
 import numpy as np
+import pyhmmer
+import pytest
 
 from somcore.families.clusters import alignments
-
-TEXTS = ["KACD", "ACWWDY", "AD"]
-PATHS = [np.array(path) for path in ([-1, 0, 1, 2], [0, 1, -1, -1, 2, -1], [0, 2])]
-
-
-def test_rows_have_room_for_flanks_and_insertions():
-    assert alignments._rows(3, PATHS, TEXTS) == ["kAC--D-", "-ACwwDy", "-A---D-"]
+from somcore.families.search import Hits
+from somcore.sequences import DNA, PROTEIN
 
 
-def test_a_huge_alignment_keeps_only_the_profiles_columns(monkeypatch):
-    monkeypatch.setattr(alignments, "_MOST_CELLS", 10)
-    assert alignments._rows(3, PATHS, TEXTS) == ["ACD", "ACD", "A-D"]
+def aligned(texts, letters):
+    everyone = tuple(range(len(texts)))
+    return alignments.align_groups(texts, [everyone], letters=letters, hits=Hits.none())[everyone]
+
+
+def read_profile(alignment):
+    return pyhmmer.plan7.HMMFile(io.BytesIO(alignment.profile.encode())).read()
+
+
+@pytest.mark.parametrize(("letters", "odd"), [(PROTEIN, "UOJXB"), (DNA, "NRYXK")])
+def test_every_letter_is_kept_and_a_deletion_is_one_gap(evolver, capfd, letters, odd):
+    text = evolver(letters).unrelated(120)
+    texts = [text, text[:50] + text[62:], text[:10] + odd + text[15:], text[40:]]
+    rows = aligned(texts, letters).rows
+    assert [row.replace("-", "") for row in rows] == texts
+    assert {len(row) for row in rows} == {120}
+    assert "-" * 12 in rows[1]
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("texts", [["M"], ["MKV", "WEY"], ["MKVLA", "WWY", "YEE", "PDE"]])
+def test_degenerate_groups_have_a_profile(texts):
+    assert read_profile(aligned(texts, PROTEIN)).M >= 1
+
+
+@pytest.mark.parametrize("change", [0.1, 0.4])
+def test_an_excerpt_weighs_sequences_as_the_whole_alignment_does(evolver, monkeypatch, change):
+    evolve = evolver(PROTEIN)
+    texts, _ = evolve.families([evolve.unrelated(300)], 12, change)
+    quick = read_profile(aligned(texts, PROTEIN)).mean_match_relative_entropy
+    monkeypatch.setattr(alignments, "_WEIGHED_COLUMNS", np.inf)
+    whole = read_profile(aligned(texts, PROTEIN)).mean_match_relative_entropy
+    background = pyhmmer.plan7.Background(pyhmmer.easel.Alphabet.amino())
+    assert quick(background) == pytest.approx(whole(background), rel=0.05)

@@ -1,23 +1,20 @@
-from types import SimpleNamespace
-
 import numpy as np
 
-from somcore.families.clusters.labelling import Labeller, by_turns
+from somcore.families.clusters.labelling import Labeller, Votes
 from somcore.families.encoded import Encoded
+from somcore.families.search import Hits, WordIndex
 from somcore.sequences import PROTEIN
 
 
-def test_classes_take_turns_and_the_unlabelled_none():
-    assert by_turns(np.array([1, 1, -1, 0, 1, 0])).tolist() == [3, 0, 5, 1, 4]
-
-
-def test_an_outlier_finds_its_relative_on_a_neuron_that_does_not_know_it(evolver):
+def test_a_relative_outweighs_the_neurons_which_decide_without_one(evolver):
     evolve = evolver(PROTEIN)
     texts, classes = evolve.families([evolve.unrelated(80) for _ in range(3)], [10, 10, 1], 0.2)
-    examples, scores = Encoded.of(texts, PROTEIN), 100.0 * np.eye(3)[classes]
-    models = SimpleNamespace(kind="profile", background=examples.composition())
-    decoys = Encoded.of([evolve.unrelated(80)], PROTEIN), np.zeros((1, 3))
-    labeller, _ = Labeller.fit(models, examples, scores, classes, classes, decoys)
+    examples, votes = Encoded.of(texts, PROTEIN), Votes.of(100.0 * np.eye(3)[classes])
+    index, decoys = WordIndex(examples, examples.composition()), Votes.of(np.zeros((1, 3)))
+    labeller = Labeller.fit(
+        classes, classes, hits=index.search_itself(), votes=votes, decoys=decoys
+    )
 
-    relative = Encoded.of([evolve.relative(texts[-1], 0.2)], PROTEIN)
-    assert labeller.judge(relative, np.array([[100.0, 0, 0]])).classes.tolist() == [2]
+    hits = index.search(Encoded.of([evolve.relative(texts[-1], 0.2)], PROTEIN))
+    assert labeller.judge(hits, votes.take([0]))[0].tolist() == [2]
+    assert labeller.judge(Hits.none(), votes.take([0]))[0].tolist() == [0]

@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reference import profile_hmm as reference
-from somcore.families.clusters.consensus import unlabelled_map
-from somcore.families.clusters.grouping import group_alone
+from somcore.families.clusters.consensus import map_as_trained
+from somcore.families.clusters.grouping import CLUSTER, group
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
@@ -15,6 +17,7 @@ from somcore.families.profile.guides import parameters_used
 from somcore.families.profile.profiles import Prior, Profile
 from somcore.families.profile.scoring import rough_scores
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
+from somcore.families.search import Hits
 from somcore.sequences import DNA, PROTEIN
 
 
@@ -111,8 +114,10 @@ def test_windows_score_and_count_as_in_the_full_model(evolver):
 
 
 def map_of(model):
-    grouping = group_alone(model.sample_.patterns)
-    return unlabelled_map(model, grouping, model.sample_.scores.argmax(axis=1))[0]
+    copies = np.ones(len(model.sample_.indices), int)
+    grouping = group(Hits.none(), [model.sample_.patterns], copies, seed=0)
+    family_map, atlas = map_as_trained(model, grouping)
+    return replace(family_map, clusters=atlas.levels[CLUSTER, family_map.clusters])
 
 
 def held_out_accuracy(model, sequences, classes):
