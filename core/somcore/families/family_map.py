@@ -159,7 +159,10 @@ class FamilyMap:
         """
         spans, placed = np.zeros((len(sequences), 2), np.int64), np.flatnonzero(places.neurons >= 0)
         if isinstance(self.neurons, ProfileNeurons) and placed.size:
-            neurons, encoded = places.neurons[placed], self.encode([sequences[n] for n in placed])
+            neurons, encoded = (
+                places.neurons[placed],
+                self.encode([sequences[n] for n in placed.tolist()]),
+            )
             flips = places.on_other_strand[placed] ^ self.reversed_neurons[neurons]
             with threaded(threads) as mapper:
                 found = self.neurons.matched_spans(encoded.flipped(flips), neurons, mapper)

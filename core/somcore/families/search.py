@@ -67,7 +67,7 @@ class Hits(NamedTuple):
     def among(self, items: Indices) -> "Hits":
         """Of a search of sequences against themselves, the hits among the ascending ``items``."""
         kept = self.take(np.isin(self.queries, items) & np.isin(self.targets, items))
-        return Hits(*items.searchsorted(kept[:2]), *kept[2:])
+        return Hits(items.searchsorted(kept.queries), items.searchsorted(kept.targets), *kept[2:])
 
     def best(self) -> "Hits":
         """Only each query's first."""
@@ -134,7 +134,7 @@ class WordIndex:
 
     def _words(self, sequences: Encoded) -> NDArray[np.int32]:
         """(letters, shapes): the word that starts at each letter, or -1."""
-        agreeing = min(np.sum(np.bincount(self._classes, self.background) ** 2), 0.9)
+        agreeing = np.sum(np.bincount(self._classes, self.background) ** 2).clip(max=0.9)
         length = np.ceil(np.log(_CHANCE_PLACES / len(self.targets.codes)) / np.log(agreeing))
         shapes = np.ascontiguousarray(_SHAPES[:, : max(int(length), 3)])
         return _words(sequences.codes, sequences.starts, self._classes, shapes)
@@ -219,7 +219,7 @@ def _index(words: Any, starts: Any) -> Any:
 def _extend(
     query: Any, bias: Any, codes: Any, log_odds: Any, diagonal: int, start: int, stop: int,
     step: int,
-) -> tuple[float, int]:  # fmt: skip
+) -> tuple[Any, int]:  # fmt: skip
     """The best score of a run along a diagonal from the query's ``start``, and its length."""
     score, best, length = np.float32(0), np.float32(0), 0
     for at in range(start, stop, step):

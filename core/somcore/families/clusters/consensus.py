@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.families import measures
-from somcore.families.clusters.grouping import FAMILY, SUBFAMILY, Atlas, Grouping, split_further
+from somcore.families.clusters.grouping import (
+    FAMILY,
+    SUBFAMILY,
+    Atlas,
+    Grouping,
+    split_further,
+    within,
+)
 from somcore.families.clusters.labelling import Votes
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs, Examples, FamilyMap, Places
@@ -141,10 +148,7 @@ def _map_of_groups(
     homes = np.where((groups >= 0) & (groups < len(spots)), spots.take(groups, mode="clip"), -1)
     order = spots.argsort()
 
-    graph = grouping.graph.tocoo()
-    centrality = np.bincount(
-        graph.row, graph.data * (groups[graph.row] == groups[graph.col]), len(groups)
-    )
+    centrality = within(grouping.graph, groups).sum(axis=1)
     if is_remote:
         neurons, faintest, scores = estimator._train_in_place(
             sequences, lattice, homes, centrality=centrality, has_kin=has_kin, mapper=mapper

@@ -106,7 +106,7 @@ def stability(groups: Indices, resamples: Indices, level: int) -> Floats:
 
 def split_further(graph: csr_array, groups: Indices, count: int) -> Indices:
     """Part ``groups`` until there are ``count``, where the most sequences differ the most."""
-    tree = Tree.of(_within(graph, groups), np.ones(len(groups)))
+    tree = Tree.of(within(graph, groups), np.ones_like(groups))
     branches, worth = tree.branches()
     parted = branches[np.argsort(-worth, kind="stable")[: max(count - groups.max() - 1, 0)]]
     pieces = tree.without(parted)[: len(groups)]
@@ -183,11 +183,11 @@ def _cuts(
     resolution = (tree.sizes[family] / copies.sum()).clip(least_resolution, _FINEST)
     modularity = tree.inside - resolution * tree.volumes**2 / tree.volumes[family].clip(min=1e-9)
     clusters = tree.cut(np.where(family >= 0, modularity + 1e-9, -np.inf))[leaves]
-    clusters = _without_strays(_within(graph, family[leaves]), clusters, copies)
+    clusters = _without_strays(within(graph, family[leaves]), clusters, copies)
     branches, worth = tree.branches()
     enough = (_SUBFAMILY_SHARE * tree.sizes[family[branches]]).clip(min=least_worth)
     subfamilies = _crossed(clusters, tree.without(branches[worth >= enough])[leaves] + 1)
-    subfamilies = _without_strays(_within(graph, clusters), subfamilies, copies)
+    subfamilies = _without_strays(within(graph, clusters), subfamilies, copies)
     return np.array([family[leaves], clusters, subfamilies])
 
 
@@ -209,7 +209,7 @@ def _joined_unless_they_hold(parts: Indices, wholes: Indices, resamples: Indices
     members, whole_of = _members(parts), np.zeros(parts.max() + 1, np.int64)
     whole_of[parts] = wholes
     overlaps = hstack([members.T @ _members(groups) for groups in resamples], "csr")
-    together = _within(overlaps @ overlaps.T, whole_of).tocoo()
+    together = within(overlaps @ overlaps.T, whole_of).tocoo()
     drawn, sizes = members.T @ (resamples >= 0).T, np.bincount(parts)
     pairs = np.sum(drawn[together.row] * drawn[together.col], axis=1)
     together.data *= sizes[together.row] * sizes[together.col] / pairs
@@ -223,7 +223,7 @@ def _members(groups: Indices) -> csr_array:
     return csr_array((np.ones(len(items)), (items, groups[items])), shape)
 
 
-def _within(graph: csr_array, groups: Indices) -> csr_array:
+def within(graph: csr_array, groups: Indices) -> csr_array:
     """Only the edges inside groups."""
     graph = csr_array(graph, copy=True)
     graph.data *= np.repeat(groups, np.diff(graph.indptr)) == groups[graph.indices]

@@ -59,8 +59,8 @@ class Tree(NamedTuple):
         That is its size, times the share by which the halves are less like each other than like
         themselves: their silhouette (Rousseeuw 1987).
         """
-        halves = np.flatnonzero(self.parents >= 0)
-        halves = halves[np.lexsort((self.sizes[halves], self.parents[halves]))].reshape(-1, 2)
+        nodes = np.flatnonzero(self.parents >= 0)
+        halves = nodes[np.lexsort((self.sizes[nodes], self.parents[nodes]))].reshape(-1, 2)
         sizes, between = self.sizes[halves], self.similarities[self.parents[halves]]
         silhouettes = 1 - between * sizes * (sizes - 1) / self.inside[halves].clip(min=1e-9)
         return halves[:, 0], sizes[:, 0] * np.average(silhouettes, 1, sizes)

@@ -3,13 +3,13 @@
 Each reads a file that `pack` made. Its sequences are distinct, and in random order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from somcore.families.clusters.alignments import align_groups
+from somcore.families.clusters.alignments import Alignment, align_groups
 from somcore.families.clusters.consensus import consensus_map, size_for
 from somcore.families.clusters.grouping import FAMILY, SUBFAMILY, families_of, group, memberships
 from somcore.families.clusters.similarity import needs_maps
@@ -67,7 +67,7 @@ def cluster_consensus(dataset: Any) -> dict[str, Any]:
             sequences, grouping, letters=letters, hits=hits, runs=runs, estimator=estimator,
             strand_votes=arrays["strand_votes"], mapper=mapper,
         )  # fmt: skip
-        alignments = {}
+        alignments: Mapping[tuple[int, ...], Alignment] = {}
         if job["align"]:
             levels = np.where(belongs > 0, atlas.levels[:, places.clusters], -1)
             groups = [members for level in levels[1:] for members in memberships(level) if members]
