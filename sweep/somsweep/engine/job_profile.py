@@ -12,6 +12,7 @@ import platformdirs
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
 from somcore.errors import InputError, located
+from somsweep.engine.gpus import shares
 from somsweep.engine.spec import Limits, read_toml, validated
 
 _LEAST_MEMORY = 200_000_000
@@ -114,9 +115,9 @@ class Profile(BaseModel):
                     f"[limits] asks for {a_cell} {name} a cell, but the profile's jobs have {a_job}"
                 )
         by_cores = self.cores // limits.cores
-        if 0 < limits.gpus < 1:  # A share never spans two devices.
-            return min(by_cores, self.gpus * int(1 / limits.gpus))
-        return min(by_cores, int(self.gpus // limits.gpus)) if limits.gpus else by_cores
+        if not limits.gpus:
+            return by_cores
+        return min(by_cores, len(shares(list(map(str, range(self.gpus))), limits.gpus)))
 
     @property
     def working_seconds(self) -> float:

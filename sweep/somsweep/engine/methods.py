@@ -105,21 +105,11 @@ def load_methods(
     methods = {label: load(label, target) for label, target in targets.items()}
     labels = list(methods)
     for label in labels:  # It grows as stages are found.
-        method = methods[label]
-        for parameter, target in method.declaration.needs.items():
+        dependent = methods[label]
+        for parameter in dependent.declaration.needs:
             with located(label), located(f"needs {parameter!r}"):
-                if parameter in PROVIDED or not (
-                    method.has_keywords or parameter in _keywords(method.signature.values())
-                ):
-                    raise InputError("the function should have a keyword parameter of that name")
-                if isinstance(target, str) and target in methods:
-                    method.needs[parameter] = target
-                    continue
-                target = _name_of(target, method) or target
-                stage = load(label_of(target), target)
-                if stage.import_path is None:
-                    stage.among_its_modules = method.among_its_modules
-                method.needs[parameter] = stage_label = _label_among(stage, methods)
+                stage_label, stage = _stage(dependent, parameter, methods, load)
+            dependent.needs[parameter] = stage_label
             if stage_label not in methods:
                 methods[stage_label] = stage
                 labels.append(stage_label)
@@ -153,6 +143,33 @@ def _load(
     return Method(target, function, path, imports, among_fresh_modules)
 
 
+def _stage(
+    dependent: Method,
+    parameter: str,
+    methods: Mapping[str, Method],
+    load: Callable[[str, Any], Method],
+) -> tuple[str, Method]:
+    """The stage that a parameter needs, under the label that it has in ``methods`` or a new one."""
+    is_taken = dependent.has_keywords or parameter in _keywords(dependent.signature.values())
+    if parameter in PROVIDED or not is_taken:
+        raise InputError("the function should have a keyword parameter of that name")
+    target = dependent.declaration.needs[parameter]
+    if isinstance(target, str) and target in methods:
+        return target, methods[target]
+    target = _name_of(target, dependent) or target
+    stage = load(label_of(target), target)
+    if stage.import_path is None:  # A partial, say, that was made in its dependent's module.
+        stage.among_its_modules = dependent.among_its_modules
+    same = [label for label, method in methods.items() if method.function is stage.function]
+    if len(same) > 1 and stage.reference not in same:
+        raise InputError(f"that function is both {same[0]} and {same[1]}; name one of those labels")
+    if not same and stage.reference in methods:
+        raise InputError(
+            f"two functions are called {stage.reference}; give each a label under algorithm"
+        )
+    return same[0] if len(same) == 1 else stage.reference, stage
+
+
 def _name_of(stage: Any, dependent: Method) -> str | None:
     """How a spec would name a stage's function: as built in, or by import, like its dependent."""
     path = f"{getattr(stage, '__module__', '')}:{getattr(stage, '__qualname__', '')}"
@@ -161,18 +178,6 @@ def _name_of(stage: Any, dependent: Method) -> str | None:
             built_in = next((name for name, at in METHODS.items() if at == path), None)
             return built_in or (path if dependent.import_path else None)
     return None
-
-
-def _label_among(stage: Method, methods: Mapping[str, Method]) -> str:
-    """The label that a stage's function has already, or else a new one."""
-    same = [label for label, method in methods.items() if method.function is stage.function]
-    if len(same) > 1 and stage.reference not in same:
-        raise InputError(f"that function is both {same[0]} and {same[1]}; name one of those labels")
-    if not same and stage.reference in methods:
-        raise InputError(
-            f"two functions are called {stage.reference}; give each a label under algorithm"
-        )
-    return same[0] if len(same) == 1 else stage.reference
 
 
 def label_of(target: Any) -> str:

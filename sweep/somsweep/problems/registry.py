@@ -11,7 +11,6 @@ PROBLEMS = {
     "plain": "somsweep.problems.plain:Plain",
     "motifs": "somsweep.problems.motifs:Motifs",
     "families": "somsweep.problems.families:Families",
-    "bundle": "somsweep.problems.bundle:Bundle",
 }
 # The dimension of a problem's results whose first item is the one that a user gets.
 RANKED_DIMENSIONS = {"motifs": "candidate"}

@@ -46,6 +46,21 @@ STEPS = """
     def evaluate(*, model, cutoff):
         return {"above": sum(value > cutoff for value in model["path"])}
 """
+LONG = """
+    import os, time
+    import somsweep
+
+    def saving():
+        folder = somsweep.checkpoint_folder()
+        for step in range(len(list(folder.iterdir())), 10):
+            time.sleep(1)
+            (folder / f"{step}.{os.environ['SLURM_JOB_ID']}").touch()
+        jobs = {file.suffix for file in folder.iterdir()}
+        return {"jobs": len(jobs), "gpu": os.environ["CUDA_VISIBLE_DEVICES"]}
+
+    def endless():
+        time.sleep(600)
+"""
 NAP = "import time\ndef nap(*, length):\n    time.sleep(length)\n    return length"
 
 
@@ -205,11 +220,14 @@ def test_a_job_over_its_partitions_limit_stops_the_run():
     assert driver.returncode == 1 and "PartitionTimeLimit" in messages
 
 
-def test_a_cell_longer_than_the_walltime_fails_once():
-    naps(0, 600)
-    messages = start("00:00:15").communicate()[1]
-    assert messages.count("longer than a job's walltime") == 1
-    assert stored("out").status.values.tolist() == [[1, 2]]
+def test_a_cell_longer_than_the_walltime_fails_once_unless_it_keeps_checkpoints():
+    write("long.py", LONG)
+    write("spec.toml", '[axes]\nalgorithm = ["long:saving", "long:endless"]\n[limits]\ngpus = 1')
+    messages = start("00:00:15", more="gpus = 1").communicate()[1]
+    assert messages.count("longer than a job's walltime") == 1, messages
+    cube = stored("out")
+    assert cube.status.values.tolist() == [1, 2]
+    assert cube.jobs[0] > 1 and cube.gpu[0].item() in ("0", "1")
 
 
 def test_jobs_that_die_at_start_are_reported_with_their_log():
