@@ -135,7 +135,7 @@ def _pooled(cube: xr.Dataset, pick: str | None, candidates: int | None) -> pd.Da
             values = xr.Dataset(
                 {name: runs.methods[method]["value"] for name, runs in pooled.items()}
             )
-            values = values.merge(counted.drop_vars("value").astype(int))
+            values = values.merge(counted.drop_vars(["value", "failed"]).astype(int))
             by_method[method] = planned_rows(as_frame(values, values.dims))
         frame = _joined(cube, by_method)
         frame.insert(frame.columns.get_loc(names[0]), "pick", chosen)
