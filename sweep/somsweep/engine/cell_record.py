@@ -12,6 +12,8 @@ from textwrap import indent
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from rich.filesize import decimal
 
 from somcore.errors import InputError
@@ -305,11 +307,17 @@ def _aligned(pairs: dict[str, Any]) -> str:
 
 
 def _summary(value: Any) -> str:
-    if hasattr(value, "columns") and not hasattr(value, "dims"):
+    if isinstance(value, pd.DataFrame):
         return f"table (rows: {len(value):,})  {', '.join(value.columns)}"
-    if not hasattr(value, "dims"):
-        return repr(value)
+    if not isinstance(value, xr.DataArray):
+        return repr(value) if isinstance(value, str) else str(value)
     sizes = ", ".join(f"{name}: {size:,}" for name, size in value.sizes.items())
-    few = value.values.ravel()[:_MOST_SHOWN].tolist()
-    shown = " ".join(f"{item:.6g}" if isinstance(item, float) else repr(item) for item in few)
-    return f"{value.dtype} ({sizes})  {shown}{' ...' * (value.size > _MOST_SHOWN)}"
+    about = [f"{name}: {_first_values(labels.values)}" for name, labels in value.coords.items()]
+    about += [f"{name} = {attribute!r}" for name, attribute in value.attrs.items()]
+    return "\n    ".join([f"{value.dtype} ({sizes})  {_first_values(value.values)}", *about])
+
+
+def _first_values(array: np.ndarray) -> str:
+    few = pd.Series(array.ravel()[:_MOST_SHOWN]).tolist()
+    shown = (f"{item:.6g}" if isinstance(item, float) else _summary(item) for item in few)
+    return " ".join(shown) + " ..." * (array.size > _MOST_SHOWN)

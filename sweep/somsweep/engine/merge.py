@@ -111,7 +111,8 @@ def _left_out(plan: Plan, merged: History, in_sight: list[set[int]], hidden: set
     ``in_sight`` has those that each folder shows, and ``hidden`` those that some folder does not.
     Where folders disagree, the earlier one's cells stay, unless all of them have been replaced.
     """
-    records, in_use = merged.dependencies, _in_use(plan, merged)
+    records = merged.dependencies
+    in_use = {states[0]["id"] for states in records_of(records, _in_use(plan, merged))}
     required: _Required = defaultdict(set)
     agreed, disputes = set[int](), set[str]()
     for numbers in in_sight:
@@ -119,10 +120,10 @@ def _left_out(plan: Plan, merged: History, in_sight: list[set[int]], hidden: set
         for number in numbers - agreed:
             if all(found := [_differences(state, required) for state in records[number]]):
                 disputed.add(number)
-                disputes |= found[-1]
+                disputes |= found[-1] if number in in_use else set()
         news = {n for n in numbers - agreed if disputed.isdisjoint([n, *records[n][0]["includes"]])}
         agreed |= news
-        for states in records_of(records, news & in_use):
+        for states in (records[number] for number in news & in_use):
             for name in {name for state in states for name in state["digests"]}:
                 held = (state["digests"][name] for state in states if name in state["digests"])
                 required[_method_of(states[0]), name].add(frozenset(held))

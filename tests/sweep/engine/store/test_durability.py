@@ -180,7 +180,7 @@ def test_a_damaged_log_is_reported_once_and_the_rest_is_kept(caplog):
     whole = somsweep.run(spec(), "out", workers=0)
     take_calls()
     data = bytearray(Path("out/cells.somlog").read_bytes())
-    data[data.index(b"curve")] ^= 1
+    data[data.index(b"curve_dim_0")] ^= 1
     Path("out/cells.somlog").write_bytes(data)
     assert_same_values(somsweep.run(spec(), "out", workers=0), whole)
     assert len(take_calls()) == 1

@@ -15,7 +15,8 @@ import xarray as xr
 import somsweep
 from somsweep.analysis import cells, runs
 from somsweep.engine import cube as cube_module
-from somsweep.engine import log, variables, view
+from somsweep.engine import folder, log, variables, view
+from somsweep.engine.folder import Folder
 from somsweep.engine.history import History
 from somsweep.engine.packing import BATCH_BYTES
 from support.sweeping import assert_same_values, stored, write
@@ -223,8 +224,8 @@ def test_an_open_cube_outlasts_later_runs_compacting_and_its_folder():
     assert cube.image.sel(seed=0).values.ravel().tolist() == pixels(0, 9).tolist()
 
 
-@pytest.mark.parametrize("finder", ["compact", "run"])
-def test_damaged_values_in_a_large_log_are_never_shown(caplog, finder):
+@pytest.mark.parametrize("finder", ["compact", "run", "run of a huge log"])
+def test_damaged_values_in_a_large_log_are_never_shown(caplog, monkeypatch, finder):
     whole = run([image], seed=[0, 1], size=99).load()
     data = bytearray((path := Path("out/cells.somlog")).read_bytes())
     data[data.index(pixels(1, 99).tobytes())] ^= 1
@@ -234,11 +235,13 @@ def test_damaged_values_in_a_large_log_are_never_shown(caplog, finder):
         somsweep.open("out").image.load()
     if finder == "compact":
         somsweep.compact("out")
-    else:
-        shutil.rmtree("out/cube.zarr")
-        run([image], seed=[0, 1], size=99)
-    assert somsweep.status("out").pending == 1
+        assert somsweep.status("out").pending == 1
+    elif finder == "run of a huge log":
+        monkeypatch.setattr(folder, "_ALWAYS_CHECKED_BYTES", 0)
+        assert Folder("out").checked_history().log.checks_bodies
+        caplog.clear()
     assert_same_values(run([image], seed=[0, 1], size=99), whole)
+    assert Folder("out").checked_history().log.checks_bodies == (finder != "run of a huge log")
     assert caplog.text.count("is damaged") == 1
 
 

@@ -194,6 +194,8 @@ def test_a_data_array_keeps_its_attributes_and_coordinates(cli):
         assert read.weight.attrs["units"] == "seconds" and read.hit.attrs["long_name"] == "seen"
         assert read["weight_fit" if "weight_fit" in read else "weight/fit"].values[1] == 0.25
     xr.testing.assert_identical(somsweep.show("out", {"n": 1}).results["weight"], second)
+    printed = cli("show", "out", "--sel", "n=1").stdout
+    assert all(part in printed for part in ("gene: 'b' 'a'", "hit: 2020-01-01", "fit = 0.25"))
     assert somsweep.export("out", "weight")["gene"].tolist() == ["a", "b", "b", "a"]
     assert cli("report", "out").exit_code == 0
     if pytest.importorskip("h5netcdf"):
