@@ -283,7 +283,7 @@ def _runs(
     missing = failed | ((status == Status.PENDING) & has_metric)
     counts = {"cells": has_value, "missing": missing, "refused": array("refused"), "failed": failed}
     summed = tuple(number for number, dim in enumerate(dims) if dim not in axes or dim in pooled)
-    counts = {name: count.sum(summed, np.int32) for name, count in counts.items()}
+    counts = {name: count.sum(summed, np.int16) for name, count in counts.items()}
     counts["refused"] = (counts["refused"] > 0) & (counts["cells"] + counts["missing"] == 0)
     if pick:
         # A cell that found nothing has one candidate with no score. It comes last, but it counts.

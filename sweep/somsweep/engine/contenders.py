@@ -138,10 +138,12 @@ def _beaten(values: Values, rivals: Values, error: float, parameters: Sequence[I
 
     # One erratic or unfinished leader blunts that test, so each leader also has a strict one.
     strict = (1 - _MAIN_SHARE) * error / max(len(values) - 1, 1)
-    leaders = rivals[np.argsort(-mean_of_known(rivals), kind="stable")[:_MOST_LEADERS], None]
-    by_each = _t_tests(leaders - values, 2, noise, strict, rounding).beaten
-    # The repeats that two have in common may leave out a leader's later failures.
-    return beaten | (by_each & (mean_of_known(leaders) > mean_of_known(values))).any(axis=0)
+    means, rival_means = mean_of_known(values), mean_of_known(rivals)
+    for leader in np.argsort(-rival_means, kind="stable")[:_MOST_LEADERS]:
+        # The repeats that two have in common may leave out a leader's later failures.
+        behind = means < rival_means[leader]
+        beaten |= behind & _t_tests(rivals[leader] - values, 2, noise, strict, rounding).beaten
+    return beaten
 
 
 def _weights(values: Values, noise: float, parameters: Sequence[Indices]) -> Values:
