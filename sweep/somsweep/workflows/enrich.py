@@ -163,4 +163,4 @@ class KnownEnrichment:
 def _overview(known: KnownResults) -> Overview:
     motifs = {motif.name: motif for motif in known.motifs}
     labels = {name: name_of(motif) for name, motif in motifs.items()}
-    return Overview(known.table, known.heads, motifs, labels, known.compared.sizes)
+    return Overview(known.table, known.heads, motifs, labels, known.compared.sizes, "motif group")

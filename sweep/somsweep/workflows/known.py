@@ -102,10 +102,12 @@ class KnownResults:
     def summary(self) -> ResultTable:
         """A row for each group, with its logo."""
         heads, by_id = self.heads, {motif.name: motif for motif in self.motifs}
+        is_shuffled = any(each.strata.allowance > 1 for each in self.compared.by_set.values())
+        control = "shuffles" if is_shuffled else "control"
         columns = [Column("set", heads["set"])] if "set" in heads else []
         columns += [Column("motif", heads["motif"]), Column("id", heads["id"])]
         columns += [logo_column([by_id[each] for each in heads["id"]], "known")]
-        columns += [Column("q", heads["q_value"], p_value), *share_columns(heads)]
+        columns += [Column("q", heads["q_value"], p_value), *share_columns(heads, control)]
         columns += [Column("found as", heads["found"])] * bool(heads["found"].any())
         alike = [
             listing(filter(None, each.split("; ")), _MEMBERS_SHOWN) for each in heads["members"]
@@ -113,8 +115,9 @@ class KnownResults:
         notes = [
             "A row stands for a group of motifs that owe their enrichment to the same sites. q is "
             "the share of false discoveries to expect among motifs at least this enriched.",
-            f"The sequences look like those of {self.taxon}, whose factors head the groups. To use "
-            "one taxon's alone, give such as `--known jaspar:plants`." * bool(self.taxon),
+            f"The sequences look like those of {self.taxon}, whose factors head the groups. If "
+            "that is wrong, name your own taxon, as in `--known jaspar:insects`."
+            * bool(self.taxon),
             *self.notes,
         ]
         return ResultTable("Enriched known motifs", [*columns, Column("also", alike)], notes)
@@ -201,7 +204,9 @@ class KnownResults:
             return ""
         is_guess = self.found[name].guess
         twin = min(twins, key=self._least_q.__getitem__) if is_guess else twins[0]
-        known = f"its known twin {name_of(twin)} (q = {p_value(self._least_q[twin])})"
+        row = self.table[self.table["id"] == twin.name].nsmallest(1, "q_value").iloc[0]
+        group = f", in the group of {row['group']}" * (row["group_id"] != twin.name)
+        known = f"its known twin {name_of(twin)} (q = {p_value(self._least_q[twin])}{group})"
         if is_guess and self._least_q[twin] < SIGNIFICANT:
             return (
                 f"{name} is only a guess, but {known} is enriched: a search must allow for every "
@@ -234,9 +239,9 @@ def letters_of(motif: Motif) -> str:
     return "ACGU" if motif.alphabet == "rna" else "ACGT"
 
 
-def share_columns(table: pd.DataFrame) -> list[Column]:
+def share_columns(table: pd.DataFrame, control: str = "control") -> list[Column]:
     return [
         Column("in input", table["input_share"], percent),
-        Column("in control", table["control_share"], percent),
+        Column(f"in {control}", table["control_share"], percent),
         Column("fold", table["fold"], ",.1f"),
     ]

@@ -1,5 +1,6 @@
 """``discover`` on many sets: each set's search is a cell, and their motifs are merged."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +21,9 @@ from somcore.motifs.files import Motif, format_meme, read_motifs
 from somcore.motifs.known.comparisons import Comparisons
 from somcore.sequences import write_fasta
 from somsweep.engine.api import is_complete, run
+from somsweep.engine.cube import open as open_results
 from somsweep.engine.errors import Stopped
+from somsweep.engine.folder import Folder
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.render.columns import Column
 from somsweep.render.page import Page
@@ -57,6 +60,8 @@ def discover_sets(
     """``placement`` is for `run`, and ``given`` the arguments that the page is to list."""
     if out is not None:
         check_outputs(Path(out), [*OUTPUTS, REPORT, *[KNOWN] * bool(known)])
+        if Folder(out).cube.exists() and open_results(out)["algorithm"].values.tolist() != [METHOD]:
+            raise InputError(f"{out} holds another sweep; choose a new folder")
     compared = Comparisons.of_sets(
         inputs.sequences, inputs.sets_and_controls(), settings.both_strands
     )
@@ -77,9 +82,9 @@ def discover_sets(
         merged, compared.sizes, compare_known(known, compared, found) if known else None
     )
     if out is not None:
-        write_outputs(Path(out), result.files())
+        write_outputs(Path(out), files := result.files())
         page = Page(f"Motifs in {Path(inputs.records.source).name}", described(inputs))
-        result._add_to(page)
+        result._add_to(page, Path(out), files)
         write_page(page, Path(out), "discover", given)
     return result
 
@@ -169,7 +174,7 @@ class SetDiscovery:
         table = pd.DataFrame(
             {
                 "motif": names,
-                "consensus": list(map(_consensus, motifs)),
+                "consensus": [motif.consensus for motif in motifs],
                 "width": [len(motif.matrix) for motif in motifs],
                 "significant": [not motif.guess for motif in motifs],
                 "found_in": list(map("; ".join, self._merged.found_in)),
@@ -193,7 +198,7 @@ class SetDiscovery:
             The text of each file, by its name.
         """
         tables = {"motifs.tsv": self.table, "by_set.tsv": self.by_set, KNOWN: self.known}
-        motifs = [replace(motif, alias=_consensus(motif)) for motif in self._merged.motifs]
+        motifs = [replace(motif, alias=motif.consensus) for motif in self._merged.motifs]
         return {"motifs.meme": format_meme(motifs)} | {
             name: format_delimited(table, "\t")
             for name, table in tables.items()
@@ -210,17 +215,16 @@ class SetDiscovery:
     def _overview(self) -> Overview:
         tested = self.by_set.rename(columns={"motif": "id"})
         motifs, labels = {motif.name: motif for motif in self._merged.motifs}, {}
-        for name, motif in motifs.items():
+        for name in motifs:
             matches = self._known.matches[name] if self._known else []
-            labels[name] = f"{name} ({name_of(matches[0].known) if matches else _consensus(motif)})"
+            labels[name] = f"{name} {name_of(matches[0].known)}" if matches else name
         findings = tested[tested["q_value"] < SIGNIFICANT]
         return Overview(tested, findings, motifs, labels, self._sizes)
 
-    def _add_to(self, page: Page) -> None:
+    def _add_to(self, page: Page, out: Path, files: Mapping[str, str]) -> None:
+        scan = shlex.join(["somsweep", "scan", str(out / "motifs.meme"), "FILE"])
         naming = "" if self._known else "To see which factors bind them, add `--known jaspar`. "
-        self._overview.add_to(
-            page, f"{naming}To list the motifs' sites, give motifs.meme to `somsweep scan`."
-        )
+        self._overview.add_to(page, f"{naming}To list the motifs' sites, run `{scan}`.")
         table = self.table[self.table["significant"]]
         columns = [
             Column("motif", table["motif"].map(self._overview.labels)),
@@ -239,10 +243,9 @@ class SetDiscovery:
         if len(table):
             page.section("Motifs")
             page.table(ResultTable("Merged motifs", columns, notes))
+            saved = {"motifs.meme": "the motifs (MEME)", "by_set.tsv": "each in every set (TSV)"}
+            page.downloads(
+                [(label, name, files[name]) for name, label in saved.items()], f"See {out}."
+            )
         if self._known:
             self._known.add_to(page)
-
-
-def _consensus(motif: Motif) -> str:
-    consensus = str(motif.to_biopython().degenerate_consensus)
-    return consensus.replace("T", "U") if motif.alphabet == "rna" else consensus

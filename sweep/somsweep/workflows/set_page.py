@@ -41,6 +41,8 @@ class Overview:
         Each id's matrix, and what a reader calls it.
     sizes
         The number of sequences in each set.
+    noun
+        What a finding is called.
     """
 
     tested: pd.DataFrame
@@ -48,6 +50,7 @@ class Overview:
     motifs: Mapping[str, Motif]
     labels: Mapping[str, str]
     sizes: Mapping[str, int]
+    noun: str = "motif"
 
     @property
     def verdict(self) -> str:
@@ -55,7 +58,7 @@ class Overview:
         if self.findings.empty:
             return f"No motif is enriched in any of the {sets} {limit}."
         motifs = self.findings["id"].nunique()
-        subject = f"{counted(motifs, 'motif')} {'is' if motifs == 1 else 'are'}"
+        subject = f"{counted(motifs, self.noun)} {'is' if motifs == 1 else 'are'}"
         return f"{subject} enriched, in {len(self._by_set):,} of the {sets} {limit}."
 
     @cached_property
@@ -67,6 +70,7 @@ class Overview:
             Column("set", best["set"]),
             Column("size", best["set"].map(self.sizes), ","),
             Column("best motif", best["id"].map(self.labels)),
+            Column("consensus", [self.motifs[each].consensus for each in best["id"]]),
             logo_column([self.motifs[each] for each in best["id"]], "best"),
             Column("q", best["q_value"], p_value),
             *share_columns(best),
@@ -84,10 +88,12 @@ class Overview:
         finding, certainty = self.verdict, "A weak or rare motif could still be there."
         if len(self.findings):
             clearest = self.findings.sort_values("q_value", kind="stable")["set"].iloc[0]
-            finding += f" The clearest is in {clearest}: {self.sentence(clearest)}"
+            finding += f" In the set {clearest}, {self._sentence(clearest)}"
+            false = self.findings["q_value"].max() * len(self.findings)
+            chance = "under one" if false < 1 else f"about {false:,.0f}"
             certainty = (
-                "q is the share of false findings to expect among those at least as good. It "
-                "allows for the number of sets and of motifs."
+                f"That makes {counted(len(self.findings), 'finding')}, where chance would give "
+                f"{chance}. This allows for the number of sets and of motifs."
             )
         page.answer(Answer(finding, certainty, next_step))
         if self.findings.empty:
@@ -95,9 +101,9 @@ class Overview:
         page.section("Motifs by sets")
         self._add_heat_map(page)
         page.section("Each set")
-        page.definitions({name: self.sentence(name) for name in self.sizes})
+        page.definitions({name: self._sentence(name) for name in self.sizes})
 
-    def sentence(self, name: str) -> str:
+    def _sentence(self, name: str) -> str:
         if name not in self._by_set:
             return f"No motif is enriched in its {counted(self.sizes[name], 'sequence')}."
         best, *others = self._by_set[name].itertuples()
@@ -119,7 +125,8 @@ class Overview:
         ids = list(ranked["id"].unique()[:_MOST_MAPPED])
         firsts = ranked[ranked["id"].isin(ids)].drop_duplicates("set")[:_MOST_MAPPED]
         sets = list(firsts.sort_values("id", key=lambda x: x.map(ids.index), kind="stable")["set"])
-        if len(self.sizes) <= _MOST_MAPPED:
+        is_whole = len(sets) == len(self._by_set) and len(ids) == ranked["id"].nunique()
+        if is_whole and len(self.sizes) <= _MOST_MAPPED:
             sets += [name for name in self.sizes if name not in sets]
         cells = self.tested[self.tested["id"].isin(ids)].set_index(["id", "set"])
         folds, q_values = (
@@ -137,7 +144,6 @@ class Overview:
             ],
         )
         add_colour_bar(chart, "1", f"{_DEEPEST_FOLD} or more", "fold", chart.right)
-        is_whole = len(sets) == len(self.sizes) and len(ids) == ranked["id"].nunique()
         caption = "How many times as common a motif is in a set as in its control; grey where that "
         caption += "is not significant." + " Only the clearest findings are shown." * (not is_whole)
         page.figure(Figure([chart]), "motifs by sets", caption)

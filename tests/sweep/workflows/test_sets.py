@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from somcore import Motif, format_meme, markov_sequences, random_matrix
+import somsweep
+from somcore import Discover, Motif, format_meme, markov_sequences, random_matrix, read_motifs
 from somcore.sequences import reverse_complement, write_fasta
-from somsweep.workflows.enrich import enrich
+from somsweep import enrich
 from somsweep.workflows.inputs import Reader
+from support.browser import check_page
 
 WORDS = {"up": "TGACGTCATC", "down": "CCATTGGCTA"}
 KNOWN = [
@@ -124,3 +126,61 @@ def test_bad_input_is_refused_and_writes_nothing(cli, files, arguments, message)
     result = cli("enrich", *arguments.split(), "--known", "known.meme", "-o", "out")
     assert (result.exit_code, (files / "out").exists()) == (2, False)
     assert message in result.stderr
+
+
+def discover(sets, out=None, **options):
+    options = {"effort": "quick", "motifs": 2, "workers": 0, "progress": False} | options
+    return somsweep.discover(LETTERS, out, sets=sets, **options)
+
+
+def test_motifs_are_merged_named_and_tested_in_every_set(files):
+    sets = SETS | {"both": SETS["up"][:12] + SETS["down"][:12]}
+    found = discover(sets, "out", known=KNOWN)
+    names = found.table.set_index("motif")["match"]
+    enriched = {(name, names[motif]) for name, motif, _ in findings(found.by_set)}
+    assert enriched == {("up", "up"), ("down", "down"), ("both", "up"), ("both", "down")}
+    assert found.table["significant"].sum() == 2
+    by_set = table("out/by_set.tsv")
+    assert len(by_set) == 4 * len(read_motifs("out/motifs.meme"))
+    assert by_set.groupby("set")["p_value"].is_monotonic_increasing.all()
+    assert set(found.known.query("found != ''")["motif"]) == {"up", "down"}
+
+    sites = somsweep.scan("out/motifs.meme", "up.fa").groupby("motif")["sequence"].nunique()
+    best = found.by_set.iloc[0]
+    assert (best["set"], sites[best["motif"]]) == ("up", best["sequences"])
+    assert len(check_page(files / "out/report.html")["Merged motifs"]) == 2
+
+
+def test_a_guess_is_no_finding_in_a_set_that_shares_its_sequences():
+    ids = [f"g{row}" for row in range(40, 70)]
+    by_set = discover({str(n): ids[n:] for n in range(4)}).by_set
+    assert by_set["fold"].max() > 3
+    assert not findings(by_set)
+
+
+def test_adding_a_set_searches_only_that_one(files, monkeypatch):
+    before = discover({name: SETS[name] for name in WORDS}, "out")
+    searched, fit = [], Discover.fit
+
+    def noting(self, sequences, *control, **options):
+        searched.append(set(sequences))
+        return fit(self, sequences, *control, **options)
+
+    monkeypatch.setattr(Discover, "fit", noting)
+    after = discover(SETS, "out")
+    assert searched == [{LETTERS[name] for name in SETS["=neither"]}]
+    assert after.table["consensus"][:2].equals(before.table["consensus"][:2])
+    searched.clear()
+    assert set(discover({"up": SETS["up"][1:], "down": SETS["down"]}, "out").by_set["set"]) == {
+        *WORDS
+    }
+    assert list(map(len, searched)) == [19]
+
+
+def test_the_folder_of_another_sweep_is_refused(here):
+    spec = {"datasets": {"a": {"sequences": write_fasta(here / "a.fa", LETTERS.items()).name}}}
+    somsweep.run(
+        spec | {"axes": {"algorithm": ["read"], "k": [6], "map_size": ["3x3"]}}, "out", workers=0
+    )
+    with pytest.raises(somsweep.InputError, match="holds another sweep"):
+        discover(SETS, "out")
