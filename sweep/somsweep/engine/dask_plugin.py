@@ -47,9 +47,10 @@ class SweepPlugin(WorkerPlugin):
         except InputError as error:
             self._fault = str(error)
         threads, memory = threads_and_memory(worker)
-        options = {"memory": memory, "devices": shares, "lifetime": self._lifetime}
-        count = max(1, threads // self.work.cores)
-        self._worker = Worker(self.work, CachedFetch(self._fetch), count, **options)
+        count, fetch = max(1, threads // self.work.cores), CachedFetch(self._fetch)
+        self._worker = Worker(
+            self.work, fetch, count, memory=memory, devices=shares, lifetime=self._lifetime
+        )
         self._reporting = asyncio.create_task(self._report())
 
     async def teardown(self, worker: distributed.Worker) -> None:

@@ -45,7 +45,7 @@ from somsweep.engine.plan import Keys
 from somsweep.engine.pools import Pool, Result
 from somsweep.engine.prepare import Sweep
 from somsweep.engine.running import Sighting
-from somsweep.engine.work import Answer, Batch, Work
+from somsweep.engine.work import Answer, Batch, Work, failure
 
 logger = logging.getLogger(__name__)
 
@@ -194,7 +194,7 @@ class DaskPool(Pool):
         except KilledWorker:
             if len(batch.cells) > 1:
                 return Answer.of([], interrupted_after=math.inf)
-            return Answer.failure("several workers in a row died while they held it")
+            return Answer.of([failure("several workers in a row died while they held it")])
         except CancelledError:
             raise Stopped("the Dask cluster cancelled the work or shut down") from None
         except Exception as error:
@@ -371,7 +371,7 @@ class LocalCluster(DaskPool):
             f"--death-timeout={_CONNECT_SECONDS * 6}",
         ]
         self._start_worker()
-        self.callback(lambda: (self._worker.kill(), self._worker.wait()))
+        self.callback(self._end_worker)
         return client
 
     def tend(self, cells: int, seconds: float | None) -> str:
@@ -380,6 +380,10 @@ class LocalCluster(DaskPool):
                 raise Stopped(f"the Dask worker keeps ending, lately with status {status}")
             self._start_worker()
         return "" if self.slots or self._starts == 1 else "waiting for workers"
+
+    def _end_worker(self) -> None:
+        self._worker.kill()
+        self._worker.wait()
 
     def _start_worker(self) -> None:
         self._starts += 1

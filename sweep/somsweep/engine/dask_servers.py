@@ -28,8 +28,9 @@ _CONFIG = {
 
 def write_keys(security: Security, folder: Path) -> Path:
     """Put the workers' certificate and key of `Security.temporary` in a private file."""
-    (file := folder / "keys.pem").touch(0o600)
-    file.write_text(security.tls_worker_cert + security.tls_worker_key, "ascii")
+    file, keys = folder / "keys.pem", security.get_tls_config_for_role("worker")
+    file.touch(0o600)
+    file.write_text(keys["cert"] + keys["key"], "ascii")
     return file
 
 

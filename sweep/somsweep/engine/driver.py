@@ -3,11 +3,11 @@
 import logging
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from os import PathLike
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from somsweep.engine.packing import Status
 from somsweep.engine.plan import Mask
 from somsweep.engine.progress import duration
 from somsweep.engine.provenance import UNSTEADY, States, holds
-from somsweep.engine.race import Race, Rounds
 from somsweep.engine.run_log import RunLog
 from somsweep.engine.running import showing_running
 from somsweep.engine.schedule import Queue
@@ -32,6 +31,9 @@ from somsweep.engine.selection import Selection
 from somsweep.engine.setup import Placement, Setup
 from somsweep.engine.spec import SpecSource
 from somsweep.engine.view import View
+
+if TYPE_CHECKING:
+    from somsweep.engine.race import Race
 
 logger = logging.getLogger(__name__)
 
@@ -75,45 +77,41 @@ def compute(spec: SpecSource, out: str | PathLike[str], options: RunOptions) -> 
     deadline = start + seconds_of(options.budget)
     check_setting("edited", options.edited, Edited | None)
     setup = Setup.of(spec, out, options.paths, options)
-    folder, plan, pool = setup.folder, setup.sweep.plan, setup.pool
-    with pool:
-        race = _race(setup, options)
+    folder, plan = setup.folder, setup.sweep.plan
+    with ExitStack() as stack:
+        pool, race = stack.enter_context(setup.pool), _race(setup, options)
         pool.check()
         setup.ask_programs()
-        with claim(folder.path) as held:
-            history = folder.checked_history()
-            if not race and options.sel and (earlier := history.plan):  # The rest is a race's.
-                plan.race = earlier.race
-            review = Review(setup, history)
-            task = task_of(setup, history, review, options)
-            try:
-                # The pool ends here already, so that no job idles while the cube is written.
-                with pool, folder.appending(history) as append:
-                    log = RunLog(setup, history, append, held)
-                    log.add_plan(review.amendments)
-                    if task.request:
-                        pool.remove_checkpoints(setup.work, plan.cells.keys[task.missing])
-                        append(task.request)
-                    queue = _queue(setup, history, task, options) if task.missing.any() else None
-                    rounds = Rounds(race, queue, folder.log, append) if race and queue else None
-                    if queue:  # A finished race leaves nothing in it.
-                        log.begin(spec, options.paths or {}, options.cluster)
-                        pool.start(setup.work, setup.fetch, len(queue))
-                        parts = plan, task.state, setup.stages, queue, pool, log.add_batches
-                        dispatcher = Dispatcher(*parts, fail_fast=options.fail_fast)
-                        try:
-                            with showing_running(folder.path, plan, pool.running):
-                                dispatcher.run(options.progress, deadline, rounds)
-                        finally:
-                            with suppress(Stopped):
-                                _review_again(setup, log, review.now)
-            except BaseException:
-                with suppress(Stopped):
-                    held.check()
-                    folder.publish(plan)
-                raise
-            held.check()
-            view = folder.publish(plan)
+        held, history = stack.enter_context(claim(folder.path)), folder.checked_history()
+        earlier_race = earlier.race if (earlier := history.plan) else {}
+        if options.sel and not race:  # The other cells are still the race's.
+            plan.race = earlier_race
+        review = Review(setup, history)
+        task = task_of(setup, history, review, options)
+        try:
+            # The pool ends here already, so that no job idles while the cube is written.
+            with pool, folder.appending(history) as append:
+                log = RunLog(setup, history, append, held)
+                log.add_plan(review.amendments)
+                if task.request:
+                    pool.remove_checkpoints(setup.work, plan.cells.keys[task.missing])
+                    append(task.request)
+                try:
+                    _dispatch(spec, setup, task, log, race, options, deadline)
+                except InputError:  # The race's metric is none of the results.
+                    plan.race = earlier_race
+                    log.add_plan()
+                    raise
+                finally:
+                    with suppress(Stopped):
+                        _review_again(setup, log, review.now)
+        except BaseException:
+            with suppress(Stopped):
+                held.check()
+                folder.publish(plan)
+            raise
+        held.check()
+        view = folder.publish(plan)
     tried = task.state.status[task.missing]
     if race:
         tried[(tried == Status.PENDING) & race.dropped[task.missing]] = Status.DROPPED
@@ -145,7 +143,7 @@ def task_of(setup: Setup, history: History, review: Review, options: RunOptions)
     return Task(selected, missing, state, request)
 
 
-def _race(setup: Setup, options: RunOptions) -> Race | None:
+def _race(setup: Setup, options: RunOptions) -> "Race | None":
     plan, mean = setup.sweep.plan, options.race_mean
     selected, mean = plan.positions(options.sel or {}), [mean] if isinstance(mean, str) else [*mean]
     rules = options.race_over, mean, options.race_tolerance
@@ -153,27 +151,55 @@ def _race(setup: Setup, options: RunOptions) -> Race | None:
         if any(rules):
             raise InputError("the options of a race need its metric too, as in --race loss")
         return None
+    from somsweep.engine.race import Race  # With SciPy, which no other run needs.
+
     plan.race = dict(
         zip(("metric", "over", "mean", "tolerance"), (options.race, *rules), strict=True)
     )
     return Race(setup.sweep, selected, options.race, *rules)
 
 
-def _queue(setup: Setup, history: History, task: Task, options: RunOptions) -> Queue:
-    return Queue(
-        setup.sweep.plan,
+def _dispatch(
+    spec: SpecSource,
+    setup: Setup,
+    task: Task,
+    log: RunLog,
+    race: "Race | None",
+    options: RunOptions,
+    deadline: float,
+) -> None:
+    plan, pool, stages = setup.sweep.plan, setup.pool, setup.stages
+    if not task.missing.any():
+        return
+    queue = Queue(
+        plan,
         task.state,
         np.flatnonzero(task.missing),
-        setup.stages,
-        history.usual_seconds(),
+        stages,
+        log.history.usual_seconds(),
         will_stop=options.budget is not None,
         by_dataset=setup.datasets_are_large(),
     )
+    rounds = None
+    if race:
+        from somsweep.engine.race import Rounds
+
+        rounds = Rounds(race, queue, setup.folder.log, log.append)
+    if queue:  # A finished race leaves nothing in it.
+        pool.start(setup.work, setup.fetch, len(queue))
+        log.begin(spec, options.paths or {}, options.cluster)
+        dispatcher = Dispatcher(
+            plan, task.state, stages, queue, pool, log.add_batches, fail_fast=options.fail_fast
+        )
+        with showing_running(setup.folder.path, plan, pool.running):
+            dispatcher.run(options.progress, deadline, rounds)
 
 
 def _review_again(setup: Setup, log: RunLog, at_start: States) -> None:
     """If an input has changed during the run, let the folder say so."""
-    surroundings = setup.work.surroundings()
+    if not log.has_batches:
+        return
+    surroundings = setup.surroundings
     used = {
         name: state
         for name, state in (at_start | log.seen).items()

@@ -108,7 +108,7 @@ class Review:
 
     def _look_at(self, names: Iterable[str]) -> None:
         setup, names = self._setup, set(names) - self.now.keys()
-        surroundings = setup.work.surroundings()
+        surroundings = setup.surroundings
         elsewhere = {
             name for name in names if self._asks_worker and not surroundings.is_shipped(name)
         }
@@ -122,7 +122,7 @@ class Review:
 
     def _named_but_heard(self, names: set[str]) -> set[str]:
         """Files that the code names count for all cells, unless Python was heard to read them."""
-        path = self._setup.work.surroundings().path
+        path = self._setup.surroundings.path
         named = [name for name in names if name.startswith("named ")]
         heard = {path(name) for name in names if named and name.startswith("file ")}
         return {name for name in named if path(name) in heard}
@@ -284,7 +284,7 @@ class Review:
         return [*shown, f"and {more:,} more"] if more else shown
 
     def _diff(self, cells: Mask) -> Iterator[str]:
-        surroundings, shown = self._setup.work.surroundings(), set()
+        surroundings, shown = self._setup.surroundings, set()
         for states in records_of(self._records, np.unique(self.shown.dependencies[cells]).tolist()):
             kept = states[-1].get("sources", {})
             for name in sorted(self._changes_in(states).keys() & kept.keys()):

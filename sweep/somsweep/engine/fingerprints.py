@@ -8,6 +8,7 @@ import ast
 import dis
 import hashlib
 import inspect
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,6 +26,7 @@ from somsweep.engine.libraries import is_library_module, module_file
 
 _HAS_DOCSTRING = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _LONGEST_TEXT = 10_000
+_PATH_OR_COMMAND = re.compile(rf"(?=.*[./$]).{{1,{_LONGEST_TEXT}}}", re.DOTALL)
 
 
 @lru_cache(maxsize=1024)
@@ -96,7 +98,7 @@ class Fingerprint:
     modules, imports
         The user's modules that it reaches; and the libraries, with all that its code imports.
     texts
-        Its strings and paths.
+        The strings in its code, and those of its data that look like paths or commands.
     """
 
     def __init__(self, name: str, thing: object, *, code: bool = True) -> None:
@@ -104,7 +106,7 @@ class Fingerprint:
         self.definitions: dict[str, Any] = {}
         self.modules, self.imports, self.texts = set[str](), set[str](), set[str]()
         self._code, self._waiting = code, {(name, id(thing)): thing}
-        finished = set()
+        finished = set[tuple[str, int]]()
         while unfinished := self._waiting.keys() - finished:
             for key in unfinished:
                 finished.add(key)
@@ -124,7 +126,7 @@ class Fingerprint:
 
     def _visit(self, thing: object) -> None:
         self._add(type(thing).__name__.encode())
-        if isinstance(thing, PurePath | str) and len(str(thing)) < _LONGEST_TEXT:
+        if isinstance(thing, PurePath | str) and _PATH_OR_COMMAND.fullmatch(str(thing)):
             self.texts.add(str(thing))
         if isinstance(thing, str | bytes):
             self._add(thing.encode(errors="surrogatepass") if isinstance(thing, str) else thing)
@@ -198,6 +200,9 @@ class Fingerprint:
         names = {name for code in _nested(thing.__code__) for name in code.co_names}
         used = {name: thing.__globals__[name] for name in sorted(names & thing.__globals__.keys())}
         self.imports.update(_imported_by(thing.__code__))
+        self.texts.update(
+            c for code in _nested(thing.__code__) for c in code.co_consts if type(c) is str
+        )
         if self._code:
             yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__)
             yield from self._global_parts(used)

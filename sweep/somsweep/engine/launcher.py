@@ -34,8 +34,8 @@ from typing import IO, NoReturn
 
 import psutil
 
-from somsweep.engine.libraries import is_library_module, module_file
 from somsweep.engine.runner import serve
+from somsweep.engine.shipping import users_modules
 from somsweep.engine.watcher import Link, serve_runner
 from somsweep.engine.work import cpu_type
 
@@ -194,7 +194,8 @@ def _be_launcher(owner: int, folder: str, control: socket.socket, modules: list[
         if not _fork():
             control.close()
             os.close(alive)
-            _be_parent(f"{folder}/{_NUMBER.unpack(request)[0]}", *sockets, ending)
+            conversation, lifeline = sockets
+            _be_parent(f"{folder}/{_NUMBER.unpack(request)[0]}", conversation, lifeline, ending)
         for descriptor in sockets:
             os.close(descriptor)
     os.close(alive)
@@ -210,8 +211,7 @@ def _prepare_for_runners(modules: list[str]) -> None:
         with suppress(Exception):  # The runner will meet the same fault, and report it.
             importlib.import_module(module)
     cpu_type()
-    for name, loaded in list(sys.modules.items()):
-        is_library_module(name, module_file(loaded))
+    users_modules()
     gc.freeze()  # Or each runner's collector would copy every page that they could share.
 
 

@@ -8,11 +8,13 @@ of the method. Code, packages and environment variables are always shared.
 
 import glob
 import json
+import math
 import os
 import re
 import shutil
 import stat
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -38,7 +40,8 @@ from somsweep.engine.provenance import (
 from somsweep.outputs import replace_file
 
 _CODE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".dll")
-_FILE_NAME = re.compile(r"[\w./-]{1,300}\.[A-Za-z]\w{0,11}")
+_FILE_NAME = re.compile(r"[\w./-]{1,100}")
+_CLOCK_LAG_NS = 10_000_000  # Files are stamped by a coarser clock, which runs up to a tick behind.
 _LONGEST_SCRIPT = 1 << 18
 _SYSTEM_PARTS = ("bin", "sbin", "etc", "include", "lib", "lib64", "libexec", "share")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")
@@ -130,6 +133,7 @@ class Observer:
         self._variables: set[str] = set()
         self._last_look: dict[int, str] = {}
         self._ran_program = False
+        self._unheard_since: float = math.inf  # When it started a child that cannot be heard.
         self._checkpoint: tuple[Path, int] | None = None
         self._inherited: States = {}  # From the cell's stages, labels and earlier attempts.
         self._saved: States | None = None
@@ -141,6 +145,10 @@ class Observer:
 
     def hear_variable(self, variable: str) -> None:
         self._variables.add(variable)
+
+    def hear_of_child(self) -> None:
+        self._ran_program = True
+        self._unheard_since = min(self._unheard_since, time.time_ns() - _CLOCK_LAG_NS)
 
     def hear(self, action: Action, given: str, folder: str, thread: int) -> bool:
         """Note an access to a path that starts from ``folder``. Return whether it may matter."""
@@ -170,7 +178,7 @@ class Observer:
                 return True
             if action is not Action.RUN:
                 return False
-        self._ran_program |= action in (Action.RUN, Action.PASS)
+        self._ran_program |= action is Action.RUN
         # A program counts wherever it lies, but for those that only carry out what they are given.
         if _is_interpreter(path) if action is Action.RUN else path.startswith(self._system):
             return action is Action.RUN
@@ -332,6 +340,8 @@ class Observer:
             return None if path in self._outputs else touch.state
         if touch.stamp is None:
             return None if os.path.exists(path) and not os.path.isfile(path) else MISSING
+        if touch.stamp[-1] > self._unheard_since and path not in self._updated:
+            return None  # A child has written it, most likely.
         state = self._file_state(touch.name, path)
         if _stamp(path) == touch.stamp:
             return state
@@ -356,7 +366,10 @@ class Observer:
             is_file_name = _stamp(path) or _FILE_NAME.fullmatch(text)
             if is_file_name and not (path.startswith(self._system) or self._is_own(path)):
                 name = self._surroundings.name("named", _normal(spelt))
-                states[name], self._named[name] = self._file_state(name, path), (path, _stamp(path))
+                states[name], self._named[name] = (
+                    self._surroundings.state(name),
+                    (path, _stamp(path)),
+                )
         return states
 
     # Checkpoints.

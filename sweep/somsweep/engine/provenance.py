@@ -106,8 +106,11 @@ class Surroundings:
             case "source":
                 file = find_module(subject, self._search_path)
                 return _file_state(Path(file)) if file else MISSING
-            case "file" | "named":
+            case "file":
                 return _file_state(self.path(name))
+            case "named":
+                is_empty = _size_state(path := self.path(name)) == MISSING
+                return MISSING if is_empty else _file_state(path)
             case "size" | "exists":
                 return _size_state(self.path(name))
             case "listing":

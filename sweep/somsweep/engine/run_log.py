@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -34,13 +35,14 @@ class RunLog:
     """``seen`` has the state in which this run's cells found each thing that they used."""
 
     def __init__(self, setup: Setup, history: History, append: Append, held: Claim) -> None:
-        self._setup, self._history, self._append, self._held = setup, history, append, held
-        self._plan, self._surroundings = setup.sweep.plan, setup.work.surroundings()
+        self._setup, self.history, self.append, self._held = setup, history, append, held
+        self._plan, self._surroundings = setup.sweep.plan, setup.surroundings
         self._last_plan, self._slots = history.plans[-1] if history.plans else None, 0
         self._sources = set(history.sources)
         self._scripts: dict[tuple[str, str], Source | None] = {}
         self._logged: dict[int, States] = {}  # Of a record that grows, what the log has of it.
         self.seen: States = {}
+        self.has_batches = False
         modes = (states[0].get("watched") for states in history.dependencies.values())
         self._has_told_of_fallback = "python" in modes
         self._snapshot_due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
@@ -51,19 +53,18 @@ class RunLog:
         new = {
             record["key"]: record
             for record in datasets
-            if record["key"] not in self._history.datasets
+            if record["key"] not in self.history.datasets
         }
         records = [*new.values(), *self._with_sources(amendments)]
         if (plan := self._plan.to_record()) != self._last_plan or records:
             self._setup.folder.withdraw()  # It shows another spec, or cells that no longer count.
-            self._append([*records, plan])
+            self.append([*records, plan])
             self._last_plan = plan
 
     def begin(self, spec: object, paths: Mapping[str, Any], cluster: object) -> None:
         """Note the software, the source and where the spec is, so that cells can be run again."""
         sweep, sources = self._setup.sweep, dict(self._setup.sources)
-        versions = {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES}
-        record: Record = {"kind": "run", "id": self._setup.work.run, "versions": versions}
+        record: Record = {"kind": "run", "id": self._setup.work.run, "versions": _versions()}
         record["started"] = time.strftime("%Y-%m-%dT%H:%M:%S%z")
         record["commit"] = git_commit(sweep.shipped.folder)
         record["functions"] = {
@@ -79,12 +80,13 @@ class RunLog:
                 sources[SPEC] = Source(file.name, file.read_bytes())
         if isinstance(cluster, str | PathLike):
             record["cluster"] = "local" if str(cluster) == "local" else _absolute(cluster)
-        self._append(self._naming(record, sources))
+        self.append(self._naming(record, sources))
 
     def add_batches(self, answered: Answered) -> None:
         """Log them, and now and then show them to readers who have only xarray."""
         setup, plan = self._setup, self._plan
         self._held.check()
+        self.has_batches = True
         used = [self._news_in(r) for _, answer in answered for r in answer.dependency_records]
         records = self._with_sources(filter(None, used))
         for cells, answer in answered:
@@ -92,7 +94,7 @@ class RunLog:
             totals = totals_of(plan, cells[finished], answer.seconds[finished])
             batch = {"kind": "batch", "run": setup.work.run, "keys": plan.cells.keys[cells]}
             records.append(batch | answer.logged() | {"totals": totals})
-        frames = self._append(records)[-len(answered) :]
+        frames = self.append(records)[-len(answered) :]
         for (cells, _), frame in zip(answered, frames, strict=True):
             setup.stages.note_stored(cells, frame, setup.work.run)
         if stored := [c[a.status != Status.FAILED] for c, a in answered if a.has_checkpoints]:
@@ -156,6 +158,11 @@ class RunLog:
         named = {name: [source.path, source.key] for name, source in sources.items()}
         bodies = [{"kind": "source", "key": key, "body": text} for key, text in new.items()]
         return [*bodies, record | {"sources": named}]
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def _absolute(path: str | PathLike[str]) -> str:

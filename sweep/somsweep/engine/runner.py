@@ -6,6 +6,7 @@ answers the pickled requests of `somsweep.engine.worker`.
 
 import copy
 import inspect
+import math
 import mmap
 import os
 import pickle
@@ -42,6 +43,8 @@ from somsweep.engine.watcher import Link, Watcher, auditing
 from somsweep.engine.work import Answer, Batch, Call, Outcome, Work
 from somsweep.problems.registry import problem_named
 from somsweep.protocol import declaration_of
+
+Rows = list[dict[str, Any]]
 
 BETWEEN_CELLS = -1
 _POSITION_FILE = ".somsweep-position"
@@ -90,12 +93,20 @@ class Runner(ExitStack):
         self._watcher: Watcher | None = None
         self._heard: Any = bytearray(1)
         self._settled = set[int]()  # The methods for which a silent cell would change nothing.
+        self._given: States = {}  # The running cell's dependencies on its stages and labels.
+        self._checkpoint: Path | None = None  # Its folder, once it has asked.
         watches = {number: call.watch for number, call in enumerate(work.calls) if call.watch}
         with ExitStack() as undo:
             if watches:
                 undo.enter_context(work.shipped.importable())
-                about = {"pid": self._pid, "covered": work.covered, "temporary": str(folder)}
-                observer = partial(Observer, work.surroundings(), watches, **about)
+                observer = partial(
+                    Observer,
+                    work.surroundings(),
+                    watches,
+                    pid=self._pid,
+                    covered=work.covered,
+                    temporary=str(folder),
+                )
                 self._watcher = undo.enter_context(Watcher(observer, link))
                 self._heard = self._watcher.heard
             self._methods = [self._load(number, call) for number, call in enumerate(work.calls)]
@@ -119,60 +130,62 @@ class Runner(ExitStack):
             stack.enter_context(auditing(process.audit_handlers))
             if self._watcher:
                 stack.enter_context(self._watcher.paused(False))
-            outcomes = list(self._outcomes(batch, process))
+            outcomes = self._outcomes(batch, process)
         if then and len(outcomes) == len(batch.cells):
             outcomes.append(then)
         records = [*self._shared_records(batch), *self._records.values()]
         return Answer.of(outcomes, records, has_checkpoints=self._has_checkpoints)
 
-    def _outcomes(self, batch: Batch, process: ProcessState) -> Iterator[Outcome]:
+    def _outcomes(self, batch: Batch, process: ProcessState) -> list[Outcome]:
         recorder, position, reserved = self._recorder, self._position, self._work.reserved
         deadline, where = method_clock() + batch.budget, self._work.locate(batch.places)
-        algorithms = where["algorithm"]
+        algorithms, outcomes, done = where["algorithm"], list[Outcome](), int(Status.DONE)
         rows = {
             number: self._methods[number].rows(where, batch.needs, algorithms == number)
             for number in np.unique(algorithms).tolist()
         }
-        cells = [(self._methods[number], next(rows[number])) for number in algorithms.tolist()]
-        for at, (method, values) in enumerate(cells):
-            if at and (method_clock() > deadline or recorder.is_full):
+        for at, number in enumerate(algorithms.tolist()):
+            start, status, reason = method_clock(), done, ""
+            if at and (start > deadline or recorder.is_full):
                 break
-            start, reason = method_clock(), ""
-            self._method, self._given = method, {}
+            method = self._method = self._methods[number]
+            values = rows[number].pop()
             try:
                 if method.needs_preparing:
-                    self._prepare(method, values, cells, at)
+                    self._prepare(method, values, rows)
                     start = method_clock()
                 position[0] = at
+                # NumPy's and `decimal`'s settings belong to the context.
                 results = standardise(copy_context().run(method.run, values), reserved)
-                status = Status.DONE
             except Refused as refusal:
                 status, reason, results = Status.NOT_APPLICABLE, str(refusal), {}
             except BaseException as error:
                 if os.getpid() != self._pid:
                     _end_forked_child(error)
                 if not isinstance(error, self._caught):
-                    process.restore(method_clock() - start)
+                    process.restore(math.inf)
                     raise
                 status, reason, results = Status.FAILED, describe(error), traceback_of(error)
             seconds = method_clock() - start
             if os.getpid() != self._pid:
                 _end_forked_child(None)
             position[0] = BETWEEN_CELLS
-            values.clear()
             process.restore(seconds)
             used = method.shared_id
-            if self._heard[0] or self._given or (used and method.number not in self._settled):
+            if self._heard[0] or self._given or (used and number not in self._settled):
                 used = self._dependencies(method, failed=status == Status.FAILED)
-            yield Outcome(status, seconds, reason, results, used, recorder.finish_cell(results))
+            outcomes.append((status, seconds, reason, results, used, recorder.finish_cell(results)))
+        return outcomes
 
     def _prepare(
-        self, method: "BoundFunction", values: dict[str, Any], cells: list[Any], at: int
+        self, method: "BoundFunction", values: dict[str, Any], waiting: Mapping[int, Rows]
     ) -> None:
         """Put a cell's dataset and stages' results in place of their keys; note its labels."""
         keys = [values[name] for name in method.inputs]
         while lacking := [key for key in keys if key not in self._inputs]:
-            later = (row[name] for other, row in cells[at:] for name in other.inputs)
+            later = (
+                row[name] for row in reversed(waiting[method.number]) for name in method.inputs
+            )
             lacking += (key for key in later if key not in self._inputs)
             with self._watcher.paused() if self._watcher else ExitStack():
                 self._take_in(self._fetch(list(dict.fromkeys(lacking))), keys)
@@ -197,7 +210,7 @@ class Runner(ExitStack):
 
     def _dependencies(self, method: "BoundFunction", *, failed: bool) -> int:
         """The id of what the cell has used."""
-        own, has_heard = self._given, self._heard[0]
+        own, has_heard, self._given = self._given, self._heard[0], {}
         if self._watcher and (has_heard or method.number not in self._settled):
             self._heard[0], self._checkpoint = 0, None
             own |= self._watcher.ask("finish_cell", method.number, failed)
@@ -269,9 +282,9 @@ class BoundFunction:
         if call.datasets:
             self._columns.append(("dataset", "dataset", call.datasets))
 
-    def rows(self, where: dict[str, Indices], needs: Any, mine: Any) -> Iterator[dict[str, Any]]:
-        """The swept values of each of its cells in a batch, with keys for their inputs."""
-        rows: list[dict[str, Any]] = [{} for _ in range(np.count_nonzero(mine))]
+    def rows(self, where: dict[str, Indices], needs: Any, mine: Any) -> Rows:
+        """The swept values of its cells in a batch, the last first, with keys for their inputs."""
+        rows: Rows = [{} for _ in range(np.count_nonzero(mine))]
         for axis, name, column in self._columns:
             for row, position in zip(rows, where[axis][mine].tolist(), strict=True):
                 row[name] = column[position]
@@ -282,7 +295,7 @@ class BoundFunction:
             for axis, passed in masks.items():
                 for cell in np.flatnonzero(~np.asarray(passed)[where[axis][mine]]).tolist():
                     rows[cell].pop(name, None)
-        return iter(rows)
+        return rows[::-1]
 
     def fingerprints_of(self, values: dict[str, Any]) -> States:
         """Of the objects among a cell's values that its identity holds by their names alone."""

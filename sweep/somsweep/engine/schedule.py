@@ -58,7 +58,7 @@ class Queue:
         self._end_of_round: float = math.inf
         self._unfinished = np.zeros(len(places) + 1, bool)  # The last stands for no stage.
         self._unfinished[cells] = True
-        self._measured = 0
+        self._measured, self._remaining = 0, 0.0
         self._estimate()
 
     def __len__(self) -> int:

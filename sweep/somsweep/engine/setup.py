@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from dask.system import CPU_COUNT
+import dask.system
 from pydantic import NonNegativeInt
 
 from somcore.errors import InputError, located
@@ -18,6 +18,7 @@ from somsweep.engine.fetching import first_few
 from somsweep.engine.folder import Folder
 from somsweep.engine.pools import InProcess, Local, Pool
 from somsweep.engine.prepare import Sweep, prepare
+from somsweep.engine.provenance import Surroundings
 from somsweep.engine.sources import Source
 from somsweep.engine.spec import SpecSource
 from somsweep.engine.stages import Stages
@@ -60,7 +61,7 @@ class Placement:
         devices = gpus.shares(gpus.visible_devices(), limits.gpus) if limits.gpus else []
         if workers == 0:
             return InProcess(sweep, devices, raises=self.fail_fast)
-        slots = workers or max(1, CPU_COUNT // limits.cores)
+        slots = workers or max(1, dask.system.CPU_COUNT // limits.cores)
         slots = min(slots, len(devices) or slots)
         if is_local_cluster or self.dashboard:
             from somsweep.engine.dask_pool import LocalCluster
@@ -78,6 +79,7 @@ class Setup:
     pool: Pool
     work: Work
     sources: dict[str, Source]  # The user's, by the names of dependencies.
+    surroundings: Surroundings  # Of the driver, before any cell could change them.
 
     @classmethod
     def of(
@@ -93,7 +95,7 @@ class Setup:
         pool = placement.pool(sweep)
         with located("spec" if isinstance(spec, Mapping) else spec):
             work, sources = work_of(sweep, folder, pool.shared_folder)
-        return cls(folder, sweep, pool, work, sources)
+        return cls(folder, sweep, pool, work, sources, work.surroundings())
 
     @cached_property
     def stages(self) -> Stages:

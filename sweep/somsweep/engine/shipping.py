@@ -25,6 +25,7 @@ import cloudpickle
 from somcore.errors import InputError
 from somsweep.engine.libraries import is_library_module, module_file
 
+_not_users: dict[str, object] = {}  # Of `sys.modules`, which is long and often looked through.
 _CachedFunction = type(functools.cache(abs))
 
 
@@ -138,27 +139,31 @@ def _first_spec(name: str, path: Sequence[str] | None, without: object = None) -
     return next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
 
 
-def _users_modules() -> dict[str, str]:
+def users_modules() -> dict[str, str]:
     """The imported modules that are no library's, each with its file or a namespace's folder."""
     found = {}
     for name, module in list(sys.modules.items()):
+        if _not_users.get(name) is module:
+            continue
         file = module_file(module)
         # A module that a library makes up may claim a file that does not exist.
         if file and name[:2] != "__" and not is_library_module(name, file) and Path(file).exists():
             found[name] = file
+        else:
+            _not_users[name] = module
     return found
 
 
 def _compiled_packages() -> set[str]:
     """The user's packages that have loaded compiled code, which a process can do only once."""
     suffixes = tuple(EXTENSION_SUFFIXES)
-    files = _users_modules().items()
+    files = users_modules().items()
     return {name.partition(".")[0] for name, file in files if file.endswith(suffixes)}
 
 
 def _remove_users_modules() -> dict[str, ModuleType]:
     compiled = _compiled_packages()
-    names = [name for name in _users_modules() if name.partition(".")[0] not in compiled]
+    names = [name for name in users_modules() if name.partition(".")[0] not in compiled]
     return {name: sys.modules.pop(name) for name in names}
 
 

@@ -108,7 +108,7 @@ class Stages:
 
     def pass_on_failures(self, batch: Batch, state: State) -> Answer:
         """For cells that cannot run: each ends as the stage cell that stands in its way did."""
-        plan, outcomes, records = self._plan, [], {}
+        plan, outcomes, records = self._plan, list[Outcome](), {}
         references = [method.reference for method in plan.methods.values()]
         algorithms = plan.along("algorithm", batch.places).tolist()
         for algorithm, needs in zip(algorithms, batch.needs.tolist(), strict=True):
@@ -120,7 +120,7 @@ class Stages:
                 number = id_of(references[algorithm], used)
                 records[number] = dependencies_record(number, references[algorithm], used, "system")
             reason = f"its stage {name.removeprefix('algorithm=')} {ending}: {state.reason[stage]}"
-            outcomes.append(Outcome(status, 0.0, reason, {}, number))
+            outcomes.append((status, 0.0, reason, {}, number, 0))
         return Answer.of(outcomes, records.values())
 
     def _results(self, cell: int) -> Values:

@@ -174,7 +174,8 @@ def status(out: str | PathLike[str]) -> Standing:
 
 def command_to_continue(out: str | PathLike[str]) -> str:
     """What computes a folder's pending and failed cells, ready to paste. A race goes on as one."""
-    return _command(folder := Folder(out), *folder.read())
+    folder = Folder(out)
+    return _command(folder, *folder.read())
 
 
 def _command(folder: Folder, plan: Plan, history: History) -> str:

@@ -196,6 +196,7 @@ class Watcher(ExitStack):
         """Python cannot hear a child process, so the files on its command line count as read."""
         words = [command] if isinstance(command, str | bytes | os.PathLike) else command
         texts = list(map(os.fsdecode, words))
+        self._report("hear_of_child")
         for text in list(texts):
             with suppress(ValueError):  # A shell's command line, or --option=FILE.
                 texts += [word.rpartition("=")[2] for word in shlex.split(text)]

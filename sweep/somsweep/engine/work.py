@@ -124,15 +124,13 @@ class Batch:
         return replace(self, **arrays)
 
 
-class Outcome(NamedTuple):
-    """Of one cell."""
+# Of one cell: its status, seconds, reason, values, the id of the record of what it used (0 if it
+# was not watched), and its process's peak bytes (0 if unknown). A named tuple is slow to make.
+Outcome = tuple[int, float, str, Values, int, int]
 
-    status: int
-    seconds: float
-    reason: str
-    values: Values
-    dependencies: int = 0  # The id of the record of what it used; 0 if it was not watched.
-    peak_memory: int = 0  # Of the process, in bytes; 0 if unknown.
+
+def failure(reason: str, seconds: float = np.nan, notes: Values | None = None) -> Outcome:
+    return Status.FAILED, seconds, reason, notes or {}, 0, 0
 
 
 @dataclass(frozen=True)
@@ -153,22 +151,22 @@ class Answer:
 
     @classmethod
     def of(cls, outcomes: list[Outcome], records: Iterable[Record] = (), **fields: Any) -> Self:
+        status, seconds, reasons, values, used, peaks = (
+            zip(*outcomes, strict=True) if outcomes else [()] * 6
+        )
+        statuses = np.array(status, np.int8)
         return cls(
-            status=np.array([outcome.status for outcome in outcomes], np.int8),
-            seconds=np.array([outcome.seconds for outcome in outcomes], np.float64),
-            reasons=[outcome.reason for outcome in outcomes if outcome.status != Status.DONE],
-            peak_memory=np.array([outcome.peak_memory for outcome in outcomes], np.float32),
-            values=pack([outcome.values for outcome in outcomes]),
+            status=statuses,
+            seconds=np.array(seconds, np.float64),
+            reasons=[reasons[row] for row in np.flatnonzero(statuses != Status.DONE)],
+            peak_memory=np.array(peaks, np.float32),
+            values=pack(values),
             cpu=cpu_type(),
             host=socket.gethostname(),
-            dependencies=np.array([outcome.dependencies for outcome in outcomes], np.int64),
+            dependencies=np.array(used, np.int64),
             dependency_records=list(records),
             **fields,
         )
-
-    @classmethod
-    def failure(cls, reason: str, seconds: float = np.nan) -> Self:
-        return cls.of([Outcome(Status.FAILED, seconds, reason, {})])
 
     def logged(self) -> Record:
         """Its part of a batch's record in the log."""

@@ -22,11 +22,11 @@ from somsweep.engine import gpus
 from somsweep.engine.fetching import Fetch
 from somsweep.engine.inputs import unpickled
 from somsweep.engine.launcher import ForkedProcess, Launcher, SpawnedProcess
-from somsweep.engine.packing import Status, Values
+from somsweep.engine.packing import Values
 from somsweep.engine.recording import last_output, latest_output
 from somsweep.engine.runner import BETWEEN_CELLS, Wanted, shared_position
 from somsweep.engine.running import Sighting
-from somsweep.engine.work import Answer, Batch, Outcome, Work
+from somsweep.engine.work import Answer, Batch, Outcome, Work, failure
 
 _WATCH_SECONDS = 0.1
 _MEASURING_SHARE = 0.03  # Of one core. A machine with many processes is measured less often.
@@ -140,7 +140,7 @@ class Worker:
             is_too_long = fresh and is_over and len(batch.cells) == 1
             if is_too_long and not self._work.checkpoints.has_changed(batch.keys[0], start):
                 reason = "it takes longer than a job's walltime allows, and saved no checkpoint"
-                return Answer.failure(reason, elapsed)
+                return Answer.of([failure(reason, elapsed)])
             return Answer.of([], interrupted_after=elapsed)
         finally:
             self._idle.put(runner)
@@ -191,23 +191,21 @@ class RunnerHandle:
 
     def compute(self, batch: Batch) -> Answer:
         """The outcomes of the first cells. One that takes its runner down gets a second try."""
-        failure, is_second_try = None, False
+        failed, is_second_try = None, False
         while len(batch.cells):
             start = time.monotonic()
             try:
-                return self._ask(batch, failure)
+                return self._ask(batch, failed)
             except RunnerLost as lost:
-                failure, since = None, self._cell[1] if self._cell else start
-                if lost.certain or is_second_try:
-                    seconds = time.monotonic() - since
-                    failure = Outcome(Status.FAILED, seconds, lost.reason, lost.output)
+                seconds = time.monotonic() - (self._cell[1] if self._cell else start)
+                is_final = lost.certain or is_second_try
+                failed = failure(lost.reason, seconds, lost.output) if is_final else None
                 # The results of the cells before it have gone with the runner.
-                is_second_try = not (lost.position or failure)
+                is_second_try = not (lost.position or failed)
                 batch = batch.first(1 if is_second_try else lost.position)
             finally:
                 self._batch = self._cell = None
-        assert failure
-        return Answer.of([failure])
+        return Answer.of([failed] if failed else [])
 
     def _ask(self, batch: Batch, then: Outcome | None) -> Answer:
         with self._lock:

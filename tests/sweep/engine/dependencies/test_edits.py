@@ -1,11 +1,21 @@
 """What counts as a change, what the message says, and how the user settles it."""
 
+import cmath
+import json
+import math
+import operator
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+import textwrap
 import time
+from contextlib import closing
+from functools import partial, update_wrapper
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -13,9 +23,10 @@ from distributed import Client
 
 import somsweep
 from somsweep import digests
-from support.sweeping import SOMSWEEP, write
+from support.sweeping import SOMSWEEP, until, write
 
 pytestmark = pytest.mark.usefixtures("here")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports every read")
 
 READER = """
     def f(name, seed=0):
@@ -25,9 +36,9 @@ READER = """
 """
 
 
-def run(method="mine:f", out="out", settings=None, axes=None, **options):
+def run(method="mine:f", out="out", settings=None, axes=None, workers=0, **options):
     spec = {"axes": {"algorithm": method, **(axes or {})}, "settings": settings or {}}
-    return somsweep.run(spec, out, workers=0, **options).value.values.ravel().tolist()
+    return somsweep.run(spec, out, workers=workers, **options).value.values.ravel().tolist()
 
 
 def calls():
@@ -94,13 +105,13 @@ def test_recompute_takes_the_chosen_cells_alone(reader, cli):
     assert reader() == [1, 1, 2, 2] and calls() == []
 
 
-def test_a_recomputation_that_fails_does_not_show_the_old_value(monkeypatch):
+def test_a_recomputation_that_fails_leaves_the_old_value_and_says_that_it_is_stale(monkeypatch):
     write("mine.py", "import os\ndef f(): return int(os.environ['NUMBER'])")
     monkeypatch.setenv("NUMBER", "1")
     assert run() == [1]
     monkeypatch.setenv("NUMBER", "none")
-    cube = somsweep.run({"axes": {"algorithm": "mine:f"}}, "out", workers=0, recompute=True)
-    assert cube.status.item() == 2
+    assert run(recompute=True) == [1]
+    assert somsweep.status("out").unsteady == ["the environment variable NUMBER changed (1 cell)"]
 
 
 def test_a_project_may_move():
@@ -140,11 +151,12 @@ def test_a_file_or_module_that_was_looked_for_counts_once_it_is_there():
     assert run() == [0]
     write("flag", "on")
     write("optional.py", "X = 2")
-    with pytest.raises(somsweep.InputError, match=r"file flag is new.*module optional is new"):
+    with pytest.raises(somsweep.InputError, match=r"module optional is new.*file flag is new"):
         run()
 
 
-def test_outputs_do_not_count():
+@pytest.mark.parametrize("workers", [0, 1])
+def test_outputs_do_not_count(workers):
     text = """
         import subprocess
         from pathlib import Path
@@ -158,7 +170,7 @@ def test_outputs_do_not_count():
     write("models/old.txt", "")
     write("log.txt", "")
     for seeds in (1, 2, 3, 3):
-        values = run(settings={"models": "models"}, axes={"seed": range(seeds)})
+        values = run(settings={"models": "models"}, axes={"seed": range(seeds)}, workers=workers)
     assert values == [1, 2, 3] and Path("log.txt").read_text() == "xxx"
 
 
@@ -288,3 +300,200 @@ def test_a_merge_does_not_mix_results_of_different_code(caplog):
     np.testing.assert_equal(cube.value.values.ravel(), [1, 1, np.nan])
     assert "different code or data (mine)" in caplog.text
     assert run(out="all", axes={"seed": [0, 1, 2]}, edited="recompute") == [2, 2, 2]
+
+
+def test_keep_vouches_only_for_the_selected_cells(reader):
+    write("mine.py", READER.replace("return", "return 10 *"))
+    assert reader(edited="keep", sel={"name": "b"}) == [1, 1, 2, 2]
+    assert "module mine changed (2 cells)" in str(somsweep.status("out"))
+    assert somsweep.show("out", {"name": "b", "seed": 0}).kept
+    assert not somsweep.show("out", {"name": "a", "seed": 0}).kept
+    with pytest.raises(somsweep.InputError, match="2 of its cells"):
+        reader()
+    assert reader(edited="recompute") == [10, 10, 2, 2] and not somsweep.status("out").unsteady
+
+
+def test_a_stop_and_a_dry_run_show_the_edit_as_a_diff(reader):
+    write("mine.py", READER.replace("return", "return 10 *"))
+    diff = '-    return int(open(name + ".txt").read())\n+    return 10 * int('
+    with pytest.raises(somsweep.InputError, match="somsweep verify out") as stop:
+        reader()
+    spec = {"axes": {"algorithm": "mine:f", "name": ["a", "b"], "seed": [0, 1]}}
+    preview = somsweep.dry_run(spec, "out")
+    assert diff in str(stop.value) and diff in str(preview) and preview.standing.pending == 4
+
+
+def test_an_input_that_changes_between_cells_is_reported_by_the_run_and_by_status(caplog):
+    def f(*, seed):
+        number = int(Path("n").read_text())
+        Path("started").touch()
+        until(lambda: Path("edited").exists())
+        return number
+
+    write("n", "1")
+    editor = "until [ -e started ]; do sleep 0.02; done; echo 2 > n; touch edited"
+    with subprocess.Popen(editor, shell=True):
+        assert run([f], axes={"seed": [0, 1]}, workers=1) == [1, 2]
+    assert "file n changed" in caplog.text and "file n changed" in str(somsweep.status("out"))
+    assert run([f], axes={"seed": [0, 1]}, workers=1, edited="recompute") == [2, 2]
+
+
+@linux_only
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_with_a_file_for_each_dataset_an_edit_spares_the_others_beside_a_cached_table(seeds):
+    text = READER.replace("return int", "return table() + int") + (
+        "    import functools\n    table = functools.cache(lambda: int(open('all.json').read()))"
+    )
+    for path, content in {"mine.py": text, "all.json": "10", "a.txt": "1", "b.txt": "2"}.items():
+        write(path, content)
+    sweep = partial(
+        run, axes={"name": ["a", "b"], "seed": range(seeds)}, workers=1, edited="recompute"
+    )
+    assert sweep() == [11] * seeds + [12] * seeds and calls()
+    write("a.txt", "3")
+    assert sweep() == [13] * seeds + [12] * seeds and {c[0] for c in calls()} == {"a"}
+    write("all.json", "20")
+    assert sweep() == [23] * seeds + [22] * seeds
+
+
+@pytest.mark.parametrize("baseline", ["a", "b"])
+def test_a_cached_file_counts_for_the_cells_before_the_cache_showed(baseline):
+    text = f"""
+        import functools
+        load = functools.cache(lambda name: int(open(name + ".txt").read()))
+        def f(name, seed): return load(name) - load("{baseline}")
+    """
+    for path, content in {"mine.py": text, "a.txt": "1", "b.txt": "1"}.items():
+        write(path, content)
+    sweep = partial(run, axes={"name": ["a", "b"], "seed": [0, 1]}, edited="recompute")
+    sweep()
+    write(f"{baseline}.txt", "5")
+    assert sorted(sweep()) == [-4, -4, 0, 0]
+
+
+@linux_only
+def test_a_database_in_wal_mode_counts_with_what_another_program_has_yet_to_check_in():
+    def f(*, seed):
+        with closing(sqlite3.connect("file:d.db?mode=rw", uri=True)) as database:
+            return database.execute("select x from t").fetchone()[0]
+
+    sweep = partial(run, [f], axes={"seed": range(4)}, workers=2)
+    with closing(sqlite3.connect("d.db")) as database:
+        database.executescript(
+            "pragma journal_mode=wal; create table t(x); insert into t values(1)"
+        )
+    assert sweep() == sweep() == [1] * 4
+    with closing(sqlite3.connect("d.db", isolation_level=None)) as database:
+        for number in (2, 3):
+            database.execute("update t set x = ?", [number])
+            with pytest.raises(somsweep.InputError, match=r"d\.db-wal"):
+                sweep()
+            assert sweep(edited="recompute") == sweep() == [number] * 4
+
+
+def test_another_sweep_that_a_cell_opens_counts():
+    write("mine.py", "import somsweep\ndef f(): return somsweep.open('first').value.sum().item()")
+    for count in (2, 3):
+        run({"double": lambda x: 2 * x}, "first", axes={"x": range(count)})
+        assert run(edited="recompute") == [count * (count - 1)]
+
+
+def test_a_variables_value_is_never_stored_and_the_schedulers_do_not_count(monkeypatch):
+    text = "import os\ndef f(): return len(os.environ['TOKEN'] + os.environ['SLURM_JOB_ID'])"
+    write("mine.py", text)
+    for job in "12":
+        monkeypatch.setenv("TOKEN", "open-sesame")
+        monkeypatch.setenv("SLURM_JOB_ID", job)
+        assert run() == [12]
+    assert not any(b"sesame" in f.read_bytes() for f in Path("out").rglob("*") if f.is_file())
+    assert json.loads(Path("out/spec.resolved.json").read_text())["used"]["variables"] == ["TOKEN"]
+
+
+def live(source, **names):
+    """A function as a notebook has it."""
+    namespace = {"__name__": "__main__"} | names
+    exec(textwrap.dedent(source), namespace)
+    return [namespace["f"]]
+
+
+def scaled(factor):
+    return update_wrapper(partial(operator.mul, factor), operator.mul)
+
+
+@pytest.mark.parametrize("version", [None, 1])
+@pytest.mark.parametrize(
+    ("use", "before", "after"),
+    [
+        ("len(X.findall('aab'))", re.compile("a"), re.compile("b")),
+        ("X(2, 3)", np.add, np.multiply),
+        ("X(2)", scaled(2), scaled(3)),
+        ("X['a']", MappingProxyType({"a": 1}), MappingProxyType({"a": 2})),
+        ("abs(X(4))", math.sqrt, cmath.sqrt),
+    ],
+)
+def test_a_live_functions_globals_count_by_name(use, before, after, version):
+    source = f"@somsweep.method(version={version})\ndef f(): return {use}"
+    assert run(live(source, X=before, somsweep=somsweep)) == run(
+        live(source, X=before, somsweep=somsweep)
+    )
+    with pytest.raises(somsweep.InputError, match="the global X changed"):
+        run(live(source, X=after, somsweep=somsweep))
+
+
+def test_what_cannot_be_fingerprinted_counts_as_changed():
+    class Opaque:
+        def __reduce_ex__(self, protocol):
+            if protocol < 5:
+                raise TypeError("only as a buffer")
+            return int, (3,)
+
+    run(live("def f(): return X", X=Opaque()))
+    with pytest.raises(somsweep.InputError, match="the global X cannot be fingerprinted"):
+        run(live("def f(): return X", X=Opaque()))
+
+
+def test_a_live_functions_docstrings_and_lines_do_not_count():
+    source = "def f():\n{}    class Box:\n{}        size = 2\n    return Box.size if Box else None"
+    run(live(source.format("", "")))
+    assert run(live("\n\n" + source.format("    'Doc.'\n", "        'More.'\n"))) == [2]
+
+
+def test_a_new_function_counts_only_if_it_takes_a_name_that_was_in_use():
+    write("mine.py", "def f(): return max(1, 2)")
+    run()
+    write("mine.py", "def g(): return f()\ndef f(): return max(1, 2)")
+    assert run() == [2]
+    write("mine.py", "def f(): return max(1, 2)\ndef max(*numbers): return 0")
+    with pytest.raises(somsweep.InputError, match="module mine changed"):
+        run()
+
+
+def test_a_function_that_is_a_label_counts_for_its_own_cells():
+    write("mine.py", "def f(rule): return rule()")
+    one, two = live("def f(): return 1") + live("def f(): return 2")
+    run(axes={"rule": {"one": one, "two": two}})
+    with pytest.raises(somsweep.InputError, match=r"1 of its cells.*rule=two changed"):
+        run(axes={"rule": {"one": one, "two": live("def f(): return 3")[0]}})
+
+
+def test_a_lost_record_of_dependencies_counts_as_a_change(reader):
+    log = bytearray(Path("out/cells.somlog").read_bytes())
+    log[log.index(b"file a.txt")] ^= 1
+    Path("out/cells.somlog").write_bytes(log)
+    with pytest.raises(somsweep.InputError, match=r"record of what was used is damaged \(2 cells"):
+        reader()
+
+
+@linux_only
+def test_a_cell_says_how_it_was_watched_and_the_fallback_is_told_once(monkeypatch, caplog):
+    write("mine.py", "def f(seed): return int(open('n').read())")
+    write("n", "1")
+    run(axes={"seed": [0]}, workers=1)
+    monkeypatch.setenv("SOMSWEEP_WATCH", "python")
+    for seeds in (2, 3):
+        run(axes={"seed": range(seeds)}, workers=1)
+    assert [somsweep.show("out", {"seed": s}).watched for s in (0, 1)] == ["system", "python"]
+    assert caplog.text.count("Only the files that Python opens") == 1
+    write("n", "2")
+    with pytest.raises(somsweep.InputError, match=r"file n changed \(3 cells"):
+        run(axes={"seed": range(3)}, workers=1)

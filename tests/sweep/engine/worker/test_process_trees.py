@@ -86,7 +86,7 @@ def test_a_cell_gets_the_cores_that_it_asks_for(monkeypatch):
     def threads(*, seed):
         return {"threads": int(os.environ["OPENBLAS_NUM_THREADS"]), "runner": os.getpid()}
 
-    monkeypatch.setattr("somsweep.engine.setup.CPU_COUNT", 5)
+    monkeypatch.setattr("dask.system.CPU_COUNT", 5)
     axes = {"algorithm": [threads], "seed": {"count": 20}}
     cube = somsweep.run({"axes": axes, "limits": {"cores": 3}}, "out")
     assert (cube.threads == 3).all() and len(set(cube.runner.values.flat)) == 1

@@ -1,0 +1,102 @@
+"""A cell runs as it would in plain Python, and each starts as the first did."""
+
+import decimal
+import gc
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import somsweep
+from support.sweeping import write
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def sweep(function, count, workers=1):
+    cube = somsweep.run(
+        {"axes": {"algorithm": [function], "x": range(count)}}, "out", workers=workers
+    )
+    assert set(cube.reason.values.flat) == {""}
+    return cube.value.values.ravel().tolist()
+
+
+def process_state():
+    os.umask(umask := os.umask(0))
+    return repr(
+        [
+            *(Path.cwd(), umask, dict(os.environ), sys.path, sys.argv, sys.getrecursionlimit()),
+            *(gc.isenabled(), len(warnings.filters), np.geterr(), decimal.getcontext().prec),
+            *(logging.root.level, logging.root.handlers, signal.getsignal(signal.SIGTERM)),
+            sys.stdout is None,
+        ]
+    )
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_nothing_that_a_cell_sets_in_its_process_reaches_the_next(workers):
+    def meddle(*, x):
+        found = process_state()
+        Path("below").mkdir(exist_ok=True)
+        os.chdir("below")
+        os.umask(0o77)
+        os.environ["LEFT_BEHIND"] = os.environ.pop("PATH")
+        sys.path.append("more")
+        sys.argv.append("more")
+        sys.setrecursionlimit(5000)
+        gc.disable()
+        warnings.filterwarnings("error", str(x))
+        np.seterr(all="raise")
+        decimal.getcontext().prec = 3
+        logging.root.addHandler(logging.NullHandler())
+        logging.root.setLevel(1)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        sys.stdout = None
+        return {"value": found}
+
+    before = process_state()
+    assert len(set(sweep(meddle, 4, workers))) == 1 and process_state() == before
+
+
+def test_what_a_module_sets_as_it_is_imported_stays():
+    write("tool.py", "import os\nos.environ['TOOL_HOME'] = '7'")
+    write(
+        "mine.py", "import os\ndef f(x):\n    import tool\n    return int(os.environ['TOOL_HOME'])"
+    )
+    assert sweep("mine:f", 3) == [7, 7, 7]
+
+
+def test_an_alarm_that_one_cell_leaves_does_not_kill_another():
+    assert sweep(lambda x: signal.alarm(30), 3) == [0, 0, 0]
+
+
+@pytest.mark.parametrize("ending", ["exits", "raises", "returns"])
+def test_a_forked_child_ends_as_in_a_script_and_never_answers(ending):
+    def forks(*, x):
+        if child := os.fork():
+            time.sleep(0.02)
+            return 10 * x + os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if ending == "returns":
+            return -1
+        raise SystemExit(3) if ending == "exits" else ValueError
+
+    status = {"exits": 3, "raises": 1, "returns": 0}[ending]
+    assert sweep(forks, 6) == [10 * x + status for x in range(6)]
+
+
+def test_the_interpreter_is_plain():
+    def looks(*, x):
+        pickle.dumps(os.path.exists)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            found = pool.map(os.path.exists, ["."])
+        return {"value": repr([found, gc.isenabled(), gc.get_threshold(), __import__])}
+
+    assert sweep(looks, 1) == [looks(x=0)["value"]]
