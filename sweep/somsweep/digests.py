@@ -4,7 +4,8 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _REMEMBER_ON_DISK_BYTES = 1 << 20
 _FINE_TICK_SECONDS = 0.02  # Of a file system's clock.
 _COARSE_TICK_SECONDS = 2.0  # Of one that keeps whole seconds.
 _remembered: dict[str, tuple[Stamp, str]] = {}
+_databases: dict[tuple[int, int], FileIO] = {}
 
 
 def stamp_of(path: str | Path) -> Stamp | None:
@@ -34,6 +36,26 @@ def stamp_of(path: str | Path) -> Stamp | None:
     except (OSError, ValueError):
         return None
     return Stamp(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[FileIO]:
+    """Open a user's file. An SQLite database is never closed again, but kept for the next reader.
+
+    On POSIX, closing any descriptor of a file drops all of the process's locks on it. The user's
+    own connection, in a notebook, would lose its locks and could then corrupt the database.
+    """
+    identity = (status := path.stat()).st_dev, status.st_ino
+    file, is_database = _databases.pop(identity, None) or FileIO(path), False
+    try:
+        is_database = os.name == "posix" and os.pread(file.fileno(), 15, 0) == b"SQLite format 3"
+        yield file
+    finally:
+        if is_database:
+            file.seek(0)
+            _databases[identity] = file
+        else:
+            file.close()
 
 
 def file_digest(path: Path) -> str:
@@ -52,7 +74,7 @@ def file_digest(path: Path) -> str:
                 return digest
         time.sleep(unsettled_seconds(stamp))
     settled = not unsettled_seconds(stamp)
-    with path.open("rb") as file:
+    with reading(path) as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if settled and stamp_of(path) == stamp:
         _remembered[name] = stamp, digest

@@ -214,7 +214,9 @@ class Review:
             if self._changes_in(states) or not is_whole:
                 before = states[-1]["digests"]
                 now = {
-                    n: self.now[n] or s for n, s in before.items() if not n.startswith("function ")
+                    name: state if self._is_void(name, state) else self.now[name] or state
+                    for name, state in before.items()
+                    if not name.startswith("function ")
                 }
                 now |= {} if includes and is_whole else foreseen  # What the edit has brought in.
                 records.append(_without(records[-1], "sources") | {"digests": now})

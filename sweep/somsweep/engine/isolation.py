@@ -1,6 +1,6 @@
 """Putting back what a cell changes of its process, so that the next starts as the first did.
 
-What a module sets while it is imported stays, since it is imported only once.
+A variable that a module sets while it is imported stays, since it is imported only once.
 """
 
 import gc
@@ -14,6 +14,8 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
+from somsweep.engine.libraries import library_of
+from somsweep.engine.shipping import users_modules
 from somsweep.engine.watcher import callers
 
 _SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGCHLD")]
@@ -60,10 +62,7 @@ class ProcessState:
 
     def _restore_settings(self) -> None:
         if len(sys.modules) != self._modules:
-            self._modules, self._settings = (
-                len(sys.modules),
-                self._settings[:-4] + _copied(_settings()[-4:]),
-            )
+            self._settle_imports()
         if _settings() == self._settings:
             return
         sys.stdin, sys.stdout, sys.stderr, limit, collects, level, *lists = self._settings
@@ -73,6 +72,18 @@ class ProcessState:
         sys.path[:], sys.argv[:], logging.root.handlers[:], warnings.filters[:] = lists  # type: ignore[index]
         with warnings.catch_warnings():
             pass  # Leaving it makes Python read the filters again.
+
+    def _settle_imports(self) -> None:
+        """Forget the user's modules that a cell found on a path of its own: the next has others."""
+        search_path = self._settings[-4]
+        added = [folder for folder in sys.path if folder not in search_path]
+        search_path += [
+            folder for folder in added if library_of(str(folder))
+        ]  # A library has added its own.
+        if not all(library_of(str(folder)) for folder in added):
+            for name in users_modules().keys() & list(sys.modules)[self._modules :]:
+                del sys.modules[name]
+        self._modules = len(sys.modules)
 
     def _restore_system(self) -> None:
         os.chdir(self._folder)
@@ -87,7 +98,7 @@ class ProcessState:
 
 
 def _settings() -> tuple[Any, ...]:
-    """Python's own. The last four are lists."""
+    """Python's own. The last four are lists, of which the first is the search path."""
     return (
         sys.stdin,
         sys.stdout,

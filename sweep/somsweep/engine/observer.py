@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from somcore.kernel_cache import cache_root
-from somsweep.digests import file_digest, is_clutter, stamp_of, unsettled_seconds
+from somsweep.digests import file_digest, is_clutter, reading, stamp_of, unsettled_seconds
 from somsweep.engine.libraries import library_of
 from somsweep.engine.provenance import (
     MISSING,
@@ -284,8 +284,8 @@ class Observer:
             is_script = self._ran_program and kind == "file" and path not in self._scripts
             if is_script and 0 < _size(path) < _LONGEST_SCRIPT:
                 self._scripts.add(path)
-                with suppress(OSError):
-                    if b"\0" not in (text := Path(path).read_bytes()):
+                with suppress(OSError), reading(Path(path)) as file:
+                    if b"\0" not in (text := file.read()):
                         self._variables |= variables_in(text)
         tops = (top for top in self._packages if _is_package(top))
         names = [*map(self._surroundings.package_name, tops)]
@@ -312,11 +312,12 @@ class Observer:
                 state = self._settled_file(path, touch)
                 if path in watch.hashed and state not in (None, MISSING):
                     state = None if _is_as_hashed(path, watch) and state != UNSTEADY else UNSTEADY
-            elif path in self._written or is_clutter(Path(path)):
+            elif is_clutter(Path(path)):
                 state = None
             elif kind == "size":
                 is_read = ("file", path) in self._touched and not os.path.islink(path)
-                is_made = touch.state == MISSING and _size(path) > 0 and path in self._updated
+                # What it would have read, had there been any, and left as it was: SQLite's journal.
+                is_made = _size(path) > 0 if path in self._updated else path in self._written
                 state = None if is_read or is_made or path in watch.hashed else touch.state
             elif kind == "folder":
                 inside = os.path.join(path, "")

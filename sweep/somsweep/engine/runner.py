@@ -15,7 +15,7 @@ import sys
 import tempfile
 import traceback
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from functools import partial
@@ -40,7 +40,7 @@ from somsweep.engine.recording import Output, Recorder, RunnerOutput, describe, 
 from somsweep.engine.restoring import restore
 from somsweep.engine.returns import standardise
 from somsweep.engine.watcher import Link, Watcher, auditing
-from somsweep.engine.work import Answer, Batch, Call, Outcome, Work
+from somsweep.engine.work import Answer, Arguments, Batch, Call, Outcome, Work
 from somsweep.problems.registry import problem_named
 from somsweep.protocol import declaration_of
 
@@ -115,11 +115,12 @@ class Runner(ExitStack):
 
     def _load(self, number: int, call: Call) -> "BoundFunction":
         if not (self._watcher and call.watch):
-            return BoundFunction(number, call, self._work)
+            return BoundFunction(number, call, self._work, *call.load())
         with self._watcher.paused(False):
-            method = BoundFunction(number, call, self._work)
+            function, arguments = call.load()
         self._watcher.ask("finish_loading", number)
-        return method
+        names_files = self._watcher.mode == "python"
+        return BoundFunction(number, call, self._work, function, arguments, names_files=names_files)
 
     def compute(self, batch: Batch, then: Outcome | None = None) -> Answer:
         """The first of the cells, within the batch's time and bytes; ``then`` follows the last."""
@@ -195,7 +196,7 @@ class Runner(ExitStack):
                 values[name] = copy.deepcopy(found.results)
                 self._given |= found.states
         self._given |= method.fingerprints_of(values)
-        if self._watcher and self._watcher.mode == "python":
+        if self._watcher:
             for path in method.paths_of(values):
                 self._watcher.hear(Action.NAME, path)
 
@@ -251,13 +252,25 @@ class Runner(ExitStack):
 
 
 class BoundFunction:
-    """A method's function, bound to one cell's values at a time: what its problem calls."""
+    """A method's function, bound to one cell's values at a time: what its problem calls.
 
-    def __init__(self, number: int, call: Call, work: Work) -> None:
+    ``names_files`` says that a file which a setting names counts as read, heard or not.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        call: Call,
+        work: Work,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        *,
+        names_files: bool = False,
+    ) -> None:
         self.number, self.call, self._folder = number, call, work.shipped.folder
         # The id of the record of what all of its cells in this run depend on.
         self.shared_id = id_of(work.run, number) if call.watch else 0
-        self._function, arguments = call.load()
+        self._function = function
         self.__somsweep__ = declaration_of(self._function)
         dataset = inspect.signature(self._function).parameters.get("dataset")
         self._by_position = dataset is not None and dataset.kind is dataset.POSITIONAL_ONLY
@@ -276,7 +289,7 @@ class BoundFunction:
         self._only_function = not (self._mutable or call.for_problem or swept - call.for_function)
         self._passed = {n: value for n, value in self._settings.items() if n in call.for_function}
         self._fingerprints = {id(thing): states for thing, states in arguments.named}
-        self._names_files = bool(call.watch) and any(map(self._existing, columns))
+        self._names_files = names_files and any(map(self._existing, columns))
         self.inputs = ["dataset"] * bool(call.datasets) + call.needs
         self.needs_preparing = bool(self.inputs or self._fingerprints or self._names_files)
         if call.datasets:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from somcore.errors import InputError
+from somsweep.digests import reading
 from somsweep.engine.folder import Folder
 from somsweep.engine.history import History
 from somsweep.engine.log import Record
@@ -44,7 +45,7 @@ def script_source(name: str, surroundings: Surroundings) -> Source | None:
     path, project = surroundings.path(name), surroundings.shipped.folder
     with suppress(OSError):
         if path.is_relative_to(project) and path.stat().st_size < _LONGEST_SCRIPT:
-            with path.open("rb") as file:
+            with reading(path) as file:
                 start = file.read(2)
                 if start == b"#!" or path.suffix.lower() in _SCRIPT_SUFFIXES:
                     return Source(path.relative_to(project).as_posix(), start + file.read())

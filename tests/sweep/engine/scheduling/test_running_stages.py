@@ -92,7 +92,7 @@ def test_an_edit_reaches_everything_after_it_and_nothing_before():
 def test_a_stage_that_is_kept_keeps_its_dependents_and_an_undo_brings_both_back():
     first = run().score.values
     write("training.py", TRAINING.replace("rate)", "rate + 0)"))
-    np.testing.assert_equal(run(edited="keep", sel={"algorithm": "training:train"}).score, first)
+    np.testing.assert_equal(run(edited="keep").score, first)
     write("scale1", "5")
     run(edited="recompute"), calls()
     write("scale1", "10")

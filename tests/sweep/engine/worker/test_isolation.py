@@ -33,7 +33,14 @@ def process_state():
     os.umask(umask := os.umask(0))
     return repr(
         [
-            *(Path.cwd(), umask, dict(os.environ), sys.path, sys.argv, sys.getrecursionlimit()),
+            *(
+                Path.cwd(),
+                umask,
+                sorted(os.environ.items()),
+                sys.path,
+                sys.argv,
+                sys.getrecursionlimit(),
+            ),
             *(gc.isenabled(), len(warnings.filters), np.geterr(), decimal.getcontext().prec),
             *(logging.root.level, logging.root.handlers, signal.getsignal(signal.SIGTERM)),
             sys.stdout is None,
@@ -72,6 +79,14 @@ def test_what_a_module_sets_as_it_is_imported_stays():
         "mine.py", "import os\ndef f(x):\n    import tool\n    return int(os.environ['TOOL_HOME'])"
     )
     assert sweep("mine:f", 3) == [7, 7, 7]
+
+
+def test_each_cell_imports_from_the_folder_that_it_adds_to_the_path():
+    for number in range(3):
+        write(f"version{number}/model.py", f"X = {number}")
+    text = "import sys\ndef f(x):\n    sys.path.insert(0, f'version{x}')\n    import model\n"
+    write("mine.py", f"{text}    return model.X")
+    assert sweep("mine:f", 3) == [0, 1, 2]
 
 
 def test_an_alarm_that_one_cell_leaves_does_not_kill_another():
