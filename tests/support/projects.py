@@ -115,12 +115,14 @@ SYSTEM_WAYS = {
     ),
     "descriptor": Way(
         {"NAME_dir/x": "VALUE"},
-        'folder = os.open("NAME_dir", os.O_DIRECTORY)\nreturn int(os.read(os.open("x", 0, dir_fd=folder), 9))',
+        'folder = os.open("NAME_dir", os.O_DIRECTORY)\n'
+        'return int(os.read(os.open("x", 0, dir_fd=folder), 9))',
     ),
     "size": Way({"NAME.txt": "BYTES"}, f"return os.path.getsize({HIDDEN})"),
     "link_in_tmp": Way(
         TEXT,
-        f"link = Path(tempfile.mkdtemp(), 'x')\nlink.symlink_to(HERE / ({HIDDEN}))\nreturn int(link.read_text())",
+        f"link = Path(tempfile.mkdtemp(), 'x')\nlink.symlink_to(HERE / {HIDDEN})\n"
+        "return int(link.read_text())",
     ),
     "moved": Way({"NAME_dir/x": "VALUE"}, 'os.chdir("NAME_dir")\nreturn int(from_c("x"))'),
     "sourced": Way(
@@ -140,7 +142,8 @@ SYSTEM_WAYS = {
     ),
     "pool": Way(
         TEXT,
-        f'with multiprocessing.get_context("fork").Pool(1) as pool:\n    return int(pool.apply(Path.read_text, [Path({HIDDEN})]))',
+        f'with multiprocessing.get_context("fork").Pool(1) as pool:\n'
+        f"    return int(pool.apply(Path.read_text, [Path({HIDDEN})]))",
     ),
     "lasting_child": Way(
         TEXT,

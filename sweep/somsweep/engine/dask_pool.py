@@ -168,7 +168,6 @@ class DaskPool(Pool):
         self._delivering = asyncio.Semaphore(_DELIVERIES_AT_ONCE)
         self.callback(self._stop)
         client.subscribe_topic(name, self._on_event)
-        self.ask(lambda: client.register_plugin(DriverWatch(name, client.id)))
         self.ask(lambda: client.register_plugin(SweepPlugin(name, work, self._devices)))
 
     def tend(self, cells: int, seconds: float | None) -> str:
@@ -328,6 +327,10 @@ class GivenCluster(DaskPool):
                 )
         if limits.gpus:
             self._divide_gpus()
+
+    def start(self, work: Work, fetch: Fetch, cells: int) -> None:
+        self.ask(lambda: self.client.register_plugin(DriverWatch(self._name, self.client.id)))
+        super().start(work, fetch, cells)
 
     def _divide_gpus(self) -> None:
         """Workers on one machine that see the same GPUs must not all use each of them."""

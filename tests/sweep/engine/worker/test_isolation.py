@@ -41,7 +41,12 @@ def process_state():
                 sys.argv,
                 sys.getrecursionlimit(),
             ),
-            *(gc.isenabled(), len(warnings.filters), np.geterr(), decimal.getcontext().prec),
+            *(
+                gc.isenabled(),
+                [f for f in warnings.filters if f[1] and f[1].match("7")],
+                np.geterr(),
+                decimal.getcontext().prec,
+            ),
             *(logging.root.level, logging.root.handlers, signal.getsignal(signal.SIGTERM)),
             sys.stdout is None,
         ]
@@ -60,7 +65,7 @@ def test_nothing_that_a_cell_sets_in_its_process_reaches_the_next(workers):
         sys.argv.append("more")
         sys.setrecursionlimit(5000)
         gc.disable()
-        warnings.filterwarnings("error", str(x))
+        warnings.filterwarnings("error", "7")
         np.seterr(all="raise")
         decimal.getcontext().prec = 3
         logging.root.addHandler(logging.NullHandler())
