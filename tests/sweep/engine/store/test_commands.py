@@ -272,7 +272,7 @@ def test_a_merge_leaves_out_the_cells_of_another_version_of_a_package(here, capl
 
 
 def test_a_mistyped_race_metric_leaves_the_cube(here):
-    spec = {"axes": {"algorithm": [lambda x, seed: {"loss": x}], "x": [0, 1], "seed": [0, 1, 2]}}
+    spec = {"axes": {"algorithm": [lambda x, seed: {"loss": x}], "x": [0, 1], "seed": range(9)}}
     before = somsweep.run(spec, "out", workers=0, sel={"seed": 0})
     with pytest.raises(somsweep.InputError, match="val_loss"):
         somsweep.run(spec, "out", workers=0, race="val_loss")
