@@ -24,10 +24,10 @@ import psutil
 from distributed import Client, Security
 
 import somsweep
-from somsweep.engine.packing import Outcome, Status
 from somsweep.engine.dask_internals import LOOPBACK, WorkerWithoutHttp
-from somsweep.engine.dask_servers import private_client, private_settings, security_from
-from somsweep.engine.work import Answer
+from somsweep.engine.dask_servers import private_client, private_settings, security_from, write_keys
+from somsweep.engine.packing import Status
+from somsweep.engine.work import Answer, Batch
 
 CELLS = """
 import os, time
@@ -43,13 +43,13 @@ def letters(dataset, *, seed):
 STAND_IN_SECONDS = 5.0
 
 
-def sleep_instead(self: object, places: np.ndarray, budget: float) -> Answer:
-    """Stands in for `Supervisor.compute`, and so for the runner."""
-    outcomes, deadline = [], time.time() + budget
-    while len(outcomes) < len(places) and (start := time.time()) < deadline:
+def sleep_instead(self: object, batch: Batch) -> Answer:
+    """Stands in for `RunnerHandle.compute`, and so for the runner."""
+    outcomes, deadline = [], time.time() + batch.budget
+    while len(outcomes) < len(batch.cells) and (start := time.time()) < deadline:
         time.sleep(STAND_IN_SECONDS)
         times = {"start": start, "end": time.time(), "slot": float(threading.get_native_id())}
-        outcomes.append(Outcome(Status.DONE, STAND_IN_SECONDS, "", times))
+        outcomes.append((Status.DONE, STAND_IN_SECONDS, "", times, 0, 0))
     return Answer.of(outcomes)
 
 
@@ -66,8 +66,8 @@ def node(address: str, workers: str, threads: str, stand_in: str) -> None:
 
     logging.disable()
     if stand_in == "True":
-        patch("somsweep.engine.worker.supervisor.Supervisor.compute", sleep_instead).start()
-        patch("somsweep.engine.worker.obtain_launcher").start()
+        patch("somsweep.engine.worker.RunnerHandle.compute", sleep_instead).start()
+        patch("somsweep.engine.worker.Launcher").start()
     with private_settings():
         asyncio.run(work())
 
@@ -78,7 +78,7 @@ def cluster(
 ) -> Iterator[tuple[Client, list[subprocess.Popen], Callable[[], subprocess.Popen]]]:
     """A client, its nodes' processes, and a function that starts one more."""
     keys = Security.temporary()
-    Path("keys.pem").write_text(keys.tls_worker_cert + keys.tls_worker_key)
+    write_keys(keys, Path())
     with private_client(keys, dashboard=False, host=LOOPBACK) as client, ExitStack() as stack:
 
         def start() -> subprocess.Popen:

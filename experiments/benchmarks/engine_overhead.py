@@ -11,20 +11,19 @@ from unittest.mock import patch
 
 import somsweep
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
-from somsweep.engine.scheduling import dispatch, queue
+from somsweep.engine import run_log, schedule
 
 
 def dispatched(spec: dict, out: str) -> tuple[float, float, int]:
     """From the first answer to the last: the seconds, those inside methods, and the batches."""
     answers = []
-    accept = dispatch.Dispatcher._accept
+    add_batches = run_log.RunLog.add_batches
 
-    def noting(*arguments):
-        record = accept(*arguments)
-        answers.append((time.perf_counter(), record["seconds"].sum()))
-        return record
+    def noting(log, answered):
+        add_batches(log, answered)
+        answers.extend((time.perf_counter(), answer.seconds.sum()) for _, answer in answered)
 
-    with patch.object(dispatch.Dispatcher, "_accept", noting):
+    with patch.object(run_log.RunLog, "add_batches", noting):
         somsweep.run(spec, out, workers=2, progress=False)
     times, seconds = zip(*answers, strict=True)
     # The first batch began its own length before its answer.
@@ -45,7 +44,7 @@ def utilisation() -> None:
 
 def feeding() -> None:
     spec = {"axes": {"algorithm": {"cell": lambda seed: seed}, "seed": {"count": 3000}}}
-    with patch.object(queue, "_MOST_CELLS", 1):
+    with patch.object(schedule, "_MOST_CELLS", 1):
         elapsed, _, batches = dispatched(spec, "fed")
     print(f"one cell a batch: {batches / elapsed:.0f} batches a second, each logged durably")
 

@@ -61,10 +61,21 @@ EDITS = {
     "a file in a folder that a setting names": Edit(
         "return int(Path(x, 'n.txt').read_text())", *number_in("d/n.txt"), ("Path('d')",) * 2
     ),
+    "a file that compiled code reads": Edit(
+        "import scipy.io; return int(scipy.io.mmread('n' + '.mtx')[0, 0])",
+        *number_in("n.mtx", "%%MatrixMarket matrix array integer general\n1 1\n{}\n"),
+    ),
+    "a file that a child shell sources": Edit(
+        "import os; return int(os.popen('. ./n.conf; echo $N').read())",
+        *number_in("n.conf", "N={}"),
+    ),
     "a library's version": Edit("import solver; return solver.X", library(1), library(2)),
     "1 to 1.0": Edit("return 1 + isinstance(x, float)", values=("1", "1.0")),
     "a list to a tuple": Edit("return 1 + isinstance(x, tuple)", values=("[1]", "(1,)")),
     "a comment": Edit("return 1", after={"work.py": work("return 1  # One.")}, matters=False),
+    "a new function": Edit(
+        "return 1", after={"work.py": work("return 1") + "def g(): pass\n"}, matters=False
+    ),
     "an input saved again, unchanged": Edit(
         "return int(open(x).read())", *[{"n.txt": "1"}] * 2, ("'n.txt'",) * 2, matters=False
     ),

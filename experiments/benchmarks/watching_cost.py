@@ -1,28 +1,20 @@
-"""What observing dependencies costs a cell, and a rerun with a large unchanged input.
+"""What watching costs a cell, and a rerun with a large unchanged input.
 
 uv run python experiments/benchmarks/watching_cost.py [GIGABYTES]
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from somsweep.engine.prepare import prepare
-from somsweep.engine.work import Answer
-from somsweep.engine.worker.cell_calls import Computer
+import somsweep
 
 MODULE = """
 def trivial(seed):
-    return {"y": seed + 0.5}
-
-def imports(seed):
-    import numpy
     return {"y": seed + 0.5}
 
 def reads(seed):
@@ -33,21 +25,16 @@ def opens_large(seed, table):
     with open(table, "rb") as file:
         return {"y": len(file.read(9))}
 """
-CELLS = 20_000
 
 
-def microseconds(function: str, *, watched: bool) -> float:
-    """A cell's CPU time in the runner, packing included, at its best of several batches."""
-    work = prepare({"axes": {"algorithm": f"mine:{function}", "seed": range(CELLS)}}, {}).work
-    if not watched:
-        work.calls = [replace(call, watch=None) for call in work.calls]
-    times = []
-    with work.shipped.importable(), Computer(work) as computer:
-        for _ in range(7):
-            start = time.process_time()
-            Answer.of(computer.compute(np.arange(CELLS), 60.0))
-            times.append(time.process_time() - start)
-    return min(times) / CELLS * 1e6
+def microseconds(function: str, cells: int, watch: str) -> float:
+    """A further cell's wall time on one worker, the engine's whole cost included."""
+    os.environ["SOMSWEEP_WATCH"], seconds = watch, []
+    for count in (1, 1, cells):
+        spec, start = {"axes": {"algorithm": f"mine:{function}", "seed": range(count)}}, time.time()
+        somsweep.run(spec, tempfile.mkdtemp(dir="."), workers=1, progress=False)
+        seconds.append(time.time() - start)
+    return (seconds[2] - seconds[1]) / cells * 1e6
 
 
 def large_input(gigabytes: float) -> None:
@@ -66,10 +53,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("mine.py").write_text(MODULE)
         Path("small.txt").write_text("1")
-        names = ("trivial", "imports", "reads")
-        # An audit hook cannot be removed, so every baseline comes first.
-        baselines = [microseconds(name, watched=False) for name in names]
-        for name, baseline in zip(names, baselines, strict=True):
-            cost = microseconds(name, watched=True)
-            print(f"{name}: {cost:.1f} µs, {baseline:.1f} unwatched, {cost / baseline:.2f}x")
+        for name, cells in (("trivial", 200_000), ("reads", 10_000)):
+            python, system = (microseconds(name, cells, watch) for watch in ("python", "system"))
+            print(f"{name}: {system:.0f} µs by the system, {python:.0f} µs by Python's audit hook")
         large_input(float(sys.argv[1]) if sys.argv[1:] else 10)
