@@ -4,7 +4,7 @@
 
 Each matrix is weakened by up to that share, as real sites fit less well than published ones, and
 gives the counts of 20 sites drawn from it. The script maximises their likelihood. It prints the
-fitted numbers beside those of somcore/motifs/discovery/weighing/columns.py, with the log likelihood
+fitted numbers beside those of somcore/motifs/discovery/columns.py, with the log likelihood
 per column that each set gives on the other half.
 """
 

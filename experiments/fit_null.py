@@ -1,57 +1,60 @@
-"""Fit the distribution of the best bound that `discover` finds in few sequences without a motif.
+"""Fit the distributions of the best statistics that `discover` finds in sequences without a motif.
 
-    python experiments/fit_null.py --data DATA --count 80
+    python experiments/benchmarks/discover_sets.py tuning-null SETS --data DATA --count 150
+    python experiments/fit_null.py SETS
 
-Each set is 5 to 199 Markov sequences of 25 to 1,500 bases, in the likeness of real promoters. The
-script prints each set's best bound, and then the constants of
-somcore/motifs/discovery/weighing/calibration.py: a Gumbel distribution whose location depends on
-the number and the length of the sequences.
+The script prints each set's best bound or best count, and then BOUND_NULL and COUNT_NULL of
+somcore/motifs/discovery/constants.py: Gumbel distributions whose locations depend on the sizes of
+input and control.
 """
 
 import argparse
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.stats import gumbel_r
 
-from somcore import Discover, markov_sequences, read_fasta
-from somcore.motifs.discovery.weighing import calibration, judge
-
-POOLS = ["ecoli_intergenic", "yeast_promoters", "human_promoters"]
-MOST_BASES = 30_000
+from somcore import Discover, read_fasta
+from somcore.motifs.discovery import significance
 
 
-def best_bound(sequences: tuple[str, ...]) -> float:
-    judge.calibrated = lambda bound, _: bound  # So that a motif's evidence is its bound.
-    return max((motif.evidence for motif in Discover().fit(sequences).motifs_), default=np.nan)
+def best_statistic(fasta: Path) -> tuple[str, list[float]]:
+    """The name of the statistic that decides in this set; and its best value, then its terms."""
+    control_file = fasta.with_suffix(".control.fasta")
+    control = read_fasta(control_file).sequences if control_file.exists() else None
+    with (
+        patch.object(significance, "of_count", wraps=significance.of_count) as counts,
+        patch.object(significance, "of_bound", wraps=significance.of_bound) as bounds,
+    ):
+        Discover(motifs=1).fit(read_fasta(fasta).sequences, control, support=False)
+    if control or not bounds.called:
+        seen = [call.args for call in counts.call_args_list]
+        fisher, contrast = max(seen, key=lambda each: each[0])
+        return "COUNT_NULL", [fisher, *significance.count_terms(contrast)]
+    bound, *sizes = max(call.args for call in bounds.call_args_list)
+    return "BOUND_NULL", [bound, *significance.bound_terms(*sizes)]
+
+
+def fit(best: np.ndarray, terms: np.ndarray) -> str:
+    free = minimize(
+        lambda free: -gumbel_r.logpdf(best, terms @ free[1:], np.exp(free[0])).sum(),
+        [1, *np.linalg.lstsq(terms, best)[0]],
+    ).x
+    return f"Gumbel({np.exp(free[0]):.2f}, {tuple(free[1:].round(2).tolist())})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, default=Path("data"))
-    parser.add_argument("--count", type=int, default=80)
-    options = parser.parse_args()
-    pools = [read_fasta(options.data / "background" / f"{pool}.fa").sequences for pool in POOLS]
-    rows = []
-    for number in range(options.count):
-        rng = np.random.default_rng([11, number])
-        count, length = (
-            np.exp(rng.uniform(np.log([5, 25]), np.log([199, 1500]))).round().astype(int).tolist()
-        )
-        length = min(length, MOST_BASES // count)
-        like = pools[number % len(pools)][:300]
-        rows.append(
-            (count, length, best_bound(markov_sequences(count, length, like=like, seed=rng)))
-        )
-        print(*rows[-1], sep="\t", flush=True)
-    counts, lengths, bounds = np.array([row for row in rows if np.isfinite(row[2])]).T
-    terms = np.array([calibration.terms(*size) for size in zip(counts, lengths, strict=True)])
-    fit = minimize(
-        lambda free: -gumbel_r.logpdf(bounds, terms @ free[1:], np.exp(free[0])).sum(),
-        [0.5, bounds.mean(), *np.zeros(terms.shape[1] - 1)],
-    )
-    print(f"SCALE = {np.exp(fit.x[0]):.2f}, LOCATION = {fit.x[1:].round(2).tolist()}")
+    parser.add_argument("sets", type=Path)
+    rows: dict[str, list[list[float]]] = {"BOUND_NULL": [], "COUNT_NULL": []}
+    for fasta in sorted(parser.parse_args().sets.glob("*.fa")):
+        name, row = best_statistic(fasta)
+        rows[name].append(row)
+        print(fasta.stem, name, *np.round(row, 2), sep="\t", flush=True)
+    for name, table in rows.items():
+        print(name, "=", fit(np.array(table)[:, 0], np.array(table)[:, 1:]))
 
 
 if __name__ == "__main__":

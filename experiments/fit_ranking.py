@@ -6,22 +6,20 @@
 For each set, every polished candidate gets the F-measure of the sites that it would be reported
 with. The script maximises the mean F of a candidate drawn by a softmax of the weighted terms, with
 the bound's weight fixed. It prints the weights, and the mean F of the first candidate under them,
-beside those of somcore/motifs/discovery/weighing/judge.py.
+beside those of somcore/motifs/discovery/constants.py.
 """
 
 import argparse
-from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from somcore import read_fasta, read_key
-from somcore.motifs.discovery.consensus import ranked_starts
-from somcore.motifs.discovery.search import Search
-from somcore.motifs.discovery.settings import CellSettings, DiscoverSettings
-from somcore.motifs.discovery.weighing.judge import MERIT_WEIGHTS
+from somcore import Discover, read_fasta, read_key
+from somcore.motifs.discovery import few
+from somcore.motifs.discovery.constants import MERIT_WEIGHTS
 from somcore.motifs.scoring import SiteScorer
 
 TEMPERATURE = 1.5
@@ -31,19 +29,17 @@ START = np.array([0.75, 0.25, 3, 4, 0])
 
 def candidates(fasta: Path) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's terms, and its F-measure."""
-    records, settings = read_fasta(fasta), DiscoverSettings()
-    search = Search(records.sequences, None, settings)
-    axes = settings.axes(sum(map(len, records.sequences)))
-    cells = [
-        search.cell(CellSettings(**dict(zip(axes, labels, strict=True))))
-        for labels in product(*axes.values())
-    ]
-    contest = search.referee.contest(ranked_starts(search, cells)[0], settings.motifs)
-    called = [contest.call(verdict) for verdict in contest.pool]
+    records = read_fasta(fasta)
+    with patch.object(few, "_ranked", wraps=few._ranked) as ranking:
+        Discover(motifs=1).fit(records.sequences, support=False)
+    # The first call ranks the starts, and the second the candidates for the first pick.
+    pool, polisher, _ = ranking.call_args_list[1].args
+    ranked, corpus = few._ranked(pool, polisher, None), polisher.corpus
+    gaps = corpus.with_copies().hidden
+    called = [few.call_sites(few._everywhere(each.motif, polisher, gaps)) for each in ranked]
     key = read_key(fasta.with_suffix(".sites.bed"), records)
-    scorer = SiteScorer(key.sites, search.corpus.lengths)
-    scores = scorer.score([search.corpus.sites(each.codes, each.width) for each in called])
-    return np.array([verdict.terms for verdict in contest.pool]), scores.f_measure
+    scores = SiteScorer(key.sites, corpus.lengths).score(list(map(corpus.sites, called)))
+    return np.array([each.terms for each in ranked]), scores.f_measure
 
 
 def main() -> None:

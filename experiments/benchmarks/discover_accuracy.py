@@ -23,7 +23,7 @@ from somcore import Discover
 from somcore.motifs.scoring import SiteScorer, read_key
 from somcore.sequences import Sequences, read_fasta
 
-COLUMNS = ["set", "f_measure", "correlation", "p_value", "support", "cpu_seconds", "again"]
+COLUMNS = ["set", "f_measure", "correlation", "p_value", "cpu_seconds", "again"]
 COLUMNS += ["factors_found", "variants"]
 
 
@@ -31,15 +31,15 @@ def measure(fasta: Path, records: Sequences, repeat: bool) -> dict[str, object]:
     sequences, lengths = records.sequences, [len(text) for text in records.sequences]
     key, control_file = fasta.with_suffix(".sites.bed"), fasta.with_suffix(".control.fasta")
     control = read_fasta(control_file).sequences if control_file.exists() else None
-    start = time.process_time()
-    motifs = Discover().fit(sequences, control).motifs_
+    known = read_key(key, records) if key.exists() else None
+    count, start = 5 if known and len(known.by_factor()) > 1 else 1, time.process_time()
+    motifs = Discover(motifs=count).fit(sequences, control, support=False).motifs_
     row = {"set": fasta.stem, "cpu_seconds": time.process_time() - start}
     if not motifs:
         return row | {"p_value": 1.0} | ({"f_measure": 0, "correlation": 0} if key.exists() else {})
     first = motifs[0]
-    row |= {"p_value": first.p_value, "support": first.support}
-    if key.exists():
-        known = read_key(key, records)
+    row |= {"p_value": first.p_value}
+    if known:
         scores = SiteScorer(known.sites, lengths).score([first.sites])
         row |= {"f_measure": scores.f_measure[0], "correlation": scores.correlation[0]}
         if len(factors := known.by_factor().values()) > 1:
@@ -51,7 +51,10 @@ def measure(fasta: Path, records: Sequences, repeat: bool) -> dict[str, object]:
             row["variants"] = np.maximum((f_measures >= 0.25).sum(axis=1) - 1, 0).sum()
     if repeat and first.significant:
         order = np.random.default_rng(0).permutation(len(sequences))
-        sites = Discover(seed=1).fit([sequences[n] for n in order], control).motifs_[0].sites
+        again = Discover(motifs=1, seed=1).fit(
+            [sequences[n] for n in order], control, support=False
+        )
+        sites = again.motifs_[0].sites
         sites["sequence"] = order[sites["sequence"]]
         row["again"] = SiteScorer(first.sites, lengths).score([sites]).f_measure[0]
     return row

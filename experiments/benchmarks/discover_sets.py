@@ -3,9 +3,10 @@
     python experiments/benchmarks/discover_sets.py final OUT --data DATA
 
 `tuning` and `final` plant JASPAR matrices (needs pyjaspar) in real promoters. They differ in their
-seeds and share no matrix. `null` has no motif: a third of its sets are Markov sequence, a third
-real promoters and a third real peaks, the real ones with a control of 50 to 5,000 from the same
-pool. `three` plants three matrices of 14 bits or more in 20 promoters of 500 bases, a site of each
+seeds and share no matrix. `null` and `tuning-null` have no motif. Their six kinds take turns: few
+and many Markov sequences without a control; promoters and peaks with a control of 50 to 5,000 from
+the same pool; and promoters drawn with a lean towards high GC, CpG or length, against the others.
+`three` plants three matrices of 14 bits or more in 20 promoters of 500 bases, a site of each
 in each.
 """
 
@@ -30,6 +31,12 @@ POOLS = [
     "human_core_promoters",
 ]
 PEAKS = ["CEBPA", "TFAP2A", "USF1"]
+NULLS = ["few", "many", "promoters", "peaks", "lean", "lean"]
+LEANS = {
+    "GC": lambda text: text.count("G") + text.count("C"),
+    "CpG": lambda text: text.count("CG"),
+    "length": len,
+}
 MOST_BASES = 20_000
 
 
@@ -106,16 +113,41 @@ def three_factor_set(data: Path, number: int) -> Planted:
 def null_set(data: Path, collection: str, number: int) -> tuple[list[str], list[str]]:
     """Sequences without a motif, and their control (empty for generated ones)."""
     rng = np.random.default_rng([SEEDS[collection], number])
-    others = log_uniform(50, 5000, rng)
-    if number % 3 == 2:
-        pool, count = peaks(data, PEAKS[number // 3 % len(PEAKS)]), log_uniform(50, 2000, rng)
+    others, (turn, kind) = log_uniform(50, 5000, rng), divmod(number, len(NULLS))
+    if NULLS[kind] == "peaks":
+        pool, count = peaks(data, PEAKS[turn % len(PEAKS)]), log_uniform(50, 1500, rng)
         chosen = [pool[index] for index in rng.permutation(len(pool))[: count + others]]
         return chosen[:count], chosen[count:]
-    sequences, control = draw_promoters(data, number, rng, others)
-    if number % 3 == 1:
+    if NULLS[kind] == "lean":
+        return leaning(
+            data,
+            list(LEANS)[(2 * turn + kind) % len(LEANS)],
+            log_uniform(30, 600, rng),
+            others,
+            rng,
+        )
+    sequences, control = draw_promoters(data, turn, rng, others)
+    if NULLS[kind] == "promoters":
         return sequences, control
-    length = max(map(len, sequences))
-    return list(markov_sequences(len(sequences), length, like=control, seed=rng)), []
+    count, length = len(sequences), max(map(len, sequences))
+    if NULLS[kind] == "many":
+        count = log_uniform(200, 2000, rng)
+        length = log_uniform(40, 200_000 // count, rng)
+    return list(markov_sequences(count, length, like=control[:300], seed=rng)), []
+
+
+def leaning(
+    data: Path, feature: str, count: int, others: int, rng: np.random.Generator
+) -> tuple[list[str], list[str]]:
+    """Promoters whose odds of being drawn rise by e for each standard deviation of a feature."""
+    if feature == "length":
+        pool = promoters(data, "yeast_promoters")
+    else:
+        pool = read_fasta(data / "hard" / "inactive_promoters.fa.gz").sequences
+    values = np.array(list(map(LEANS[feature], pool)))
+    order = np.argsort(-values / values.std() - rng.gumbel(size=len(pool)))
+    control = rng.permutation(order[count:])[:others]
+    return [pool[index] for index in order[:count]], [pool[index] for index in control]
 
 
 def write_fasta(path: Path, sequences: list[str]) -> None:

@@ -10,7 +10,7 @@ from Bio.SeqRecord import SeqRecord
 from click.testing import CliRunner
 
 import somsweep
-from somcore.motifs.files import Motif
+from somcore.motifs.files import Motif, read_motifs
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
 from somcore.sequences import reverse_complement
 from somsweep.cli.main import main
@@ -174,3 +174,23 @@ def test_gained_peaks_are_judged_against_lost_ones(tmp_path):
 
 def test_it_says_why_there_are_fewer_motifs_than_asked_for():
     assert "0 of the 5 motifs asked for: " in str(somsweep.discover(["ACGTAC"], **QUICK))
+
+
+def test_rna_is_searched_on_one_strand_and_shown_with_u(tmp_path):
+    word = "UGUAAAUACC"
+    texts = [text.replace("T", "U") for text in markov_sequences(20, 60)]
+    texts = [text[:n] + word + text[n:] for n, text in enumerate(texts)]
+    texts[0] += reverse_complement(word.replace("U", "T")).replace("T", "U")
+    found = somsweep.discover(texts, tmp_path, motifs=1, **QUICK)
+    assert word in found.table["consensus"][0]
+    assert found.sites["strand"].tolist() == ["+"] * 20
+    assert found.sites["letters"].str.contains(word).all()
+    (written,) = read_motifs(tmp_path / "motifs.meme")
+    assert (written.alphabet, written.threshold) == ("rna", found.table["threshold"][0])
+    assert word in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_it_says_how_input_and_control_differ(fasta):
+    found = somsweep.discover(fasta, control=markov_sequences(60, 90, gc=0.4), motifs=1, **QUICK)
+    assert "Input and control differ in GC content (" in str(found)
+    assert "Input and control differ" in found._repr_html_()

@@ -10,7 +10,7 @@ from somcore.motifs.planted import markov_sequences, plant
 from somsweep.render.colours import BLUE
 from somsweep.workflows.discover.answer import is_palindrome
 from somsweep.workflows.discover.figures import position_histogram
-from support.browser import check_layout, chromium, saved
+from support.browser import check_layout, check_tables, chromium, saved
 
 WORD = "TTGTGACGCGCGTCACAA"
 
@@ -55,7 +55,7 @@ def test_the_page_states_the_finding_and_gives_up_its_sites(cli, tmp_path):
         assert finding.startswith("The palindrome")
         assert WORD[2:-2] in finding
         assert f"{sites['sequence'].nunique()} of the 45 sequences" in finding
-        shares = tab.locator("tbody tr").first.locator("td").all_text_contents()[3:5]
+        shares = tab.locator("tbody tr").first.locator("td").all_text_contents()[5:7]
         assert f"({shares[0]}), against {shares[1]} of" in finding
         assert tab.get_by_text("Reverse complement").count() >= 1
         assert "--effort quick" in tab.locator("pre").text_content()
@@ -70,3 +70,4 @@ def test_the_page_states_the_finding_and_gives_up_its_sites(cli, tmp_path):
         bed = pd.read_csv(saved(tab, "its sites"), sep="\t", header=None)
         assert bed[1].tolist() == sites["start"].tolist()
         check_layout(tab)
+        check_tables(tab)

@@ -1,4 +1,4 @@
-"""The whole search: its settings, the order of its findings, and what is reported of each."""
+"""The whole search: its settings, the order of its findings, and their support."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,20 +7,15 @@ from itertools import islice, product
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from somcore.errors import InputError, Refused
-from somcore.motifs.candidates import Sites
 from somcore.motifs.discovery import few, many, repeats, seeds
 from somcore.motifs.discovery.corpus import Corpus, lay_out
+from somcore.motifs.discovery.reporting import Discovered, describe
 from somcore.motifs.discovery.search import Pick, Reason, Search
 from somcore.motifs.discovery.significance import LEAST_EVIDENCE
-from somcore.motifs.enrichment import statistics
-from somcore.motifs.enrichment.contrast import Contrast
-from somcore.motifs.enrichment.scorer import ROUNDING, Floats, without_overlaps
-from somcore.motifs.enrichment.windows import Windows
-from somcore.motifs.files import Motif
+from somcore.motifs.enrichment.scorer import Floats
 from somcore.motifs.likeness import variants_of
 from somcore.settings import Estimator
 
@@ -35,12 +30,10 @@ COPY_MARGIN, SHORTEST_COPY = 6, 30
 SHORTEST_AMONG_MANY = 40
 GIVEN = 30  # Of more matrices to start from, those that fit the input best are used.
 FAILURES = 2  # After so many picks that fail the test, no later one passes.
-MOST_SET_ASIDE = 8
-PARTS, FEWEST_IN_PART = 4, 6
-PART_STARTS = 0.25
-FLAT = 0.15  # Bits. A logo's end columns are trimmed if they are lower.
-RECOUNTS = 2
-SOFTER, SHARPER = 0.15, 0.04
+MOST_SET_ASIDE = 8  # The search ends after so many picks that are no motifs.
+PARTS, FEWEST_IN_PART = 4, 6  # For the support. Few sequences make fewer parts, but two at least.
+PART_STARTS = 0.25  # Of the usual number.
+SMALL_INPUT = 2000  # Bases. Its maps are smaller.
 
 Width = Annotated[int, Field(ge=4, le=64)]
 Column = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=4, max_length=4)]
@@ -55,63 +48,6 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {"quick": Effort(0.5, 1), "normal": Effort(1, 2), "thorough": Effort(3, 12)}
-
-
-@dataclass(frozen=True, eq=False)
-class Discovered:
-    """A motif that a search found, or an enriched pattern that it set aside.
-
-    Attributes
-    ----------
-    motif
-        Its matrix, threshold and strand, from which its sites and shares come.
-    sites, confidence
-        Where it lies, and the probability that each is a site if the motif is real.
-    evidence
-        Minus the natural log of the p-value, without that one's limits.
-    input_share, control_share, fold
-        The share of the input's sequences with a site; the share of like sequences of the control,
-        or else of shuffles; and their ratio.
-    reason
-        Why it was set aside, or None.
-    found_by
-        For each part of the sequences, whether a search of that part alone finds it.
-    """
-
-    motif: Motif
-    sites: Sites
-    confidence: Floats
-    evidence: float
-    input_share: float
-    control_share: float
-    fold: float
-    reason: Reason | None = None
-    found_by: NDArray[np.bool_] | None = None
-
-    @property
-    def matrix(self) -> Floats:
-        """(width, 4): the frequencies of ACGT in its sites."""
-        return self.motif.matrix
-
-    @property
-    def p_value(self) -> float:
-        """The chance of so good a motif, from the whole search, in sequences that have none."""
-        return statistics.p_value(self.evidence)
-
-    @property
-    def significant(self) -> bool:
-        """Whether the p-value is below 0.05."""
-        return self.evidence > LEAST_EVIDENCE
-
-    @property
-    def support(self) -> float:
-        """The share of the searches of parts that found it; NaN if there were none."""
-        return math.nan if self.found_by is None else float(self.found_by.mean())
-
-    @property
-    def sequences(self) -> int:
-        """How many sequences have a site."""
-        return len(np.unique(self.sites["sequence"]))
 
 
 @dataclass(kw_only=True)
@@ -142,6 +78,8 @@ class Discover(Estimator):
         The same for enriched patterns that are not called motifs, each with its ``reason``.
     cells_ : list of dict
         The labels of each search of a part, in the order of a motif's ``found_by``.
+    contrast_ : Contrast
+        The input's letters beside the control's or their shuffles, in which shares were counted.
 
     Examples
     --------
@@ -180,7 +118,7 @@ class Discover(Estimator):
         """
         widths = np.interp([1 / 9, 3 / 9, 5 / 9, 7 / 9], [0, 1], [self.min_width, self.max_width])
         return {
-            "map_size": ["7x7" if bases <= 2000 else "10x10"],
+            "map_size": ["7x7" if bases <= SMALL_INPUT else "10x10"],
             "k": sorted({round(width) for width in widths.tolist()}),
             "seed": [100 * self.seed + number for number in range(EFFORTS[self.effort].maps)],
         }
@@ -209,14 +147,16 @@ class Discover(Estimator):
             Itself.
         """
         self.check()
-        check_size(sequences, control)
+        _check_size(sequences, control)
         corpus, other = lay_out(sequences, control, both_strands=self.both_strands)
         self.contrast_ = corpus.against(other)
         search = self._search(corpus, other)
-        self.motifs_, self.set_aside_, self.cells_ = [], [], []
+        self.motifs_, self.set_aside_ = list[Discovered](), list[Discovered]()
+        self.cells_ = list[dict[str, int]]()
         if not search.corpus.bases:
             return self
-        half = many if _is_many(search.corpus, self.min_width) or _is_long(corpus) else few
+        is_sample = len(corpus.letters) > SEARCHED_BASES
+        half = many if is_sample or _is_many(search.corpus, self.min_width) else few
         self._report(half.picks(search), corpus)
         copied = repeats.most_copied(search.corpus, self.contrast_)
         if copied and (pattern := describe(copied, corpus, self.contrast_, self.min_width)):
@@ -262,9 +202,10 @@ class Discover(Estimator):
 
     def _report(self, picks: Iterator[Pick], corpus: Corpus) -> None:
         """Sort picks into findings, guesses and the rest, until no later one would be listed."""
-        findings, guesses, failed, passed_over = [], [], [], 0
+        findings, guesses = list[Discovered](), list[Discovered]()
+        failed, passed_over = list[float](), 0
         for pick in picks:
-            # The first true nulls that are tested can wrongly pass, but no others.
+            # So that a longer search cannot put a finding before the guesses of a shorter one.
             ceiling = sorted(failed)[FAILURES - 1] if len(failed) >= FAILURES else math.inf
             pick = pick._replace(evidence=min(pick.evidence, ceiling))
             found = describe(pick, corpus, self.contrast_, self.min_width)
@@ -296,7 +237,7 @@ class Discover(Estimator):
         return found
 
 
-def check_size(sequences: Sequence[str], control: Sequence[str] | None) -> None:
+def _check_size(sequences: Sequence[str], control: Sequence[str] | None) -> None:
     for name, group in ("input", sequences), ("control", control or ()):
         if isinstance(group, str):
             raise InputError(f"give the {name} as a list of sequences, not one string")
@@ -306,104 +247,9 @@ def check_size(sequences: Sequence[str], control: Sequence[str] | None) -> None:
         raise Refused("there is no sequence to search")
 
 
-def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> Discovered | None:
-    """Give a pick one matrix and one threshold, and take its sites and shares from those.
-
-    The matrix is counted in the sites, and the threshold lets about as many through again.
-    """
-    sites, number, fitted = pick.sites, len(pick.sites), pick.fitted
-    if number < 2:
-        return None
-    motif = Motif(
-        "motif",
-        np.empty((0, 4)),
-        evalue=statistics.p_value(pick.evidence),
-        background=contrast.background if fitted is None else np.full(4, 0.25),
-        one_strand=not corpus.both_strands,
-        guess=pick.evidence <= LEAST_EVIDENCE,
-    )
-    for _ in range(RECOUNTS):
-        matrix = _matrix(Windows.certain(sites.codes, sites.width), corpus)
-        if fitted is not None:
-            matrix = _held_to(fitted, matrix)
-        kept = _without_flat_ends(matrix, min_width)
-        sites = sites.reframed(kept.start, kept.stop - kept.start)
-        fitted = None if fitted is None else fitted[kept]
-        motif = replace(motif, matrix=matrix[kept], sites=len(sites)).rounded()
-        motif, sites = _with_threshold(motif, sites, number, contrast)
-    if motif.sites != len(sites):  # It is stated in the file, and bears a little on the scores.
-        motif, sites = _with_threshold(
-            replace(motif, sites=len(sites)), sites, len(sites), contrast
-        )
-
-    # The best site takes the highest of the pick's probabilities, and so on.
-    ranks = np.sort(sites.weights).searchsorted(sites.weights, "right")
-    confidence = np.sort(pick.sites.weights)[(ranks * number - 1) // len(sites)]
-    has_site = contrast.scorer.best([motif.log_odds()]).scores >= motif.threshold
-    shares = contrast.strata.shares(has_site, [sites.width])
-    placed = corpus.sites(sites)
-    order = np.lexsort((placed["start"], placed["sequence"]))
-    return Discovered(
-        motif,
-        placed[order],
-        confidence[order],
-        float(pick.evidence),
-        *(float(each[0]) for each in shares),
-        reason=pick.reason,
-    )
-
-
-def _matrix(sites: Windows, corpus: Corpus) -> Floats:
-    counts = sites.counts(corpus.letters)
-    counts[counts.sum(axis=1) == 0] = 1  # A column of N alone says nothing.
-    return counts / counts.sum(axis=1, keepdims=True)
-
-
-def _held_to(fitted: Floats, counted: Floats) -> Floats:
-    """A fitted matrix, made to describe its sites: it may be a little softer, but no sharper."""
-    softest = counted + (0.25 - counted).clip(-SOFTER, SOFTER)
-    low, high = np.minimum(counted, softest) - SHARPER, np.maximum(counted, softest) + SHARPER
-    for _ in range(20):
-        fitted = fitted.clip(low, high)
-        fitted /= fitted.sum(axis=1, keepdims=True)
-    return fitted
-
-
-def _without_flat_ends(matrix: Floats, min_width: int) -> slice:
-    first, last = 0, len(matrix) - 1
-    bits = (matrix * np.log2(4 * matrix + 1e-12)).sum(axis=1)
-    while last - first >= min_width and min(bits[first], bits[last]) < FLAT:
-        first, last = (first + 1, last) if bits[first] < bits[last] else (first, last - 1)
-    return slice(first, last + 1)
-
-
-def _with_threshold(
-    motif: Motif, known: Windows, number: int, contrast: Contrast
-) -> tuple[Motif, Windows]:
-    """With the threshold that gives about so many sites; and those, weighted by their scores.
-
-    It lies in the middle of a gap between scores, so that no rounding can move a site across it.
-    """
-    weights, letters = motif.log_odds(), contrast.letters
-    floor = known.scores(letters, weights).min() - 2
-    scorer = contrast.scorer.part(contrast.bounds[: contrast.size])
-    windows = Windows.certain(scorer.above(weights, floor)[0], known.width)
-    windows = replace(windows, weights=windows.scores(letters, weights))
-    windows = windows.where(without_overlaps(windows.starts, windows.weights, windows.width))
-    scores = np.append(np.sort(windows.weights)[::-1], floor)
-    gaps = np.flatnonzero(scores[:-1] - scores[1:] > ROUNDING)
-    last = gaps[np.abs(np.log((gaps + 1) / number)).argmin()]
-    threshold = round(float(scores[last] + scores[last + 1]) / 2, 4)
-    return replace(motif, threshold=threshold), windows.where(windows.weights >= threshold)
-
-
 def _is_many(corpus: Corpus, min_width: int) -> bool:
     usable = np.count_nonzero(corpus.usable >= min_width)
     return bool(usable >= MANY_SEQUENCES or corpus.bases >= MANY_BASES)
-
-
-def _is_long(corpus: Corpus) -> bool:
-    return len(corpus.letters) > SEARCHED_BASES
 
 
 def _parts(search: Search) -> list[Search]:

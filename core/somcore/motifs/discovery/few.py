@@ -19,7 +19,6 @@ from somcore.motifs.enrichment.windows import SAME, Windows
 
 TRIED, POLISHED = 40, 12  # So many starts get a first round of polish, and so many of those all.
 VARIANTS = 2  # So many of them may lead to the same sites.
-COUNTED = True
 WORDS = 100
 RESCREENED = 100  # Once a strong motif is hidden, so many of the seeds try again.
 STRONG = 10.0  # Most starts slide towards a motif whose bound is above this.
@@ -116,15 +115,13 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
     contrast = corpus.against(search.control, search.seed)
     nodes = [node for settings in search.maps for node in seeds.from_map(corpus, **settings)]
     matrices, pool = [*search.given, *nodes], list[Alignment]()
+    shapes = seeds.shapes(search.widths, HALVES)
     while True:
         if not pool:
-            words = seeds.from_words(
-                contrast, seeds.shapes(search.widths, HALVES), round(WORDS * search.starts)
-            )
+            words = seeds.from_words(contrast, shapes, round(WORDS * search.starts))
             screened = polisher.screen(matrices + words)
             pool = _polish([start for _, start in screened], polisher, search.starts)
-            if COUNTED:
-                pool += _from_counts(contrast, polisher, search)
+            pool += _from_counts(contrast, polisher, search)
         ranked = _ranked(pool, polisher, contrast if search.control else None)
         if not ranked:
             return

@@ -112,7 +112,8 @@ def count_terms(contrast: Contrast) -> tuple[float, ...]:
     """What the location of the best count is a weighted sum of."""
     size, control_size = np.maximum(contrast.strata.effective_sizes, 1)
     length = contrast.strata.features[: contrast.size, 2].mean()
-    return 1.0, math.log(size), math.log(length + 1), math.log1p(control_size / size)
+    terms = math.log(size), math.log(length + 1), math.log1p(control_size / size)
+    return 1.0, *terms, math.log(contrast.strata.allowance)
 
 
 def bound_terms(sequences: int, bases: int) -> tuple[float, ...]:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from somcore.formats.bed import STRAND_SIGNS, bed_row
-from somcore.motifs.discovery.discover import Discover, Discovered
+from somcore.motifs.discovery.discover import Discover
+from somcore.motifs.discovery.reporting import Discovered
 from somcore.motifs.enrichment.centrality import centrality
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import format_meme

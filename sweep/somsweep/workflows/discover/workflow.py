@@ -11,6 +11,7 @@ import pandas as pd
 from somcore.errors import InputError
 from somcore.formats.text import Source
 from somcore.motifs.discovery.discover import Discover
+from somcore.motifs.discovery.reporting import Discovered
 from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somsweep.outputs import check_outputs, write_outputs
@@ -161,7 +162,7 @@ def _discover_one(
     search.fit(inputs.records.sequences, inputs.control, support=not cells)
     is_rna = inputs.records.is_rna and not search.both_strands
 
-    def named(each: Any, name: str) -> Any:
+    def named(each: Discovered, name: str) -> Discovered:
         motif = replace(each.motif, name=name, alphabet="rna" if is_rna else "dna")
         found_by = cells.found(each.matrix, search.both_strands) if cells else each.found_by
         return replace(each, motif=replace(motif, alias=motif.consensus), found_by=found_by)

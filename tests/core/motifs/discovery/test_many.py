@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from reference.enrichment import count_with_site, window_scores
 from somcore import Discover
 from somcore.motifs.discovery.search import Reason
 from somcore.motifs.likeness import variants_of
 from somcore.motifs.planted import markov_sequences, plant, random_matrix
+from somcore.motifs.sites import site_matrix
 
 MOTIF, PARTNER = random_matrix(10, 0.9, seed=1), random_matrix(8, 0.95, seed=4)
 PLAIN, CONTROL = markov_sequences(400, 80), markov_sequences(400, 80, seed=1)
@@ -111,3 +113,74 @@ def test_a_transposon_is_set_aside(conserved):
 )
 def test_inputs_with_nothing_to_count_give_nothing(sequences, control):
     assert not significant(fit(sequences, control))
+
+
+def leaning(count, seed):
+    """Sequences of every GC content, dealt into an input that leans towards GC and its control."""
+    rng = np.random.default_rng(seed)
+    gc = rng.uniform(0.3, 0.7, 4 * count)
+    texts = [
+        "".join(rng.choice(list("ACGT"), 100, p=np.array([1 - x, x, x, 1 - x]) / 2)) for x in gc
+    ]
+    order = np.argsort(gc + rng.normal(0, 0.08, len(gc)))
+    return [texts[n] for n in order[-count:]], [texts[n] for n in order[:-count]]
+
+
+@pytest.mark.parametrize("count", [100, 400])
+def test_a_lean_towards_gc_is_no_motif_and_hides_none(count):
+    sequences, control = leaning(count, seed=1)
+    assert not significant(fit(sequences, control, motifs=1))
+    found = fit(planted(MOTIF, sequences), control, motifs=1)
+    (motif,) = significant(found)
+    assert is_like(motif, MOTIF)
+    assert found.contrast_.strata.differences[0].startswith("GC content")
+
+
+@pytest.mark.parametrize("count", [30, 400])
+def test_asking_for_more_motifs_changes_none_of_the_earlier(count):
+    sequences = planted(MOTIF, planted(PARTNER, PLAIN[:count], seed=1))
+    fewer, more = (fit(sequences, motifs=number, support=True).motifs_ for number in (3, 8))
+    assert len(fewer) == 3 < len(more)
+    for one, other in zip(fewer, more, strict=False):
+        assert (one.evidence, one.support) == (other.evidence, other.support)
+        assert one.motif.threshold == other.motif.threshold
+        np.testing.assert_array_equal(one.matrix, other.matrix)
+
+
+@pytest.mark.parametrize("count", [30, 400])
+@pytest.mark.parametrize("control", [None, CONTROL], ids=["alone", "against a control"])
+def test_sites_shares_and_logo_come_from_one_matrix_and_threshold(count, control):
+    sequences = planted(MOTIF, PLAIN[:count], without=0.3)
+    found = fit(sequences, control, motifs=2).motifs_
+    for each in found:
+        weights, threshold = each.motif.log_odds(), each.motif.threshold
+        scores = [window_scores(text, weights, True) for text in sequences]
+        assert all(
+            scores[row][start, strand < 0] >= threshold
+            for row, start, _, strand in each.sites.tolist()
+        )
+        assert each.sequences == count_with_site(sequences, weights, threshold, True)
+        assert each.input_share == each.sequences / count
+        assert each.motif.sites == len(each.sites)
+    best = found[0]
+    assert np.abs(best.matrix - site_matrix(best.sites, sequences)).max() < 0.2
+    bits = (best.matrix * np.log2(4 * best.matrix + 1e-9)).sum(axis=1)
+    assert min(bits[0], bits[-1]) >= 0.15
+
+
+def test_a_rare_motif_is_tested_in_all_the_sequences():
+    """A quarter of the sequences would hold four of its sites."""
+    word = exact("GCTTAGACCGTA")
+    sequences = [*planted(word, PLAIN[:18], without=0), *PLAIN[18:220]]
+    (motif,) = significant(fit(sequences, markov_sequences(1000, 80, seed=1), motifs=1))
+    assert is_like(motif, word)
+
+
+def test_no_threshold_lets_most_of_the_control_through():
+    sequences, control = markov_sequences(300, 900), markov_sequences(300, 900, seed=1)
+    found = fit(planted(exact("GATAAG"), sequences, without=0), control, motifs=3).motifs_
+    assert max(motif.control_share for motif in found) < 0.55
+
+
+def test_a_chance_pattern_has_little_support():
+    assert np.mean([motif.support for motif in fit(PLAIN, support=True).motifs_]) < 0.2
