@@ -31,6 +31,7 @@ def best_statistic(fasta: Path) -> tuple[str, list[float]]:
         Discover(motifs=1).fit(read_fasta(fasta).sequences, control, support=False)
     if control or not bounds.called:
         seen = [call.args for call in counts.call_args_list]
+        seen = [each for each in seen if not control or each[1].strata.allowance == 1]
         fisher, contrast = max(seen, key=lambda each: each[0])
         return "COUNT_NULL", [fisher, *significance.count_terms(contrast)]
     bound, *sizes = max(call.args for call in bounds.call_args_list)

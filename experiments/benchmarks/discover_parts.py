@@ -19,7 +19,7 @@ import discover_real
 import pandas as pd
 
 from somcore import read_fasta
-from somcore.motifs.discovery import alignment, constants, few, many, refine, seeds
+from somcore.motifs.discovery import alignment, constants, discover, few, many, refine, seeds
 
 LEFT_OUT = {
     "few": {
@@ -47,7 +47,8 @@ def scores(half: str, folder: Path) -> pd.DataFrame:
     """A row for each set."""
     if half == "few":
         paths = sorted(folder.glob("*.fa"))
-        rows = [discover_accuracy.measure(path, read_fasta(path), False) for path in paths]
+        with patch.object(discover, "FAILURES", 1):  # To save time: only the first motif counts.
+            rows = [discover_accuracy.measure(path, read_fasta(path), False) for path in paths]
         return pd.DataFrame(rows)[["f_measure"]]
     rows = [discover_real.measure(folder, name) for name in discover_real.names(folder)]
     return pd.DataFrame(rows)[["auroc", "replicate"]]

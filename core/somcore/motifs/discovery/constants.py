@@ -12,7 +12,7 @@ class Gumbel(NamedTuple):
 
 # fit_null.py: the best statistic that a search finds in sequences without a motif.
 BOUND_NULL = Gumbel(1.97, (0.38, -4.83, -0.03))
-COUNT_NULL = Gumbel(2.5, (18.0, 0.0, 0.0, 0.0, 0.0))
+COUNT_NULL = Gumbel(2.65, (8.18, -0.16, -0.17, 1.56, -12.58))
 
 # fit_ranking.py: motifs in few sequences are ranked by a weighted sum, since the bound is harsh on
 # weak motifs and the leave-one-out fit is kind to chance ones. Of two that are close, the one that

@@ -173,7 +173,7 @@ class Discover(Estimator):
         return self
 
     def _search(self, corpus: Corpus, control: Corpus | None) -> Search:
-        """Samples of what is large, without copies, and the control matched to the input."""
+        """A sample of the input without its copies, and the most alike of the control."""
         rng, widths = np.random.default_rng(self.seed), range(self.min_width, self.max_width + 1)
         segment, shortest = SEGMENT, SHORTEST_COPY
         if _is_many(corpus, self.min_width):
@@ -184,7 +184,7 @@ class Discover(Estimator):
         corpus = corpus.cut(segment).sample(SEARCHED_BASES, rng).without_copies(shortest)
         if control:
             bases = max(corpus.bases, CONTROL_BASES)
-            control = control.cut(segment).sample_like(corpus, bases, rng).without_copies(shortest)
+            control = control.cut(segment).sample_like(corpus, bases, rng)
         given = []
         if self.priors and corpus.bases:
             sample = corpus.sample(CONTROL_BASES, rng).against(control)

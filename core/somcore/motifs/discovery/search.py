@@ -12,7 +12,7 @@ from somcore.motifs.enrichment.windows import Windows
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """The sequences to search, without their copies, and how.
+    """The sequences to search, and how.
 
     Attributes
     ----------

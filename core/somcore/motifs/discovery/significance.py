@@ -58,11 +58,12 @@ def count(contrast: Contrast, motifs: Sequence[Windows]) -> list[Count]:
         own = np.zeros((2, len(rows), motif.width))
         for tally, matches in zip(own, (counted == judged[which], counted != GAP), strict=True):
             np.add.at(tally, which, motif.weights[:, None] * matches)
-        fits, judged = (judged != GAP).all(axis=1), judged % GAP
+        judged %= GAP  # Where no window fits, the score stays at its floor.
         agreeing, others = total[np.arange(motif.width), judged] - own[0], total.sum(1) - own[1]
         pseudo = PSEUDO_SITES + PSEUDO_SHARE * others
-        odds = (agreeing / contrast.background[judged] + pseudo) / (others + pseudo)
-        best.scores[number, rows[fits]] = np.log(odds[fits]).sum(axis=1)
+        odds = (agreeing.clip(0) / contrast.background[judged] + pseudo) / (others + pseudo)
+        # Never a higher score, which would lift it over the control's copies of the same word.
+        best.scores[number, rows] = np.minimum(np.log(odds).sum(axis=1), best.scores[number, rows])
     thresholds = contrast.cuts(best.scores, widths).thresholds
     evidence = contrast.strata.evidence(best.scores >= thresholds[:, None], widths)
     return list(map(Count, weights, thresholds.tolist(), evidence.tolist()))

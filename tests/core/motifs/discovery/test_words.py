@@ -65,7 +65,8 @@ def test_a_sequence_is_judged_by_the_sites_of_the_others():
     for row, (begin, end) in enumerate(contrast.bounds):
         text, others = as_text(contrast.letters[begin:end]), sites.where(np.arange(15) != row)
         by_all = window_scores(text, weights(sites), True)
-        scores.append(window_scores(text, weights(others), True)[max(by_all, key=by_all.get)])
+        window = max(by_all, key=by_all.get)
+        scores.append(min(window_scores(text, weights(others), True)[window], by_all[window]))
     (count,) = significance.count(contrast, [sites])
     assert count.threshold == pytest.approx(contrast.cuts(np.array([scores]), [12])[0][0], abs=1e-3)
     has_site = np.array([scores]) >= count.threshold
