@@ -18,7 +18,7 @@ BEYOND_NOISE = "\N{DOUBLE DAGGER}"
 MARKS = INCOMPLETE + REFUSED + BEYOND_NOISE  # Set to the right of aligned digits.
 # A cell such as "0.77 / 0.81 (63/70)*", "[0.00, 0.05]", "3 of 20" or "n/a".
 _NUMBER = re.compile(rf"(?:[-+<>\d.,%/\[\]()\xb1 ]|(?<=\d)(?:e| of | to )|inf|n/a)*[{MARKS}]*")
-_ROW_FIELDS = ("values", "marks", "margins", "best", "shades")
+_ROW_FIELDS = ("values", "marks", "margins", "best")
 
 
 def decimals_for(values: Any) -> int:
@@ -78,8 +78,6 @@ class Column:
         For each row, half the width of the value's 95% interval.
     best
         For each row, whether the value is the best of its rivals, which can be set in bold.
-    shades
-        For each row, how deeply a page shades the cell, from 0 to 1: a heat map.
     """
 
     heading: str
@@ -91,7 +89,6 @@ class Column:
     marks: Any = None
     margins: Any = None
     best: Any = None
-    shades: Any = None
 
     @property
     def name(self) -> str:
@@ -109,7 +106,7 @@ class Column:
     @cached_property
     def texts(self) -> list[str]:
         """What a reader sees in each row."""
-        codes, distinct = pd.factorize(self.series.array)
+        codes, distinct = self.series.factorize()
         written = [visible(text) for text in map(self._writer(), distinct.tolist())]
         texts = np.array([*written, self.blank], object)[codes]
         return (texts if self.marks is None else texts + np.asarray(self.marks, object)).tolist()

@@ -3,15 +3,13 @@
 import base64
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from string import Template
 from typing import NamedTuple
-
-import pandas as pd
 
 from somsweep.outputs import SIGNATURE, write_outputs
 from somsweep.render.columns import Rich
@@ -100,11 +98,8 @@ class Page:
 
     def table(
         self,
-        table: ResultTable | pd.DataFrame,
-        title: str = "",
+        table: ResultTable,
         *,
-        notes: Sequence[str] = (),
-        data: pd.DataFrame | None = None,
         rest: str = "",
         total: int | None = None,
         legend: Mapping[str, str] | None = None,
@@ -116,20 +111,19 @@ class Page:
         them; and ``total`` is their number, if the table has only the first. A long list to look
         things up in is better not ``printed``.
         """
-        whole = ResultTable.of(table, title, notes) if isinstance(table, pd.DataFrame) else table
-        if not len(whole):
+        if not len(table):
             return
 
         def html(most_rows: int) -> str:
             return table_html(
-                whole if len(whole) <= most_rows else whole.take(slice(most_rows)),
-                total=total or len(whole),
+                table if len(table) <= most_rows else table.take(slice(most_rows)),
+                total=total or len(table),
                 rest=rest,
                 legend=legend or {},
                 printed=printed,
             )
 
-        self._longest = max(self._longest, len(whole))
+        self._longest = max(self._longest, len(table))
         self._blocks.append(html)
 
     def figure(self, figure: Figure, name: str, caption: str = "") -> None:

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 
-from somsweep.render.columns import Column
-from somsweep.render.columns import Rich as Rich
+from somsweep.render.columns import Column, Rich
 from somsweep.render.drawing import Drawing, Figure
 from somsweep.render.escaping import visible
 from somsweep.render.figure_files import figure_file, svg_element
@@ -78,8 +77,8 @@ def figure_html(figure: Figure, name: str, caption: str, id_prefix: str) -> str:
     panels = "".join(panel_html(*numbered) for numbered in enumerate(figure.panels))
     link = download_link("SVG", f"{file_stem(name)}.svg", figure_file(figure, "svg"))
     return (
-        f'<figure class="picture">{legend_html(figure.legend)}'
-        f'<div class="scroll"><div class="panels">{panels}</div></div>'
+        f'<figure class="picture"><div class="scroll"><div class="panels">{panels}</div></div>'
+        f"{legend_html(figure.legend)}"
         f'<figcaption class="note">{text_html(caption)} <span class="save">Save as {link}</span>'
         "</figcaption></figure>"
     )

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-from somsweep.render.colours import legible_on, shade
 from somsweep.render.columns import Column, Rich, columns_of, split_marks
 from somsweep.render.escaping import for_latex, for_markdown, for_spreadsheet, visible
 
@@ -141,18 +140,15 @@ def _latex(columns: Sequence[Column], title: str, notes: Sequence[str]) -> str:
 
 
 def _html_cells(column: Column) -> list[str]:
-    def cell(value: object, text: str, level: float, bold: bool) -> str:
-        style = ' style="font-weight:bold"' * bool(bold)
-        if level >= 0:
-            style = f' style="background:{shade(level)};color:{legible_on(shade(level))}"'
+    def cell(value: object, text: str, bold: bool) -> str:
         if column.is_numeric:
             number, marks = split_marks(text)
-            return f"<td class=n{style}>{escape(number)}" + (f"<sup>{marks}</sup>" if marks else "")
+            number = f"<strong>{escape(number)}</strong>" if bold else escape(number)
+            return f"<td class=n>{number}" + f"<sup>{marks}</sup>" * bool(marks)
         html = value.html if isinstance(value, Rich) else escape(text, quote=False)
-        return f"<td{' class=long' * (len(text) > LONGEST_UNBROKEN)}{style}>{html}"
+        return ("<td class=long>" if len(text) > LONGEST_UNBROKEN else "<td>") + html
 
-    shades = np.full(len(column.texts), np.nan) if column.shades is None else column.shades
-    return list(map(cell, column.series, column.texts, np.clip(shades, 0, 1), _is_best(column)))
+    return list(map(cell, column.series, column.texts, _is_best(column)))
 
 
 def html_rows(columns: Sequence[Column]) -> str:
@@ -176,11 +172,3 @@ WRITERS: dict[str, Callable[[Sequence[Column], str, Sequence[str]], str]] = {
     "markdown": _markdown,
     "latex": _latex,
 }
-
-
-def format_table(
-    frame: pd.DataFrame, format: str = "text", *, title: str = "", notes: Sequence[str] = ()
-) -> str:
-    if format in SEPARATORS:
-        return format_delimited(frame, SEPARATORS[format])
-    return WRITERS[format](columns_of(frame), title, notes)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from somsweep.render.charts import Axis, histogram
+from somsweep.render.charts import Axis, heat_map, histogram
 from somsweep.render.colours import nth_colour
-from somsweep.render.drawing import Drawing, Figure, Inset, Letter
+from somsweep.render.drawing import Drawing, Figure, Inset, Letter, Text
 from somsweep.render.figure_files import figure_file
 from somsweep.render.sequence_figures import aligned_logos, letter_heights, logo, small_logo
 
@@ -72,3 +72,12 @@ def test_a_histogram_counts_values_beyond_its_ends():
 
 def test_many_series_have_different_colours():
     assert len({nth_colour(number) for number in range(200)}) == 200
+
+
+@pytest.mark.parametrize("name", ["S", "a set with a long name "])
+def test_a_heat_map_labels_every_column(name):
+    across = Axis.of_labels("", [f"{name}{number}" for number in range(40)])
+    levels = np.full((2, 40), 0.5)
+    chart = heat_map(levels, across, Axis.of_labels("", "ab"), texts=levels.astype(str))
+    written = {item.text for item in chart.items if isinstance(item, Text)}
+    assert written >= {label for _, label in across.ticks}

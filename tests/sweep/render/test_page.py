@@ -38,7 +38,7 @@ def sample(tmp_path_factory):
         Column("p", P_VALUES, p_value, marks=["*" * (p == 0.04) for p in P_VALUES]),
         Column("cluster", [1] * 3 + [11] * 7),
         Column("logo", [page.logo(small_logo(np.eye(4)), "logo", "ACGT") for _ in NAMES]),
-        Column("C", [10.0, 100, 1200, 1, 0.001] * 2, ",g", shades=np.linspace(0, 1, 10)),
+        Column("C", [10.0, 100, 1200, 1, 0.001] * 2, ",g"),
         Column("your label", ["Homo sapiens", "Homo"] * 5),
     ]
     page.table(ResultTable("Names", columns))

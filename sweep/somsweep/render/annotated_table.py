@@ -1,3 +1,0 @@
-"""Superseded by `somsweep.render.wording`."""
-
-from somsweep.render.wording import listing as listing
