@@ -10,15 +10,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.families.clusters.labelling import Labeller, Votes
+from somcore.families.clusters.labelling import UNRELATED, Labeller, Votes
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, Neurons, significant_score
 from somcore.families.profile.neurons import ProfileNeurons
+from somcore.families.profile.profiles import Prior
+from somcore.families.profile.scoring import rough_scores
 from somcore.families.search import Hits, WordIndex
 from somcore.lattice import Lattice
 from somcore.threads import Mapper, threaded
 
 _BATCH = 4096  # Sequences whose scores on every neuron are held at once.
+_COMPARED = 32  # Examples of one neuron.
+_FAINT_OFFSET = UNRELATED + 6  # An unrelated example's rough score is about -6 nats.
 
 
 class Belongs(IntEnum):
@@ -147,6 +151,7 @@ class FamilyMap:
                 encoded = self.encode(sequences[start : start + _BATCH])
                 hits = self.index.search(encoded.canonical(), mapper) if self.index else Hits.none()
                 places, votes = self.locate(encoded, self._closest(hits), mapper)
+                hits = Hits.joined(hits, self.faint_hits(encoded, hits, votes))
                 batches.append(self._judged(places, hits, votes))
         return Places.joined(batches)
 
@@ -159,16 +164,13 @@ class FamilyMap:
         """
         spans, placed = np.zeros((len(sequences), 2), np.int64), np.flatnonzero(places.neurons >= 0)
         if isinstance(self.neurons, ProfileNeurons) and placed.size:
-            neurons, encoded = (
-                places.neurons[placed],
-                self.encode([sequences[n] for n in placed.tolist()]),
-            )
+            neurons = places.neurons[placed]
+            encoded = self.encode([sequences[item] for item in placed.tolist()])
             flips = places.on_other_strand[placed] ^ self.reversed_neurons[neurons]
             with threaded(threads) as mapper:
                 found = self.neurons.matched_spans(encoded.flipped(flips), neurons, mapper)
-            spans[placed] = np.where(
-                flips[:, None], encoded.lengths[:, None] - found[:, ::-1], found
-            )
+            found[flips] = encoded.lengths[flips, None] - found[flips, ::-1]
+            spans[placed] = found
         return spans
 
     @property
@@ -211,9 +213,8 @@ class FamilyMap:
             flips ^= other_strand
         if self.tries_all and (rest := np.setdiff1d(np.arange(count), closest.queries)).size:
             prepared = models.prepare(unprepared := canonical.take(rest), mapper)
-            votes.neurons[rest], votes.scores[rest] = Votes.of(
-                models.scores(prepared, mapper).ranked
-            )
+            ranked = models.scores(prepared, mapper).ranked
+            votes.neurons[rest], votes.scores[rest] = Votes.of(ranked)
             neurons[rest], log_odds[rest] = votes.neurons[rest, 0], votes.scores[rest, 0]
             clusters[rest] = self.clusters[neurons[rest]]
             nats[rest] = log_odds[rest] - models.bias(prepared, neurons[rest])
@@ -232,6 +233,26 @@ class FamilyMap:
             confidences=np.full(count, np.nan),
         )
         return places, votes
+
+    def faint_hits(self, sequences: Encoded, hits: Hits, votes: Votes) -> Hits:
+        """For sequences with no ``hits``, full comparisons with the examples of their best neurons.
+
+        They are made only on a map of remote relatives, and scored on the scale of `Labeller`.
+        """
+        if not self.examples or self.faintest >= significant_score(len(self.neurons)):
+            return Hits.none()
+        prior, found = Prior.of(sequences.letters, self.neurons.background), [Hits.none()]
+        voters = np.where(
+            np.isin(np.arange(len(sequences)), hits.queries)[:, None], -1, votes.neurons
+        )
+        for neuron in np.intersect1d(voters[voters >= 0], self.examples.neurons):
+            queries = np.flatnonzero((voters == neuron).any(axis=1))
+            targets = np.flatnonzero(self.examples.neurons == neuron)[:_COMPARED]
+            profiles = [prior.around(sequences, query) for query in queries]
+            scores = rough_scores(profiles, self.examples.sequences.take(targets)) + _FAINT_OFFSET
+            rows, columns = np.nonzero(scores > UNRELATED)
+            found.append(Hits(queries[columns], targets[rows], scores[rows, columns], 0.0 * rows))
+        return Hits.joined(*found)
 
     def _judged(self, places: Places, hits: Hits, votes: Votes) -> Places:
         """With their classes and confidences. ``hits`` are on the examples."""

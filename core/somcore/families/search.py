@@ -57,8 +57,8 @@ class Hits(NamedTuple):
         return cls(*np.zeros((2, 0), np.int64), *np.zeros((2, 0)))
 
     @classmethod
-    def joined(cls, first: "Hits", second: "Hits") -> "Hits":
-        hits = cls._make(map(np.append, first, second))
+    def joined(cls, *parts: "Hits") -> "Hits":
+        hits = cls._make(map(np.concatenate, zip(*parts, strict=True)))
         return hits.take(np.lexsort((-hits.scores, hits.queries)))
 
     def take(self, which: NDArray[Any]) -> "Hits":

@@ -55,17 +55,18 @@ def labelled_map(
     if family_map.index:
         hits = hits.among(kept) if kept[-1] < searched else family_map.index.search_itself(mapper)
         copied = np.flatnonzero(copies[kept] > 1)
-        hits = Hits.joined(
-            hits, Hits(copied, copied, np.full(len(copied), _COPY_SCORE), np.ones(len(copied)))
-        )
+        ones = np.ones(len(copied))
+        hits = Hits.joined(hits, Hits(copied, copied, _COPY_SCORE * ones, ones))
         # As for a new sequence, only the closest example's neuron has a vote.
         closest = hits.best()
         votes.neurons[closest.queries] = -1
         votes.neurons[closest.queries, 0] = neurons[closest.targets]
+        faint = family_map.faint_hits(encoded, hits, votes)
+        hits = Hits.joined(hits, faint.take(faint.queries != faint.targets))
     proposed = None if names else classes
     labeller = Labeller.fit(
         neurons, classes, hits=hits, votes=votes, proposed=proposed,
-        decoys=_decoy_votes(family_map, encoded, mapper),
+        decoys=_decoys(family_map, encoded, mapper),
     )  # fmt: skip
     family_map = replace(family_map, labeller=labeller)
 
@@ -87,9 +88,11 @@ def _by_turns(classes: Indices) -> Indices:
     return order[np.argsort(ranks, kind="stable")]
 
 
-def _decoy_votes(family_map: FamilyMap, examples: Encoded, mapper: Mapper) -> Votes:
+def _decoys(family_map: FamilyMap, examples: Encoded, mapper: Mapper) -> tuple[Hits, Votes]:
+    """What the map makes of shuffled examples."""
     random = np.random.default_rng(0)
     drawn = random.choice(len(examples), _DECOYS)
     shuffled = [random.permutation(examples[item][:_DECOY_LETTERS]) for item in drawn]
     decoys = Encoded.joined(shuffled, examples.letters, examples.both_strands)
-    return family_map.locate(decoys, Hits.none(), mapper)[1]
+    _, votes = family_map.locate(decoys, Hits.none(), mapper)
+    return family_map.faint_hits(decoys, Hits.none(), votes), votes

@@ -3,8 +3,9 @@
 A label's evidence is the score of its closest example, which decides among close relatives, plus
 the log of its share of the best neurons' examples, which decides among remote ones.
 
-The confidence is a logistic regression, fitted for each map on three kinds of case: examples judged
-without themselves, examples judged without their whole class, and shuffled sequences.
+The confidence is a logistic regression, fitted for each map on four kinds of case: examples judged
+without themselves, examples judged without their whole class, the same as if they were closer to
+the class that they get, and shuffled sequences.
 """
 
 from dataclasses import dataclass, replace
@@ -19,13 +20,15 @@ from somcore.families.neurons import Floats, Indices
 from somcore.families.search import Hits
 
 _VOTERS = 3
-_UNRELATED = 12.0  # Nats. A class with no hit counts as if it had one just too faint to be found.
+UNRELATED = 12.0  # Nats. A class with no hit counts as if it had one just too faint to be found.
 _CLEAR = 60.0  # Nats, beyond which a neuron's score says no more.
 _SPARE_VOTES = 0.2  # Shared by all labels.
 _LOW_QUANTILE, _FEWEST_FOR_TYPICAL = 0.1, 5
 _MOST_WITHHELD = 500
-# For each member, so many new sequences are assumed to be of an unseen class, and of no family.
-_UNSEEN_SHARE, _STRANGER_SHARE = 0.1, 0.1
+_HEAVIEST_CASE = 3.0  # In members, so that a few chance hits do not stand for all unseen classes.
+# For each member, so many new sequences are assumed to be of an unseen class, of an unseen sister
+# class, and of no family. A sister scores this much more than an unseen class would.
+_OTHERS_SHARE, _SISTER_GAIN = 0.1, 0.3
 # The regression's weights before any data, in the order of `_features`, and how firmly they hold.
 _PRIOR_WEIGHTS = np.array([-2.0, 1.0, 5.0, 1.0, -8.0, 0.5])
 _PRIOR_PRECISIONS = np.array([0.1, 1.0, 0.01, 0.05, 0.05, 1.0])
@@ -58,12 +61,14 @@ class Votes(NamedTuple):
 class _Calls(NamedTuple):
     """For each sequence, a class and what speaks for it.
 
-    ``margins`` are nats over the next best class. ``closeness`` is that of the class's closest
-    example and ``rivalry`` that of another class's. ``best_scores`` are those of the best neuron.
+    ``scores`` and ``closeness`` are those of the class's closest example, and ``rivalry`` is the
+    closeness of another class's. ``margins`` are nats over the next best class, and ``best_scores``
+    those of the best neuron.
     """
 
     classes: Indices
     margins: Floats
+    scores: Floats
     closeness: Floats
     rivalry: Floats
     best_scores: Floats
@@ -90,12 +95,12 @@ class Labeller:
 
     @classmethod
     def fit(
-        cls, neurons: Indices, classes: Indices, *, hits: Hits, votes: Votes, decoys: Votes,
-        proposed: Indices | None = None,
+        cls, neurons: Indices, classes: Indices, *, hits: Hits, votes: Votes,
+        decoys: tuple[Hits, Votes], proposed: Indices | None = None,
     ) -> Self:  # fmt: skip
         """From the examples' ``hits`` on each other, and the ``votes`` that they get.
 
-        ``decoys`` are the votes for sequences of no class. ``proposed`` is as for `judge`.
+        ``decoys`` are the same for sequences of no class. ``proposed`` is as for `judge`.
         """
         self = cls(neurons, classes, np.zeros(classes.max() + 1), _PRIOR_WEIGHTS)
         labelled = np.flatnonzero(classes >= 0)
@@ -107,26 +112,17 @@ class Labeller:
             typical[number] = np.quantile(calls.closeness[members], _LOW_QUANTILE)
         self = replace(self, typical=typical)
 
-        # Each class is withheld about as often, since unseen ones are seldom the largest. With no
-        # relative in another class, an example is like a decoy.
-        hits = hits.take(
-            (classes[hits.queries] != classes[hits.targets]) & (classes >= 0)[hits.targets]
+        unseen = self._without_their_classes(hits, votes)
+        # An unseen class may be nearer to one known class than any two known ones are.
+        sisters = unseen._replace(
+            margins=unseen.margins + _SISTER_GAIN * unseen.scores,
+            closeness=unseen.closeness * (1 + _SISTER_GAIN),
         )
-        related = np.intersect1d(labelled, hits.queries)
-        order = (
-            np.random.default_rng(0).random(len(related))
-            * np.bincount(classes[labelled])[classes[related]]
-        )
-        closest, unseen_votes = hits.best(), Votes(votes.neurons.copy(), votes.scores)
-        unseen_votes.neurons[:] = -1
-        unseen_votes.neurons[closest.queries, 0] = neurons[closest.targets]
-        cases = [
-            calls,
-            self._weigh(hits, unseen_votes, related[order.argsort()[:_MOST_WITHHELD]]),
-            self._weigh(Hits.none(), decoys, np.arange(len(decoys.neurons))),
-        ]
+        strangers = self._weigh(*decoys, np.arange(len(decoys[1].neurons)))
+        cases = [calls, unseen, sisters, strangers]
         counts = np.array([len(case.classes) for case in cases])
-        shares = np.array([1, _UNSEEN_SHARE, _STRANGER_SHARE]) * counts[0] / counts.clip(min=1)
+        shares = np.array([1, *[_OTHERS_SHARE] * 3]) * counts[0] / counts.clip(min=1)
+        shares = shares.clip(max=_HEAVIEST_CASE)
         features = np.vstack([self._features(case) for case in cases])
         outcomes = np.pad(is_right, (0, len(features) - len(is_right)))
         return replace(self, weights=_logistic_fit(features, outcomes, shares.repeat(counts)))
@@ -142,6 +138,18 @@ class Labeller:
         everyone = np.arange(len(votes.neurons))
         calls = self._weigh(hits, votes, everyone, proposed=proposed, are_examples=are_examples)
         return calls.classes, expit(self._features(calls) @ self.weights)
+
+    def _without_their_classes(self, hits: Hits, votes: Votes) -> _Calls:
+        """Some of the examples that have a relative in another class; the rest are like decoys."""
+        own, other = self.classes[hits.queries], self.classes[hits.targets]
+        hits = hits.take((own != other) & (own >= 0) & (other >= 0) & (hits.closeness > 0))
+        closest, voters = hits.best(), np.full_like(votes.neurons, -1)
+        voters[closest.queries, 0] = self.neurons[closest.targets]
+        # Each class is withheld about as often, since unseen ones are seldom the largest.
+        sizes = np.bincount(self.classes + 1)[self.classes[closest.queries] + 1]
+        order = np.argsort(np.random.default_rng(0).random(len(sizes)) * sizes)
+        withheld = closest.queries[order[:_MOST_WITHHELD]]
+        return self._weigh(hits, Votes(voters, votes.scores), withheld)
 
     def _weigh(
         self, hits: Hits, votes: Votes, which: Indices, *, proposed: Indices | None = None,
@@ -162,14 +170,16 @@ class Labeller:
             if are_examples and voting[index]:
                 shares[self.classes[index]] -= posterior[voters == self.neurons[index]].sum()
             mine = slice(firsts[index], firsts[index + 1])
-            pairs, closeness = np.full(count, _UNRELATED), np.zeros(count)
+            pairs, closeness = np.full(count, UNRELATED), np.zeros(count)
             np.maximum.at(pairs, self.classes[hits.targets[mine]], hits.scores[mine])
             np.maximum.at(closeness, self.classes[hits.targets[mine]], hits.closeness[mine])
             evidence = pairs + np.log(shares)
             chosen = evidence.argmax() if proposed is None else min(proposed[index], count - 1)
             support, own = evidence[chosen], closeness[chosen]
-            evidence[chosen], closeness[chosen] = _UNRELATED + np.log(_SPARE_VOTES / count), 0
-            rows.append((chosen, support - evidence.max(), own, closeness.max(), scores[0]))
+            evidence[chosen], closeness[chosen] = UNRELATED + np.log(_SPARE_VOTES / count), 0
+            rows.append(
+                (chosen, support - evidence.max(), pairs[chosen], own, closeness.max(), scores[0])
+            )
         classes, *measures = np.array(rows).reshape(-1, len(_Calls._fields)).T
         return _Calls(classes.astype(np.int64), *measures)
 

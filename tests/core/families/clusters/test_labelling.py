@@ -12,7 +12,7 @@ def test_a_relative_outweighs_the_neurons_which_decide_without_one(evolver):
     examples, votes = Encoded.of(texts, PROTEIN), Votes.of(100.0 * np.eye(3)[classes])
     index, decoys = WordIndex(examples, examples.composition()), Votes.of(np.zeros((1, 3)))
     labeller = Labeller.fit(
-        classes, classes, hits=index.search_itself(), votes=votes, decoys=decoys
+        classes, classes, hits=index.search_itself(), votes=votes, decoys=(Hits.none(), decoys)
     )
 
     hits = index.search(Encoded.of([evolve.relative(texts[-1], 0.2)], PROTEIN))
