@@ -224,8 +224,9 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
         columns: Columns = {}
         for plan, plan_columns in owners:
             for axis, parameters in plan_columns.items():
+                columns.setdefault(axis, {})  # An axis that only a method's stage takes has none.
                 for name, values in parameters.items():
-                    if name not in columns.setdefault(axis, {}):
+                    if name not in columns[axis]:
                         columns[axis][name] = [None] * len(axes[axis])
                     column = columns[axis][name]
                     for label, value in zip(plan.axes[axis], values, strict=True):
