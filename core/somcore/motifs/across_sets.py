@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from somcore.motifs.enrichment.scorer import Floats
-from somcore.motifs.enrichment.statistics import SIGNIFICANT
+from somcore.motifs.enrichment.statistics import SIGNIFICANT, SMALLEST_P
 from somcore.motifs.enrichment.strata import Flags
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
@@ -62,21 +62,26 @@ def merge(
         left = [each for each, joins in zip(rest, alike, strict=True) if not joins]
     seen = list(map(cache(shared_with), [group[0].set for group in groups]))
     by_set = count_sites([group[0].motif for group in groups], comparisons, fitted_to=seen)
-    for counts in by_set.values():
-        counts.evidence[:] -= math.log(len(groups))
+    own = {name: np.full(len(groups), -np.inf) for name in by_set}
     for number, group in enumerate(groups):
-        for finding in group:
-            evidence = by_set[finding.set].evidence
-            evidence[number] = max(evidence[number], finding.evidence)
+        for finding in reversed(group):
+            own[finding.set][number] = finding.evidence
+    for name, counts in by_set.items():
+        given = counts.evidence - math.log(len(groups))
+        # Unless it is significant, a motif from elsewhere is a worse guess than the set's own.
+        ceiling = max(own[name].max() - 1e-6, -math.log(len(groups)))
+        given = np.where(given > -math.log(SIGNIFICANT), given, given.clip(max=ceiling))
+        counts.evidence[:] = np.maximum(given, own[name])
 
-    p_values = np.array([counts.p_value for counts in by_set.values()])
+    # These are not cut off at 1, since all those that were would count as discoveries together.
+    p_values = np.exp(-np.array([each.evidence for each in by_set.values()])).clip(SMALLEST_P)
     q_values = q_values_by_set(p_values, 2)
     order = np.lexsort((-np.max([x.evidence for x in by_set.values()], 0), q_values.min(0)))
     motifs = [
         replace(
             groups[each][0].motif,
             name=f"motif_{number}",
-            evalue=float(p_values[:, each].min()),
+            evalue=min(float(p_values[:, each].min()), 1),
             guess=bool(q_values[:, each].min() >= SIGNIFICANT),
         )
         for number, each in enumerate(order, 1)

@@ -1,6 +1,6 @@
 """Known motifs in one set or many: known.tsv, its summary, and names for the motifs found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,6 +26,12 @@ from somsweep.render.wording import counted, listing, p_value, percent
 KNOWN = "known.tsv"
 SHARES = ["input_share", "control_share", "fold"]
 _MEMBERS_SHOWN = 8
+_OPPOSITE_VERDICTS = {  # By whether the found motif is a guess.
+    True: "Only a guess, although a known motif like it is enriched: {}. A search must allow for "
+    "every pattern that it tried, and a known motif need not.",
+    False: "Significant, although the known motif most like it is not enriched: {}. The known "
+    "matrix fits these sites less well.",
+}
 
 
 def compare_known(
@@ -85,18 +91,22 @@ class KnownResults:
         rows = []
         for name, matches in self.matches.items():
             if not matches:
-                rows.append(["", "", np.nan, np.nan, "", "", np.nan, self._disagreement(name)])
+                rows.append(["", "", np.nan, np.nan, "", "", np.nan, "".join(self._note([name]))])
                 continue
             best, *others = matches
             known, figures = best.known, rounded([best.p_value, best.e_value], 3)
             rows.append([name_of(known), known.name, *figures, "; ".join(x.label for x in others)])
-            rows[-1] += [known.taxon, *rounded([self._least_q[known]], 3), self._disagreement(name)]
+            rows[-1] += [
+                known.taxon,
+                *rounded([self._least_q[known]], 3),
+                "".join(self._note([name])),
+            ]
         return pd.DataFrame(rows, columns=columns)
 
     @property
     def notes(self) -> list[str]:
         """Sentences on each found motif that has another verdict than its known twin."""
-        return list(filter(None, map(self._disagreement, self.found)))
+        return self._note(self.found)
 
     @cached_property
     def summary(self) -> ResultTable:
@@ -199,22 +209,26 @@ class KnownResults:
         q_values = np.min([each.q_values for each in self.by_set.values()], axis=0)
         return dict(zip(self.motifs, q_values.tolist(), strict=True))
 
-    def _disagreement(self, name: str) -> str:
-        if not (twins := self._twins[name]):
-            return ""
-        is_guess = self.found[name].guess
-        twin = min(twins, key=self._least_q.__getitem__) if is_guess else twins[0]
-        row = self.table[self.table["id"] == twin.name].nsmallest(1, "q_value").iloc[0]
-        group = f", in the group of {row['group']}" * (row["group_id"] != twin.name)
-        known = f"its known twin {name_of(twin)} (q = {p_value(self._least_q[twin])}{group})"
-        if is_guess and self._least_q[twin] < SIGNIFICANT:
-            return (
-                f"{name} is only a guess, but {known} is enriched: a search must allow for every "
-                "pattern that it tried, and a known motif need not."
+    @cached_property
+    def _opposites(self) -> dict[str, str]:
+        """For each found motif that has a known twin with the other verdict, that twin."""
+        opposites = {}
+        for name, twins in self._twins.items():
+            is_guess = self.found[name].guess
+            twin = min(
+                twins if is_guess else twins[:1], key=self._least_q.__getitem__, default=None
             )
-        if not is_guess and self._least_q[twin] >= SIGNIFICANT:
-            return f"{name} is significant, but {known} is not: it fits these sites less well."
-        return ""
+            if twin and is_guess == (self._least_q[twin] < SIGNIFICANT):
+                opposites[name] = f"{name_of(twin)}, q = {p_value(self._least_q[twin])}"
+        return opposites
+
+    def _note(self, names: Collection[str]) -> list[str]:
+        notes = []
+        for is_guess, wording in _OPPOSITE_VERDICTS.items():
+            opposed = [x for x in names if x in self._opposites and self.found[x].guess == is_guess]
+            pairs = listing([f"{name} ({self._opposites[name]})" for name in opposed], 12)
+            notes += [wording.format(pairs)] * bool(opposed)
+        return notes
 
 
 def name_of(motif: Motif) -> str:

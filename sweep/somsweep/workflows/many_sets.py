@@ -1,5 +1,6 @@
 """``discover`` on many sets: each set's search is a cell, and their motifs are merged."""
 
+import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from somcore.errors import InputError
 from somcore.formats.text import Source
 from somcore.motifs.across_sets import Finding, Merged, merge
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
-from somcore.motifs.files import Motif, format_meme, read_motifs
+from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.known.comparisons import Comparisons
 from somcore.sequences import write_fasta
 from somsweep.engine.api import is_complete, run
@@ -65,6 +66,7 @@ def discover_sets(
     compared = Comparisons.of_sets(
         inputs.sequences, inputs.sets_and_controls(), settings.both_strands
     )
+    is_rna = inputs.records.is_rna and not settings.both_strands
     with TemporaryDirectory() as name:
         scratch = Path(name)
         spec = {
@@ -73,7 +75,7 @@ def discover_sets(
             "settings": settings.get_params(),
         }
         cube = run(spec, out or scratch / "sweep", **placement)
-        findings = list(_findings(cube.squeeze("algorithm"), scratch, inputs.records.is_rna))
+        findings = list(_findings(cube.squeeze("algorithm"), is_rna))
     if not findings:
         raise InputError("no set gave even a guess; are the sequences too few or too short?")
     merged = merge(findings, compared, inputs.shared_with)
@@ -106,16 +108,16 @@ def _datasets(
         yield name, entry
 
 
-def _findings(cube: Any, scratch: Path, is_rna: bool) -> Iterator[Finding]:
+def _findings(cube: Any, is_rna: bool) -> Iterator[Finding]:
     if not is_complete(cube, {}):
         reason = max(cube["reason"].values.ravel().tolist(), key=len).strip().rpartition("\n")[2]
         raise Stopped(f"not every set has been searched, so no motif is reported: {reason}")
-    columns = (cube[each].values.tolist() for each in ("dataset", "meme", "evidence"))
-    for name, text, evidence in zip(*columns, strict=True):
-        if "MOTIF" in text:
-            (path := scratch / "found.meme").write_text(text, "utf-8")
-            for motif, each in zip(read_motifs(path), evidence, strict=False):
-                yield Finding(replace(motif, alphabet="rna" if is_rna else "dna"), each, name)
+    for name, text in zip(cube["dataset"].values.tolist(), cube["found"].values, strict=True):
+        for fields, evidence in json.loads(text):
+            fields |= {key: np.array(fields[key]) for key in ("matrix", "background")}
+            yield Finding(
+                Motif(**fields | {"alphabet": "rna" if is_rna else "dna"}), evidence, name
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

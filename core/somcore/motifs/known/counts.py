@@ -95,7 +95,7 @@ def q_values_by_set(p_values: Floats, tests: int) -> Floats:
     scaled = p_values * tests / p_values.shape[1]
     overall = statistics.q_values(scaled.ravel()).reshape(scaled.shape)
     within = np.array([statistics.q_values(row) for row in scaled])
-    return np.maximum(overall, within).clip(p_values, 1)
+    return np.maximum(overall, within).clip(p_values).clip(max=1)
 
 
 def scores_of(motifs: Sequence[Motif], comparisons: Comparisons) -> Scores:

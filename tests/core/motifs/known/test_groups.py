@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from reference import enrichment as reference
+from somcore.motifs.across_sets import Finding, merge
 from somcore.motifs.discovery.corpus import contrast_of
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
@@ -82,6 +83,18 @@ def test_sets_and_numbers_that_follow_gc_content_give_no_finding(uneven):
         results = known_enrichment([rich, *ABSENT], compared).values()
         assert min(each.q_values.min() for each in results) > 0.05
         assert np.mean([each.counts.p_value < 0.05 for each in results]) < 0.075
+
+
+def test_one_search_of_many_with_a_small_p_value_is_no_finding(uneven):
+    sequences, rows = uneven[0], np.arange(1500)
+    sets = {str(n): (rows[n::60], np.delete(rows, rows[n::60])) for n in range(60)}
+    motifs = [Motif("m", random_matrix(14, 0.9, seed=seed), threshold=5.0) for seed in range(60)]
+    p_values = np.linspace(0.02, 1, 60)
+    findings = list(map(Finding, motifs, -np.log(p_values), sets))
+    compared = Comparisons.of_sets(sequences, sets, True)
+    merged = merge(findings, compared, lambda name: rows % 60 == int(name))
+    assert len(merged.motifs) == 60
+    assert all(motif.guess for motif in merged.motifs)
 
 
 @pytest.mark.parametrize(
