@@ -10,7 +10,7 @@ from pathlib import Path
 
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
-from somsweep.engine.history import History, report_damage
+from somsweep.engine.history import History
 from somsweep.engine.log import BEGIN, END, FORMAT_VERSION, Damaged, Frame, Record, Writer
 from somsweep.engine.plan import Plan
 from somsweep.engine.view import View
@@ -124,14 +124,12 @@ class Folder:
 
     def publish(self, plan: Plan) -> View:
         """Make the cube and its descriptions show the log as it is now."""
-        history = History.read(self.log)
         try:
-            view = View(plan, history)
-            self._write_cube(view)
+            view = self._write_cube(plan, History.read(self.log))
         except Damaged:
-            self._set_damage_aside(history)
-            view = View(plan, History.read(self.log))
-            self._write_cube(view)
+            history = History.read(self.log, check_bodies=True)
+            with self.writer(history):  # It records the damage.
+                view = self._write_cube(plan, history)
         if view.cells.drops_repeats:
             logger.warning(
                 "The methods' axes span so large a grid that %s holds a method's cells only at the "
@@ -143,18 +141,11 @@ class Folder:
     def snapshot(self, plan: Plan) -> None:
         """`publish` during a run, which writes to the log itself and so leaves damage for later."""
         with suppress(Damaged):
-            self._write_cube(View(plan, History.read(self.log)))
+            self._write_cube(plan, History.read(self.log))
 
-    def _set_damage_aside(self, history: History) -> None:
-        """Check every value in the log, and record which batches no longer count."""
-        frames = [*history.datasets.values(), *(batch.frame for batch in history.batches)]
-        spans = [(frame.start, frame.end) for frame in frames if not history.log.is_sound(frame)]
-        report_damage(history.log, spans)
-        with self.appending(history) as append:
-            append([{"kind": "damage", "spans": spans}])
-
-    def _write_cube(self, view: View) -> None:
+    def _write_cube(self, plan: Plan, history: History) -> View:
         """Build the cube aside and swap it in, so that half a cube never looks like one."""
+        view = View(plan, history)
         with self.writing():
             try:
                 shutil.rmtree(self._new_cube, ignore_errors=True)
@@ -173,6 +164,7 @@ class Folder:
                 for name, variable in view.variables.items()
             )
             replace_file(self._readme, _README.format(version=FORMAT_VERSION, variables=variables))
+        return view
 
     @contextmanager
     def writing(self) -> Iterator[None]:

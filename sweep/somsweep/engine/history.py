@@ -9,7 +9,7 @@ import logging
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -105,7 +105,11 @@ class History:
             log.size = start  # A command that has not ended has no effect.
             history = cls.of(log)
         if history.new_damage:
-            report_damage(log, history.new_damage)
+            logger.warning(
+                "%s is damaged: %d of its %d bytes cannot be read. The rest is kept, and "
+                "running the spec computes the lost cells again.",
+                *(path, sum(end - start for start, end in history.new_damage), log.end),
+            )
         return history
 
     @classmethod
@@ -359,14 +363,6 @@ def totals_of(plan: Plan, cells: Indices, seconds: NDArray[np.float64]) -> dict[
         count, total = totals.get(identity := methods[algorithm].identity, (0, 0.0))
         totals[identity] = [count + len(times), total + float(times.sum())]
     return totals
-
-
-def report_damage(log: Log, spans: Sequence[tuple[int, int]]) -> None:
-    logger.warning(
-        "%s is damaged: %d of its %d bytes cannot be read. The rest is kept, and "
-        "running the spec computes the lost cells again.",
-        *(log.path, sum(end - start for start, end in spans), log.end),
-    )
 
 
 def find_keys(keys: Keys, halves: NDArray[np.uint64], wanted: Keys) -> tuple[Indices, Indices]:

@@ -224,7 +224,7 @@ def test_an_open_cube_outlasts_later_runs_compacting_and_its_folder():
     assert cube.image.sel(seed=0).values.ravel().tolist() == pixels(0, 9).tolist()
 
 
-@pytest.mark.parametrize("finder", ["compact", "run", "run of a huge log"])
+@pytest.mark.parametrize("finder", ["compact", "run", "run of a huge log", "writer of the cube"])
 def test_damaged_values_in_a_large_log_are_never_shown(caplog, monkeypatch, finder):
     whole = run([image], seed=[0, 1], size=99).load()
     data = bytearray((path := Path("out/cells.somlog")).read_bytes())
@@ -235,6 +235,10 @@ def test_damaged_values_in_a_large_log_are_never_shown(caplog, monkeypatch, find
         somsweep.open("out").image.load()
     if finder == "compact":
         somsweep.compact("out")
+        assert somsweep.status("out").pending == 1
+    elif finder == "writer of the cube":
+        shutil.rmtree("out/cube.zarr")
+        Folder("out").publish(Folder("out").read()[0])
         assert somsweep.status("out").pending == 1
     elif finder == "run of a huge log":
         monkeypatch.setattr(folder, "_ALWAYS_CHECKED_BYTES", 0)

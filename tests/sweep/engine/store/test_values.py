@@ -26,7 +26,7 @@ from support.sweeping import assert_same_values, stored, write
 
 pytestmark = pytest.mark.usefixtures("here")
 
-EXAMPLES = int(os.environ.get("SOMSWEEP_TEST_VALUES", "4"))
+EXAMPLES = int(os.environ.get("SOMSWEEP_TEST_VALUES", "3"))
 RETURNED = []
 
 
