@@ -61,15 +61,11 @@ class IntervalTable:
 
     def intervals(self) -> list[Interval]:
         """Each row's interval, which may start below 0."""
-        columns = (
-            self.rows,
-            self._as_in_bed("name", 1),
-            self._as_in_bed("score", 2),
-            self._strands(),
-        )
+        names, scores = self._as_in_bed("name", 1), self._as_in_bed("score", 2)
+        strands = self._strands()
         return [
             Interval(row.sequence, row.start - self.origin, row.end, name, score, strand, row.place)
-            for row, name, score, strand in zip(*columns, strict=True)
+            for row, name, score, strand in zip(self.rows, names, scores, strands, strict=True)
         ]
 
     def _as_in_bed(self, role: str, step: int) -> Cells:
@@ -103,22 +99,21 @@ def read_table(source: Source, ids: Container[str] = ()) -> IntervalTable:
         cells[width:] = [""] * (width - len(cells))
 
     step = 1 + len(lines) // _SAMPLE_ROWS
-    sample = list(lines.values())[::step]
+    written = list(lines.values())[::step]
     has_plain_header = bool(header) and not header[0].startswith("#")
-    headings = layouts.place_header(sample, _headings(header), announced, ids, has_plain_header)
+    headings = layouts.place_header(written, _headings(header), announced, ids, has_plain_header)
     if is_split := "region" in headings and not layouts.position_columns(headings):
         headings = _split_regions(lines, headings)
     columns = layouts.position_columns(headings)
     rows = [_row(cells, place, columns) for place, cells in lines.items()]
-    format, headings = layouts.recognise(rows[::step], headings, announced, has_plain_header)
+    sample = rows[::step]
+    format, headings = layouts.recognise(sample, headings, announced, has_plain_header)
 
     origin = int(is_split or format == "HOMER" or bool(_FROM_ONE.intersection(headings)))
     if (length := column_of(headings, "length")) is not None:  # It shows if both ends are included.
-        excess = mode(
-            (whole(row.cells[length]) or -1) - row.end + row.start for row in rows[::step]
-        )
+        excess = mode((whole(row.cells[length]) or -1) - row.end + row.start for row in sample)
         origin = excess if excess in (0, 1) else origin
-    return IntervalTable(rows, rows[::step], headings, format, announced, origin)
+    return IntervalTable(rows, sample, headings, format, announced, origin)
 
 
 def _read_lines(source: Source, ids: Container[str]) -> tuple[Cells, Cells, dict[str, Cells]]:
@@ -137,9 +132,8 @@ def _read_lines(source: Source, ids: Container[str]) -> tuple[Cells, Cells, dict
         is_id = cells[0] in ids
         is_comment = not is_id and _COMMENT.match(cells[0])
         is_fasta = not is_id and cells[0].startswith(">")
-        if cells[0] == "##FASTA" or (
-            is_fasta and layouts.announced_format(name, comments) == "GFF"
-        ):
+        is_in_gff = is_fasta and layouts.announced_format(name, comments) == "GFF"
+        if cells[0] == "##FASTA" or is_in_gff:
             break
         if rows:  # Files that were joined repeat their header.
             if not (is_comment or cells == header):

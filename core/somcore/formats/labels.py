@@ -151,16 +151,16 @@ def _cd_hit_entries(name: str, lines: list[str], known: _KnownIds) -> Iterator[E
     members = [_CD_HIT_MEMBER.match(line.strip()) for line in lines]
     length = max(len(member[1]) for member in members if member)
     starts = Counter(record[:length] for record in known.ids)
-    whole = {record[:length]: record for record in known.ids}
+    whole = {record[:length]: record for record in known.ids if starts[record[:length]] == 1}
     cluster = ""
     for number, (line, member) in enumerate(zip(lines, members, strict=True), 1):
         place = f"{name}, line {number}"
         if line.startswith(">"):
             cluster = line[1:].strip()
-        elif member and starts[member[1]] > 1:
+        elif member and member[1] not in known.ids and starts[member[1]] > 1:
             raise InputError(f"{place}: several ids begin {member[1]!r}; run CD-HIT with -d 0")
         elif member:
-            yield place, whole.get(member[1]) or known.find(member[1]), cluster
+            yield place, known.find(whole.get(member[1], member[1])), cluster
         elif line.strip():
             raise InputError(f"{place}: {line[:80]!r} is not a member of one of CD-HIT's clusters")
     logger.info("%s: read as CD-HIT's clusters.", name)
@@ -210,6 +210,8 @@ def _lacks_row_names(header: list[str], line: str, body: list[list[str]], known:
     """
     if any(len(cells) != len(header) + 1 for cells in body):
         return False
+    if '"' not in line and not any(cells[-1] for cells in body):  # They end with the delimiter.
+        return False
     starts_with_ids = any(known.find(cells[0]) in known.ids for cells in body)
     if not (starts_with_ids and len(header) > 1 and _ID_HEADING.search(header[0])):
         return True
@@ -233,7 +235,7 @@ def _label_column(name: str, above: list[list[str]], filled: list[int], id_colum
         for column, heading in enumerate(header[:MAX_COLUMNS])
         if column != id_column and re.fullmatch(pattern, heading[:100].lower())
     ]
-    if headed and [rank for rank, *_ in headed].count(headed[0][0]) == 1:
+    if len({column for rank, column, _ in headed if rank == headed[0][0]}) == 1:
         _, column, header = headed[0]
         if column not in filled:
             raise InputError(f"{name}: the column headed {header[column]!r} is empty")

@@ -230,15 +230,10 @@ def _shift(
     def merit(shift: int) -> tuple[int, bool, int]:
         # Where chromosomes are numbers, row names, chromosome and start pass for an interval too.
         named = sum(row[0] in ids for row in triples(shift))
-        has_row_names = (
-            len({next(filter(None, cells), "") for cells in sample}) == len(sample) and not ids
-        )
-        return (
-            named,
-            _most(starmap(is_interval, triples(shift))),
-            shift if has_row_names else -shift,
-        )
+        are_intervals = _most(starmap(is_interval, triples(shift)))
+        return named, are_intervals, shift if has_row_names and not ids else -shift
 
+    has_row_names = len({next(filter(None, cells), "") for cells in sample}) == len(sample)
     shifts = range(min(most, 5) + 1)
     fitting = [at for at in shifts if _most(are_numbers(*row[1:]) for row in triples(at))]
     # Beside a region, two columns of numbers may well be something else.
@@ -266,9 +261,8 @@ def _is_homers(sample: list[Row], headings: Cells, has_plain_header: bool) -> bo
         return False
     cells = given(sample, 4) if headings[4:5] in ([""], ["strand"]) else []
     # Under an ordinary header, only the 0s and 1s tell HOMER's table from anybody's.
-    return _most(cell in STRANDS for cell in cells) and not (
-        has_plain_header and {*cells} - {*"01"}
-    )
+    notation = ("0", "1") if has_plain_header else STRANDS
+    return _most(cell in notation for cell in cells) and not (has_plain_header and "-1" in cells)
 
 
 def _best_layout(
@@ -292,29 +286,44 @@ def _best_layout(
         is_wrong = rows and not _most(_fits(row.cells[column], row, heading) for row in rows)
         if is_wrong or role_of(headings[column]) not in (None, role_of(heading)):
             return -1
-        if role_of(heading) in ("summit", "length") and not announced:
-            return 1 if rows and could_be_offsets(sample, column) else -1
-        return any(row.cells[column] != "0" for row in rows)
+        is_needed = role_of(heading) in ("summit", "length") and not announced
+        if is_needed and not (rows and could_be_offsets(sample, column)):
+            return -1
+        return any(row.cells[column] not in ("0", "-1") for row in rows)  # Both stand for none.
+
+    def shows_encode(used: list[int], votes: dict[str, int]) -> bool:
+        """Blanks and numbers fit anywhere. A signal, and summits inside the peaks, do not."""
+        summits = ((row.cells[column], row) for column in used[5:] for row in sample)
+        return votes["signalvalue"] > 0 and all(
+            row.holds(cell) or (whole(cell) or 0) <= row.end - row.start for cell, row in summits
+        )
 
     texts = [column for column in columns if evidence(column, "score") < 0]
     fits = []
     for names, name in product((1, 0, 2, 3), [announced] if announced else _FORMATS):
         wanted = _FORMATS[name].split()
         is_telling = bool(announced or re.search("summit|block", _FORMATS[name]))
-        # A number or two are BED's score and strand only just where BED has those.
-        is_placed = {"BED5": names == 1 == len(columns) - 1, "BED6": names == 1}.get(name, True)
+        # Mere numbers are a score, a strand or a signal only where they follow the names.
+        is_misplaced = not (names and set(columns[1:names]) <= set(texts))
+        is_misplaced |= name == "BED5" and len(columns) > 2
+        if is_misplaced and "score" in wanted and not is_telling:
+            continue
         for inserted in [None, *texts] if is_telling else [None]:
             used = [column for column in columns[names:] if column != inserted][: len(wanted)]
-            votes = dict(zip(wanted, map(evidence, used, wanted), strict=False))
-            is_plain = is_telling and names == 1 and -1 not in votes.values()
-            if names == 1:  # People put anything in BED's score.
-                votes["score"] = max(votes.get("score", 0), 0)
-            is_bare = wanted == ["strandsign"] or not any(headings[column] for column in used)
-            is_shown = names == 1 or votes.get("signalvalue", 1)  # Blanks fit in any place.
-            is_allowed = is_placed and is_shown and (is_telling or is_bare)
-            if is_allowed and len(used) == len(wanted) and -1 not in votes.values():
-                layout = {first: "name"} | dict(zip(used, wanted, strict=True))
-                fits.append(((is_plain, sum(votes.values())), name, layout))
+            is_headed = any(headings[column] for column in used) and wanted != ["strandsign"]
+            if len(used) < len(wanted) or (is_headed and not is_telling):
+                continue
+            votes = dict(zip(wanted, map(evidence, used, wanted), strict=True))
+            wrong = [heading for heading in wanted if votes[heading] < 0]
+            # People put anything in the score. Words for strands are refused when those are read.
+            has_words = is_telling and wrong == ["strand"] and used[1] in texts
+            is_excused = names == 1 and (wrong == ["score"] or has_words)
+            is_usual = names == 1 and inserted is None
+            is_shown = name not in ("narrowPeak", "broadPeak") or shows_encode(used, votes)
+            if (is_shown or is_usual) and (is_excused or not wrong):
+                is_plain = is_telling and names == 1 and not wrong and votes.get("summitoffset", 1)
+                merit = is_plain, sum(votes.values()), is_shown
+                fits.append((merit, name, {first: "name"} | dict(zip(used, wanted, strict=True))))
     if announced and not fits:
         raise _misfit(sample, columns, announced)
     return max(fits, key=itemgetter(0))[1:] if fits else ("", {})
@@ -339,6 +348,8 @@ def _fits(cell: str, row: Row, heading: str) -> bool:
             return cell.lower() in STRANDS
         case "strandsign":
             return cell in SIGNS or cell == "*"
+        case "thickstart" | "thickend" if any(each.endswith(",") for each in row.cells):
+            return True  # Only BED12's lists end so.
         case "thickstart" | "thickend" | "abssummit":
             return cell == "0" or row.holds(cell)
         case "signalvalue" if row.start and row.holds(cell):  # It is BED's thickStart.
@@ -347,6 +358,8 @@ def _fits(cell: str, row: Row, heading: str) -> bool:
             return whole(cell) in (row.end - row.start, row.end - row.start + 1)
         case "summit" | "summitoffset" | "blockcount":
             return whole(cell) is not None
+        case "blocksizes" | "blockstarts":
+            return cell.replace(",", "").isdecimal()
         case "summitregion":  # Not the peak's own region, which often serves as its name.
             region = REGION.fullmatch(cell)
             return bool(region and region.group(2, 3) != (str(row.start), str(row.end)))

@@ -156,7 +156,7 @@ def _blocks(table: IntervalTable, rows: list[Interval]) -> list[Blocks]:
     """The exons of each peak. The blocks of gappedPeak, which has no strands, are only drawn."""
     columns = [table.column(f"block{part}") for part in ("count", "sizes", "starts")]
     is_gapped = table.announced == "gappedPeak" or (
-        "signalvalue" in table.headings and not any(row.strand for row in rows)
+        table.column("signal") is not None and not any(row.strand for row in rows)
     )
     if is_gapped or columns[1:] == [None, None]:
         return [()] * len(table.rows)
@@ -185,7 +185,7 @@ def _ranking(table: IntervalTable) -> dict[int, list[float]]:
     strengths = {
         column: _strengths(_numbers(table, column), table.headings[column])
         for column in columns
-        if any(map(NUMBER.fullmatch, given(table.sample, column)))
+        if any(map(NUMBER.match, given(table.sample, column)))  # Or what begins as one.
     }
     return {column: values for column, values in strengths.items() if len(set(values)) > 1}
 

@@ -129,6 +129,9 @@ SAVED_LABELS = {
     "R's row names under 'gene'": '"gene" "family"\n"p1" "g" "alpha chain"\n"p2" "g" "beta"\n'
     '"sp|3" "h" "=1+1"\n',
     "the same unquoted": "gene\tfamily\np1\tf\talpha chain\np2\tg\tbeta\nsp|3\th\t=1+1\n",
+    "rows that end with the delimiter": "sample,label\np1,alpha chain,\np2,beta,\nsp|3,=1+1,\n",
+    "UniProt's, with more entries": "Entry,Length,Protein families\np0,9,Globin family\n"
+    "p1,9,alpha chain\np2,9,beta\nsp|3,9,=1+1\n",
     "pandas' index": ",id,kind\n0,p1,alpha chain\n1,p2,beta\n2,sp|3,=1+1\n",
     "more sequences, a repeat": LABELS + "p9\tgamma\np2\tbeta\n",
 }
