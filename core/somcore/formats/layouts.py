@@ -5,10 +5,9 @@ simpler format. The readers then insist on every cell of the columns that they u
 """
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import product, starmap, takewhile
-from operator import itemgetter
+from itertools import starmap, takewhile
 from statistics import median
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ _HEADINGS = {
     "end": f"(chrom|peak)?end (?!thick).*(end|stop){_PLACE}",
     "length": "width length",
     "name": "factor name motif motifid peak(id|name).*",
-    "strand": "(peak)?strand|orientation|strandsign",
+    "strand": "(peak)?strand|orientation",
     "summit": f"abssummit (peak|rel)?summit{_PLACE}|pointsource|max.*region "
     "(peak|rel)?summit(offset|fromstart|region) offset|peak",
     "signal": "signal(value)? foldenrichment normalizedtagcount totalsignal|auc enrichment fc "
@@ -38,24 +37,25 @@ _HEADINGS = {
     "blockstarts": "(block|chrom)starts",
 }
 
-# The columns that follow a peak's end and its name, in formats that need no header.
-_BED12 = "score strand thickstart thickend itemrgb blockcount blocksizes blockstarts"
-_FORMATS = {
+# The columns of formats that need no header, from the first that tells them apart. Summits and
+# blocks are so telling that their formats are known wherever they begin, and under any headings.
+_BED12 = "strand thickstart thickend itemrgb blockcount blocksizes blockstarts"
+_TELLING = {
     "gappedPeak": f"{_BED12} signalvalue pvalue qvalue",
     "BED12": _BED12,
-    "narrowPeak": "score strand signalvalue pvalue qvalue summitoffset",
-    "broadPeak": "score strand signalvalue pvalue qvalue",
-    "BED8": "score strand thickstart thickend",
-    "BED6": "score strand",
-    "BED5": "score",
-    "BED with strands": "strandsign",
-    "BED with lengths": "length",
-    "GRanges": "length strand",
+    "narrowPeak": "strand signalvalue pvalue qvalue summitoffset",
     "MACS": "length abssummit pileup log10pvalue foldenrichment log10qvalue",
     "MACS 1": "length summit tags log10pvalue foldenrichment",
     "SEACR": "totalsignal maxsignal summitregion",
 }
+_PLAIN = {
+    "broadPeak": "strand signalvalue pvalue qvalue",
+    "BED8": "strand thickstart thickend",
+    "BED6": "strand",
+}
+_FORMATS = _TELLING | _PLAIN
 GFF = ["seqid", "source", "name", "start", "end", "score", "strand", "phase"]
+_NO_NUMBER = {"0", "-1"}  # What ENCODE's formats hold where they have no value.
 _NUMBERED = re.compile(r"(v|x|column|unnamed)?\d+")
 _ONLY_HOMER = re.compile(r"(peakid|name)cmd|normalizedtagcount|focusratio")
 _ANNOUNCED = {name.lower(): name for name in ("narrowPeak", "broadPeak", "gappedPeak", "BED12")}
@@ -193,7 +193,7 @@ def recognise(
     ]
     if announced not in _FORMATS or len(list(filter(role_of, headings))) > 3:
         announced = None
-    name, layout = _best_layout(sample, headings, first, announced)
+    name, layout = _Columns(sample, headings, first).layout(announced)
     implied = [each if role_of(each) else layout.get(at, each) for at, each in enumerate(headings)]
     return name or ("a table" if any(headings[first:]) else "BED"), implied
 
@@ -265,80 +265,99 @@ def _is_homers(sample: list[Row], headings: Cells, has_plain_header: bool) -> bo
     return _most(cell in notation for cell in cells) and not (has_plain_header and "-1" in cells)
 
 
-def _best_layout(
-    sample: list[Row], headings: Cells, first: int, announced: str | None
-) -> tuple[str, dict[int, str]]:
-    """A format, and the heading that it gives to each of its columns, which begin at ``first``.
+class _Columns:
+    """The columns from ``first`` on, which follow the interval, to lay formats over."""
 
-    A peak may have one name, none or several. Summits and blocks are so telling that their formats
-    are also tried with a column of text inserted, and under headings that we do not know.
-    """
-    cells = sample[0].cells
-    # Where bedtools has joined two files, the second interval's columns are not this one's.
-    joined = [at for at, cell in enumerate(cells) if cell == sample[0].sequence and not whole(cell)]
-    last = max(at for at in range(len(cells)) if any(row.cells[at] for row in sample))
-    columns = list(takewhile(lambda at: at not in joined, range(first, last + 1)))[:_MOST_COLUMNS]
+    def __init__(self, sample: list[Row], headings: Cells, first: int) -> None:
+        self.sample, self.headings = sample, headings
+        cells, sequence = sample[0].cells, sample[0].sequence
+        # Where bedtools has joined two files, the second interval's columns are not this one's.
+        joined = [
+            at for at in range(first, len(cells)) if cells[at] == sequence and not whole(cells[at])
+        ]
+        last = max(at for at in range(len(cells)) if any(row.cells[at] for row in sample))
+        self.all = list(range(first, min(first + _MOST_COLUMNS, last + 1, *joined)))
+        kinds = ("score", "strand", "summitregion")
+        self.typed = [at for at in self.all if any(self._holds(at, kind) for kind in kinds)]
 
-    @cache
-    def evidence(column: int, heading: str) -> int:
-        """-1 if most of a column's cells are wrong for a heading; else 1, if they say anything."""
-        rows = [row for row in sample if not is_missing(row.cells[column])]
-        is_wrong = rows and not _most(_fits(row.cells[column], row, heading) for row in rows)
-        if is_wrong or role_of(headings[column]) not in (None, role_of(heading)):
-            return -1
-        is_needed = role_of(heading) in ("summit", "length") and not announced
-        if is_needed and not (rows and could_be_offsets(sample, column)):
-            return -1
-        return any(row.cells[column] not in ("0", "-1") for row in rows)  # Both stand for none.
+    def layout(self, announced: str | None) -> tuple[str, dict[int, str]]:
+        """The first format that fits, and the heading that it gives to each of its columns."""
+        name, layout = next(self._fitting(announced), ("", {}))
+        if announced and not name:
+            raise self._misfit(announced)
+        # Columns that are left over may still be a length, a strand, a score and a name.
+        left = [at for at in self.all[:4] if at not in layout]
+        signs = [at for at in left if _most(map(SIGNS.get, given(self.sample, at)))]
+        if signs and not name:
+            layout[signs[0]] = "strand"
+        # The score stands before the strand, or last of BED's five columns.
+        scores = [at - 1 for at in layout if layout[at] == "strand"]
+        scores = scores or self.all[1:] * (len(self.all) == 2)
+        for heading, places in [("length", self.all[:1]), ("score", scores)]:
+            for at in set(places).intersection(left):
+                if not self.headings[at] and self._holds(at, heading):
+                    layout.setdefault(at, heading)
+        return name, dict.fromkeys(self.all[:1] if layout else [], "name") | layout
 
-    def shows_encode(used: list[int], votes: dict[str, int]) -> bool:
-        """Blanks and numbers fit anywhere. A signal, and summits inside the peaks, do not."""
-        summits = ((row.cells[column], row) for column in used[5:] for row in sample)
-        return votes["signalvalue"] > 0 and all(
-            row.holds(cell) or (whole(cell) or 0) <= row.end - row.start for cell, row in summits
+    def _fitting(self, announced: str | None) -> Iterator[tuple[str, dict[int, str]]]:
+        """Each format is tried in its usual place, and then with names added or lost."""
+        names = len(list(takewhile(lambda at: at not in self.typed, self.all)))
+        usual = [self.all[max(names, 1) + 1 :], self.all[2:]]
+        moved = [self.typed[start:] for start in range(4)]
+        is_headed = any(self.headings[at] for at in self.all[2:5])
+        for name in [announced] if announced else _TELLING if is_headed else _FORMATS:
+            wanted = _FORMATS[name].split()
+            for run in usual + (moved if announced or name in _TELLING else []):
+                layout = dict(zip(run, wanted, strict=False))
+                if self._shows(layout, len(wanted), run not in usual, bool(announced)):
+                    yield name, layout
+        # Words before narrowPeak's last four columns are strands, to be refused as such.
+        layout = dict(zip(self.all[3:], _FORMATS["narrowPeak"].split()[1:], strict=False))
+        if self._shows(layout, 4, True, False) and self.all[2] not in self.typed:
+            yield "narrowPeak", {self.all[2]: "strand"} | layout
+
+    def _shows(self, layout: dict[int, str], size: int, is_moved: bool, is_announced: bool) -> bool:
+        """Whether a layout fits, by more than blanks and small counts, which fit many places."""
+        for column, heading in layout.items():
+            is_free = role_of(self.headings[column]) in (None, role_of(heading))
+            if not (is_free and self._holds(column, heading)):
+                return False
+            is_blank = set(given(self.sample, column)) <= _NO_NUMBER
+            is_summit = role_of(heading) == "summit" and not is_announced
+            if is_summit and (is_blank or not could_be_offsets(self.sample, column)):
+                return False
+            if is_moved and not self._is_unmistakable(column, heading):
+                return False
+        return len(layout) == size
+
+    def _is_unmistakable(self, column: int, heading: str) -> bool:
+        """What a column must show for its format to be known away from its usual place."""
+        cells = given(self.sample, column)
+        if heading == "summitoffset":
+            return all(
+                row.holds(cell := row.cells[column]) or (whole(cell) or 0) <= row.end - row.start
+                for row in self.sample
+            )
+        if heading == "blockstarts":
+            return _most(cell.startswith("0") for cell in cells) and "," in "".join(cells)
+        return heading != "signalvalue" or not set(cells) <= _NO_NUMBER
+
+    def _holds(self, column: int, heading: str) -> bool:
+        """Whether most of the cells that a column has are right for a heading."""
+        rows = [row for row in self.sample if not is_missing(row.cells[column])]
+        is_blank = not rows and heading != "length"
+        return is_blank or _most(_fits(row.cells[column], row, heading) for row in rows)
+
+    def _misfit(self, announced: str) -> InputError:
+        wanted = _FORMATS[announced].split()
+        causes = (
+            row.misfit(column, f"its {heading}")
+            for column, heading in zip(self.all[2:], wanted, strict=False)
+            for row in self.sample
+            if not (is_missing(row.cells[column]) or _fits(row.cells[column], row, heading))
         )
-
-    texts = [column for column in columns if evidence(column, "score") < 0]
-    fits = []
-    for names, name in product((1, 0, 2, 3), [announced] if announced else _FORMATS):
-        wanted = _FORMATS[name].split()
-        is_telling = bool(announced or re.search("summit|block", _FORMATS[name]))
-        # Mere numbers are a score, a strand or a signal only where they follow the names.
-        is_misplaced = not (names and set(columns[1:names]) <= set(texts))
-        is_misplaced |= name == "BED5" and len(columns) > 2
-        if is_misplaced and "score" in wanted and not is_telling:
-            continue
-        for inserted in [None, *texts] if is_telling else [None]:
-            used = [column for column in columns[names:] if column != inserted][: len(wanted)]
-            is_headed = any(headings[column] for column in used) and wanted != ["strandsign"]
-            if len(used) < len(wanted) or (is_headed and not is_telling):
-                continue
-            votes = dict(zip(wanted, map(evidence, used, wanted), strict=True))
-            wrong = [heading for heading in wanted if votes[heading] < 0]
-            # People put anything in the score. Words for strands are refused when those are read.
-            has_words = is_telling and wrong == ["strand"] and used[1] in texts
-            is_excused = names == 1 and (wrong == ["score"] or has_words)
-            is_usual = names == 1 and inserted is None
-            is_shown = name not in ("narrowPeak", "broadPeak") or shows_encode(used, votes)
-            if (is_shown or is_usual) and (is_excused or not wrong):
-                is_plain = is_telling and names == 1 and not wrong and votes.get("summitoffset", 1)
-                merit = is_plain, sum(votes.values()), is_shown
-                fits.append((merit, name, {first: "name"} | dict(zip(used, wanted, strict=True))))
-    if announced and not fits:
-        raise _misfit(sample, columns, announced)
-    return max(fits, key=itemgetter(0))[1:] if fits else ("", {})
-
-
-def _misfit(sample: Sequence[Row], columns: list[int], announced: str) -> InputError:
-    wanted = _FORMATS[announced].split()
-    causes = (
-        row.misfit(column, f"its {heading}")
-        for column, heading in zip(columns[2:], wanted[1:], strict=False)
-        for row in sample
-        if not (is_missing(row.cells[column]) or _fits(row.cells[column], row, heading))
-    )
-    too_few = f"{sample[0].place}: it has {len(columns) + 3} columns, not {len(wanted) + 4}"
-    return InputError(f"{next(causes, too_few)}; the file's name or track line says {announced}")
+        count = f"{self.sample[0].place}: it has {len(self.all) + 3} columns, not {len(wanted) + 5}"
+        return InputError(f"{next(causes, count)}; the file's name or track line says {announced}")
 
 
 def _fits(cell: str, row: Row, heading: str) -> bool:
@@ -346,8 +365,6 @@ def _fits(cell: str, row: Row, heading: str) -> bool:
     match heading:
         case "strand":
             return cell.lower() in STRANDS
-        case "strandsign":
-            return cell in SIGNS or cell == "*"
         case "thickstart" | "thickend" if any(each.endswith(",") for each in row.cells):
             return True  # Only BED12's lists end so.
         case "thickstart" | "thickend" | "abssummit":

@@ -185,7 +185,7 @@ def test_in_homers_tables_1_is_the_minus_strand(write, header):
             "p 0 . 1.5 x 3",
             "column 8 should be its pvalue, not 'x'",
         ),
-        ("a.bed", "", "p 0 both 1.5 2 3 300", "column 6 should be a strand .* not 'both'"),
+        ("a.bed", "", "p 7 both 1.5 2 3 300", "column 6 should be a strand .* not 'both'"),
         ("a.txt", "chr start end signal", "{bit}%", "column 4 should be a number .* not '1%'"),
         ("a.gtf", "", "p 0 +", "a row needs a sequence id, a start and an end"),
         ("a.bed", "", "p 0 + 0 0 0 2 5050 850", "sizes '5050' and starts '850' do not give 2"),
