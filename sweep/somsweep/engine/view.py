@@ -145,6 +145,7 @@ class View:
         for key in _add_shared(self.variables[name], attrs.values()):
             column = grid.index.column(layouts)
             found = [attrs.get(layout, {}).get(key) for layout in grid.index.layouts] + [None]
+            fill: float | str
             if all(map(_suits_a_float, found)):
                 values, fill = np.array(found, float), np.nan
             else:

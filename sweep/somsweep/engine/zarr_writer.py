@@ -83,7 +83,7 @@ class _KeyStyles:
         self._labels = {name: at.values for name, at in view.coordinates.items()}
         self._digest = cache(self._digest_of_labels)
         self.listed = _read_json(previous / _KEY_STYLE_LIST)  # Each array's style, shape, meaning.
-        self._unlisted = int(previous.exists() and not self.listed), [], None
+        self._unlisted = int(previous.exists() and not self.listed), (), None
 
     def choose(self, name: str, variable: Variable) -> tuple[str, str, list[str]]:
         style, shape, meaning = self.listed.get(name, self._unlisted)
