@@ -1,6 +1,5 @@
 """The ``[axes]`` of a spec, each as the dimension it becomes and the parameters it sets."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from somcore.settings import check_setting
 from somsweep.engine.labels import Named, as_value, in_order, plain
 from somsweep.engine.methods import label_of
 from somsweep.engine.plan import check_cells
-from somsweep.engine.sampling import OPTIONS, described, sample
+from somsweep.engine.sampling import OPTIONS, checked_count, checked_ends, described, sample
 
 _OPTIONS = ("replicate", "when")
 _RANGES = {"uniform", "log_uniform"}
@@ -58,24 +57,24 @@ def read_axes(written: dict[str, Any]) -> dict[str, Axis]:
     axes = {}
     for name, labels in written.items():
         with located(name):
-            if not isinstance(labels, Mapping):
-                written[name] = _as_values(labels)
-            elif isinstance(labels.get("sample"), Number | str):
+            if isinstance(labels, Mapping) and isinstance(labels.get("sample"), Number | str):
                 axes[name], written[name] = _read_sampled(labels)
-                continue
-            elif any(map(_is_object, labels.values())):
-                named = dict(labels)
-                written[name] = {key: named.pop(key) for key in _OPTIONS if key in named}
-                written[name]["values"] = _by_name(named)
             else:
-                written[name] = {
-                    str(key): _by_name(values)
-                    if key == "values" and isinstance(values, Mapping)
-                    else _as_values(values)
-                    for key, values in labels.items()
-                }
-            axes[name] = read_axis(name, written[name])
+                written[name] = (
+                    _as_table(labels) if isinstance(labels, Mapping) else _as_values(labels)
+                )
+                axes[name] = read_axis(name, written[name])
     return axes
+
+
+def _as_table(written: Mapping[str, Any]) -> dict[str, Any]:
+    """A table that holds an object is short for one that has it under ``values``."""
+    table = {str(key): value for key, value in written.items()}
+    if any(map(_is_object, table.values())):
+        table = {key: table.pop(key) for key in _OPTIONS if key in table} | {"values": table}
+    if isinstance(named := table.get("values"), Mapping):
+        table["values"] = {str(name): as_value(value, str(name)) for name, value in named.items()}
+    return {key: _as_values(value) for key, value in table.items()}
 
 
 def _is_object(written: Any) -> bool:
@@ -84,10 +83,6 @@ def _is_object(written: Any) -> bool:
     if isinstance(written, Collection | Iterator) and not is_data_frame:
         return False
     return isinstance(as_value(written, "any"), Named)
-
-
-def _by_name(labels: Mapping[Any, Any]) -> dict[str, Any]:
-    return {str(name): as_value(value, str(name)) for name, value in labels.items()}
 
 
 def _as_values(written: Any) -> Any:
@@ -169,11 +164,15 @@ def _read_labels(name: str, written: dict[str, Any]) -> Axis:
             "then each parameter, as in rate = { log_uniform = [1e-4, 1] }"
         )
     if list(written) == ["count"]:
-        return Axis({name: list(range(_count(written["count"])))})
+        return Axis({name: list(range(checked_count("count", written["count"])))})
     for spacing in written.keys() & {"linspace", "logspace"}:
         if written.keys() != {spacing, "count"}:
             raise InputError(f"write {{ {spacing} = [FIRST, LAST], count = N }}")
-        return Axis({name: _spaced(spacing, plain(written[spacing]), _count(written["count"]))})
+        ends, count = (
+            checked_ends(spacing, written[spacing]),
+            checked_count("count", written["count"]),
+        )
+        return Axis({name: _spaced(spacing, ends, count)})
     if not written or not all(isinstance(values, list) for values in written.values()):
         return Axis({name: []}, rule=plain(written) or {"": None})
     columns = {parameter: _listed(values) for parameter, values in written.items()}
@@ -183,22 +182,8 @@ def _read_labels(name: str, written: dict[str, Any]) -> Axis:
     return Axis(columns, together=True)
 
 
-def _count(written: Any) -> int:
-    count = plain(written)
-    if type(count) is not int or count < 1:
-        raise InputError(f"count = {count!r}: it should be a whole number, 1 or more")
-    check_cells(count)
-    return count
-
-
-def _spaced(spacing: str, ends: Any, count: int) -> list[float]:
+def _spaced(spacing: str, ends: list[float], count: int) -> list[float]:
     """Evenly spaced numbers, found in decimal so that 0.3 is 0.3, and is again in a finer axis."""
-    if not (
-        isinstance(ends, list)
-        and len(ends) == 2
-        and all(type(end) in (int, float) and math.isfinite(end) for end in ends)
-    ):
-        raise InputError(f"{spacing} = {ends!r}: it should be two numbers, the first and the last")
     (first, last), steps = (Decimal(str(end)) for end in ends), max(1, count - 1)
     if spacing == "linspace":
         return [float(first + (last - first) * step / steps) for step in range(count)]

@@ -24,10 +24,7 @@ def sample(
     options: Mapping[str, Any], distributions: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, list[Any]]:
     """Each parameter's value at every point."""
-    size, seed = plain(options["sample"]), plain(options.get("design_seed", 0))
-    if type(size) is not int or size < 1:
-        raise InputError(f"sample = {size!r}: it should be a whole number, 1 or more")
-    check_cells(size)
+    size, seed = checked_count("sample", options["sample"]), plain(options.get("design_seed", 0))
     if (design := options.get("design", DESIGNS[0])) not in DESIGNS:
         raise InputError(f"design = {design!r}: {suggest(str(design), DESIGNS)}")
     if not distributions:
@@ -37,6 +34,21 @@ def sample(
         with located(name):
             columns[name] = _quantiles(distribution, units[name])
     return columns
+
+
+def checked_count(key: str, written: Any) -> int:
+    if type(count := plain(written)) is not int or count < 1:
+        raise InputError(f"{key} = {count!r}: it should be a whole number, 1 or more")
+    check_cells(count)
+    return count
+
+
+def checked_ends(key: str, written: Any, *, whole: bool = False) -> list[Any]:
+    ends, kinds = plain(written), (int,) if whole else (int, float)
+    is_pair = isinstance(ends, list) and len(ends) == 2
+    if not (is_pair and all(type(end) in kinds and math.isfinite(end) for end in ends)):
+        raise InputError(f"{key} = {ends!r}: it should be two {'whole ' * whole}numbers")
+    return ends
 
 
 def described(distribution: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,16 +93,9 @@ def _quantiles(distribution: Mapping[str, Any], units: NDArray) -> list[Any]:
         if not isinstance(given, list) or not given:
             raise InputError('choice should be a list, such as ["rbf", "linear"]')
         return [given[position] for position in (units * len(given)).astype(int)]
-    ends, numbers = plain(given), (int,) if kind == "integers" else (int, float)
-    if not (
-        isinstance(ends, list)
-        and len(ends) == 2
-        and all(type(end) in numbers and math.isfinite(end) for end in ends)
-        and ends[0] < ends[1]
-    ):
-        noun = "whole numbers" if kind == "integers" else "numbers"
-        raise InputError(f"{kind} = {ends!r}: it should be two {noun}, the lower first")
-    low, high = ends
+    low, high = ends = checked_ends(kind, given, whole=kind == "integers")
+    if low >= high:
+        raise InputError(f"{kind} = {ends!r}: write the lower first")
     if kind == "integers":
         return [low + int(unit * (high - low + 1)) for unit in units.tolist()]
     if kind == "uniform":

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from somcore.errors import InputError
-from somsweep.digests import file_digest, is_clutter, stamp_of
+from somsweep.digests import file_digest, is_clutter, reading, stamp_of
 
 PIECE_BYTES = 8_000_000
 _MAX_FILES = 1_000_000
@@ -46,6 +46,8 @@ class FileTree:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        if (journal := stamp_of(f"{path}-wal")) and journal.size:
+            raise InputError(f"part of this SQLite database is still in {path}-wal; close it first")
         folders, files = [], []
         for found in _walk(path):
             name = "/".join(found.relative_to(path).parts)
@@ -85,7 +87,7 @@ class FileTree:
         while start < end:
             at = bisect_right(self._starts, start) - 1
             size = min(end, self._starts[at + 1]) - start
-            with suppress(OSError), Path(self.original, self.files[at].name).open("rb") as file:
+            with suppress(OSError), reading(Path(self.original, self.files[at].name)) as file:
                 file.seek(start - self._starts[at])
                 parts.append(file.read(size))
             start += size

@@ -1,8 +1,10 @@
 """Files, folders and plain labels as datasets, and programs that are run on them."""
 
 import shutil
+import sqlite3
 import sys
 import tracemalloc
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +107,14 @@ def test_a_file_that_changes_before_it_is_sent_reaches_no_cell(change):
     change(path)
     with pytest.raises(somsweep.InputError, match=r"a\.csv changed during the run"):
         on_worker(sweep)
+
+
+def test_a_database_is_refused_while_its_rows_are_in_its_journal():
+    with closing(sqlite3.connect("a.db")) as database:
+        database.executescript("pragma journal_mode = wal; create table t(x)")
+        with pytest.raises(somsweep.InputError, match="close it first"):
+            prepare(spec_of("a.db"), {})
+    assert on_worker(prepare(spec_of("a.db"), {})).file.read_bytes() == Path("a.db").read_bytes()
 
 
 def test_a_cell_that_writes_to_the_file_fails_and_spares_the_original():

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.job_fleet import Fleet
 from somsweep.engine.job_profile import Profile
 from somsweep.engine.job_systems import SYSTEMS, CommandFailed, JobId, Listed
+from somsweep.engine.jobs import Fleet
 from support.sweeping import write
 
 PBS_LISTING = """\
