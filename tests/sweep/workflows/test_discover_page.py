@@ -55,7 +55,7 @@ def test_the_page_states_the_finding_and_gives_up_its_sites(cli, tmp_path):
         assert finding.startswith("The palindrome")
         assert WORD[2:-2] in finding
         assert f"{sites['sequence'].nunique()} of the 45 sequences" in finding
-        shares = tab.locator("tbody tr").first.locator("td").all_text_contents()[5:7]
+        shares = tab.locator("tbody tr").first.locator("td").all_text_contents()[4:6]
         assert f"({shares[0]}), against {shares[1]} of" in finding
         assert tab.get_by_text("Reverse complement").count() >= 1
         assert "--effort quick" in tab.locator("pre").text_content()
@@ -69,5 +69,7 @@ def test_the_page_states_the_finding_and_gives_up_its_sites(cli, tmp_path):
         np.testing.assert_array_equal(taken.matrix, read_motifs(out / "motifs.meme")[0].matrix)
         bed = pd.read_csv(saved(tab, "its sites"), sep="\t", header=None)
         assert bed[1].tolist() == sites["start"].tolist()
+        listed = pd.read_csv(saved(tab, "a row for each site")).query("motif == 'motif_1'")
+        assert (listed["start (from 1)"] - 1).tolist() == sites["start"].tolist()
         check_layout(tab)
         check_tables(tab)

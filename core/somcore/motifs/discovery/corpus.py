@@ -126,12 +126,18 @@ class Corpus:
         bounds = np.column_stack([self.offsets[:-1], self.offsets[1:] - FLANK])
         return replace(self, hidden=self.letters == GAP, bounds=bounds)
 
-    def against(self, control: "Corpus | None", seed: int = 0) -> Contrast:
-        """Its segments beside the control's, or else beside their shuffles."""
-        if control:
-            return Contrast.of(self.stretches, control.stretches, self.both_strands)
-        copies = min(max(SHUFFLED_BASES // max(self.bases, 1), 1), MOST_SHUFFLES)
-        return Contrast.of_shuffles(self.stretches, copies, self.both_strands, seed)
+    def against(self, control: "Corpus | None", seed: int = 0, *, packed: bool = False) -> Contrast:
+        """Its segments, in place unless ``packed``, beside the control's or their shuffles."""
+        visible, whole = self.stretches, Stretches(self.letters, self.bounds)
+        if packed:
+            visible, whole = visible.packed(), whole.packed()
+        if not control:
+            copies = min(max(SHUFFLED_BASES // max(self.bases, 1), 1), MOST_SHUFFLES)
+            return Contrast.of_shuffles(visible, copies, self.both_strands, seed)
+        # Sequences are matched as they were given: hidden copies do not make one shorter.
+        contrast = Contrast.of(whole, control.stretches, self.both_strands)
+        contrast.letters[: len(visible.letters)] = visible.letters
+        return contrast
 
     def sites(self, windows: Windows) -> Sites:
         """Windows as sites in the input's sequences."""

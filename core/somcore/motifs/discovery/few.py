@@ -125,15 +125,7 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
         ranked = _ranked(pool, polisher, contrast if search.control else None)
         if not ranked:
             return
-        # What the control explains comes first, since it may have drawn the starts from a motif.
-        best = max(
-            ranked,
-            key=lambda each: (
-                each.reason is Reason.IN_CONTROL,
-                each.evidence > LEAST_EVIDENCE,
-                each.merit,
-            ),
-        )
+        best = max(ranked, key=lambda each: (each.evidence > LEAST_EVIDENCE, each.merit))
         yield best, polisher, contrast
 
         motif = best.motif
@@ -141,7 +133,8 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
         count = best.count or significance.count(contrast, [motif.unfolded()])[0]
         contrast = contrast.without(count.weights, count.threshold)
         others = [each for each in pool if each.share_near(motif) < SAME and each is not motif]
-        if motif.bound > STRONG:
+        if motif.bound > STRONG:  # Its sites have also bent the background.
+            polisher = polisher.on(Modelled.of_corpus(polisher.corpus, search.control))
             starts = [seed for seed, start in screened if start.share_near(motif) < SAME]
             matrices, pool = starts[:RESCREENED], []
         elif others:

@@ -71,12 +71,9 @@ def picks(search: Search) -> Iterator[Pick]:
     """The best pattern, then the best once its sites are hidden, and so on."""
     control = _against_control(search)
     guide, rng = _guide(search, control), np.random.default_rng(search.seed)
-    sample, strands = search.corpus.sample(REFINED_BASES, rng).stretches, guide.both_strands
-    if search.control and guide is control:
-        others = search.control.sample(REFINED_BASES, rng).stretches
-        fitting = Contrast.of(sample.packed(), others, strands)
-    else:
-        fitting = Contrast.of_shuffles(sample.packed(), 1, strands, search.seed)
+    others = search.control.sample(REFINED_BASES, rng) if search.control else None
+    sample = search.corpus.sample(REFINED_BASES, rng)
+    fitting = sample.against(others if guide is control else None, search.seed, packed=True)
     tested, size = _tested(search, guide, control), FIRST_BATCH
     explained = np.zeros(len(fitting.bounds))
     while batch := list(islice(tested, size)):
@@ -112,8 +109,7 @@ def cut(contrast: Contrast, matrices: Sequence[Floats]) -> list[Cut]:
 
 
 def _against_control(search: Search) -> Contrast | None:
-    sequences, control = search.corpus.stretches.packed(), search.control
-    return control and Contrast.of(sequences, control.stretches, control.both_strands)
+    return search.corpus.against(search.control, packed=True) if search.control else None
 
 
 def _against_shuffles(search: Search, bases: int, seed: int) -> Contrast:

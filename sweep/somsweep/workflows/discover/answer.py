@@ -1,5 +1,8 @@
 """What the page of ``discover`` opens with: the finding, how sure it is, and what to do next."""
 
+import shlex
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,12 +37,6 @@ def is_palindrome(matrix: NDArray[np.floating]) -> bool:
     departures = matrix - 0.25
     best = overlaps(departures, departures[::-1, ::-1]).max()
     return bool(best > _PALINDROME * np.square(departures).sum())
-
-
-def trimmed_consensus(discovery: Discovery, name: str) -> str:
-    """Without the positions at its ends that allow any base."""
-    consensus = discovery.found[name].motif.alias
-    return consensus.strip("N") or consensus
 
 
 def explained_letters(consensus: str, letters: str) -> str:
@@ -91,20 +88,18 @@ def centring(discovery: Discovery, name: str) -> str:
     return f"Its sites do not gather at {centre}." if discovery.inputs.peaks else ""
 
 
-def answer(discovery: Discovery) -> Answer:
+def answer(discovery: Discovery, folder: Path) -> Answer:
     significant = [name for name, motif in discovery.found.items() if motif.significant]
     if not significant:
         return _nothing_found(discovery)
     name = significant[0]
-    motif, consensus = discovery.found[name], trimmed_consensus(discovery, name)
-    kind = (
-        "palindrome" if discovery.search.both_strands and is_palindrome(motif.matrix) else "motif"
-    )
-    finding = f"The {kind} {consensus} occurs in {shares(discovery, name)}."
+    motif, both_strands = discovery.found[name], discovery.search.both_strands
+    kind = "palindrome" if both_strands and is_palindrome(motif.matrix) else "motif"
+    finding = f"The {kind} {motif.motif.alias} occurs in {shares(discovery, name)}."
     matches = discovery.compared.matches[name] if discovery.compared else None
     if matches:
         finding += f" It looks like the known motif of {matches[0].label}."
-    if others := [trimmed_consensus(discovery, other) for other in significant[1:]]:
+    if others := [discovery.found[other].motif.alias for other in significant[1:]]:
         finding += f" Also significant: {listing(others, 3)}."
 
     chance = f"Chance is {'very ' * (motif.p_value < SIGNIFICANT**2)}unlikely to give this"
@@ -115,7 +110,7 @@ def answer(discovery: Discovery) -> Answer:
         steps.append(
             "The enrichment is slight, so confirm it against real sequences (`--control`)."
         )
-    if matches is None and not discovery.search.both_strands:  # JASPAR has no motifs of RNA.
+    if matches is None and not both_strands:  # JASPAR has no motifs of RNA.
         steps.append("To see which protein binds it, give a file of known motifs to `--known`.")
     elif matches is None:
         steps.append("To see which factor binds it, add `--known jaspar` or a file of motifs.")
@@ -125,7 +120,8 @@ def answer(discovery: Discovery) -> Answer:
         steps.append(
             "It matches none of the known motifs, so it may be new, or in another collection."
         )
-    steps.append("To find it in other sequences, give motifs.meme to `somsweep scan`.")
+    scan = shlex.join(["somsweep", "scan", str(folder / "motifs.meme"), "OTHER.fa"])
+    steps.append(f"To find it in other sequences, run `{scan}`.")
     return Answer(finding, certainty.strip(), " ".join(steps))
 
 
@@ -138,10 +134,7 @@ def _support(discovery: Discovery, name: str) -> str:
         return ""
     if "algorithm" in discovery.cells:
         return f"{found_by.sum():,} of the sweep's {counted(len(found_by), 'cell')} found it."
-    return (
-        f"The sequences were also searched in {len(found_by)} separate parts, and "
-        f"{found_by.sum() or 'none'} of those gave it."
-    )
+    return f"{found_by.sum()} of {len(found_by)} searches, each of its own sequences, found it."
 
 
 def _nothing_found(discovery: Discovery) -> Answer:

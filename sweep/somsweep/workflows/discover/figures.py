@@ -1,17 +1,12 @@
-"""Where a motif's sites lie, and which cells of a sweep found it."""
+"""Where a motif's sites lie."""
 
 import math
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from somsweep.render.charts import Axis, Chart, histogram
-from somsweep.render.colours import BLUE, FAINT
-from somsweep.render.drawing import Shape, box
 
-_AXIS_NAMES = {"k": "width", "map_size": "map", "algorithm": "method"}
-_MOST_BARS = 24
 _LEAST_REACH = 50  # Bases on each side of the summit.
 _MANY_SITES = 300  # These fill twice as many bars.
 _NUDGE = 0.01  # Bases. It keeps a site's middle off the edge between two bars.
@@ -45,22 +40,3 @@ def position_histogram(sites: np.ndarray, lengths: np.ndarray) -> Chart:
         across = Axis.of_numbers("position along the sequence", 0, 1, percent=True)
         middles = middles / lengths[sites["sequence"]]
     return histogram(middles, bins, across, "sites", title="Where it lies")
-
-
-def support_bars(shares: pd.Series) -> Chart:
-    """A bar for each (axis, label): the share of the cells with that setting that found it."""
-    shares = shares.iloc[:_MOST_BARS]
-    up = Axis.of_labels(
-        "",
-        [f"{_AXIS_NAMES.get(axis, axis)} {label}" for axis, label in shares.index],
-        downwards=True,
-    )
-    across = Axis.of_numbers("", 0, 1, percent=True)
-    chart = Chart(across, up, title="Cells that found it, by setting", plot_height=16 * len(shares))
-    for row, share in enumerate(shares):
-        top, bottom = chart.y([row - 0.36, row + 0.36])
-        chart.add(
-            Shape(box(chart.left, top, chart.right, bottom), FAINT),
-            Shape(box(chart.left, top, chart.x(share), bottom), BLUE, tip=f"{share:.0%}"),
-        )
-    return chart

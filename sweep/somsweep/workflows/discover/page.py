@@ -22,7 +22,6 @@ from somsweep.workflows.discover.answer import (
     is_palindrome,
     overlap,
     shares,
-    trimmed_consensus,
 )
 from somsweep.workflows.discover.result import Discovery, meme_text
 from somsweep.workflows.discover.site_table import add_site_table
@@ -33,16 +32,20 @@ _MOST_IN_DETAIL = 20
 _BESIDE_THE_PAGE = "See motifs.meme and sites.bed in the folder that `somsweep discover` wrote."
 
 
-def discovery_page(discovery: Discovery, files: Mapping[str, str], control: object) -> Page:
+def discovery_page(
+    discovery: Discovery, files: Mapping[str, str], control: object, folder: Path
+) -> Page:
     """``files`` is what `Discovery.files` gave, and ``control`` the argument of that name."""
     records, found, summary = discovery.inputs.records, discovery.found, discovery.summary
+    # The page has a table for each verdict.
+    summary = replace(summary, columns=[x for x in summary.columns if x.heading != "verdict"])
     lengths = np.array([len(letters) for letters in records.sequences])
     significant = [name for name, motif in found.items() if motif.significant]
     strands = "both strands" if discovery.search.both_strands else "the given strand"
     subtitle = f"{counted(len(lengths), discovery.inputs.noun)}, {lengths.sum():,} bases, searched "
     subtitle += f"on {strands}. {_control(discovery.inputs, control)}."
     page = Page(f"Motifs in {Path(records.source).name}", subtitle)
-    page.answer(answer(discovery))
+    page.answer(answer(discovery, folder))
     page.text(*discovery.remarks)
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
@@ -101,7 +104,10 @@ def _add_files(
     if len(names) > 1:
         stem, matrices, sites = "significant", "these motifs", "their sites"
     page.downloads(
-        [(f"{matrices} (MEME)", f"{stem}.meme", meme), (f"{sites} (BED)", f"{stem}.bed", bed)],
+        [
+            (f"{matrices} (MEME)", f"{stem}.meme", meme),
+            (f"{sites} (BED, from 0)", f"{stem}.bed", bed),
+        ],
         _BESIDE_THE_PAGE,
     )
 
@@ -111,7 +117,7 @@ def _add_motif(
 ) -> None:
     motif, peaks = discovery.found[name], discovery.inputs.peaks
     letters, both_strands = letters_of(motif.motif), discovery.search.both_strands
-    consensus = trimmed_consensus(discovery, name)
+    consensus = motif.motif.alias
     page.heading(f"{name}: {consensus}")
     palindrome = both_strands and is_palindrome(motif.matrix)
     page.text(
@@ -136,8 +142,6 @@ def _add_motif(
     else:
         panels = [figures.position_histogram(motif.sites, lengths)]
     caption = ""
-    if "algorithm" in discovery.cells and len(discovery.support):
-        panels.append(figures.support_bars(discovery.support[name]))
     if discovery.compared and (matches := discovery.compared.matches[name]):
         rows = [(_caption(match), match.matrix, match.offset) for match in matches]
         own = f"{name}, over the known motifs most like it", motif.matrix, 0

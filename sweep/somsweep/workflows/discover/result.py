@@ -19,9 +19,16 @@ from somcore.motifs.sites import site_letters
 from somsweep.render.columns import Column
 from somsweep.render.table import ResultTable
 from somsweep.render.table_formats import format_delimited
-from somsweep.render.wording import listing, p_value, percent
+from somsweep.render.wording import listing, p_value
 from somsweep.workflows.inputs import Inputs
-from somsweep.workflows.known import KNOWN, SHARES, KnownResults, logo_column, rounded
+from somsweep.workflows.known import (
+    KNOWN,
+    SHARES,
+    KnownResults,
+    logo_column,
+    rounded,
+    share_columns,
+)
 
 CENTRAL = 0.01  # With a p-value below this, a motif is said to gather at the centre.
 ONE_LENGTH = 0.9  # Records are windows if this share of them have the same length.
@@ -188,6 +195,7 @@ class Discovery:
         """The main columns of `table`, as the terminal, a notebook and the page show them."""
         table, motifs = self.table, [each.motif for each in self.found.values()]
         columns = [Column("motif", table["motif"]), logo_column(motifs, "found")]
+        columns += [Column("looks like", table["match"])] if self.compared else []
         columns += [Column("consensus", table["consensus"]), Column("p", table["p_value"], p_value)]
         columns += [Column("verdict", np.where(table["significant"], "significant", "guess"))]
         columns += [*self._share_columns(table), Column("sites", table["sites"], ",")]
@@ -210,8 +218,6 @@ class Discovery:
                 f"Central: its sites gather at {centre} (p < {CENTRAL}), as those of the factor "
                 "that was pulled down do."
             )
-        if self.compared:
-            columns.append(Column("looks like", table["match"]))
         return ResultTable("Motifs", columns, notes)
 
     @cached_property
@@ -254,12 +260,7 @@ class Discovery:
         return f"<p>{text}</p>" + "".join(table._repr_html_() for table in tables if len(table))
 
     def _share_columns(self, table: pd.DataFrame) -> list[Column]:
-        control = "in control" if self.inputs.control else "in shuffles"
-        return [
-            Column("in input", table["input_share"], percent),
-            Column(control, table["control_share"], percent),
-            Column("fold", table["fold"], ",.1f"),
-        ]
+        return share_columns(table, "control" if self.inputs.control else "shuffles")
 
     def _centrality(self, motif: Discovered) -> tuple[float, float]:
         """NaN unless there are summits, or the records are windows of one length."""

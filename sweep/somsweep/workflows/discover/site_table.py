@@ -10,6 +10,7 @@ from somsweep.render.page import Page
 from somsweep.render.page_parts import lines, picture
 from somsweep.render.sequence_figures import Box, site_track
 from somsweep.render.table import ResultTable
+from somsweep.render.table_formats import format_delimited
 from somsweep.workflows.discover.result import Discovery
 
 _MOST_SEQUENCES = 5000
@@ -68,6 +69,9 @@ def add_site_table(page: Page, discovery: Discovery, colours: Mapping[str, str])
         legend=colours,
         printed=False,
     )
+    sites = discovery.sites[discovery.sites["motif"].isin(list(colours))].round({"confidence": 3})
+    sites = sites.assign(start=sites["start"] + 1).rename(columns={"start": "start (from 1)"})
+    page.downloads([("a row for each site (CSV)", "sites.csv", format_delimited(sites, ","))])
 
 
 def _first_few(sites: list[str]) -> list[str]:

@@ -147,7 +147,8 @@ def discover(
         result = _discover_one(inputs, search, cells, known_motifs)
         if out is not None:
             write_outputs(Path(out), files := result.files())
-            write_page(discovery_page(result, files, control), Path(out), "discover", given)
+            page = discovery_page(result, files, control, Path(out))
+            write_page(page, Path(out), "discover", given)
     if out is not None:
         written = {"by_set.tsv", *OUTPUTS[:2]} if inputs.sets else set(OUTPUTS)
         _remove_stale(Path(out), {"by_set.tsv", *OUTPUTS, *[KNOWN] * (known is None)} - written)

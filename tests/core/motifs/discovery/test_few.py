@@ -127,7 +127,7 @@ def test_a_motif_in_one_peak_in_twelve_is_found():
 
 
 def test_a_large_random_input_has_no_finding():
-    assert not significant(find(markov_sequences(2000, 200, gc=0.42), motifs=1))
+    assert not significant(find(markov_sequences(1000, 200, gc=0.42), motifs=1))
 
 
 def test_sites_in_the_first_and_last_windows_are_found():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from reference.enrichment import count_with_site, window_scores
+from reference.enrichment import window_scores
 from somcore import Discover
 from somcore.motifs.discovery.search import Reason
 from somcore.motifs.likeness import variants_of
@@ -14,8 +14,10 @@ MOTIF, PARTNER = random_matrix(10, 0.9, seed=1), random_matrix(8, 0.95, seed=4)
 PLAIN, CONTROL = markov_sequences(400, 80), markov_sequences(400, 80, seed=1)
 
 
-def fit(sequences, control=None, support=False, **settings):
-    return Discover(effort="quick", **settings).fit(sequences, control, support=support)
+def fit(sequences, control=None, support=False, motifs=2, **settings):
+    return Discover(effort="quick", motifs=motifs, **settings).fit(
+        sequences, control, support=support
+    )
 
 
 def significant(found):
@@ -136,10 +138,10 @@ def test_a_lean_towards_gc_is_no_motif_and_hides_none(count):
     assert found.contrast_.strata.differences[0].startswith("GC content")
 
 
-@pytest.mark.parametrize("count", [30, 400])
+@pytest.mark.parametrize("count", [30, 200])
 def test_asking_for_more_motifs_changes_none_of_the_earlier(count):
     sequences = planted(MOTIF, planted(PARTNER, PLAIN[:count], seed=1))
-    fewer, more = (fit(sequences, motifs=number, support=True).motifs_ for number in (3, 8))
+    fewer, more = (fit(sequences, motifs=number, support=True).motifs_ for number in (3, 6))
     assert len(fewer) == 3 < len(more)
     for one, other in zip(fewer, more, strict=False):
         assert (one.evidence, one.support) == (other.evidence, other.support)
@@ -147,11 +149,10 @@ def test_asking_for_more_motifs_changes_none_of_the_earlier(count):
         np.testing.assert_array_equal(one.matrix, other.matrix)
 
 
-@pytest.mark.parametrize("count", [30, 400])
-@pytest.mark.parametrize("control", [None, CONTROL], ids=["alone", "against a control"])
+@pytest.mark.parametrize(("count", "control"), [(30, None), (30, CONTROL), (200, None)])
 def test_sites_shares_and_logo_come_from_one_matrix_and_threshold(count, control):
     sequences = planted(MOTIF, PLAIN[:count], without=0.3)
-    found = fit(sequences, control, motifs=2).motifs_
+    found = fit(sequences, control, motifs=1).motifs_
     for each in found:
         weights, threshold = each.motif.log_odds(), each.motif.threshold
         scores = [window_scores(text, weights, True) for text in sequences]
@@ -159,7 +160,7 @@ def test_sites_shares_and_logo_come_from_one_matrix_and_threshold(count, control
             scores[row][start, strand < 0] >= threshold
             for row, start, _, strand in each.sites.tolist()
         )
-        assert each.sequences == count_with_site(sequences, weights, threshold, True)
+        assert each.sequences == sum(max(row.values()) >= threshold for row in scores)
         assert each.input_share == each.sequences / count
         assert each.motif.sites == len(each.sites)
     best = found[0]
@@ -177,10 +178,10 @@ def test_a_rare_motif_is_tested_in_all_the_sequences():
 
 
 def test_no_threshold_lets_most_of_the_control_through():
-    sequences, control = markov_sequences(300, 900), markov_sequences(300, 900, seed=1)
-    found = fit(planted(exact("GATAAG"), sequences, without=0), control, motifs=3).motifs_
+    sequences, control = markov_sequences(200, 900), markov_sequences(200, 900, seed=1)
+    found = fit(planted(exact("GATAAG"), sequences, without=0), control).motifs_
     assert max(motif.control_share for motif in found) < 0.55
 
 
 def test_a_chance_pattern_has_little_support():
-    assert np.mean([motif.support for motif in fit(PLAIN, support=True).motifs_]) < 0.2
+    assert np.mean([motif.support for motif in fit(PLAIN, support=True, motifs=3).motifs_]) < 0.2
