@@ -159,26 +159,22 @@ class Reader:
             raise InputError("sets and values divide one input, but several are sets already")
         if values is not None and (sets is not None or control is not None):
             raise InputError("values compare sequences with each other; give no sets or control")
-        if self.genome and self.annotation:
-            inputs, directory = self._genes(
-                named, control, is_divided, self.genome, self.annotation
-            )
+        if self.genome is None:
+            parts = {name: Inputs(self._records(each)) for name, each in named.items()}
+            inputs, directory = _pooled(parts), None
+        elif self.annotation is None:
+            inputs, directory = self._peaks(named, control, is_divided, self.genome), None
         else:
-            if self.genome:
-                inputs = self._peaks(named, control, is_divided, self.genome)
-            else:
-                inputs = _pooled(
-                    {name: Inputs(self._records(each)) for name, each in named.items()}
-                )
-            directory = _directory(inputs if is_divided else inputs.take([]))
+            files = self.annotation, self.genome
+            inputs, directory = self._genes(named, control, is_divided, files)
         if control is not None and inputs.control is None:
             inputs = replace(inputs, control=self._records(control).sequences)
         if (bases := sum(map(len, inputs.sequences))) > MAX_BASES:
             raise InputError(f"the input has {bases:,} bases, over the limit of {MAX_BASES:,}")
         if values is not None:
-            return self._with_values(inputs, values, directory)
+            return self._with_values(inputs, values, directory or _directory(inputs))
         if sets is not None:
-            inputs = replace(inputs, sets=self._sets(sets, "set", directory))
+            inputs = replace(inputs, sets=self._sets(sets, "set", directory or _directory(inputs)))
         return _settled(inputs) if inputs.sets else inputs
 
     def _records(self, source: SequenceSource) -> Sequences:
@@ -205,27 +201,21 @@ class Reader:
         cut = cut_windows(groups, genome, around, **masking)
         parts = {name: cut[name_of(each)] for name, each in named.items()}
         inputs = _pooled({name: Inputs(x.records, x, noun="peak") for name, x in parts.items()})
-        return replace(
-            inputs, control=cut["the control"].records.sequences if control_is_peaks else None
-        )
+        if control_is_peaks:
+            return replace(inputs, control=cut["the control"].records.sequences)
+        return inputs
 
     def _genes(
-        self,
-        named: Mapping[str, Any],
-        control: Any,
-        is_divided: bool,
-        genome: Source,
-        annotation: Source,
+        self, named: Mapping[str, Any], control: Any, is_divided: bool, files: tuple[Source, Source]
     ) -> tuple[Inputs, Directory]:
         """All promoters, with the inputs' sets; or, if those are yet to be divided, only theirs."""
         promoters, directory = read_promoters(
-            annotation, genome, window=self.window, mask_lower_case=self.mask_lower_case
+            *files, window=self.window, mask_lower_case=self.mask_lower_case
         )
         inputs = Inputs(promoters.records, promoters, noun="promoter")
         if control is not None and not (is_path(control) and _is_fasta(control)):
-            inputs = replace(
-                inputs, control=inputs.take(listed(control, directory)).records.sequences
-            )
+            rows = listed(control, directory)
+            inputs = replace(inputs, control=[promoters.records.sequences[row] for row in rows])
         first = next(iter(named.values()))
         shown = name_of(first) if len(named) == 1 and is_path(first) else "the genes"
         inputs = replace(inputs, records=replace(inputs.records, source=shown))
@@ -235,13 +225,9 @@ class Reader:
         sets: dict[str, Rows] = {}
         for name, source in named.items():
             own = self._sets(source, name, directory)
-            sets |= (
-                own
-                if len(named) == 1
-                else {
-                    f"{name}/{label}" if len(own) > 1 else name: rows for label, rows in own.items()
-                }
-            )
+            if len(named) > 1:  # Files may use the same names for their sets.
+                own = {f"{name}/{label}" if len(own) > 1 else name: own[label] for label in own}
+            sets |= own
         return replace(inputs, sets=sets), directory
 
     def _sets(self, source: Any, name: str, directory: Directory) -> dict[str, Rows]:
@@ -249,9 +235,8 @@ class Reader:
             members = read_sets(source, directory, column=self.column)
         else:
             members = sets_in_memory(source if hasattr(source, "items") else {name: source})
-        rows = directory.rows(
-            chain(*members.values()), name_of(source) if is_path(source) else name
-        )
+        place = name_of(source) if is_path(source) else name
+        rows = directory.rows(chain(*members.values()), place)
         return {
             label: np.array(sorted({rows[each] for each in names if each in rows}), np.int64)
             for label, names in members.items()
@@ -277,9 +262,7 @@ def _named(sources: Any) -> dict[str, Any]:
     """Each input by the name of its set. Sequences or genes in memory are one input."""
 
     def is_file(each: object) -> bool:
-        return isinstance(each, os.PathLike) or (
-            isinstance(each, str) and bool(_FILE.search(each[-300:]))
-        )
+        return bool(_FILE.search(each[-300:])) if isinstance(each, str) else is_path(each)
 
     if is_path(sources):
         return {stem_of(sources): sources}
@@ -346,9 +329,8 @@ def _settled(inputs: Inputs) -> Inputs:
     if len(inputs.sets) > 1:
         return replace(inputs, sets=sets)
     ((name, rows),) = sets.items()
-    return replace(
-        inputs.take(rows), control=[inputs.sequences[row] for row in inputs.others(name)]
-    )
+    control = [inputs.sequences[row] for row in inputs.others(name)]
+    return replace(inputs.take(rows), control=control)
 
 
 def _is_fasta(source: Source) -> bool:

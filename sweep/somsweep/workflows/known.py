@@ -26,6 +26,16 @@ from somsweep.render.wording import counted, listing, p_value, percent
 KNOWN = "known.tsv"
 SHARES = ["input_share", "control_share", "fold"]
 _MEMBERS_SHOWN = 8
+_NO_MATCH: dict[str, object] = {
+    "match": "",
+    "match_id": "",
+    "match_p_value": np.nan,
+    "match_e_value": np.nan,
+    "other_matches": "",
+    "match_taxon": "",
+    "match_q_value": np.nan,
+    "match_note": "",
+}
 _OPPOSITE_VERDICTS = {  # By whether the found motif is a guess.
     True: "Only a guess, although a known motif like it is enriched: {}. A search must allow for "
     "every pattern that it tried, and a known motif need not.",
@@ -75,33 +85,29 @@ class KnownResults:
     @cached_property
     def matches(self) -> dict[str, list[Match]]:
         """The best matches of each motif that was found."""
-        if not self.found:
-            return {}
-        collection, matches = KnownMotifs(self.motifs, self.taxon), {}
+        collection = KnownMotifs(self.motifs, self.taxon)
         heads = {self.motifs[g.members[0]] for each in self.by_set.values() for g in each.groups}
-        for name, motif in self.found.items():
-            matches[name] = collection.matches(motif.matrix, enriched=heads)
-        return matches
+        return {
+            name: collection.matches(x.matrix, enriched=heads) for name, x in self.found.items()
+        }
 
     @cached_property
     def match_columns(self) -> pd.DataFrame:
         """For motifs.tsv: a row for each motif that was found, empty where it has no match."""
-        columns = ["match", "match_id", "match_p_value", "match_e_value", "other_matches"]
-        columns += ["match_taxon", "match_q_value", "match_note"]
         rows = []
         for name, matches in self.matches.items():
-            if not matches:
-                rows.append(["", "", np.nan, np.nan, "", "", np.nan, "".join(self._note([name]))])
-                continue
-            best, *others = matches
-            known, figures = best.known, rounded([best.p_value, best.e_value], 3)
-            rows.append([name_of(known), known.name, *figures, "; ".join(x.label for x in others)])
-            rows[-1] += [
-                known.taxon,
-                *rounded([self._least_q[known]], 3),
-                "".join(self._note([name])),
-            ]
-        return pd.DataFrame(rows, columns=columns)
+            row = _NO_MATCH | {"match_note": "".join(self._note([name]))}
+            if matches:
+                best, *others = matches
+                figures = rounded([best.p_value, best.e_value, self._least_q[best.known]], 3)
+                row |= zip(
+                    ("match_p_value", "match_e_value", "match_q_value"), figures, strict=True
+                )
+                row |= {"match": name_of(best.known), "match_id": best.known.name}
+                row["other_matches"] = "; ".join(each.label for each in others)
+                row["match_taxon"] = best.known.taxon
+            rows.append(row)
+        return pd.DataFrame(rows, columns=list(_NO_MATCH))
 
     @property
     def notes(self) -> list[str]:
