@@ -129,6 +129,7 @@ class Discover(Estimator):
         control: Sequence[str] | None = None,
         *,
         support: bool = True,
+        guesses: bool = True,
     ) -> Self:
         """Find the motifs, one after another, each with the sites of the earlier ones hidden.
 
@@ -140,6 +141,8 @@ class Discover(Estimator):
             Sequences like them that lack the motif.
         support : bool
             Whether also to search up to four parts of the sequences, each by itself.
+        guesses : bool
+            Whether to go on for more guesses once no further motif can be significant.
 
         Returns
         -------
@@ -157,7 +160,7 @@ class Discover(Estimator):
             return self
         is_sample = len(corpus.letters) > SEARCHED_BASES
         half = many if is_sample or _is_many(search.corpus, self.min_width) else few
-        self._report(half.picks(search), corpus)
+        self._report(half.picks(search), corpus, self.motifs if guesses else 1)
         copied = repeats.most_copied(search.corpus, self.contrast_)
         if copied and (pattern := describe(copied, corpus, self.contrast_, self.min_width)):
             reported = [each.matrix for each in self.motifs_ if each.significant]
@@ -200,7 +203,7 @@ class Discover(Estimator):
             seed=self.seed,
         )
 
-    def _report(self, picks: Iterator[Pick], corpus: Corpus) -> None:
+    def _report(self, picks: Iterator[Pick], corpus: Corpus, fewest: int) -> None:
         """Sort picks into findings, guesses and the rest, until no later one would be listed."""
         findings, guesses = list[Discovered](), list[Discovered]()
         failed, passed_over = list[float](), 0
@@ -220,8 +223,8 @@ class Discover(Estimator):
                     self.set_aside_.append(found)
             if pick.evidence <= LEAST_EVIDENCE and pick.reason is not Reason.IN_CONTROL:
                 failed.append(pick.evidence)
-            listed = len(findings) + len(guesses) * (len(failed) >= FAILURES)
-            if listed >= self.motifs or passed_over == MOST_SET_ASIDE:
+            is_filled = len(failed) >= FAILURES and len(findings + guesses) >= fewest
+            if is_filled or len(findings) == self.motifs or passed_over == MOST_SET_ASIDE:
                 break
         self.motifs_ = (findings + guesses)[: self.motifs]
 

@@ -16,7 +16,7 @@ from somcore.motifs.enrichment.scorer import ROUNDING, Floats, without_overlaps
 from somcore.motifs.enrichment.windows import Windows
 from somcore.motifs.files import Motif
 
-FLAT = 0.15  # Bits. A logo's end columns are trimmed if they are lower, beyond chance.
+FLAT = 0.15  # Bits. A logo's end columns are trimmed if they are lower.
 RECOUNTS = 2
 # How far a fitted frequency may lie from that in the sites: towards a quarter, and away from it.
 SOFTER, SHARPER = 0.15, 0.04
@@ -96,7 +96,10 @@ def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> 
         matrix = _matrix(Windows.certain(sites.codes, sites.width), corpus)
         if fitted is not None:
             matrix = _held_to(fitted, matrix)
-        kept = _without_flat_ends(matrix, len(sites), min_width)
+        bits = (matrix * np.log2(4 * matrix + 1e-12)).sum(axis=1)
+        if fitted is None:  # Among few sites, chance alone gives a column of N some height.
+            bits *= [letter != "N" for letter in replace(motif, matrix=matrix).consensus]
+        kept = _without_flat_ends(bits, min_width)
         sites = sites.reframed(kept.start, kept.stop - kept.start)
         fitted = None if fitted is None else fitted[kept]
         motif = replace(motif, matrix=matrix[kept], sites=len(sites)).rounded()
@@ -138,10 +141,8 @@ def _held_to(fitted: Floats, counted: Floats) -> Floats:
     return fitted
 
 
-def _without_flat_ends(matrix: Floats, sites: int, min_width: int) -> slice:
-    first, last = 0, len(matrix) - 1
-    bits = (matrix * np.log2(4 * matrix + 1e-12)).sum(axis=1)
-    bits -= 3 / (2 * math.log(2) * sites)  # What so many random letters would have.
+def _without_flat_ends(bits: Floats, min_width: int) -> slice:
+    first, last = 0, len(bits) - 1
     while last - first >= min_width and min(bits[first], bits[last]) < FLAT:
         first, last = (first + 1, last) if bits[first] < bits[last] else (first, last - 1)
     return slice(first, last + 1)
