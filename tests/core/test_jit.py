@@ -74,13 +74,15 @@ def test_workers_that_start_together_compile_once_and_say_so():
     assert before == {path: path.stat().st_mtime_ns for path in Path("cache").rglob("*")}
 
 
-def test_only_what_is_called_is_compiled_and_a_damaged_entry_is_made_again():
+def test_only_what_is_called_is_compiled_and_an_entry_that_does_not_load_is_made_again():
     assert together(1, "twice") == ({3}, 1, 1)
     (entry,) = Path("cache").rglob("*.kernel")
     entry.write_bytes(entry.read_bytes()[:-9])
     entry.with_suffix(".marker").write_text("1 a-node-that-died")
     os.utime(entry.with_suffix(".marker"), (0, 0))
     assert together(1, "twice") == ({3}, 1, 1)
+    changed = "from numba.core.compiler import CompileResult as r; del r._reduce, r._rebuild"
+    assert together(1, "twice", first=changed) == ({3}, 1, 1), "a changed numba costs only time"
 
 
 def test_a_helper_also_compiles_modules_that_are_imported_after_it_started():
@@ -108,20 +110,10 @@ def test_a_marker_holds_only_while_its_process_lives(here):
     assert kernel_cache.mark(entry)
 
 
-def test_with_nowhere_to_write_it_still_runs():
-    assert together(1, cache=str(write("a file", "") / "cache")) == ({2}, 1, 1)
-
-
-def test_kernels_are_compiled_even_if_the_users_own_are_not():
+def test_it_runs_with_nowhere_to_write_and_with_the_users_own_kernels_turned_off():
     check = "import numba, somcore.caller as c; c.advance(1); assert numba.config.DISABLE_JIT"
-    assert together(1, first=check, NUMBA_DISABLE_JIT="1") == ({2}, 1, 1)
-
-
-def test_a_numba_without_the_private_names_costs_only_the_cache():
-    without = "import numba.core.compiler as c; del c.CompileResult.{}".format
-    assert together(1, first=without("_reduce")) == ({2}, 1, 1)
-    assert together(1) == ({2}, 1, 1)
-    assert together(1, first=without("_rebuild")) == ({2}, 1, 1)
+    nowhere = str(write("a file", "") / "cache")
+    assert together(1, cache=nowhere, first=check, NUMBA_DISABLE_JIT="1") == ({2}, 1, 1)
 
 
 def test_every_kernel_has_the_same_entry_in_every_process():

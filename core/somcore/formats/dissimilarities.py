@@ -6,15 +6,10 @@ from itertools import chain, islice, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.errors import InputError
-from somcore.formats.text import (
-    NOT_UTF8,
-    UNDECODED,
-    Source,
-    name_of,
-    read_rows,
-    with_decimal_points,
-)
+from somcore.errors import InputError, located
+from somcore.formats.layouts import are_numbers
+from somcore.formats.matrices import floats
+from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_rows
 
 MAX_ITEMS = 10_000
 
@@ -79,16 +74,8 @@ def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.fl
     return ids, (matrix + matrix.T) / 2
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
-
-
 def _has_numbers(cells: list[str]) -> bool:
-    return len(cells) > 1 and any(map(_is_number, cells[1:4]))
+    return len(cells) > 1 and any(map(are_numbers, cells[1:4]))
 
 
 def _is_header(first: list[str], second: list[str]) -> bool:
@@ -108,12 +95,8 @@ def _trimmed(cells: list[str]) -> list[str]:
 def _numbers(cells: list[str], place: str) -> NDArray[np.float64]:
     with suppress(ValueError):
         return np.array(_trimmed(cells), np.float64)
-    try:
-        return np.array(cells := with_decimal_points(cells), np.float64)
-    except ValueError:
-        wrong = next(cell for cell in cells if "," in cell or not _is_number(cell))
-        hint = "; write decimals with a point" if "," in wrong else ""
-        raise InputError(f"{place}: {wrong!r} is not a number{hint}") from None
+    with located(place):
+        return floats([cells])[0]
 
 
 def _square(name: str, rows: dict[str, NDArray[np.float64]]) -> NDArray[np.float64]:

@@ -73,8 +73,9 @@ def read_labels(
     else:
         name = "the labels"
         entries = [(name, known.find(str(key)), str(label)) for key, label in source.items()]
-    # Beside "+", a "-" is a class, as in a Gram stain.
-    missing = MISSING - {"-"} if any(written == "+" for *_, written in entries) else MISSING
+    # "none" is a class, and so is "-" beside "+", as in a Gram stain.
+    has_signs = any(written == "+" for *_, written in entries)
+    missing = MISSING - {"none", "NONE"} - ({"-"} if has_signs else set())
     labels: dict[str, str | None] = {}
     stranger = None
     for place, record, written in entries:

@@ -109,7 +109,7 @@ def whole(cell: str) -> int | None:
 
 
 def is_missing(cell: str) -> bool:
-    return cell not in SIGNS and (cell in MISSING or cell.title() in MISSING)
+    return cell not in SIGNS and cell in MISSING
 
 
 def are_numbers(*cells: str) -> bool:

@@ -79,14 +79,13 @@ class _Block:
         else:
             names = self.remark.split()
         name, alias, *_ = [*dict.fromkeys(filter(None, names)), "", ""]
-        return "_".join(name.split()) or fallback, alias
+        return name or fallback, alias
 
     @property
     def alphabet(self) -> str:
         homer = _HOMER_TITLE.fullmatch(self.title or "")
-        return (
-            "rna" if "U" in [*self.heading, *self.labels, *(homer[1] if homer else "")] else "dna"
-        )
+        letters = [*self.heading, *self.labels, *(homer[1] if homer else "")]
+        return "rna" if "U" in letters else "dna"
 
 
 def parse_matrices(lines: Sequence[str], stem: str, doubts: Doubts) -> Iterator[WrittenMotif]:
@@ -106,9 +105,7 @@ def parse_matrices(lines: Sequence[str], stem: str, doubts: Doubts) -> Iterator[
                     "its four rows could be letters or positions; begin them with A, C, G and T "
                     "if they are letters, or else put a line 'A C G T' above them"
                 )
-            counts = (
-                numbers.T if rows == "letters" or (not rows and in_use == {"letters"}) else numbers
-            )
+            counts = numbers.T if ({rows} if rows else in_use) == {"letters"} else numbers
             if _are_energies(counts):
                 raise InputError("it needs counts or frequencies, not binding energies")
             yield WrittenMotif(name, from_log_odds(counts) if counts.min() < 0 else counts, stated)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from somcore.errors import InputError
 from somcore.formats import layouts
 from somcore.formats.intervals import Interval, IntervalTable, read_table
-from somcore.formats.layouts import NUMBER, REGION, SIGNS, Row, given, is_missing, role_of, whole
-from somcore.formats.text import Source, name_of, some_of, with_decimal_points
+from somcore.formats.layouts import NUMBER, REGION, Row, given, role_of, whole
+from somcore.formats.text import MISSING, Source, name_of, some_of, with_decimal_points
 
 logger = logging.getLogger(__name__)
 
@@ -101,16 +101,9 @@ def _summit_column(table: IntervalTable) -> int | None:
 def _unknown_numbers(table: IntervalTable) -> list[int]:
     """The columns after the end that hold numbers, and might be strengths or summits."""
     after = range((table.column("end") or 0) + 1, len(table.headings))
-    cells = {
-        at: given(table.sample, at)
-        for at in after
-        if role_of(table.headings[at]) in (None, "summit")
-    }
-    return [
-        column
-        for column in cells
-        if len({*cells[column]}) > 1 and layouts.are_numbers(*cells[column])
-    ]
+    unknown = (at for at in after if role_of(table.headings[at]) in (None, "summit"))
+    values = {column: set(given(table.sample, column)) for column in unknown}
+    return [at for at, cells in values.items() if len(cells) > 1 and layouts.are_numbers(*cells)]
 
 
 def _summits(table: IntervalTable, rows: list[Interval], column: int | None) -> list[int | None]:
@@ -133,10 +126,7 @@ def _summits(table: IntervalTable, rows: list[Interval], column: int | None) -> 
         summit = None if value is None else value - origin + (not are_positions) * interval.start
         if summit is not None and not interval.start - origin <= summit <= interval.end:
             kind = "position" if are_positions else "offset"
-            raise InputError(
-                f"{row.place}: the summit, at {kind} {value}, is outside the peak "
-                f"(column {column + 1})"
-            )
+            raise InputError(f"{row.place}: the summit, at {kind} {value}, is outside the peak")
         summits.append(summit)
     return summits
 
@@ -147,7 +137,7 @@ def _summit(row: Row, column: int) -> int | None:
         return None if value < 0 else value
     if region := REGION.fullmatch(cell):  # SEACR's highest stretch.
         return sum(whole(end) or 0 for end in region.group(2, 3)) // 2
-    if is_missing(cell) or cell in SIGNS:
+    if cell in MISSING:
         return None
     raise row.misfit(column, "a summit, as a whole number")
 
@@ -170,7 +160,7 @@ def _blocks(table: IntervalTable, rows: list[Interval]) -> list[Blocks]:
         )
         is_complete = len(exons) == len(sizes) == len(starts) == (whole(count) or len(exons))
         is_within = is_complete and exons and max(end for _, end in exons) <= row.end
-        if not (is_within or all(map(is_missing, lists))):
+        if not (is_within or MISSING.issuperset(lists)):
             raise InputError(
                 f"{row.place}: the blocks' sizes {lists[0][:40]!r} and starts {lists[1][:40]!r} "
                 f"do not give {count or 'any'} blocks within the peak"
@@ -213,9 +203,7 @@ def _numbers(table: IntervalTable, column: int) -> list[float]:
     numbers = []
     for cell, row in zip(with_decimal_points(cells), table.rows, strict=True):
         try:
-            numbers.append(
-                math.nan if is_missing(cell) or cell in SIGNS else float(cell.removeprefix("<"))
-            )
+            numbers.append(math.nan if cell in MISSING else float(cell.removeprefix("<")))
         except ValueError:
             raise row.misfit(column, "a number such as 1200.5") from None
     return numbers

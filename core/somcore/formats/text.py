@@ -21,7 +21,7 @@ NOT_UTF8 = "it is not UTF-8 text; save it as plain text or CSV, in UTF-8"
 # How R, pandas, spreadsheets, databases and people write that there is no value.
 MISSING = {
     *("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "na", "nan", "NaN", "NAN", "None", "null"),
-    *("NULL", "#NULL!", "\\N", ".", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+    *("NULL", "none", "NONE", "#NULL!", "\\N", ".", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 }
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 

@@ -1,8 +1,11 @@
+from random import Random
+
 import numpy as np
 import pytest
 
 from somcore.errors import InputError
 from somcore.formats.dissimilarities import read_dissimilarities
+from support.dialects import moved, write_table
 
 MATRIX = [[0, 1.5, 2], [1.5, 0, 3], [2, 3, 0]]
 ROWS = "a,0,1.5,2\nb,1.5,0,3\nc,2,3,0\n"
@@ -70,3 +73,19 @@ def test_ids_may_be_numbers(tmp_path, header):
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=rf"matrix\.txt.*{cause}"):
         read(tmp_path, text)
+
+
+def test_any_dialect_and_order_of_columns_gives_the_matrix_or_names_the_gap(tmp_path):
+    for seed in range(60):
+        random, points = Random(seed), np.random.default_rng(seed).random(2 + seed % 5)
+        ids, matrix = [f"p{n}" for n in range(len(points))], abs(points - points[:, None]).round(4)
+        header, rows = moved(random, ids, matrix.tolist())
+        if has_gap := seed % 4 == 0:
+            rows[-1][0] = None
+        rows = [[item, *row] for item, row in zip(ids, rows, strict=True)]
+        text = write_table(random, ["id", *header], rows, may_number_rows=False)
+        if has_gap:
+            with pytest.raises(InputError, match=r"is not a number|needs a finite number"):
+                read(tmp_path, text)
+        else:
+            assert read(tmp_path, text)[1].tolist() == matrix.tolist(), text
