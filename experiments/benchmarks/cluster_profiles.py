@@ -86,7 +86,7 @@ def main() -> None:
         ("subfamilies", out / "subfamilies.hmm", out / "subfamilies"),
     ]:
         hits = search(profiles, tested)
-        is_own = hits["profile"].str.partition(".")[0] == hits["id"].map(labels)
+        is_own = hits["profile"].str.partition("_")[0] == hits["id"].map(labels)
         best = (
             (hits[is_own] if alignments == work else hits).sort_values("bits").groupby("id").last()
         )

@@ -309,7 +309,7 @@ def test_reversing_sequences_changes_only_their_strand(genes, tmp_path):
     assert "".join(somsweep.classify(folder, tmp_path / "in.fa")["strand"]) == "-++" * 12
     for name in ("clusters/cluster_0.afa", "families.hmm"):
         assert (tmp_path / name).read_text() == (folder / name).read_text()
-    given = somsweep.cluster(tmp_path / "in.fa", tmp_path, strand="given", seeds=1)
+    given = somsweep.cluster(tmp_path / "in.fa", tmp_path, strand="given")
     assert list(given["family"]) == [1, 0, 0] * 12
 
 
@@ -399,7 +399,7 @@ def test_subfamilies_have_named_profiles_whose_cutoffs_tell_them_apart(tmp_path,
     ):
         searches = pyhmmer.hmmsearch(profiles, file.read_block(), cpus=1, bit_cutoffs="gathering")
         found = {hits.query.name: {hit.name for hit in hits.included} for hits in searches}
-    expected = enumerate(["Met_N_2", "cysA", "cysA.2", "other"])
+    expected = enumerate(["Met_N_2", "cysA", "cysA_2", "other"])
     assert found == {name: {f"s{n}" for n in np.flatnonzero(kinds == k)} for k, name in expected}
 
 
@@ -408,3 +408,8 @@ def test_without_the_libraries_all_else_is_written(folder, tmp_path, monkeypatch
     assert somsweep.cluster(folder / "in.fa", tmp_path)["cluster"].nunique() == 3
     assert "no alignments or profiles, which need pyhmmer" in caplog.text
     assert {path.suffix for path in (tmp_path / "clusters").iterdir()} == {".fa"}
+
+
+def test_a_family_without_labelled_members_gets_no_label(tmp_path, three_families):
+    assignments = somsweep.cluster(three_families[1], tmp_path, labels={"seq1": "a", "seq2": "a"})
+    assert list(assignments["label"]) == ["a"] * 25 + ["unclassified"] * 35

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
 
 from somcore.families import measures
 from somcore.families.clusters.grouping import (
@@ -22,16 +24,16 @@ from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs, Examples, FamilyMap, Places
 from somcore.families.maps import MapOfHMMs
 from somcore.families.neurons import MAX_NEURONS, Floats, Indices, Neurons, significant_score
-from somcore.families.patterns import Patterns, neuron_distances, unit_rows
+from somcore.families.patterns import Patterns, neuron_distances
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import LONGEST, Prior, Profile
-from somcore.families.profile.seeding import lay_out
 from somcore.families.profile_map import CompositeHMM
 from somcore.families.search import Hits
 from somcore.lattice import Lattice
 from somcore.settings import map_shape
 from somcore.threads import Mapper
 
+_BAND_ROWS = 3
 _TRAINED_ON = 8  # Members of a clear family that refine its neuron.
 _MOST_TRIED = 100_000  # Columns in all, above which a stranger would cost a hundred times a member.
 
@@ -143,8 +145,7 @@ def _map_of_groups(
     # The smallest groups get no neuron if there are too few. Spare neurons repeat the largest.
     on_map = np.arange(len(lattice)) % len(atlas.distances)
     distances = atlas.distances[np.ix_(on_map, on_map)].astype(float)
-    likeness = unit_rows(np.exp(-distances) - np.exp(-distances.max()))
-    spots = lay_out(lattice, likeness, np.random.default_rng(estimator.seed))
+    spots = _laid_out(distances, lattice)
     homes = np.where((groups >= 0) & (groups < len(spots)), spots.take(groups, mode="clip"), -1)
     order = spots.argsort()
 
@@ -166,6 +167,16 @@ def _map_of_groups(
         tries_all=is_remote or sum(map(len, neurons.profiles)) <= _MOST_TRIED,
     )  # fmt: skip
     return family_map, atlas, scores
+
+
+def _laid_out(distances: Floats, lattice: Lattice) -> Indices:
+    """A neuron for each item: their tree's leaves wind over the map, so a branch is one patch."""
+    if len(lattice) == 1:
+        return np.zeros(1, np.int64)
+    rows, columns = np.divmod(np.arange(len(lattice)), lattice.columns)
+    bands = rows // _BAND_ROWS
+    path = np.lexsort((rows * (-1) ** columns, columns * (-1) ** bands, bands))
+    return path[leaves_list(linkage(squareform(distances, checks=False), "average")).argsort()]
 
 
 def _clear_neurons(

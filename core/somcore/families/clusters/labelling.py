@@ -137,7 +137,8 @@ class Labeller:
         """
         everyone = np.arange(len(votes.neurons))
         calls = self._weigh(hits, votes, everyone, proposed=proposed, are_examples=are_examples)
-        return calls.classes, expit(self._features(calls) @ self.weights)
+        is_guess = (calls.margins <= 1e-9) & (calls.scores <= UNRELATED)  # Nothing speaks for it.
+        return calls.classes, np.where(is_guess, 0, expit(self._features(calls) @ self.weights))
 
     def _without_their_classes(self, hits: Hits, votes: Votes) -> _Calls:
         """Some of the examples that have a relative in another class; the rest are like decoys."""

@@ -75,14 +75,8 @@ def spread_over(
         groups[members] = fcluster(ward(distances), len(lattice), "maxclust") - 1
     centres = np.zeros((len(lattice), points.shape[1]))
     np.add.at(centres, groups[members], points[members])
-    centres = unit_rows(centres)
+    centres, places = unit_rows(centres), random.permutation(len(lattice))
     groups[~members] = (points[~members] @ centres.T).argmax(axis=1)
-    return lay_out(lattice, centres, random)[groups]
-
-
-def lay_out(lattice: Lattice, centres: Floats, random: np.random.Generator) -> Indices:
-    """A neuron for each of as many unit vectors, with like ones side by side."""
-    places = random.permutation(len(lattice))
     # A batch map in which every node must take exactly one centre.
     for sigma in np.geomspace(
         max(lattice.rows, lattice.columns) / 2, _FINAL_RADIUS, _ORDERING_STEPS
@@ -90,7 +84,7 @@ def lay_out(lattice: Lattice, centres: Floats, random: np.random.Generator) -> I
         smoothed = unit_rows(lattice.neighbourhood(sigma)[:, places] @ centres)
         _, places = linear_sum_assignment(centres @ smoothed.T, maximize=True)
     likeness = np.exp(_STEEPNESS * centres @ centres.T)
-    return _swapped(places, likeness, lattice.neighbourhood(_SWAP_RADIUS))
+    return _swapped(places, likeness, lattice.neighbourhood(_SWAP_RADIUS))[groups]
 
 
 def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:

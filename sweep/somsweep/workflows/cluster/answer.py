@@ -1,18 +1,19 @@
 """What the page of ``cluster`` opens with: the families, how sure they are, and what to do next."""
 
+import shlex
+from pathlib import Path
+
 import pandas as pd
 
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, listing, percent
-from somsweep.workflows.cluster.result import Clustering
 from somsweep.workflows.cluster.tables import STABLE
 
 _MOST_SIZES = 6
 _CHECK_THE_FILE = "Check that the file holds related sequences, several of each family."
 
 
-def answer(result: Clustering) -> Answer:
-    assignments = result.assignments
+def answer(assignments: pd.DataFrame, out: Path) -> Answer:
     placed = assignments[assignments["cluster"] >= 0]
     if placed["cluster"].is_unique:
         return Answer(
@@ -27,9 +28,7 @@ def answer(result: Clustering) -> Answer:
             "chance too. Windows around a site can look like this, and still share a signal.",
             _CHECK_THE_FILE,
         )
-    return Answer(
-        _finding(placed, len(assignments)), _certainty(placed), _next_step(result, placed)
-    )
+    return Answer(_finding(placed, len(assignments)), _certainty(placed), _next_step(placed, out))
 
 
 def _finding(placed: pd.DataFrame, total: int) -> str:
@@ -38,9 +37,9 @@ def _finding(placed: pd.DataFrame, total: int) -> str:
     finding = f"{subject} sequences form {counted(len(sizes), 'cluster')}"
     finding += f", with {_members(sizes)}." if len(sizes) > 1 else "."
     if (families := placed["family"].nunique()) < len(sizes):
-        finding += f" They are parts of {counted(families, 'family', 'families')}."
+        finding += f" The clusters belong to {counted(families, 'family', 'families')}."
     if (subfamilies := placed["subfamily"].nunique()) > len(sizes):
-        finding += f" Looked at more closely, they part into {subfamilies:,} subfamilies."
+        finding += f" They divide into {subfamilies:,} subfamilies."
     return finding
 
 
@@ -54,7 +53,7 @@ def _members(sizes: pd.Series) -> str:
 
 def _certainty(placed: pd.DataFrame) -> str:
     stable = percent((placed["stability"] >= STABLE).mean())
-    sentences = [f"{stable} of them stay with much the same others when the input is resampled."]
+    sentences = [f"{stable} of the sequences keep much the same company in resamples."]
     if doubtful := int((placed["belongs"] == "maybe").sum()):
         sentences.append(
             f"For {counted(doubtful, 'sequence')}, the match is too faint to tell from chance."
@@ -69,14 +68,13 @@ def _certainty(placed: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _next_step(result: Clustering, placed: pd.DataFrame) -> str:
+def _next_step(placed: pd.DataFrame, out: Path) -> str:
     stability, steps = placed.groupby("cluster")["stability"].mean(), []
     if len(weak := stability.index[stability < STABLE]):
         named = f"cluster{'s' * (len(weak) > 1)} {listing(weak)}"
         steps.append(f"Treat {named} with care: resamples group those sequences differently.")
-    contents = "sequences and their alignment" if result.alignments else "sequences"
     steps.append(
-        f"The folder clusters/ has each cluster's {contents}, and `somsweep classify` "
-        "places new sequences."
+        f"Each cluster's files are in {out / 'clusters'}, and `somsweep classify "
+        f"{shlex.quote(str(out))} NEW.fa` places new sequences."
     )
     return " ".join(steps)

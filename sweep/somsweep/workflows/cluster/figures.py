@@ -1,4 +1,4 @@
-"""The map of a ``cluster`` run, and how well the sequences fit it."""
+"""The map of a ``cluster`` run."""
 
 from itertools import count
 
@@ -7,14 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from somcore.lattice import Lattice
-from somsweep.render.charts import Axis, histogram
 from somsweep.render.colours import FAINT, GREY, RED, nth_colour
-from somsweep.render.drawing import Figure
 from somsweep.render.map_figures import MapDrawing, adjacent_pairs
 
 _MOST_LABEL_COLOURS = 20
-_SCORE_BINS = 60
-_SCORES_SHOWN = 0.995  # A few very long sequences would squeeze all the others into one bar.
 
 
 def cluster_colour(cluster: int) -> str:
@@ -84,11 +80,3 @@ class Maps:
         drawing.fill_by_value(values, self._tips)
         drawing.outline_groups(self._clusters, RED)  # It shows on any shade, in either theme.
         return drawing
-
-
-def score_histogram(bits: NDArray[np.float64], threshold: float) -> Figure:
-    ends = min(bits.min(), threshold), max(np.quantile(bits, _SCORES_SHOWN), threshold)
-    across = Axis.of_numbers("score (bits)", *ends)
-    chart = histogram(bits, _SCORE_BINS, across, "sequences", title="How well the sequences fit")
-    chart.mark_x(threshold)
-    return Figure([chart])

@@ -26,12 +26,12 @@ _NO_PICTURE = Rich("", "", 0)
 
 
 def family_page(
-    result: Clustering, *, method: str, runs: pd.DataFrame | None, size_reason: str
+    result: Clustering, out: Path, *, method: str, runs: pd.DataFrame | None, size_reason: str
 ) -> Page:
     """``runs`` has a row for each map of the sweep, if there was one."""
     records = result.records
     page = Page(f"Families in {Path(records.source).name}", _subtitle(result))
-    page.answer(answer(result))
+    page.answer(answer(result.assignments, out))
     if records.skipped:
         named = some_of(f"{record} ({why.reason})" for record, why in records.skipped.items())
         page.notice(f"{counted(len(records.skipped), 'record')} skipped: {named}")
@@ -131,7 +131,10 @@ def _add_subfamilies(page: Page, result: Clustering) -> None:
     order = np.lexsort([column.series for column in columns[1::-1]])
     page.section("Families and subfamilies")
     page.text("A family holds all that is related, and a subfamily is its finest part that holds.")
-    table = ResultTable("Each subfamily, beside its family and cluster", columns).take(order)
+    note = "The name is that of its profile in subfamilies.hmm."
+    table = ResultTable("Each subfamily, beside its family and cluster", columns, [note]).take(
+        order
+    )
     page.table(table, rest="levels.tsv has them all.")
 
 
@@ -204,11 +207,6 @@ def _add_sequences(page: Page, result: Clustering) -> None:
     page.text("Search for a name or a word of doubt, or type cluster 0 to list a cluster.")
     table = ResultTable("Every sequence", [*columns, numbers("node", "neuron")], notes=notes)
     page.table(table, rest="assignments.tsv has them all.", total=len(assignments), printed=False)
-    faintest, _ = result.family_map.thresholds
-    caption = f"Under {faintest:.1f} bits (the dashed line), a sequence fits no cluster."
-    page.figure(
-        figures.score_histogram(assignments["score"].to_numpy(), faintest), "scores", caption
-    )
 
 
 def _run_table(runs: pd.DataFrame) -> ResultTable:

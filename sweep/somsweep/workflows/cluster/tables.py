@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -28,9 +29,10 @@ _DOUBTS = {
 def placed_table(
     family_map: FamilyMap, ids: Sequence[str], places: Places, belongs: Indices
 ) -> pd.DataFrame:
-    """A sequence that belongs to nothing has neuron and cluster -1."""
+    """A sequence that belongs to nothing has neuron and cluster -1. A mere guess is no label."""
     placed = belongs > Belongs.NO
     doubted = (belongs == Belongs.MAYBE) & (places.confidences < _LEAST_CONFIDENCE)
+    doubted |= (places.confidences == 0) & bool(family_map.labels)
     labelled, neurons = placed & ~doubted, np.where(placed, places.neurons, -1)
     names = np.array([*family_map.names, UNCLASSIFIED], object)
     columns = {
@@ -66,7 +68,7 @@ def level_table(assignments: pd.DataFrame, stabilities: Floats) -> pd.DataFrame:
             )
         repeats = names.groupby(names).cumcount()
         rows["name"] = [
-            f"{name}.{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)
+            f"{name}_{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)
         ]
         parts.append(rows.round(3).reset_index().assign(level=level)[["level", "number", *rows]])
     return pd.concat(parts, ignore_index=True)
@@ -76,7 +78,7 @@ def _name(labels: pd.Series, otherwise: str) -> str:
     shares = labels.value_counts(normalize=True)
     if shares.empty or shares.iloc[0] <= 0.5:
         return otherwise
-    return re.sub(r"[^\w+-]+", "_", shares.index[0])[:_LONGEST_NAME].strip("_") or otherwise
+    return re.sub(r"[^\w.+-]+", "_", shares.index[0])[:_LONGEST_NAME].strip("_.") or otherwise
 
 
 def neuron_table(family_map: FamilyMap, assignments: pd.DataFrame) -> pd.DataFrame:
@@ -105,7 +107,10 @@ def cluster_table(assignments: pd.DataFrame, *further: Column) -> ResultTable:
     groups = assignments.groupby(assignments["cluster"].replace(-1, len(assignments)))
     numbers, stability = groups["cluster"].first(), groups["stability"].mean()
     is_faint = groups["belongs"].agg(lambda belongs: (belongs == "maybe").mean() > 0.5)
-    doubts = np.select([is_faint, stability < STABLE], ["faint", "unstable"], "")
+    doubts = [
+        " ".join(compress(_DOUBTS, applies))
+        for applies in zip(stability < STABLE, is_faint, strict=True)
+    ]
     names = [coloured(n if n >= 0 else UNCLASSIFIED, cluster_colour(n)) for n in numbers]
     columns = [
         Column("cluster", names),
@@ -117,16 +122,16 @@ def cluster_table(assignments: pd.DataFrame, *further: Column) -> ResultTable:
     notes = [
         "Stability is 1 if a cluster keeps its members in every resample, and near 0 if they "
         "scatter (the mean Jaccard index). The best fit has the highest score, in bits.",
-        *(f"{word}: {meaning}." for word, meaning in _DOUBTS.items() if word in doubts),
+        *(f"{word}: {meaning}." for word, meaning in _DOUBTS.items() if word in " ".join(doubts)),
     ]
     if "given_label" in assignments:
         columns.append(Column("your labels", groups["given_label"].agg(commonest)))
-        notes.append("Your labels: the commonest, each followed by its number of sequences.")
+        notes.append("Your labels: the commonest, with their numbers of sequences.")
     columns.append(Column("best fit", assignments["id"][groups["score"].idxmax()]))
     return ResultTable("The clusters, largest first", [*columns, *further], notes=notes)
 
 
 def commonest(labels: pd.Series, shown: int = 3) -> str:
-    """Such as ``alpha 230, beta 2``."""
-    counts = [f"{label} {count}" for label, count in labels.value_counts().items()]
+    """Such as ``alpha (230), beta (2)``."""
+    counts = [f"{label} ({count})" for label, count in labels.value_counts().items()]
     return ", ".join(counts[:shown] + ["..."] * (len(counts) > shown))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from threadpoolctl import threadpool_limits
 
 from somcore.errors import InputError, suggest
@@ -124,6 +124,7 @@ def cluster(
     start, out = time.monotonic(), Path(out).expanduser()
     n_clusters = check_setting("n_clusters", n_clusters, PositiveInt | None)
     seeds = check_setting("seeds", seeds, Annotated[int, Field(ge=1, le=1000)] | None)
+    workers = check_setting("workers", workers, NonNegativeInt | None)
     check_outputs(out, [*FILES, "report.html", *_group_files(out)])
     records = read_fasta(fasta, alphabet=alphabet)
     if len(records) < 2:
@@ -139,35 +140,30 @@ def cluster(
     where = {"client": client, "workers": workers, "cluster": cluster, "scheduler": scheduler}
 
     # On matrices this small, BLAS's threads only spin, so they get one here as on a worker.
-    with scratch_folder() as scratch, threadpool_limits(1), threaded(workers or None) as mapper:
+    with scratch_folder() as scratch, threadpool_limits(1):
         steps = _Steps(records, distinct, method, estimator, out, scratch, where, progress)
         hits, needs_maps = steps.search()
-        runs, size, reason = None, sizes[-1], ""
+        runs, size, reason, may_grow = None, sizes[-1], "", map_size is None
         if (maps_asked or needs_maps) and len(distinct.sequences) > 1:
-            repeats = range(seed, seed + (seeds or (2 if map_size is None else 3)))
-            runs = steps.sweep(sizes, repeats, may_grow=map_size is None)
-            size, reason = (runs.table.index[-1][0], "") if map_size is None else runs.recommended()
+            repeats = range(seed, seed + (seeds or (2 if may_grow else 3)))
+            runs = steps.sweep(sizes, repeats, may_grow=may_grow)
+            size, reason = (runs.table.index[-1][0], "") if may_grow else runs.recommended()
         # A map with enough neurons is the same whatever number of clusters is asked for.
-        made = steps.consensus(hits, runs, size=size, may_grow=map_size is None)
-        if map_size is None and made.results["neurons"] < (n_clusters or 0) <= len(
-            distinct.sequences
-        ):
-            made = steps.consensus(hits, runs, size=size_for(n_clusters), may_grow=True)
-        result = Clustering.of(
-            records,
-            distinct,
-            made.files,
-            hits=hits,
-            given=given,
-            n_clusters=n_clusters,
-            mapper=mapper,
-        )
+        made = steps.consensus(hits, runs, size=size, may_grow=may_grow)
+        if may_grow and n_clusters and n_clusters > made.results["neurons"]:
+            size = size_for(min(n_clusters, len(distinct.sequences)))
+            made = steps.consensus(hits, runs, size=size, may_grow=True)
+        with threaded(workers or None) as mapper:
+            result = Clustering.of(
+                records, distinct, made.files, hits=hits, given=given, n_clusters=n_clusters,
+                mapper=mapper,
+            )  # fmt: skip
     _warn_of_doubts(result, n_clusters)
     write_outputs(out, files := result.files())
     for stale in {*FILES, *_group_files(out)} - set(files):
         check_outputs(out, [stale])
         (out / stale).unlink(missing_ok=True)
-    page = family_page(result, method=method, runs=runs and runs.table, size_reason=reason)
+    page = family_page(result, out, method=method, runs=runs and runs.table, size_reason=reason)
     report = page.write(out / "report.html")
     logger.info("Done in %.0f s; see %s", time.monotonic() - start, report)
     return result.assignments
@@ -250,13 +246,10 @@ class _Steps:
     @property
     def _settings(self) -> dict[str, Any]:
         """Those that all maps share."""
-        settings = self.estimator.get_params().items()
-        shared = {
-            n: v for n, v in settings if n not in ("map_size", "seed", "threads") and v is not None
-        }
-        return shared | (
-            {"sample": max(self._sample, 2)} if hasattr(self.estimator, "sample") else {}
-        )
+        settings = self.estimator.get_params() | {"map_size": None, "seed": None, "threads": None}
+        if "sample" in settings:
+            settings["sample"] = max(self._sample, 2)
+        return {name: value for name, value in settings.items() if value is not None}
 
     def _placement(self, repays_workers: bool) -> dict[str, Any]:
         is_placed = repays_workers or any(value is not None for value in self.where.values())
