@@ -248,6 +248,5 @@ def centre_k(cube: xr.Dataset) -> xr.Dataset:
     centred["status"] = centred["status"].where(place >= 0, int(Status.NOT_APPLICABLE))
     centred["refused"] = centred["refused"] & (place >= 0)
     labels = np.array([f"w{offset:+}" if offset else "w" for offset in used], object)
-    return (
-        centred.rename({"k offset": "k"}).assign_coords(k=labels).transpose(*cell_axes(cube), ...)
-    )
+    centred = centred.rename({"k offset": "k"}).assign_coords(k=labels)
+    return centred.transpose(*cell_axes(cube), ...)

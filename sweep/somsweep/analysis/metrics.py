@@ -108,26 +108,19 @@ def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
 def seed_agreement(cube: xr.Dataset) -> xr.DataArray:
     """Each cell's mean adjusted Rand index with its other seeds, which needs no labels."""
     if cube.sizes.get(repeats := repeats_of(cube), 1) < 2:
-        raise InputError(
-            f"agreement is between seeds, so it needs a `{repeats}` axis with two or more"
-        )
+        raise InputError(f"agreement is between seeds, so it needs two or more along `{repeats}`")
     neurons = cube.variables["item_neuron"]
 
     def across_seeds(offsets: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.float64]:
         sums, pairs = np.zeros((2, len(offsets)))
-        held = [
-            neurons[start : start + count].values
-            for start, count in zip(offsets, counts, strict=True)
-        ]
-        for pair in combinations(np.flatnonzero(counts > 0), 2):
-            if offsets[pair[0]] == offsets[pair[1]]:  # One cell, repeated: its method has no seed.
-                continue
-            partitions = (held[seed] for seed in pair)
-            sums[list(pair)] += adjusted_rand(*partitions)
-            pairs[list(pair)] += 1
+        held = [neurons[at : at + count].values for at, count in zip(offsets, counts, strict=True)]
+        for a, b in combinations(np.flatnonzero(counts > 0), 2):
+            if offsets[a] != offsets[b]:  # Else it is one cell, of a method that has no seed.
+                sums[[a, b]] += adjusted_rand(held[a], held[b])
+                pairs[[a, b]] += 1
         return sums / np.where(pairs > 0, pairs, np.nan)
 
-    agreement = xr.apply_ufunc(
+    return xr.apply_ufunc(
         across_seeds,
         cube["item_offset"],
         cube["item_count"],
@@ -135,5 +128,3 @@ def seed_agreement(cube: xr.Dataset) -> xr.DataArray:
         output_core_dims=[[repeats]],
         vectorize=True,
     )
-    agreement.attrs = {"description": "Mean adjusted Rand index with the other seeds' neurons"}
-    return agreement.rename("agreement")

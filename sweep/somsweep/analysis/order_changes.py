@@ -30,16 +30,15 @@ class OrderChange(NamedTuple):
 
 
 def order_changes(question: Robustness) -> Iterator[OrderChange]:
+    if "algorithm" not in question.rows:
+        return
     runs, cube = question.runs, question.cube
     settings = [free_name(axis) for axis in setting_axes(cube) if axis not in sampled_axes(cube)]
     split = {axis: runs for axis in question.averaged if axis in settings}
     if runs.pooled_k and "k" in settings:
         candidates = runs.candidates if runs.pick == "best" else None
-        split["k"] = Runs.of(
-            centre_k(cube), runs.metric, runs.pick, candidates=candidates, keep=["k"]
-        )
-    if "algorithm" not in question.rows:
-        return
+        centred = centre_k(cube)
+        split["k"] = Runs.of(centred, runs.metric, runs.pick, candidates=candidates, keep=["k"])
     for axis, along in split.items():
         if runs.takes(question.over).sum() > 1:
             yield from _of_spreads(question, axis, along)
@@ -62,11 +61,10 @@ def _of_spreads(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderCh
     if np.isnan(overall).any():
         return
     methods, first = runs.labels["algorithm"][runs.takes(question.over).values], overall.argmin()
+    by_label = zip(runs.labels[axis].tolist(), _spreads(question, runs, [axis]), strict=True)
     instead = {
         label: methods[spreads.argmin()]
-        for label, spreads in zip(
-            runs.labels[axis].tolist(), _spreads(question, runs, [axis]), strict=True
-        )
+        for label, spreads in by_label
         if spreads.min() < spreads[first] * (1 - _ROUNDING) - _ROUNDING**2
     }
     if instead:

@@ -93,13 +93,9 @@ def query_with_runs(
     apart = [dim for dim in inner if dim not in {*std, "candidate"} and cube.sizes[dim] > 1]
     if apart and is_large(cube, variable):
         halves = slice(middle := cube.sizes[apart[0]] // 2), slice(middle, None)
-        return _joined(
-            [
-                query_with_runs(whole.isel({apart[0]: half}), variable, pick, candidates, *given)
-                for half in halves
-            ],
-            free_name(apart[0]),
-        )
+        parts = (whole.isel({apart[0]: half}) for half in halves)
+        answers = [query_with_runs(part, variable, pick, candidates, *given) for part in parts]
+        return _joined(answers, free_name(apart[0]))
     # After a race, a mean over settings is fair only on the repeats that they all have.
     every_repeat = {*mean, *std} <= {repeats_of(cube), "fold"}
     runs = Runs.of(
@@ -144,9 +140,6 @@ def _joined(parts: list[tuple[xr.Dataset, Runs | None]], dim: str) -> tuple[xr.D
     per_cell = {name: first[name].isel({dim: 0}, drop=True) for name in COUNTS[1:]}
     second = second.assign({n: at.broadcast_like(second[n]) for n, at in per_cell.items()})
     labels = runs.labels | {dim: np.append(runs.labels[dim], later.labels[dim])}
-    # The runs' values are let go, as they would add up to the whole variable.
-    methods = {
-        name: cells.drop_vars("value", errors="ignore") for name, cells in runs.methods.items()
-    }
     joined = xr.concat([first, second], dim, coords="minimal", compat="override")
-    return joined, replace(runs, labels=labels, methods=methods)
+    # The runs themselves are let go, as they would add up to the whole variable.
+    return joined, replace(runs, labels=labels, methods={})

@@ -5,9 +5,10 @@ The arithmetic is on NumPy arrays: a report takes a hundred means, and xarray's 
 would be most of its time.
 """
 
-import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,13 +50,13 @@ def free_name(axis: object) -> str:
     return f"{axis}_" if axis in _RESULT_NAMES else str(axis)
 
 
-def has_candidates(cube: xr.Dataset, metric: str) -> bool:
+def _has_candidates(cube: xr.Dataset, metric: str) -> bool:
     return metric in cube and "candidate" in cube[metric].dims and has_results(cube, "motifs")
 
 
 def picks_for(cube: xr.Dataset, metric: str, pick: str) -> Sequence[str]:
     """The picks that ``pick`` stands for. It may be ``"both"``, which needs candidates."""
-    return PICKS[: 1 + has_candidates(cube, metric)] if pick == "both" else [pick]
+    return PICKS[: 1 + _has_candidates(cube, metric)] if pick == "both" else [pick]
 
 
 class Means(NamedTuple):
@@ -72,21 +73,6 @@ class Means(NamedTuple):
         return xr.Dataset({name: (dims, array) for name, array in named.items()}, self.labels)
 
 
-def spread_over(variable: xr.Variable, dims: Sequence[object]) -> np.ndarray:
-    """The values with these dimensions in this order, and length 1 along those that they lack."""
-    order = [variable.dims.index(dim) for dim in dims if dim in variable.dims]
-    sizes = dict(zip(variable.dims, variable.shape, strict=True))
-    return variable.values.transpose(order).reshape([sizes.get(dim, 1) for dim in dims])
-
-
-def _total(counts: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """The sum, keeping the dimensions. A finished sweep's counts are all equal, and need none."""
-    if not counts.size or counts.min() != counts.max():
-        return counts.sum(axes, int, keepdims=True)
-    shape = [1 if axis in axes else size for axis, size in enumerate(counts.shape)]
-    return np.full(shape, int(counts.flat[0]) * (counts.size // math.prod(shape)))
-
-
 @dataclass(frozen=True)
 class Runs:
     """One variable's ``value`` and `TALLIES` in each run.
@@ -97,12 +83,12 @@ class Runs:
     metric: str
     methods: dict[str, xr.Dataset]
     labels: dict[str, np.ndarray]  # Of every dimension, in the cube's order.
-    pick: str | None = None
-    candidates: int = 0  # How many a pick chose from.
-    pooled_k: bool = False
-    repeats: str = "seed"
-    unraced_repeats: int | None = None  # After a race, how many every setting has.
-    passed: dict[str, xr.DataArray] = field(default_factory=dict)  # For conditional axes.
+    pick: str | None
+    candidates: int  # How many a pick chose from.
+    pooled_k: bool
+    repeats: str
+    unraced_repeats: int | None  # After a race, how many every setting has.
+    passed: dict[str, xr.DataArray]  # Where each conditional axis is passed.
 
     @classmethod
     def of(
@@ -132,7 +118,7 @@ class Runs:
             raise InputError(f"{metric} is not a number per cell; {suggest('', measures(cube))}")
         if pick not in (None, *PICKS):
             raise InputError(f"pick = {pick!r}: {suggest(str(pick), PICKS)}")
-        if "candidate" in keep or not has_candidates(cube, metric):
+        if "candidate" in keep or not _has_candidates(cube, metric):
             pick = None
         if pick == "best" and "f_measure" not in cube:
             raise InputError("`best` is chosen with an answer key, and no dataset has `sites`")
@@ -148,7 +134,8 @@ class Runs:
             averaged = [dim for dim in inner_dims(cube, metric) if dim not in {*keep, "candidate"}]
         by_method = {name: _in_memory(cells, metric, averaged) for name, cells in by_method.items()}
         # A NaN is a failure unless the dataset, or the method, never has this variable.
-        defined = _datasets_with([cells.variables[metric] for cells in by_method.values()])
+        results = (cells.variables[metric] for cells in by_method.values())
+        defined = reduce(or_, (each.notnull().any({*each.dims} - {"dataset"}) for each in results))
         methods = {
             name: _runs(cells, metric, defined, finite, pick, limit, pooled_k)
             for name, cells in by_method.items()
@@ -207,7 +194,7 @@ class Runs:
     ) -> list[np.ndarray]:
         """One method's mean and `TALLIES`, with length 1 along the dimensions that are not kept."""
         runs, dims = self.methods[method].variables, list(self.labels)
-        value, *counts = (spread_over(runs[name], dims) for name in ("value", *TALLIES[1:]))
+        value, *counts = (runs[name].set_dims(dims).values for name in ("value", *TALLIES[1:]))
         others = [dim for dim in dims if dim not in kept]
         if within_cell := {*others} & {*runs["value"].dims} - {*runs["cells"].dims}:
             value = mean_of_known(value, tuple(map(dims.index, within_cell)), keepdims=True)
@@ -220,9 +207,10 @@ class Runs:
             passed = passed.sel(algorithm=method) if "algorithm" in passed.dims else passed
             passed = passed.any([other for other in passed.dims if other not in runs["value"].dims])
             first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
-            counts = [count * spread_over(passed.variable | first, dims) for count in counts]
+            counts = [count * (passed.variable | first).set_dims(dims).values for count in counts]
         axes = tuple(map(dims.index, others))
-        return [mean_of_known(value, axes, keepdims=True), *(_total(n, axes) for n in counts)]
+        totals = (count.sum(axes, int, keepdims=True) for count in counts)
+        return [mean_of_known(value, axes, keepdims=True), *totals]
 
 
 def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str]) -> xr.Dataset:
@@ -242,16 +230,6 @@ def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str]) -> xr.Datase
     return cells.drop_dims(averaged).assign({metric: means}).compute()
 
 
-def _datasets_with(by_method: list[xr.Variable]) -> xr.Variable:
-    """Whether any cell of each dataset, or of a sweep without datasets, has a value."""
-    found = xr.Variable((), False)
-    for metric in by_method:
-        others = tuple(number for number, dim in enumerate(metric.dims) if dim != "dataset")
-        dims = [dim for dim in metric.dims if dim == "dataset"]
-        found = found | xr.Variable(dims, ~np.isnan(metric.values).all(others))
-    return found
-
-
 def _runs(
     cells: xr.Dataset,
     metric: str,
@@ -268,12 +246,12 @@ def _runs(
     dims = [*(axis for axis in axes if axis not in pooled), *dims, *pooled]
 
     def array(name: str) -> np.ndarray:
-        return spread_over(cells.variables[name], dims)
+        return cells.variables[name].set_dims(dims).values
 
     status, value = array("status"), array(metric)
     done = status == Status.DONE
     value = np.where(done, value, np.nan)
-    expected = spread_over(defined, dims) if "dataset" in dims else defined.values.any()
+    expected = defined.any({*defined.dims} - {*dims}).set_dims(dims).values
     has_metric = not (done.any() and np.isnan(value).all())
     within_cell = tuple(number for number, dim in enumerate(dims) if dim not in axes)
     if finite and (infinite := np.isinf(value)).any():

@@ -108,9 +108,8 @@ def first_motifs(cube: xr.Dataset, variables: Iterable[str] = ()) -> Iterator[Fi
             sites = table_rows(cube, of_dataset, "site", ["candidate", *_PLACE])
             first = sites["candidate"].to_numpy() == 0
             places = (sites[column].to_numpy(np.int64)[first] for column in _PLACE)
-            yield FirstMotifs(
-                dataset, method, of_dataset, lengths, sites.index.to_numpy()[first], *places
-            )
+            cell = sites.index.to_numpy()[first]
+            yield FirstMotifs(dataset, method, of_dataset, lengths, cell, *places)
 
 
 def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:

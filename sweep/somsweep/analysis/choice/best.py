@@ -189,7 +189,7 @@ def _with_verdicts(result: xr.Dataset, settings: Settings, sign: int) -> xr.Data
         result = result.rename(tolerance="tolerance_")
         result.attrs["over"] = result["mean"].dims[0] if settings.over else ""
     scope, both = result["mean"].dims[0], result["mean"].dims
-    scores = [contenders.Scores.of(sign * groups) for groups in settings.scopes()]
+    scores = [contenders.Scores.of(sign * groups) for groups in contenders.scopes(settings.values)]
     parameters = [pd.factorize(column)[0] + 1 for _, column in settings.parameters.items()]
     verdicts = [verdict(each, parameters, raced=settings.raced) for each in scores]
     rank, tied, estimate, tolerance = map(np.array, zip(*verdicts, strict=True))

@@ -110,10 +110,8 @@ def repeats_needed(
     settings = Settings.of(cube, metric, over, pick, mean)
     lower_is_better = is_lower_better(cube, settings.runs.metric, lower_is_better)
     repeated = settings.runs.takes(settings.runs.repeats).sel(algorithm=settings.methods).values
-    noise = [
-        _noise(contenders.average(groups)[repeated], lower_is_better)
-        for groups in settings.scopes()
-    ]
+    scopes = map(contenders.average, contenders.scopes(settings.values))
+    noise = [_noise(values[repeated], lower_is_better) for values in scopes]
     sd, degrees, repeats = map(np.array, zip(*noise, strict=True))
     if not degrees.any():
         raise InputError(

@@ -97,10 +97,7 @@ class Settings:
     def raced(self) -> bool:
         return self.runs.unraced_repeats is not None
 
-    def scopes(self) -> list[Values]:
-        return contenders.scopes(self.values)
-
-    def names(self) -> np.ndarray:
+    def _names(self) -> np.ndarray:
         """Each setting in words, such as ``algorithm=read map_size=10x10``."""
         names = np.full(len(self.parameters), "", object)
         for name, column in self.parameters.items():
@@ -110,7 +107,8 @@ class Settings:
 
     def summary(self) -> xr.Dataset:
         """Each setting's mean and counts, on each dataset and over all of them."""
-        moments = Moments.of(np.stack([contenders.average(groups) for groups in self.scopes()]))
+        scopes = contenders.scopes(self.values)
+        moments = Moments.of(np.stack([contenders.average(groups) for groups in scopes]))
         means, errors, repeats = moments.mean, moments.standard_error, moments.size
         errors[errors < 1e-12 * np.abs(means)] = 0  # Equal repeats, but for rounding.
         scope, counts = self.over or "dataset", self.counts
@@ -119,7 +117,7 @@ class Settings:
             labels.append("all datasets" if scope == "dataset" else f"every {scope}")
             counts = {name: np.vstack([rows, rows.sum(axis=0)]) for name, rows in counts.items()}
         variables = {"mean": means, "standard_error": errors, "repeats": repeats, **counts}
-        coordinates: dict[Any, Any] = {scope: np.array(labels, object), "setting": self.names()}
+        coordinates: dict[Any, Any] = {scope: np.array(labels, object), "setting": self._names()}
         for name, column in self.parameters.items():
             coordinates[free_name(name)] = ("setting", column.infer_objects().to_numpy())
         return xr.Dataset(
