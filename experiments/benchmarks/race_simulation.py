@@ -22,7 +22,7 @@ from somsweep.analysis.choice.settings import Settings
 from somsweep.engine import contenders
 from somsweep.render.table import ResultTable
 
-REPEATS, GRIDS, RACES, RACES_FOR_PRUNER, RACES_FOR_TPE = 30, 1000, 200, 50, 20
+REPEATS, GRIDS, RACES, RACES_FOR_PRUNER, RACES_FOR_TPE = 30, 1000, 200, 100, 30
 TOLERANCES = {"many close": 1, "READ, mean of 4 sets": 0.1}
 WITH_OPTUNA = ("few close", "hit or miss", "many close", "READ, mean of 4 sets")
 Array = NDArray[np.float64]
