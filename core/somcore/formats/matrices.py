@@ -127,7 +127,7 @@ def from_log_odds(scores: NDArray[np.float64], background: Any = 0.25) -> NDArra
 
 def floats(rows: list[list[str]]) -> NDArray[np.float64]:
     cells = with_decimal_points([cell for row in rows for cell in row])
-    if wrong := next(filterfalse(_NUMBER.fullmatch, cells), None):
+    if (wrong := next(filterfalse(_NUMBER.fullmatch, cells), None)) is not None:
         hint = "; write decimals with a point" if "," in wrong else ""
         raise InputError(f"{wrong[:60]!r} is not a number{hint}")
     return np.array(cells, float).reshape(len(rows), -1)
