@@ -135,7 +135,7 @@ def slowed(node):
 
 
 def test_one_node_dies_one_is_cut_off_and_one_is_slow():
-    # The full trial keeps Dask's own patience of 30 s: SOMSWEEP_TEST_OUTAGE=90.
+    # The full trial keeps Dask's own patience of 30 s: SOMSWEEP_TEST_OUTAGE=60.
     outage = int(os.environ.get("SOMSWEEP_TEST_OUTAGE", "6"))
     hurry = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "11s"} if outage < 30 else {}
     plant(markov_sequences(12, 100), {"a": random_matrix(10)}).write(Path("a.fa"), Path("a.bed"))
