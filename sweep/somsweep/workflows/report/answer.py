@@ -8,16 +8,15 @@ import pandas as pd
 
 from somsweep.analysis.cells import repeats_of
 from somsweep.analysis.parameters import parameters_of
-from somsweep.analysis.robustness import mean_with_interval
-from somsweep.analysis.spread import CONFIDENCE
 from somsweep.engine.status import command_to_continue
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Answer
-from somsweep.render.wording import counted, label_text, listing, percent
+from somsweep.render.wording import counted, label_text, listing
 from somsweep.workflows.report.failure_section import Cause
 from somsweep.workflows.report.findings import Findings
 from somsweep.workflows.report.robustness_sections import what_matters
 from somsweep.workflows.report.study import Study
+from somsweep.workflows.tables.counts import margin
 
 _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
@@ -64,32 +63,26 @@ def _more_repeats(study: Study) -> str:
 
 
 def _only_setting(study: Study) -> Answer:
-    means = mean_with_interval(study.runs, [])
-    mean, low, high = (float(means[name]) for name in ("mean", "mean_low", "mean_high"))
-    whose = f" of {study.settings.methods[0]}" * (len(study.runs.methods) > 1)
-    finding = f"The mean {study.label}{whose} is {study.number(mean)}{study.scope}."
-    if np.isnan(low):
+    only = study.ranking.ranked.iloc[0]
+    finding = f"The mean {study.label} is {study.number(only['mean'])}{study.scope}."
+    if not study.ranking.is_repeated:
         return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
+    reach = study.number(margin(only["standard_error"], only["repeats"]))
     return Answer(
         finding,
-        f"Its {CONFIDENCE:.0%} interval over the repeats is {study.number(low)} to "
-        f"{study.number(high)}.",
+        f"Its 95% interval over the repeats is \xb1 {reach}.",
         "There is only one setting. To choose among several, list them under [axes] in the spec.",
     )
 
 
 def _unranked(study: Study) -> Answer:
-    ends = study.ranking.ranked.sort_values("mean", kind="stable").iloc[[0, -1]]
-    low, high = (f"{study.number(x)} ({study.ranking.name(at)})" for at, x in ends["mean"].items())
-    errors = ends["standard_error"]
+    ends = study.ranking.ranked["mean"].sort_values(kind="stable").iloc[[0, -1]]
+    low, high = (f"{study.number(x)} ({study.ranking.name(at)})" for at, x in ends.items())
     return Answer(
         f"The mean {study.label} runs from {low} to {high}. No setting is called the best, since "
         "it is not known whether lower or higher is better.",
-        f"Those two means have standard errors of {listing(map(study.number, errors))}."
-        if errors.notna().all()
-        else "Without repeats, chance cannot be judged.",
-        f"To rank the settings, give the direction: {study.command('report', lower_is_better=True)}"
-        f", or the same with `--higher-is-better`.",
+        next_step=f"To rank the settings, run {study.command('report', lower_is_better=True)}, or "
+        "the same with `--higher-is-better`.",
     )
 
 
@@ -154,18 +147,10 @@ def _leading_motif(study: Study, findings: Findings) -> Answer:
         f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
         f"first in {leader.count:,} of {counted(leader.done, 'run')}."
     )
-    certainty = "There are no known sites to check it against, and chance patterns can recur too."
-    if findings.agreement:
-        pair = findings.agreement.sel(dataset=leader.dataset, algorithm=leader.method)
-        shared, chance = (float(pair[name].mean()) for name in ("agreement", "chance"))
-        if np.isfinite(shared):
-            certainty = (
-                f"Two runs share {percent(shared)} of their first motifs' sites, where sites at "
-                f"random would share {percent(chance)}. {certainty}"
-            )
     return Answer(
         finding,
-        certainty,
-        "For a p-value, give the sequences to somsweep's command discover. To rank the "
-        "settings, give each dataset its known sites in the spec.",
+        "There are no known sites to check it against, and chance patterns can recur too. The "
+        "section Motifs says how far runs agree on their sites.",
+        "For a p-value, use the command discover. To rank the settings, give each dataset its "
+        "known sites in the spec.",
     )

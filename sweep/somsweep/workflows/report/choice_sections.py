@@ -5,15 +5,15 @@ from functools import partial
 from somsweep.analysis.cells import problems_axis
 from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.parameters import sampled_axes
-from somsweep.analysis.robustness import mean_with_interval
-from somsweep.analysis.runs import Runs, free_name
+from somsweep.analysis.runs import free_name
 from somsweep.render.page import Page
 from somsweep.render.wording import counted
 from somsweep.workflows.report import figures
+from somsweep.workflows.report.robustness_sections import show_profiles
 from somsweep.workflows.report.study import MOST_AXES, Study
 from somsweep.workflows.tables.comparison import tabulate_comparison
 
-_MOST_DATASETS = 42
+_MOST_DATASETS_DRAWN = 12  # More names would not fit along an axis.
 _MOST_POINTS = 1500
 
 
@@ -66,37 +66,23 @@ def _sampled(page: Page, study: Study) -> None:
 
 
 def add_comparison(page: Page, study: Study) -> None:
-    if not study.metric:
+    if not study.is_comparable:
         return
-    axis = problems_axis(study.cube)
+    axis, has_rivals = problems_axis(study.cube), len(study.runs.methods) > 1
     problems = study.cube.sizes.get(axis, 1)
-    has_rivals = study.is_comparable and len(study.runs.methods) > 1
     if not has_rivals and problems == 1:
-        return
-    runs = Runs.of(study.numbers, study.metric, study.pick)
-    page.section("Methods compared" if has_rivals else f"By {axis}")
-    page.text(
-        "These are means over all settings, good and bad: what to expect without tuning.",
-        "Each method chooses its own width here: of its motifs at all k, the one that it scores "
-        "highest counts." * (runs.pooled_k and study.cube.sizes["k"] > 1 and study.pick == "top"),
-    )
-    if problems > 1:
-        along = free_name(axis)
-        means = figures.Means.of(mean_with_interval(runs, [along, "algorithm"]), along)
-        caption = figures.caption([means])
-        if problems > _MOST_DATASETS:
-            caption += f" The first {_MOST_DATASETS} of {problems:,} are drawn."
-        figure = figures.by_dataset(means.at(slice(_MOST_DATASETS)), study.label, study.colours)
-        page.figure(figure, f"{study.label} by {axis}", caption)
-    if not has_rivals:
         return
     question = Comparison.of(
         study.numbers, study.metric, None, study.pick, lower_is_better=study.lower_is_better
     )
     again = partial(study.command, "table comparison")
-    table = tabulate_comparison(study.numbers, {study.metric: [question]}, again)
+    table = tabulate_comparison(study.numbers, {question.runs.metric: [question]}, again)
+    page.section("Methods compared" if has_rivals else f"By {axis}")
+    page.text("These are means over all settings, good and bad: what to expect without tuning.")
+    if 1 < problems <= _MOST_DATASETS_DRAWN:
+        show_profiles(page, study, {free_name(axis): question.runs}, study.label)
     study.show(page, table, f"Mean {study.label} of each method", again())
-    if problems > 1:
+    if has_rivals and problems > 1:
         with page.folded("Ranks, and tests of each pair of methods"):
             for following in table.followed_by:
                 page.table(following)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from rich.filesize import decimal
 
 from somsweep.analysis.cells import as_frame, cells_by_method
 from somsweep.engine.cell_record import show
@@ -22,7 +21,7 @@ from somsweep.workflows.tables.notes import command
 
 _MOST_CAUSES = 20  # Of one method.
 _MOST_RECORDS = 5
-_MOST_CHARACTERS = 6000  # Of a traceback or of printed output. The end says most.
+_CHARACTERS_AT_EACH_END = 8000  # Of a long record.
 
 
 @dataclass(frozen=True)
@@ -87,32 +86,11 @@ def add_failures(page: Page, study: Study, causes: list[Cause], log_folder: Path
         every = command("export cells", study.source)
         notes.append(f"These are a method's {_MOST_CAUSES} commonest reasons; {every} has all.")
     page.table(ResultTable("Why runs have no result", columns, notes))
-    if log_folder:
-        failures = [cause for cause in causes if cause.outcome == "failed"]
-        for cause in failures[:_MOST_RECORDS]:
-            _add_record(page, cause, log_folder)
-
-
-def _add_record(page: Page, cause: Cause, folder: Path) -> None:
-    record = show(folder, {axis: [label] for axis, label in cause.example.items()})
-    with page.folded(f"A failed run in full: {setting_name(cause.example)}"):
-        memory = record.peak_memory and decimal(record.peak_memory)
-        seconds = record.seconds and f"{record.seconds:.3g} s"
-        facts = {
-            "Reason": cause.reason,
-            "Time": seconds,
-            "Peak memory": memory,
-            "Host": record.host,
-        }
-        page.definitions({name: value for name, value in facts.items() if value})
-        texts = {
-            "Traceback": record.traceback,
-            "Warnings": record.warnings,
-            "Printed": record.output,
-        }
-        for title, text in texts.items():
-            if text:
-                page.text(f"{title}:")
-                page.code("..." * (len(text) > _MOST_CHARACTERS) + text[-_MOST_CHARACTERS:])
-        page.text("To run it again under a debugger:")
-        page.code(record.debug_command)
+    if not log_folder:
+        return
+    for cause in [cause for cause in causes if cause.outcome == "failed"][:_MOST_RECORDS]:
+        text = str(show(log_folder, {axis: [label] for axis, label in cause.example.items()}))
+        if len(text) > 2 * _CHARACTERS_AT_EACH_END:
+            text = f"{text[:_CHARACTERS_AT_EACH_END]}\n...\n{text[-_CHARACTERS_AT_EACH_END:]}"
+        with page.folded(f"A failed run in full: {setting_name(cause.example)}"):
+            page.code(text)

@@ -1,16 +1,17 @@
 """The figures of a sweep: a metric along each axis and over two, and shares of its variance."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.runs import Runs
 from somsweep.render.charts import Axis, Chart, add_colour_bar, heat_map
 from somsweep.render.colours import (
     BLUE,
-    FAINT,
     GREY,
     INK,
     PAPER,
@@ -34,43 +35,31 @@ from somsweep.render.drawing import (
 _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars.
 _MOST_IN_BAND = 400
 MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
-_DATASETS_PER_PANEL = 14
 _GREYS = ("#6b7683", GREY, "#d9cfc1")
 _VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY, "failed": INK}
 
 
 class Means(NamedTuple):
-    """Arrays of (methods, labels), from `mean_with_interval`."""
+    """Along one axis: arrays of (methods, labels), and the methods that lack the axis."""
 
+    axis: str
     methods: list[str]
     labels: list[object]
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
     incomplete: np.ndarray
+    constant: list[str]
 
     @classmethod
-    def of(cls, means: xr.Dataset, axis: str) -> Self:
-        mean, low, high, missing, refused = (
-            means.variables[name].transpose("algorithm", axis).values
-            for name in ("mean", "mean_low", "mean_high", "missing", "refused")
-        )
-        methods, labels = (means.indexes[name].tolist() for name in ("algorithm", axis))
-        return cls(methods, labels, mean, low, high, missing + refused > 0)
-
-    def at(self, labels: slice) -> "Means":
-        arrays = (self.mean, self.low, self.high, self.incomplete)
-        return Means(self.methods, self.labels[labels], *(array[:, labels] for array in arrays))
-
-
-def caption(means: Iterable[Means]) -> str:
-    parts = list(means)
-    text = "Each point is a mean over everything else that was varied."
-    if any(np.isfinite(part.low).any() for part in parts):
-        text += " Its 95% interval is over the repeats."
-    if any((part.incomplete & np.isfinite(part.mean)).any() for part in parts):
-        text += " Hollow points lack runs that failed, were refused or have not been run."
-    return text
+    def of(cls, runs: Runs, axis: str) -> Self:
+        means = mean_with_interval(runs, ["algorithm", axis]).transpose("algorithm", axis)
+        means = means.isel({axis: slice(None, None, -(-means.sizes[axis] // _MOST_IN_BAND))})
+        mean, low, high = (means[name].values for name in ("mean", "mean_low", "mean_high"))
+        incomplete = (means["missing"].values + means["refused"].values > 0) & np.isfinite(mean)
+        methods, labels = list(runs.methods), means.indexes[axis].tolist()
+        constant = [name for name, cells in runs.methods.items() if axis not in cells.dims]
+        return cls(axis, methods, labels, mean, low, high, incomplete, constant)
 
 
 def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
@@ -89,26 +78,16 @@ def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
     return Axis.of_numbers(title, low - margin, high + margin)
 
 
-def _legend(methods: Sequence[str], colours: Mapping[str, str]) -> dict[str, str]:
-    return {method: colours[method] for method in methods} if len(methods) > 1 else {}
-
-
-def _add_points(
-    chart: Chart, means: Means, row: int, places: np.ndarray, colour: str, *, sideways: bool = False
-) -> None:
+def _add_points(chart: Chart, means: Means, row: int, places: np.ndarray, colour: str) -> None:
     """One method's means with their intervals, hollow where runs are missing."""
-
-    def point(place: float, value: float) -> tuple[float, float]:
-        return (chart.x(value), chart.y(place)) if sideways else (chart.x(place), chart.y(value))
-
     for at in np.flatnonzero(np.isfinite(means.mean[row])):
         mean, low, high = means.mean[row, at], means.low[row, at], means.high[row, at]
-        tip = f"{means.methods[row]}, {means.labels[at]}: {mean:.4g}"
+        x, tip = chart.x(places[at]), f"{means.methods[row]}, {means.labels[at]}: {mean:.4g}"
         if np.isfinite(low):
-            chart.add(line(point(places[at], low), point(places[at], high), colour, 1.3))
+            chart.add(line((x, chart.y(low)), (x, chart.y(high)), colour, 1.3))
             tip += f" ({low:.4g} to {high:.4g})"
         fill = PAPER if means.incomplete[row, at] else colour
-        chart.add(Dot(*point(places[at], mean), 3.8, fill, colour, tip))
+        chart.add(Dot(x, chart.y(mean), 3.8, fill, colour, tip))
 
 
 def _add_band(chart: Chart, means: Means, row: int, colour: str) -> None:
@@ -119,25 +98,23 @@ def _add_band(chart: Chart, means: Means, row: int, colour: str) -> None:
             for end in (means.high, means.low)
         )
         chart.add(Shape(polygon(upper + lower[::-1]), colour, opacity=0.2))
-    for at in np.flatnonzero(means.incomplete[row] & np.isfinite(means.mean[row])):
+    for at in np.flatnonzero(means.incomplete[row]):
         chart.add(Dot(chart.x(at), chart.y(means.mean[row, at]), 2.5, PAPER, colour))
 
 
-def profile(
-    means: Means, axis: str, up: Axis, colours: Mapping[str, str], constant: Collection[str] = ()
-) -> Chart:
-    """A line for each method along an axis, dashed for those that are ``constant`` along it."""
-    means = means.at(slice(None, None, -(-len(means.labels) // _MOST_IN_BAND)))
-    chart = Chart(Axis.of_labels(axis, means.labels), up)
+def _profile(means: Means, up: Axis, colours: Mapping[str, str]) -> Chart:
+    """A line for each method, dashed for those that lack the axis."""
+    chart = Chart(Axis.of_labels(means.axis, means.labels), up)
     count, as_band = len(means.methods), len(means.labels) > _MOST_POINTS
     step = 0 if as_band else min(0.03 * len(means.labels), 0.5 / count)
     for row, method in enumerate(means.methods):
         places = np.arange(len(means.labels)) + (row - (count - 1) / 2) * step
         if (known := np.isfinite(means.mean[row])).any():
+            dashed = method in means.constant
             path = polyline(
                 zip(chart.x(places[known]), chart.y(means.mean[row, known]), strict=True)
             )
-            chart.add(Shape(path, stroke=colours[method], width=1.4, dashed=method in constant))
+            chart.add(Shape(path, stroke=colours[method], width=1.4, dashed=dashed))
         if as_band:
             _add_band(chart, means, row, colours[method])
         else:
@@ -145,35 +122,11 @@ def profile(
     return chart
 
 
-def profiles(
-    means: Mapping[str, Means],
-    metric: str,
-    colours: Mapping[str, str],
-    constant: Mapping[str, Collection[str]],
-) -> Figure:
-    """A `profile` for each axis, all on one scale."""
-    up = _metric_axis(metric, list(means.values()))
-    panels = [profile(along, axis, up, colours, constant[axis]) for axis, along in means.items()]
-    return Figure(panels, _legend(next(iter(means.values())).methods, colours))
-
-
-def by_dataset(means: Means, metric: str, colours: Mapping[str, str]) -> Figure:
-    """A row for each dataset, with a point for each method."""
-    across, count = _metric_axis(metric, [means]), len(means.methods)
-    per_panel = -(-len(means.labels) // -(-len(means.labels) // _DATASETS_PER_PANEL))
-    panels = []
-    for first in range(0, len(means.labels), per_panel):
-        part = means.at(slice(first, first + per_panel))
-        rows = np.arange(len(part.labels))
-        up = Axis.of_labels("", part.labels, downwards=True)
-        chart = Chart(across, up, plot_height=len(rows) * (14 + 7 * min(count, 8)))
-        for y in chart.y(rows[1:] - 0.5):
-            chart.add(line((chart.left, y), (chart.right, y), FAINT))
-        for row, method in enumerate(part.methods):
-            places = rows + (row - (count - 1) / 2) * 0.75 / count
-            _add_points(chart, part, row, places, colours[method], sideways=True)
-        panels.append(chart)
-    return Figure(panels, _legend(means.methods, colours))
+def profiles(means: Sequence[Means], metric: str, colours: Mapping[str, str]) -> Figure:
+    """A panel for each axis, all on one scale."""
+    up, methods = _metric_axis(metric, means), means[0].methods
+    legend = {method: colours[method] for method in methods} if len(methods) > 1 else {}
+    return Figure([_profile(along, up, colours) for along in means], legend)
 
 
 def sampled_points(

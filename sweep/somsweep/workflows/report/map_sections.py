@@ -34,31 +34,26 @@ def chosen_cell(cube: xr.Dataset) -> xr.Dataset | None:
         return None
     variables = [name for name in _MAP_VARIABLES if name in cube]
     by_method = cells_by_method(cube.sel(algorithm=methods), variables)
-    done = {name: cells["status"].values == Status.DONE for name, cells in by_method.items()}
-    mapped = {
-        name: done[name] & np.isfinite(cells["map_rows"].values)
-        for name, cells in by_method.items()
-        if "map_rows" in cells
-    }
-    for method, usable in [*mapped.items(), *done.items()]:
-        if usable.any():
-            cells = by_method[method]
-            place = dict(zip(cells["status"].dims, np.argwhere(usable)[0], strict=True))
-            if method in methods_solving(cube, "motifs"):
-                scores = cells["score"].isel(candidate=0).fillna(-1e300).where(usable)
-                scores = scores.isel(dataset=place["dataset"])
-                place |= zip(
-                    scores.dims, np.unravel_index(np.nanargmax(scores), scores.shape), strict=True
-                )
+    for method, cells in sorted(by_method.items(), key=lambda each: not _has_map(each[1])):
+        if (done := cells["status"] == Status.DONE).any():
+            score = cells["score"].isel(candidate=0) if "candidate" in cells.dims else 0 * done
+            score = score.fillna(np.finfo(float).min).where(done)
+            first = {"dataset": int(done.any({*done.dims} - {"dataset"}).argmax("dataset"))}
+            best = np.unravel_index(np.nanargmax(score := score.isel(first)), score.shape)
+            place = first | dict(zip(map(str, score.dims), map(int, best), strict=True))
             return cells.isel(place).assign_coords(algorithm=method)
     return None
+
+
+def _has_map(cells: xr.Dataset) -> bool:
+    return "map_rows" in cells and bool(cells["map_rows"].notnull().any())
 
 
 def add_maps(page: Page, study: Study, cell: xr.Dataset | None) -> None:
     cube = study.cube
     if has_results(cube, "families") and cube.sizes.get("seed", 1) > 1:
         _seed_agreement(page, study)
-    if cell is not None and np.isfinite(cell.get("map_rows", np.nan)):
+    if cell is not None and _has_map(cell):
         _trained_map(page, cube, cell)
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from somsweep.analysis.cells import inner_dims, is_large
 from somsweep.analysis.metrics import measures
-from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.variance import HIGHER, TIMES, UNATTRIBUTED
 from somsweep.render.columns import INCOMPLETE, Column
@@ -42,25 +42,17 @@ def what_matters(study: Study) -> list[str]:
 
 def show_profiles(page: Page, study: Study, runs: Mapping[str, Runs], label: str) -> None:
     """A figure with a panel for each axis, from that axis's runs."""
-    means = {
-        axis: figures.Means.of(mean_with_interval(along, ["algorithm", axis]), axis)
-        for axis, along in runs.items()
-    }
-    constant = {
-        axis: [method for method, taken in along.methods.items() if axis not in taken.dims]
-        for axis, along in runs.items()
-    }
-    caption = [figures.caption(means.values())]
-    if any(constant.values()):
-        caption.append("A dashed line is a method that does not have the setting.")
-    if {*runs} & {*study.sampled}:
-        caption.append(
-            "For a sampled parameter, the sampled settings stand in for repeats, and a label such "
-            "as 1..5 is a range of values."
-        )
-    if "k" in runs:
-        caption.append(width_note(runs["k"].labels["k"]))
-    figure = figures.profiles(means, label, study.colours, constant)
+    means = [figures.Means.of(along, axis) for axis, along in runs.items()]
+    sampled = {name for names in sampled_axes(study.cube).values() for name in names}
+    caption = [
+        "Each point is a mean over all else that was varied, with its 95% interval if repeated.",
+        "Hollow points lack some runs." * any(along.incomplete.any() for along in means),
+        "A dashed line is a method without that parameter." * any(x.constant for x in means),
+        "For a sampled parameter, the sampled settings stand in for repeats, and a label such as "
+        "1..5 is a range of values." * bool(sampled & runs.keys()),
+        width_note(label for along in means if along.axis == "k" for label in along.labels),
+    ]
+    figure = figures.profiles(means, label, study.colours)
     page.figure(figure, f"{label} by {listing(runs)}", " ".join(caption))
 
 

@@ -174,11 +174,6 @@ class Study:
         )
 
     @cached_property
-    def sampled(self) -> list[str]:
-        """The parameters of the sampled axes."""
-        return [name for names in sampled_axes(self.cube).values() for name in names]
-
-    @cached_property
     def plain_axes(self) -> list[str]:
         """The settings that vary, apart from sampled ones."""
         sampled = sampled_axes(self.cube)

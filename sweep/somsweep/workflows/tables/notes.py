@@ -78,17 +78,11 @@ def width_note(labels: Iterable[object]) -> str:
 
 
 def averaging_note(axes: list[str], counts: pd.DataFrame) -> str:
-    """Over which axes, and how many runs of each method, the complete means are taken."""
-    complete = counts[(counts["missing"] == 0) & (counts["runs"] > 0)]
-    sizes = {
-        name: " to ".join(map(str, dict.fromkeys([runs.min(), runs.max()])))
-        for name, runs in complete.groupby("algorithm", sort=False)["runs"]
-    }
-    listed = ", ".join(f"{name} {size}" for name, size in sizes.items())
-    if len(set(sizes.values())) == 1 and len(sizes) == counts["algorithm"].nunique():
-        listed = next(iter(sizes.values()))
-    over = f"Each mean is over {listing(axes)}." * bool(axes)
-    return f"{over} Values in each complete mean: {listed}.".strip() if sizes else over
+    """Over which axes, and how many runs, the complete means are taken."""
+    runs = counts["runs"][(counts["missing"] == 0) & (counts["runs"] > 0)]
+    sizes = " to ".join(map(str, dict.fromkeys([runs.min(), runs.max()])))
+    over = f"Each mean is over {listing(axes)}. " * bool(axes)
+    return over + f"Values in each complete mean: {sizes}." * (not runs.empty)
 
 
 def unknown_direction(metric: str) -> str:

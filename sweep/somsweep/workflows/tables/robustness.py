@@ -278,7 +278,7 @@ def _notes(
     uneven = bool(((sizes > 0) & (sizes < sizes.max(over))).any())
     counts = as_frame(result[COUNTS], [*question.rows, over, "pick"])
     return [
-        averaging_note(question.averaged, counts[counts[COUNTS].any(axis=1)]),
+        averaging_note(question.averaged, counts),
         " ".join(meanings),
         _beyond_noise_note(question, overall, noise),
         *(_order_note(question, change, again) for change in changes),
@@ -305,11 +305,10 @@ def _beyond_noise_note(question: Robustness, overall: pd.DataFrame, noise: str) 
 def row_names(question: Robustness, rows: pd.DataFrame) -> pd.Series:
     """Such as ``read on weak``, from the labels in which the rows differ."""
     varied = [axis for axis in question.rows[::-1] if rows[axis].nunique() > 1]
-    forms = {"algorithm": "{1}", "dataset": "on {1}" if "algorithm" in varied else "{1}"}
-    names = (
-        " ".join(forms.get(axis, "at {}={}").format(axis, row[axis]) for axis in varied)
-        for row in rows.to_dict("records")
-    )
+    prefixes = {axis: f"{axis}=" * (axis not in ("algorithm", "dataset")) for axis in varied}
+    names = [
+        " on ".join(f"{prefixes[x]}{row[x]}" for x in varied) for row in rows.to_dict("records")
+    ]
     return pd.Series([name or question.runs.metric for name in names], rows.index)
 
 
