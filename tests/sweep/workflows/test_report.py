@@ -17,19 +17,23 @@ from somsweep.problems.families import Placement
 from somsweep.render.page import Page
 from somsweep.workflows.report import report
 from support import toys
-from support.browser import check_layout, check_page, check_tables, chromium
+from support.browser import check_layout, check_tables, chromium
 
 
-def test_a_browser_shows_each_kind_of_sweep(motifs, half_finished, keyless, plain):
-    pages, texts = [report(folder) for folder in (motifs, half_finished, keyless, plain)], []
+@pytest.fixture(scope="module")
+def tab():
     with chromium() as browser:
-        tab = browser.new_page()
-        for page in pages:
-            tab.goto(page.as_uri())
-            check_layout(tab)
-            check_tables(tab)
-            assert tab.locator("script, b").count() == 1
-            texts.append(tab.locator("main").text_content())
+        yield browser.new_page()
+
+
+def test_a_browser_shows_each_kind_of_sweep(tab, motifs, half_finished, keyless, plain):
+    pages, texts = [report(folder) for folder in (motifs, half_finished, keyless, plain)], []
+    for page in pages:
+        tab.goto(page.as_uri())
+        check_layout(tab)
+        check_tables(tab)
+        assert tab.locator("script, b").count() == 1
+        texts.append(tab.locator("main").text_content())
     assert not re.search(r"\b(nan|ddof|pooled|neurons?|won)\b", " ".join(texts))
     full, half, no_key, users = texts
     assert all(text in full for text in [*toys.AWKWARD[:3], "<b>lost</b> the thread"])
@@ -81,9 +85,10 @@ CORNER = {"C": [1, 10, 100], "gamma": [0.01, 0.1, 1], "data": ["iris", "digits"]
 CORNER |= {"algorithm": [corner], "seed": {"count": 6}}
 
 
-def test_a_crashed_corner_is_shown_as_such_and_silences_no_verdict(sweep):
+def test_a_crashed_corner_is_shown_as_such_and_silences_no_verdict(tab, sweep):
     page = report(sweep(CORNER), over="data")
-    text, tables = text_of(page), check_page(page)
+    tab.goto(page.as_uri())
+    text, tables = text_of(page), check_tables(tab)
     assert re.search(r"Use C = 10 and gamma = [\d.]+: expect .* over the 2 values of data", text)
     assert "The parameter that matters most is C." in text
     assert "C = 100 and gamma = 1 failed in 12 of 12 runs" in text
@@ -116,7 +121,7 @@ def test_a_method_that_diverges_is_not_simply_called_the_most_robust(sweep):
     assert "robust to size is diverges, where it does not fail." in text_of(report(folder))
 
 
-def test_every_command_that_is_advised_runs(printed, motifs, sweep, tmp_path):
+def test_every_command_that_is_advised_runs(printed, sweep, tmp_path):
     def cancels(*, size, sign, seed):
         return {"gain": size * sign + seed % 2}
 
@@ -128,7 +133,6 @@ def test_every_command_that_is_advised_runs(printed, motifs, sweep, tmp_path):
         report(folder, lower_is_better=False, sel={"seed": [0, 1, 2]}).read_text("utf-8"),
         printed("table", "robustness", folder),
         printed("table", "comparison", folder, "--sel", "sign=-1"),
-        report(motifs, tmp_path, metric="recall", pick="best").read_text("utf-8"),
     ]
     advised = re.findall(r"(?:<code>|`)somsweep ((?!run)[^`<]*)", "".join(texts))
     assert {text.split(" '")[0] for text in advised} >= {

@@ -31,12 +31,6 @@ _OUTCOMES = {
     "refused": "refused by the method",
     "dropped": "dropped by the race",
 }
-_METRIC_MEANINGS = {
-    "f_measure": "How well a motif's sites match the known sites: the harmonic mean of precision "
-    "and recall, from 0 (no match) to 1 (perfect).",
-    "precision": "The share of a motif's sites that are known sites.",
-    "recall": "The share of the known sites that a motif finds.",
-}
 _METHODS = {
     "read": "READ, a motif finder on a fuzzy self-organizing map",
     "read_s": "READ on a standard (crisp) self-organizing map",
@@ -96,8 +90,10 @@ def _glossary(study: Study) -> dict[str, str]:
         "to chance.",
     }
     if study.has_motifs:
-        if study.metric in _METRIC_MEANINGS:
-            terms[study.label] = _METRIC_MEANINGS[study.metric]
+        terms["F-measure"] = (
+            "How well a motif's sites match the known sites, from 0 to 1: the harmonic mean of "
+            "precision (the share that are known) and recall (the share of the known ones found)."
+        )
         terms["k"] = "The width of the motif that a run looks for; w is the known motif's width."
         terms["top, best"] = (
             "Which of a run's motifs is judged: the one that the method itself ranks first (top), "

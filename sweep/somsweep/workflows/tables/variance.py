@@ -68,7 +68,7 @@ def tabulate_shares(result: xr.Dataset) -> ResultTable:
         columns.append(Column(name, method["share"], ".1%", blank=NOT_APPLICABLE, marks=marks))
         if sampled:
             heading = f"{name}, total" if result.sizes["algorithm"] > 1 else "total"
-            columns.append(Column(heading, method["total"], ".1%"))
+            columns.append(Column(heading, method["total"], ".1%", blank=""))
         used.append(f"{name} {cells:,}" + f"/{planned:,}{INCOMPLETE}" * (cells < planned))
     notes = [
         matters_most(result),
