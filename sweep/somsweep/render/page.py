@@ -30,6 +30,7 @@ MOST_BYTES = 5_000_000  # Small enough to mail.
 MOST_ROWS = 20_000  # Of one table; a browser is slow to sort more.
 # When tables are cut to n rows, files and figures over n times these sizes are left out.
 _FILE_BYTES_PER_ROW, _FIGURE_BYTES_PER_ROW = 100, 2000
+_CODE_AT_EACH_END = 10_000  # Characters.
 _TEMPLATES = Path(__file__).with_name("templates")
 
 # HTML, or a function that gives it from the number of rows that a table may have.
@@ -92,9 +93,11 @@ class Page:
         self._blocks.append(f'<dl class="{style}">{entries}</dl>')
 
     def code(self, text: str) -> None:
-        self._blocks.append(
-            f"<pre>{'<br>'.join(escape(visible(x)) for x in text.splitlines())}</pre>"
-        )
+        """Preformatted text. If it is long, its middle is left out."""
+        if len(text) > 2 * _CODE_AT_EACH_END:
+            text = f"{text[:_CODE_AT_EACH_END]}\n... (left out) ...\n{text[-_CODE_AT_EACH_END:]}"
+        lines = (escape(visible(line)) for line in text.splitlines())
+        self._blocks.append(f"<pre>{'<br>'.join(lines)}</pre>")
 
     def table(
         self,

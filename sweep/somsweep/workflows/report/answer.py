@@ -64,10 +64,10 @@ def _more_repeats(study: Study) -> str:
 
 def _only_setting(study: Study) -> Answer:
     only = study.ranking.ranked.iloc[0]
-    finding = f"The mean {study.label} is {study.number(only['mean'])}{study.scope}."
+    finding = f"The mean {study.label} is {study.ranking.number(only['mean'])}{study.scope}."
     if not study.ranking.is_repeated:
         return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
-    reach = study.number(margin(only["standard_error"], only["repeats"]))
+    reach = study.ranking.number(margin(only["standard_error"], only["repeats"]))
     return Answer(
         finding,
         f"Its 95% interval over the repeats is \xb1 {reach}.",
@@ -77,7 +77,7 @@ def _only_setting(study: Study) -> Answer:
 
 def _unranked(study: Study) -> Answer:
     ends = study.ranking.ranked["mean"].sort_values(kind="stable").iloc[[0, -1]]
-    low, high = (f"{study.number(x)} ({study.ranking.name(at)})" for at, x in ends.items())
+    low, high = (f"{study.ranking.number(x)} ({study.ranking.name(at)})" for at, x in ends.items())
     return Answer(
         f"The mean {study.label} runs from {low} to {high}. No setting is called the best, since "
         "it is not known whether lower or higher is better.",
@@ -93,9 +93,11 @@ def _best_setting(study: Study) -> Answer:
     finding = f"So far, the best setting is {name}" if study.is_provisional else f"Use {name}"
     finding += " (w being the known width)" * ("k = w" in name and study.has_motifs)
     if np.isfinite(first["estimate"]):
-        finding += f": expect a mean {study.label} of about {study.number(first['estimate'])}"
+        finding += (
+            f": expect a mean {study.label} of about {study.ranking.number(first['estimate'])}"
+        )
     else:
-        finding += f": its mean {study.label} is {study.number(first['mean'])}"
+        finding += f": its mean {study.label} is {study.ranking.number(first['mean'])}"
     findings = [f"{finding}{study.scope}.", *what_matters(study)]
     steps = [_beyond_the_edge(study)]
     if not ranking.is_repeated:

@@ -21,7 +21,6 @@ from somsweep.workflows.tables.notes import command
 
 _MOST_CAUSES = 20  # Of one method.
 _MOST_RECORDS = 5
-_CHARACTERS_AT_EACH_END = 8000  # Of a long record.
 
 
 @dataclass(frozen=True)
@@ -89,8 +88,5 @@ def add_failures(page: Page, study: Study, causes: list[Cause], log_folder: Path
     if not log_folder:
         return
     for cause in [cause for cause in causes if cause.outcome == "failed"][:_MOST_RECORDS]:
-        text = str(show(log_folder, {axis: [label] for axis, label in cause.example.items()}))
-        if len(text) > 2 * _CHARACTERS_AT_EACH_END:
-            text = f"{text[:_CHARACTERS_AT_EACH_END]}\n...\n{text[-_CHARACTERS_AT_EACH_END:]}"
         with page.folded(f"A failed run in full: {setting_name(cause.example)}"):
-            page.code(text)
+            page.code(str(show(log_folder, {axis: [x] for axis, x in cause.example.items()})))

@@ -10,15 +10,7 @@ import xarray as xr
 from somsweep.analysis.robustness import mean_with_interval
 from somsweep.analysis.runs import Runs
 from somsweep.render.charts import Axis, Chart, add_colour_bar, heat_map
-from somsweep.render.colours import (
-    BLUE,
-    GREY,
-    INK,
-    PAPER,
-    RED,
-    legible_on,
-    nth_colour,
-)
+from somsweep.render.colours import BLUE, GREY, INK, PAPER, RED, legible_on, nth_colour
 from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
 from somsweep.render.drawing import (
     Dot,
@@ -62,20 +54,20 @@ class Means(NamedTuple):
         return cls(axis, methods, labels, mean, low, high, incomplete, constant)
 
 
+def _with_room(values: np.ndarray) -> tuple[float, float]:
+    """The ends of an axis on which these values stand clear of the edges."""
+    known = values[np.isfinite(values)]
+    low, high = (known.min(), known.max()) if known.size else (0, 1)
+    room = 0.05 * (high - low or abs(high) or 1)
+    return low - room, high + room
+
+
 def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
     """An axis for means and their intervals, kept within 0 and 1 where the means are."""
-    centres = np.concatenate([part.mean.ravel() for part in means])
-    if not np.isfinite(centres).any():
-        return Axis.of_numbers(title, 0, 1)
-    ends = np.concatenate(
-        [centres, *(end.ravel() for part in means for end in (part.low, part.high))]
-    )
-    low, high = np.nanmin(ends), np.nanmax(ends)
-    if np.nanmin(centres) >= 0:
-        low = max(low, 0)
-        high = min(high, 1) if np.nanmax(centres) <= 1 else high
-    margin = 0.05 * (high - low or abs(high) or 1)
-    return Axis.of_numbers(title, low - margin, high + margin)
+    values = np.hstack([np.reshape([x.mean, x.low, x.high], (3, -1)) for x in means])
+    if not (values[0] < 0).any():
+        values = values.clip(0, None if (values[0] > 1).any() else 1)
+    return Axis.of_numbers(title, *_with_room(values))
 
 
 def _add_points(chart: Chart, means: Means, row: int, places: np.ndarray, colour: str) -> None:
@@ -137,8 +129,7 @@ def sampled_points(
     metric: str,
 ) -> Figure:
     """A panel for each parameter, with a point for each setting; the first on top."""
-    margin = 0.05 * (np.ptp(means) or 1)
-    up = Axis.of_numbers(metric, means.min() - margin, means.max() + margin)
+    up = Axis.of_numbers(metric, *_with_room(means))
     colours = np.array([_VERDICTS.get(verdict, BLUE) for verdict in verdicts])
     panels = []
     for name, column in parameters.items():
@@ -162,11 +153,9 @@ def _parameter_axis(name: str, values: pd.Series, logarithmic: bool) -> tuple[Ax
         apart = np.random.default_rng(0).uniform(-0.2, 0.2, len(codes))
         return Axis.of_labels(name, labels), codes + apart
     places = np.log10(values.to_numpy(float)) if logarithmic else values.to_numpy(float)
-    margin = 0.04 * (np.ptp(places) or 1)
-    ends = places.min() - margin, places.max() + margin
     if logarithmic:
-        return Axis.of_powers(name, *ends), places
-    return Axis.of_numbers(name, *ends, whole=values.dtype.kind == "i"), places
+        return Axis.of_powers(name, *_with_room(places)), places
+    return Axis.of_numbers(name, *_with_room(places), whole=values.dtype.kind == "i"), places
 
 
 def heat_maps(

@@ -1,7 +1,6 @@
 """A report's sections on the sweep itself: its size, its time, and how it was made."""
 
 import json
-import re
 
 import pandas as pd
 import xarray as xr
@@ -23,7 +22,6 @@ from somsweep.workflows.tables.notes import changed_inputs
 _MOST_LABELS = 4
 _MOST_SESSIONS = 200
 _LEAST_SECONDS_DRAWN = 0.005  # The times of quicker runs are mostly noise.
-_MOST_SPEC_CHARACTERS = 50_000
 _OUTCOMES = {
     "done": "done",
     "failed": "failed",
@@ -130,41 +128,35 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
     ]
     sessions = [
         {
-            "started": re.sub(r"T([\d:]+)", r" \1 ", run["started"]),
+            "started": run["started"].replace("T", " "),
             "software": ", ".join(f"{name} {version}" for name, version in run["versions"].items()),
             "CPU": listing(run["cpu_types"]),
             "commit": run.get("commit"),
         }
         for run in json.loads(cube.attrs["runs"])[-_MOST_SESSIONS:]
     ]
-    files = [
-        {"dataset": dataset, "role": role, "file": file["name"], "SHA-256": file["sha256"]}
-        for dataset, by_role in json.loads(cube.attrs["inputs"]).items()
-        if dataset in cube.indexes.get("dataset", ())
-        for role, file in by_role.items()
-    ]
     used = json.loads(cube.attrs.get("used", "{}"))
+    inputs = [
+        *(
+            (f"{role} of {dataset}", file["name"], file["sha256"])
+            for dataset, by_role in json.loads(cube.attrs["inputs"]).items()
+            if dataset in cube.indexes.get("dataset", ())
+            for role, file in by_role.items()
+        ),
+        *(("file", *file) for file in used.get("files", {}).items()),
+        *(("package", *package) for package in used.get("packages", {}).items()),
+        *(("environment variable", name, "") for name in used.get("variables", ())),
+    ]
     tables = {
-        "Methods": methods,
-        "Dates, software and hardware": sessions,
-        "Input files": files,
-        "Packages that the runs used": [
-            {"package": name, "version": x} for name, x in used.get("packages", {}).items()
-        ],
-        "Files that the runs read": [
-            {"file": name, "SHA-256": digest} for name, digest in used.get("files", {}).items()
-        ],
-        "Environment variables that the runs read": [
-            {"name": name} for name in used.get("variables", ())
-        ],
+        "Methods": pd.DataFrame(methods),
+        "Dates, software and hardware": pd.DataFrame(sessions),
+        "Files and packages used": pd.DataFrame(
+            inputs, columns=["what", "name", "SHA-256 or version"]
+        ),
     }
     for title, rows in tables.items():
-        if rows:
+        if len(rows):
             with page.folded(title):
-                table = ResultTable.of(pd.DataFrame(rows), title)
-                page.table(table, rest="spec.resolved.json has them all.", printed=False)
+                page.table(ResultTable.of(rows, title), rest="See spec.resolved.json.")
     with page.folded("The spec, with its defaults filled in"):
-        spec = json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False)
-        if len(spec) > _MOST_SPEC_CHARACTERS:
-            spec = f"{spec[:_MOST_SPEC_CHARACTERS]}\n... The rest is in spec.resolved.json."
-        page.code(spec)
+        page.code(json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False))

@@ -36,7 +36,7 @@ from somsweep.analysis.runs import Runs, free_name
 from somsweep.analysis.variance import variance_shares
 from somsweep.engine.packing import Status
 from somsweep.render.colours import colours_of
-from somsweep.render.columns import decimals_for, format_number
+from somsweep.render.columns import decimals_for
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
@@ -120,9 +120,6 @@ class Study:
         if self.is_comparable and len(self.ranking.ranked):
             return self.ranking.decimals
         return decimals_for(self.runs.mean_arrays(["algorithm"]).value)
-
-    def number(self, value: float) -> str:
-        return format_number(float(value), self.decimals)
 
     @cached_property
     def colours(self) -> dict[str, str]:
