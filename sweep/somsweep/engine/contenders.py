@@ -257,8 +257,8 @@ class Standings:
         look = int(self.repeats.max())
         groups = np.where(np.arange(look) < self.repeats[:, None], groups[..., :look], np.nan)
         # A leader that has begun to fail may have knocked out settings that are better than it.
-        has_failed = (np.isinf(groups) & (np.arange(look) >= self._seen[:, None])).any()
-        judged = self.left | has_failed
+        failed = np.isinf(groups[np.isfinite(groups).any(axis=(1, 2))])
+        judged = self.left | (failed & (np.arange(look) >= self._seen[:, None])).any()
         scores, error = Scores.of(groups[:, judged]), error_per_look(self._total)
         out = scores.ruled_out(error)
         if self._tolerance and len(leaders := scores.ranking()):

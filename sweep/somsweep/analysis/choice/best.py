@@ -89,8 +89,8 @@ def verdict(
         error = contenders.error_per_look(values.shape[1])
         tied = has_value & contenders.Standings.replayed(scores.groups).left
     else:
-        error = contenders.ERROR_RATE
-        tied = ~scores.ruled_out(error, parameters)
+        error = contenders.ERROR_RATE / 2  # For the tolerance, which rests on the ties being right.
+        tied = ~scores.ruled_out(parameters=parameters)
     tied = tied if tied.any() else has_value  # Unequal repeats can let each beat another.
     # A setting that was dropped, or has hardly been repeated, can have the best mean by luck.
     eligible = tied & (2 * counts >= counts[tied].max())
