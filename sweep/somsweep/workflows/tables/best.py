@@ -19,6 +19,7 @@ from somsweep.workflows.tables.counts import cells_column, margin, mark_notes, s
 from somsweep.workflows.tables.notes import changed_inputs, unknown_direction, with_picks
 
 _FEWEST_ROWS, _MOST_ROWS = 10, 40  # In the terminal.
+_HEADINGS = {"rank", "verdict", "mean", "repeats", "failed", "cells"}
 _RECORDED = [
     *("rank", "mean", "standard_error", "tied", "regret", "worst_regret", "repeats"),
     *("cells", "missing", "refused", "estimate", "tolerance", "safest", "failed", "verdict"),
@@ -199,10 +200,15 @@ class Ranking:
         margins = margin(errors, rows["repeats"])
         first = rows["verdict"] == "best" if "verdict" in rows else None
         return [
-            *(Column(name, rows[name], label_text) for name in _parameters(self.result)),
+            *(Column(self._heading(x), rows[x], label_text) for x in _parameters(self.result)),
             Column("mean", rows["mean"], self.decimals, margins=margins, best=first),
             *[statistic("standard error", errors, self.decimals)] * self.is_repeated,
         ]
+
+    def _heading(self, parameter: str) -> str:
+        """The user's name for it, without the result's underscore unless a column has that name."""
+        given = parameter.removesuffix("_")
+        return given if given in self.result and given not in _HEADINGS else parameter
 
     def by_problem(self) -> list[ResultTable]:
         """A table of each dataset's own best setting, if there are several and a direction."""
