@@ -44,22 +44,35 @@ def align_groups(
     sequences: Sequence[str], groups: Iterable[tuple[int, ...]], *, letters: str, hits: Hits,
     mapper: Mapper = map,
 ) -> Mapping[tuple[int, ...], Alignment]:  # fmt: skip
-    """Align each group, which lists its members' places among the ``sequences``.
+    """Align each group, which lists its members' places among the ``sequences`` in order.
 
+    A group either lies inside an earlier one or shares no member with any.
     The sequences must be on their families' strands, and ``hits`` are theirs on each other.
     """
     scores = csr_array((hits.scores, (hits.queries, hits.targets)), (len(sequences),) * 2)
 
-    def align(members: tuple[int, ...]) -> Alignment:
-        rows = _aligned([sequences[item] for item in members], letters)
-        weakest, closest = ([sequences[i] for i in part] for part in _extremes(members, scores))
-        return Alignment(rows, _profile(rows, letters, weakest=weakest, closest=closest))
+    # A group that lies inside an earlier one takes its rows from that one's alignment.
+    outermost: dict[int, tuple[int, ...]] = {}
+    inside = defaultdict[tuple[int, ...], list[tuple[int, ...]]](list)
+    for members in dict.fromkeys(groups):
+        inside[outermost.get(members[0], members)].append(members)
+        if members[0] not in outermost:
+            outermost.update(dict.fromkeys(members, members))
 
-    distinct = list(dict.fromkeys(groups))
-    return dict(zip(distinct, mapper(align, distinct), strict=True))
+    def align(whole: tuple[int, ...]) -> dict[tuple[int, ...], Alignment]:
+        table, alignments = _aligned([sequences[item] for item in whole], letters), {}
+        for members in inside[whole]:
+            part = table[np.searchsorted(whole, members)]
+            rows = _rows(part[:, (part != _GAP).any(axis=0)])
+            weakest, closest = ([sequences[i] for i in some] for some in _extremes(members, scores))
+            profile = _profile(rows, letters, weakest=weakest, closest=closest)
+            alignments[members] = Alignment(rows, profile)
+        return alignments
+
+    return {group: one for aligned in mapper(align, inside) for group, one in aligned.items()}
 
 
-def _aligned(sequences: list[str], letters: str) -> list[str]:
+def _aligned(sequences: list[str], letters: str) -> NDArray[np.uint8]:
     """A sequence that differs from an earlier one in a few letters, and no gap, takes its gaps."""
     import kalign
 
@@ -79,7 +92,7 @@ def _aligned(sequences: list[str], letters: str) -> list[str]:
         rows = kalign.align(rows, seq_type=ALPHABETS[letters], n_threads=1)
     table = _table(rows)[rows_of]
     table[table != _GAP] = np.frombuffer("".join(sequences).encode(), np.uint8)
-    return _rows(table)
+    return table
 
 
 def _table(rows: Sequence[str]) -> NDArray[np.uint8]:

@@ -34,7 +34,7 @@ from somcore.settings import map_shape
 from somcore.threads import Mapper
 
 _BAND_ROWS = 3
-_TRAINED_ON = 8  # Members of a clear family that refine its neuron.
+_TRAINED_ON = 6  # Members of a clear family that refine its neuron.
 _MOST_TRIED = 100_000  # Columns in all, above which a stranger would cost a hundred times a member.
 
 

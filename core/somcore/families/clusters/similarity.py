@@ -1,5 +1,6 @@
 """How alike sequences are, as a sparse graph: by the search, and by maps if it falls short."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,8 +20,9 @@ _NOISE, _LINEAR_WITHIN = 2.0, 5.0
 _FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
 _KINSHIP_WEIGHT = 0.07  # To match the same models counts as much as a faint alignment does.
 _LANDMARK_WEIGHT = 0.4  # Against neurons, where the signal is too faint for single sequences.
-# So many sequences are compared in full with so many, by their middles. Nats from which they match.
-_PROBES, _PROBED, _PROBED_LETTERS, _MATCH = 64, 400, 160, 2.0
+# Probes are compared in full with the middles of so many sequences, and match from so many nats.
+_PROBED, _PROBED_LETTERS, _MATCH = 400, 160, 2.0
+_DECIDING_MATCHES, _MOST_PROBES = 40, 64  # There are probes enough to tell that many from fewer.
 # Maps pay if the search misses so many related pairs for each that it joins, and for each pair of
 # all. The latter is for sequences that each have a near copy, and less for lonelier ones.
 _MISSED_OF_JOINED, _MISSED_OF_ALL, _LONELIEST = 0.02, 0.003, 0.15
@@ -46,17 +48,18 @@ def needs_maps(sequences: Encoded, hits: Hits, families: Indices) -> bool:
     if are_windows(sequences, prior):
         return True
     probed = sequences.take(np.arange(min(len(sequences), _PROBED))).middles(_PROBED_LETTERS)
-    probes = [prior.around(probed, probe) for probe in range(min(len(probed), _PROBES))]
-    families = families[: len(probed), None]
-    is_joined = families == families[: len(probes)].T
-    # Matches of chance, repeats and skewed composition are as many backwards.
-    matches, by_chance = (
-        np.mean(~is_joined & (rough_scores(probes, texts) > _MATCH))
-        for texts in (probed, probed.reversed())
-    )
+    is_joined = np.equal.outer(*[families[: len(probed)]] * 2)
     nearest = np.pad(closeness := hits.best().closeness, (0, len(sequences) - len(closeness)))
     enough = _MISSED_OF_ALL * max(np.median(nearest), _LONELIEST)
-    return bool(matches - by_chance > max(enough, _MISSED_OF_JOINED * is_joined.mean()))
+    enough = max(enough, _MISSED_OF_JOINED * is_joined.mean())
+    count = min(math.ceil(_DECIDING_MATCHES / (enough * len(probed))), _MOST_PROBES, len(probed))
+    probes = [prior.around(probed, probe) for probe in range(count)]
+    # Matches of chance, repeats and skewed composition are as many backwards.
+    matches, by_chance = (
+        np.mean(~is_joined[:, :count] & (rough_scores(probes, texts) > _MATCH))
+        for texts in (probed, probed.reversed())
+    )
+    return bool(matches - by_chance > enough)
 
 
 def _kinship_points(runs: Sequence[Patterns]) -> Floats:
