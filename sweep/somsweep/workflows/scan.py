@@ -184,8 +184,8 @@ class Scan:
                 self._windows(self.genome), key=lambda each: (each[1].chromosome, each[1].start)
             )
             places = {window.id: window for _, window, _ in cut}
-            texts = {window.id: letters for _, window, letters in cut}
-            pieces: Iterable[Piece] = (Piece(name, 0, each) for name, each in texts.items())
+            by_id = {window.id: letters for _, window, letters in cut}
+            pieces: Iterable[Piece] = (Piece(name, 0, each) for name, each in by_id.items())
         else:
             pieces = stream_fasta(self.fasta, mask_lower_case=self.mask_lower_case)
             pieces = _noting_places(pieces, places) if self.genome_coordinates else pieces

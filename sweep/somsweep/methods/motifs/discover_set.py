@@ -14,7 +14,8 @@ from somsweep.protocol import method
 @method(version=1, settings=Discover)
 def discover_set(dataset: Dataset, **settings: Any) -> dict[str, str]:
     """Its first motif and any other significant ones, as JSON: each one's fields and evidence."""
-    search = Discover(**settings).fit(dataset.sequences, dataset.background, support=False)
+    search = Discover(**settings)
+    search.fit(dataset.sequences, dataset.background, support=False, guesses=False)
     kept = [each for rank, each in enumerate(search.motifs_) if each.significant or not rank]
     found = [(asdict(each.motif), each.evidence) for each in kept]
     return {"found": json.dumps(found, default=lambda array: np.asarray(array).tolist())}
