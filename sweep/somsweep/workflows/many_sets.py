@@ -219,7 +219,7 @@ class SetDiscovery:
         motifs, labels = {motif.name: motif for motif in self._merged.motifs}, {}
         for name in motifs:
             matches = self._known.matches[name] if self._known else []
-            labels[name] = f"{name} {name_of(matches[0].known)}" if matches else name
+            labels[name] = f"{name} ({name_of(matches[0].known)})" if matches else name
         findings = tested[tested["q_value"] < SIGNIFICANT]
         return Overview(tested, findings, motifs, labels, self._sizes)
 
