@@ -119,7 +119,7 @@ class Project:
                 allowed |= {holding[cell]} - {None} if cell in done else set()
             elif cell in wanted and None in allowed:
                 allowed = (allowed if may_stay else allowed - {None}) | {now}
-            assert found[cell] in allowed, cell
+            assert found[cell] in allowed, (cell, found[cell], allowed)
         self.note(model, found, wanted, options, killed)
         if killed and chance.random() < 0.5:  # The same command goes on, and repeats nothing.
             sys.test_step += 0.5
