@@ -173,7 +173,8 @@ def holds(before: str, now: str) -> bool:
 
 def is_comparable(name: str) -> bool:
     """Whether two folders that differ in this were computed from different things."""
-    return not name.startswith(("named ", "listing ", "size ", "exists "))
+    is_systems_program = name.startswith(("file /usr/bin/", "file /bin/"))
+    return not (is_systems_program or name.startswith(("named ", "listing ", "size ", "exists ")))
 
 
 def method_name(reference: str) -> str:
