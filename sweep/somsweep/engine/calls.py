@@ -12,6 +12,7 @@ from typing import Any
 
 from somcore.errors import InputError
 from somsweep.digests import file_digest
+from somsweep.engine.binding import paths_in
 from somsweep.engine.checkpoints import Checkpoints
 from somsweep.engine.fingerprints import Fingerprint, strings_in
 from somsweep.engine.folder import Folder
@@ -27,7 +28,6 @@ from somsweep.engine.provenance import (
     variable_names,
     variables_in,
 )
-from somsweep.engine.runner import paths_in
 from somsweep.engine.shipping import pickled_by_value
 from somsweep.engine.sources import Source, module_source
 from somsweep.engine.stages import related_stages
@@ -146,7 +146,6 @@ def work_of(sweep: Sweep, folder: Folder, shared: Path | None) -> tuple[Work, di
         for states in (each.live, *(states for _, states in each.named)):
             live |= states
     script = [module_file(sys.modules["__main__"]) or ""] if "__main__" in by_value else []
-    home = folder.path.absolute()
     work = Work(
         run=run,
         axes=dict(zip(plan.axes, plan.shape, strict=True)),
@@ -154,9 +153,8 @@ def work_of(sweep: Sweep, folder: Folder, shared: Path | None) -> tuple[Work, di
         shipped=sweep.shipped,
         live=live,
         covered=[*sweep.shipped.files.values(), *map(os.path.abspath, script)],
-        # The folder's hidden files are the run's too: its lock, checkpoints and half-made cube.
-        outputs=[*(str(path.absolute()) for path in folder.outputs), f"{home}{os.sep}."],
-        checkpoints=Checkpoints.of(home / ".checkpoints", shared),
+        outputs=[str(path.absolute()) for path in (*folder.outputs, folder.path / ".somsweep-")],
+        checkpoints=Checkpoints.of(folder.checkpoints.absolute(), shared),
         reserved=sweep.reserved,
         **sweep.limits.model_dump(),
     )

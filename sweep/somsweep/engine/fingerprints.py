@@ -105,16 +105,17 @@ class Fingerprint:
         self.digests = defaultdict[str, list[str | None]](list)
         self.definitions: dict[str, Any] = {}
         self.modules, self.imports, self.texts = set[str](), set[str](), set[str]()
-        self._code, self._waiting = code, {(name, id(thing)): thing}
-        finished = set[tuple[str, int]]()
+        self._code, self._waiting = code, {(name, "", id(thing)): thing}
+        self._home = getattr(thing, "__module__", None)
+        finished = set[tuple[str, str, int]]()
         while unfinished := self._waiting.keys() - finished:
             for key in unfinished:
                 finished.add(key)
-                self._take(key[0], self._waiting[key])
+                self._take(*key[:2], self._waiting[key])
 
-    def _take(self, name: str, thing: object) -> None:
+    def _take(self, name: str, module: str, thing: object) -> None:
         self._seen: dict[int, tuple[int, object]] = {}
-        self._hash = hashlib.sha256()
+        self._hash = hashlib.sha256(module.encode())  # Two modules' namesakes must differ.
         try:
             self._visit(thing)
             if isinstance(inner := inspect.unwrap(thing), FunctionType | type):  # type: ignore[arg-type]
@@ -161,7 +162,7 @@ class Fingerprint:
         elif isinstance(thing, ModuleType):
             yield thing.__name__
             if self._is_users(thing.__name__, thing):  # Any part of it may be looked up by name.
-                yield from self._module_parts(dict(sorted(_attributes(thing))))
+                yield from self._module_parts(dict(sorted(_attributes(thing))), thing.__name__)
         elif type(thing) in (set, frozenset):
             yield from sorted(thing, key=repr)
         elif type(thing) is list:
@@ -193,7 +194,7 @@ class Fingerprint:
             if self._code or not isinstance(value, FunctionType):
                 yield name, value
             else:
-                self._follow({name: value})
+                self._follow({name: value}, thing.__module__)
         if isinstance(thing, type):
             yield thing.__bases__
             return
@@ -205,9 +206,9 @@ class Fingerprint:
         )
         if self._code:
             yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__)
-            yield from self._global_parts(used)
+            yield from self._global_parts(used, thing.__module__)
         else:
-            self._follow(used)
+            self._follow(used, thing.__module__)
 
     def _code_parts(self, code: CodeType) -> Iterator[object]:
         """By its instructions, which name their constants; a docstring only shifts those."""
@@ -219,21 +220,22 @@ class Fingerprint:
             argument = code.co_consts[instruction.arg or 0] if is_constant else instruction.argrepr
             yield instruction.opname, argument if is_constant or argument else instruction.arg
 
-    def _global_parts(self, used: Mapping[str, object]) -> Iterable[object]:
-        self._follow(used)
+    def _global_parts(self, used: Mapping[str, object], module: str) -> Iterable[object]:
+        self._follow(used, module)
         return used.keys()
 
-    def _module_parts(self, attributes: Mapping[str, object]) -> Iterable[object]:
-        self._follow(attributes)
+    def _module_parts(self, attributes: Mapping[str, object], module: str) -> Iterable[object]:
+        self._follow(attributes, module)
         return ()
 
     def _home_parts(self, module: str | None) -> Iterable[object]:
         self._is_users(module)
         return [module]
 
-    def _follow(self, things: Mapping[str, object]) -> None:
+    def _follow(self, things: Mapping[str, object], module: str) -> None:
         """Give each a digest of its own, so that a change can be named."""
-        self._waiting |= {(name, id(thing)): thing for name, thing in things.items()}
+        module = "" if module == self._home else module
+        self._waiting |= {(name, module, id(thing)): thing for name, thing in things.items()}
 
     def _is_library_wrapper(self, thing: object) -> bool:
         binds_arguments = isinstance(thing, partial | MethodType)
@@ -256,10 +258,10 @@ class Format2Fingerprint(Fingerprint):
         yield from (code.co_code, code.co_exceptiontable, code.co_consts)
         yield from (code.co_names, code.co_varnames, code.co_freevars)
 
-    def _global_parts(self, used: Mapping[str, object]) -> Iterable[object]:
+    def _global_parts(self, used: Mapping[str, object], module: str) -> Iterable[object]:
         return used.values()
 
-    def _module_parts(self, attributes: Mapping[str, object]) -> Iterable[object]:
+    def _module_parts(self, attributes: Mapping[str, object], module: str) -> Iterable[object]:
         return attributes.items()
 
     def _home_parts(self, module: str | None) -> Iterable[object]:

@@ -5,7 +5,6 @@ answers the pickled requests of `somsweep.engine.worker`.
 """
 
 import copy
-import inspect
 import math
 import mmap
 import os
@@ -15,40 +14,32 @@ import sys
 import tempfile
 import traceback
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from contextvars import copy_context
-from functools import partial
 from pathlib import Path
-from types import NoneType
 from typing import IO, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from somcore.errors import Refused
 from somcore.kernel_cache import method_clock
+from somsweep.engine.accesses import Action
+from somsweep.engine.binding import BoundFunction, Rows
 from somsweep.engine.checkpoints import providing
 from somsweep.engine.fetching import RUNNER_BYTES, Fetch, Recent
 from somsweep.engine.inputs import unpickled
 from somsweep.engine.isolation import ProcessState
-from somsweep.engine.log import Record
-from somsweep.engine.observer import Action, Observer
 from somsweep.engine.packing import Status
 from somsweep.engine.plan import Indices
-from somsweep.engine.provenance import States, dependencies_record, id_of
+from somsweep.engine.provenance import States
 from somsweep.engine.recording import Output, Recorder, RunnerOutput, describe, traceback_of
 from somsweep.engine.restoring import restore
 from somsweep.engine.returns import standardise
 from somsweep.engine.watcher import Link, Watcher, auditing
-from somsweep.engine.work import Answer, Arguments, Batch, Call, Outcome, Work
-from somsweep.problems.registry import problem_named
-from somsweep.protocol import declaration_of
-
-Rows = list[dict[str, Any]]
+from somsweep.engine.work import Answer, Batch, Call, Outcome, Work
 
 BETWEEN_CELLS = -1
 _POSITION_FILE = ".somsweep-position"
-_IMMUTABLE = {int, float, str, bool, NoneType}
 
 
 class Wanted(NamedTuple):
@@ -91,55 +82,43 @@ class Runner(ExitStack):
         self._caught = (Exception, SystemExit) if catch else ()
         self._inputs, self._pid = Recent[Any](RUNNER_BYTES), os.getpid()
         self._watcher: Watcher | None = None
-        self._heard: Any = bytearray(1)
-        self._settled = set[int]()  # The methods for which a silent cell would change nothing.
         self._given: States = {}  # The running cell's dependencies on its stages and labels.
-        self._checkpoint: Path | None = None  # Its folder, once it has asked.
-        watches = {number: call.watch for number, call in enumerate(work.calls) if call.watch}
         with ExitStack() as undo:
-            if watches:
+            if any(call.watch for call in work.calls):
                 undo.enter_context(work.shipped.importable())
-                observer = partial(
-                    Observer,
-                    work.surroundings(),
-                    watches,
-                    pid=self._pid,
-                    covered=work.covered,
-                    temporary=str(folder),
-                )
-                self._watcher = undo.enter_context(Watcher(observer, link))
-                self._heard = self._watcher.heard
+                self._watcher = undo.enter_context(Watcher(work, folder, link))
             self._methods = [self._load(number, call) for number, call in enumerate(work.calls)]
             undo.enter_context(providing(self._checkpoint_folder))
             self.push(undo.pop_all())
 
-    def _load(self, number: int, call: Call) -> "BoundFunction":
-        if not (self._watcher and call.watch):
-            return BoundFunction(number, call, self._work, *call.load())
-        with self._watcher.paused(False):
-            function, arguments = call.load()
-        self._watcher.ask("finish_loading", number)
-        names_files = self._watcher.mode == "python"
-        return BoundFunction(number, call, self._work, function, arguments, names_files=names_files)
+    def _load(self, number: int, call: Call) -> BoundFunction:
+        watcher = self._watcher if call.watch else None
+        with watcher.loading(number) if watcher else nullcontext():
+            loaded = call.load()
+        names_files = bool(watcher and watcher.mode == "python")
+        return BoundFunction(call, *loaded, self._work.shipped.folder, names_files=names_files)
 
     def compute(self, batch: Batch, then: Outcome | None = None) -> Answer:
         """The first of the cells, within the batch's time and bytes; ``then`` follows the last."""
-        self._batch, self._records = batch, dict[int, Record]()
-        self._has_checkpoints, self._checkpoint = False, None
-        with self._recorder.batch(), ExitStack() as stack:
+        self._batch, self._has_checkpoints, watcher = batch, False, self._watcher
+        where = self._work.locate(batch.places)
+        with self._recorder.batch():
             process = ProcessState(owns_timer=self._is_alone)
-            stack.enter_context(auditing(process.audit_handlers))
-            if self._watcher:
-                stack.enter_context(self._watcher.paused(False))
-            outcomes = self._outcomes(batch, process)
+            with (
+                auditing(process.audit_handlers),
+                watcher.paused(False) if watcher else nullcontext(),
+            ):
+                outcomes = self._outcomes(batch, where, process)
         if then and len(outcomes) == len(batch.cells):
             outcomes.append(then)
-        records = [*self._shared_records(batch), *self._records.values()]
+        records = watcher.take_records(np.unique(where["algorithm"]).tolist()) if watcher else []
         return Answer.of(outcomes, records, has_checkpoints=self._has_checkpoints)
 
-    def _outcomes(self, batch: Batch, process: ProcessState) -> list[Outcome]:
+    def _outcomes(
+        self, batch: Batch, where: dict[str, Indices], process: ProcessState
+    ) -> list[Outcome]:
         recorder, position, reserved = self._recorder, self._position, self._work.reserved
-        deadline, where = method_clock() + batch.budget, self._work.locate(batch.places)
+        deadline, watcher = method_clock() + batch.budget, self._watcher
         algorithms, outcomes, done = where["algorithm"], list[Outcome](), int(Status.DONE)
         rows = {
             number: self._methods[number].rows(where, batch.needs, algorithms == number)
@@ -149,11 +128,10 @@ class Runner(ExitStack):
             start, status, reason = method_clock(), done, ""
             if at and (start > deadline or recorder.is_full):
                 break
-            method = self._method = self._methods[number]
-            values = rows[number].pop()
+            self._number, method, values = number, self._methods[number], rows[number].pop()
             try:
                 if method.needs_preparing:
-                    self._prepare(method, values, rows)
+                    self._prepare(method, values, rows[number])
                     start = method_clock()
                 position[0] = at
                 # NumPy's and `decimal`'s settings belong to the context.
@@ -172,23 +150,17 @@ class Runner(ExitStack):
                 _end_forked_child(None)
             position[0] = BETWEEN_CELLS
             process.restore(seconds)
-            used = method.shared_id
-            if self._heard[0] or self._given or (used and number not in self._settled):
-                used = self._dependencies(method, failed=status == Status.FAILED)
+            used = watcher.finish_cell(number, self._given, status) if watcher else 0
             outcomes.append((status, seconds, reason, results, used, recorder.finish_cell(results)))
         return outcomes
 
-    def _prepare(
-        self, method: "BoundFunction", values: dict[str, Any], waiting: Mapping[int, Rows]
-    ) -> None:
+    def _prepare(self, method: BoundFunction, values: dict[str, Any], waiting: Rows) -> None:
         """Put a cell's dataset and stages' results in place of their keys; note its labels."""
         keys = [values[name] for name in method.inputs]
         while lacking := [key for key in keys if key not in self._inputs]:
-            later = (
-                row[name] for row in reversed(waiting[method.number]) for name in method.inputs
-            )
+            later = (row[name] for row in reversed(waiting) for name in method.inputs)
             lacking += (key for key in later if key not in self._inputs)
-            with self._watcher.paused() if self._watcher else ExitStack():
+            with self._watcher.paused() if self._watcher else nullcontext():
                 self._take_in(self._fetch(list(dict.fromkeys(lacking))), keys)
         for name, key in zip(method.inputs, keys, strict=True):
             values[name] = found = self._inputs.get(key)
@@ -209,158 +181,15 @@ class Runner(ExitStack):
             self._inputs.add(key, found, len(pickled))
         self._inputs.trim(keeping=[*fetched, *in_use])
 
-    def _dependencies(self, method: "BoundFunction", *, failed: bool) -> int:
-        """The id of what the cell has used."""
-        own, has_heard, self._given = self._given, self._heard[0], {}
-        if self._watcher and (has_heard or method.number not in self._settled):
-            self._heard[0], self._checkpoint = 0, None
-            own |= self._watcher.ask("finish_cell", method.number, failed)
-            if has_heard:
-                self._settled.clear()
-            elif not failed:
-                self._settled.add(method.number)
-        if not (own and method.call.watch and self._watcher):
-            return method.shared_id
-        number = id_of(method.shared_id, sorted(own.items()))
-        if number not in self._records:
-            reference, mode = method.call.watch.reference, self._watcher.mode
-            self._records[number] = dependencies_record(
-                number, reference, own, mode, method.shared_id
-            )
-        return number
-
-    def _shared_records(self, batch: Batch) -> Iterator[Record]:
-        """Whole, each time, since an answer may be lost on its way."""
-        for number in np.unique(self._work.locate(batch.places)["algorithm"]).tolist():
-            if self._watcher and (watch := self._work.calls[number].watch):
-                shared, mode = self._watcher.ask("shared", number), self._watcher.mode
-                record = dependencies_record(
-                    self._methods[number].shared_id, watch.reference, shared, mode
-                )
-                yield record | {"grows": True}
-
     def _checkpoint_folder(self) -> Path:
-        if not (self._watcher and self._method.call.watch) or self._position[0] == BETWEEN_CELLS:
+        at = self._position[0]
+        if at == BETWEEN_CELLS or not (self._watcher and self._work.calls[self._number].watch):
             raise RuntimeError(
-                "call checkpoint_folder() in the function, and not as its module loads"
+                "call checkpoint_folder() in the function, and not as it is imported"
             )
-        if self._checkpoint is None:
-            folder = self._work.checkpoints.folder(self._batch.keys[self._position[0]])
-            self._watcher.ask("open_checkpoint", self._method.number, folder, self._given)
-            self._heard[0], self._checkpoint, self._has_checkpoints = 1, folder, True
-        return self._checkpoint
-
-
-class BoundFunction:
-    """A method's function, bound to one cell's values at a time: what its problem calls.
-
-    ``names_files`` says that a file which a setting names counts as read, heard or not.
-    """
-
-    def __init__(
-        self,
-        number: int,
-        call: Call,
-        work: Work,
-        function: Callable[..., Any],
-        arguments: Arguments,
-        *,
-        names_files: bool = False,
-    ) -> None:
-        self.number, self.call, self._folder = number, call, work.shipped.folder
-        # The id of the record of what all of its cells in this run depend on.
-        self.shared_id = id_of(work.run, number) if call.watch else 0
-        self._function = function
-        self.__somsweep__ = declaration_of(self._function)
-        dataset = inspect.signature(self._function).parameters.get("dataset")
-        self._by_position = dataset is not None and dataset.kind is dataset.POSITIONAL_ONLY
-        self._problem = problem_named(call.problem)
-        self._settings = arguments.settings | {"spec_folder": self._folder}
-        self._columns = [
-            (axis, name, values)
-            for axis, parameters in arguments.axes.items()
-            for name, values in parameters.items()
-        ]
-        self._fixed = [*arguments.settings.values(), *arguments.defaults]
-        columns = [self._fixed, *(values for _, _, values in self._columns)]
-        kinds = {kind for values in columns for kind in set(map(type, values))}
-        self._mutable = any(not issubclass(kind, np.generic | Path) for kind in kinds - _IMMUTABLE)
-        swept = {name for _, name, _ in self._columns}
-        self._only_function = not (self._mutable or call.for_problem or swept - call.for_function)
-        self._passed = {n: value for n, value in self._settings.items() if n in call.for_function}
-        self._fingerprints = {id(thing): states for thing, states in arguments.named}
-        self._names_files = names_files and any(map(self._existing, columns))
-        self.inputs = ["dataset"] * bool(call.datasets) + call.needs
-        self.needs_preparing = bool(self.inputs or self._fingerprints or self._names_files)
-        if call.datasets:
-            self._columns.append(("dataset", "dataset", call.datasets))
-
-    def rows(self, where: dict[str, Indices], needs: Any, mine: Any) -> Rows:
-        """The swept values of its cells in a batch, the last first, with keys for their inputs."""
-        rows: Rows = [{} for _ in range(np.count_nonzero(mine))]
-        for axis, name, column in self._columns:
-            for row, position in zip(rows, where[axis][mine].tolist(), strict=True):
-                row[name] = column[position]
-        for name, stage_cells in zip(self.call.needs, needs[mine].T.tolist(), strict=False):
-            for row, cell in zip(rows, stage_cells, strict=True):
-                row[name] = f"stage {cell}"
-        for name, masks in self.call.conditions.items():
-            for axis, passed in masks.items():
-                for cell in np.flatnonzero(~np.asarray(passed)[where[axis][mine]]).tolist():
-                    rows[cell].pop(name, None)
-        return rows[::-1]
-
-    def fingerprints_of(self, values: dict[str, Any]) -> States:
-        """Of the objects among a cell's values that its identity holds by their names alone."""
-        given = (*self._fixed, *values.values()) if self._fingerprints else ()
-        found = (self._fingerprints.get(id(value), {}) for value in given)
-        return {name: state for states in found for name, state in states.items()}
-
-    def paths_of(self, values: dict[str, Any]) -> list[str]:
-        swept = (value for name, value in values.items() if name not in self.inputs)
-        return self._existing([*self._fixed, *swept]) if self._names_files else []
-
-    def _existing(self, values: Iterable[Any]) -> list[str]:
-        """What exists of the files that texts name, and of the folders too that paths name."""
-        found = []
-        for value in paths_in(values):
-            exists = os.path.isfile if isinstance(value, str) else os.path.exists
-            places = (os.path.expanduser(value), os.path.join(self._folder, value))
-            found += list(filter(exists, places))[:1]
-        return found
-
-    def run(self, values: dict[str, Any]) -> Any:
-        data = values.pop("dataset") if self.call.datasets else None
-        if self._only_function:  # The usual case: nothing to copy, or to keep for the problem.
-            self._keywords = self._passed | values
-            return self._problem.run(self, data)
-        stages = {name: values.pop(name) for name in self.call.needs}
-        values = self._settings | values
-        if self._mutable:  # A function that changes its list must not change the next cell's.
-            values = copy.deepcopy(values)
-        self._keywords = {n: values[n] for n in values if n in self.call.for_function} | stages
-        return self._problem.run(self, data, **{n: values[n] for n in self.call.for_problem})
-
-    def __call__(self, dataset: Any) -> Any:
-        if self.call.datasets and "dataset" in self.call.for_function:
-            self._keywords["dataset"] = dataset
-        if self._by_position:
-            keywords = dict(self._keywords)
-            return self._function(keywords.pop("dataset"), **keywords)
-        return self._function(**self._keywords)
-
-
-def paths_in(values: Iterable[Any]) -> Iterator[str | os.PathLike[str]]:
-    """The texts and paths among values, also inside lists and tables."""
-    for value in values:
-        if type(value) in (int, float):
-            continue
-        if isinstance(value, str | os.PathLike):
-            yield value
-        elif isinstance(value, list | tuple | set | frozenset):
-            yield from paths_in(value)
-        elif isinstance(value, Mapping):
-            yield from paths_in(value.values())
+        self._has_checkpoints, folder = True, self._work.checkpoints.folder(self._batch.keys[at])
+        self._watcher.open_checkpoint(self._number, folder, self._given)
+        return folder
 
 
 def _end_forked_child(error: BaseException | None) -> NoReturn:

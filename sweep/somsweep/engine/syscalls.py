@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from somsweep.engine.observer import Action, action_of_open
+from somsweep.engine.accesses import Action, action_of_open
 
 
 class _Call(NamedTuple):

@@ -12,17 +12,23 @@ import shlex
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
+from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
 from somsweep.engine import syscalls
+from somsweep.engine.accesses import Action, Scope, action_of_open
 from somsweep.engine.libraries import is_library_module
-from somsweep.engine.observer import Action, Observer, action_of_open
+from somsweep.engine.log import Record
+from somsweep.engine.observer import Observer
+from somsweep.engine.packing import Status
+from somsweep.engine.provenance import States, dependencies_record, id_of
+from somsweep.engine.work import Work
 
 MODE_VARIABLE = "SOMSWEEP_WATCH"
 
@@ -96,15 +102,27 @@ def serve_runner(link: Link, runner: int) -> None:
 
 
 class Watcher(ExitStack):
-    """Passes calls on to the observer. Until it is closed, it also reports what Python does."""
+    """Turns what the observer finds into records for the log, and reports what Python does.
 
-    def __init__(self, make_observer: Callable[..., Observer], link: Link | None) -> None:
+    ``folder`` holds the run's temporary files. Methods go by their numbers.
+    """
+
+    def __init__(self, work: Work, folder: Path, link: Link | None) -> None:
         super().__init__()
         self._pid, self._lock, self._is_busy = os.getpid(), threading.RLock(), False
+        scope = Scope(
+            work.surroundings(), self._pid, work.covered, [folder, *work.checkpoints.roots]
+        )
+        self._watches = {number: call.watch for number, call in enumerate(work.calls) if call.watch}
+        # The id of the record of what all of a method's cells in this run depend on.
+        self._shared_ids = {number: id_of(work.run, number) for number in self._watches}
+        self._records: dict[int, Record] = {}
+        self._settled = set[int]()  # The methods for which a silent cell would change nothing.
+        make_observer = partial(Observer, scope, self._watches)
         self._link = link if link and _listen_from_parent(link, make_observer) else None
         self._observer = None if self._link else make_observer(complete=False)
         self.mode = "system" if self._link else "python"
-        self.heard = self._link.heard if self._link else bytearray(1)
+        self._heard = self._link.heard if self._link else bytearray(1)
         # In the user's own process, threads that were there before do no work for the cells.
         self._strangers = {*threading.enumerate()} - {threading.current_thread()}
         handlers: dict[str, Callable[..., None]] = {
@@ -128,7 +146,43 @@ class Watcher(ExitStack):
         self.enter_context(auditing(handlers))
         self.enter_context(_reporting_variables(self._read_variable))
 
-    def ask(self, name: str, *arguments: Any, wait: bool = True) -> Any:
+    @contextmanager
+    def loading(self, method: int) -> Iterator[None]:
+        with self.paused(False):
+            yield
+        self._ask("finish_loading", method)
+
+    def finish_cell(self, method: int, given: States, status: int) -> int:
+        """The id of what the cell has used, or 0. It empties ``given``, its stages and labels."""
+        if not (self._heard[0] or given) and method in self._settled:
+            return self._shared_ids.get(method, 0)
+        own, has_heard = dict(given), self._heard[0]
+        given.clear()
+        if has_heard or method not in self._settled:
+            self._heard[0], failed = 0, status == Status.FAILED
+            own |= self._ask("finish_cell", method, failed)
+            self._settled = set() if has_heard or failed else self._settled | {method}
+        if not (own and method in self._watches):
+            return self._shared_ids.get(method, 0)
+        number = id_of(shared := self._shared_ids[method], sorted(own.items()))
+        if number not in self._records:
+            reference = self._watches[method].reference
+            self._records[number] = dependencies_record(number, reference, own, self.mode, shared)
+        return number
+
+    def take_records(self, methods: Iterable[int]) -> list[Record]:
+        """Of a batch of these methods. What they share is given whole, as an answer may be lost."""
+        records, self._records = list(self._records.values()), {}
+        for method in self._watches.keys() & methods:
+            about = self._watches[method].reference, self._ask("shared", method), self.mode
+            records.append(dependencies_record(self._shared_ids[method], *about) | {"grows": True})
+        return records
+
+    def open_checkpoint(self, method: int, folder: Path, given: States) -> None:
+        self._ask("open_checkpoint", method, folder, given)
+        self._heard[0] = 1
+
+    def _ask(self, name: str, *arguments: Any, wait: bool = True) -> Any:
         """Call a method of the observer."""
         if self._link and not wait:  # A short message is whole, from any thread or forked child.
             return self._link.connection.send((name, arguments, False))
@@ -149,11 +203,11 @@ class Watcher(ExitStack):
     @contextmanager
     def paused(self, paused: bool = True) -> Iterator[None]:
         """Whether what this thread does in the block is the engine's work, and no cell's."""
-        self.ask("pause", paused, wait=False)
+        self._ask("pause", paused, wait=False)
         try:
             yield
         finally:
-            self.ask("pause", not paused, wait=False)
+            self._ask("pause", not paused, wait=False)
 
     def hear(self, action: Action | None, path: Any) -> None:
         if action and isinstance(path, str | bytes | os.PathLike):
@@ -165,8 +219,8 @@ class Watcher(ExitStack):
         # A forked child has only a copy of an observer that lives in the runner.
         has_observer = self._link or os.getpid() == self._pid
         if has_observer and threading.current_thread() not in self._strangers:
-            self.heard[0] = 1
-            self.ask(name, *arguments, wait=False)
+            self._heard[0] = 1
+            self._ask(name, *arguments, wait=False)
 
     def _read_variable(self, variable: str) -> None:
         self._report("hear_variable", variable)

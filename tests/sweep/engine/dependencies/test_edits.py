@@ -15,7 +15,7 @@ import time
 from contextlib import closing
 from functools import partial, update_wrapper
 from pathlib import Path
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 
 import numpy as np
 import pytest
@@ -23,6 +23,7 @@ from distributed import Client
 
 import somsweep
 from somsweep import digests
+from somsweep.engine.fingerprints import Format2Fingerprint
 from support.sweeping import SOMSWEEP, until, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -456,6 +457,25 @@ def test_a_live_functions_docstrings_and_lines_do_not_count():
     source = "def f():\n{}    class Box:\n{}        size = 2\n    return Box.size if Box else None"
     run(live(source.format("", "")))
     assert run(live("\n\n" + source.format("    'Doc.'\n", "        'More.'\n"))) == [2]
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the digest is of 3.11's bytecode")
+def test_a_live_function_still_has_the_digest_that_format_2_stored():
+    source = 'def g(x): return sqrt(x)\ndef f(x):\n    "Doc."\n    return g(x) + T["a"][0]'
+    (function,) = live(source, T={"a": [1, 2.0]}, sqrt=math.sqrt)
+    assert Format2Fingerprint("f", function).digests == {"f": ["3482338b6f4a832a"]}
+
+
+def test_namesakes_in_two_modules_of_a_live_function_each_count():
+    def sweep(*numbers):
+        modules = [ModuleType(name) for name in ("one", "two")]
+        for module, number in zip(modules, numbers, strict=True):
+            module.X = number
+        return run(live("def f(): return a.X + b.X", a=modules[0], b=modules[1]))
+
+    sweep(1, 1)
+    with pytest.raises(somsweep.InputError, match="the global X changed"):
+        sweep(2, 1)
 
 
 def test_a_new_function_counts_only_if_it_takes_a_name_that_was_in_use():

@@ -75,7 +75,8 @@ def test_nothing_that_a_cell_sets_in_its_process_reaches_the_next(workers):
         return {"value": found}
 
     before = process_state()
-    assert len(set(sweep(meddle, 4, workers))) == 1 and process_state() == before
+    first, *later = (state.split(", ") for state in sweep(meddle, 4, workers))
+    assert later == [first] * 3 and process_state() == before
 
 
 def test_what_a_module_sets_as_it_is_imported_stays():
