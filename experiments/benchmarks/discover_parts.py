@@ -4,8 +4,8 @@
     python experiments/benchmarks/discover_parts.py many DATA/encode DATA/clip
 
 `few` gives the first motif's F-measure in folders of labelled sets. `many` gives its AUROC on new
-sequences, and the number of significant motifs that replicate there. Each is a mean over a folder's
-sets, and a ± is the standard error of its difference from the whole search's.
+sequences. Each is a mean over a folder's sets, and a ± is the standard error of its difference from
+the whole search's.
 """
 
 import argparse
@@ -25,7 +25,6 @@ LEFT_OUT = {
     "few": {
         "maps": patch.object(seeds, "from_map", lambda *_, **__: []),
         "words": patch.object(few, "WORDS", 0),
-        "starts from counting": patch.object(few, "_from_counts", lambda *_: []),
         "pairs of four-letter words": patch.object(few, "HALVES", (3,)),
         "second starts of one motif": patch.object(few, "VARIANTS", 1),
         "palindromes": patch.object(alignment, "MIRRORED", math.inf),
@@ -37,7 +36,6 @@ LEFT_OUT = {
     "many": {
         "refinement": patch.object(refine, "STEP_SIZE", 0),
         "spaced words": patch.object(many, "HALVES", ()),
-        "varied starts": patch.object(many, "_varied", lambda ranked, number: ranked[:number]),
         "cost of columns": patch.object(many, "OVERFIT", 0),
     },
 }
@@ -50,8 +48,9 @@ def scores(half: str, folder: Path) -> pd.DataFrame:
         with patch.object(discover, "FAILURES", 1):  # To save time: only the first motif counts.
             rows = [discover_accuracy.measure(path, read_fasta(path), False) for path in paths]
         return pd.DataFrame(rows)[["f_measure"]]
-    rows = [discover_real.measure(folder, name) for name in discover_real.names(folder)]
-    return pd.DataFrame(rows)[["auroc", "replicate"]]
+    with patch.object(many, "FIRST_BATCH", 1), patch.object(discover, "FAILURES", 1):
+        rows = [discover_real.measure(folder, name, 1) for name in discover_real.names(folder)]
+    return pd.DataFrame(rows)[["auroc"]]
 
 
 def main() -> None:

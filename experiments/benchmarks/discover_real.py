@@ -41,11 +41,15 @@ def scores(matrix: np.ndarray, path: Path, both_strands: bool) -> np.ndarray:
     return products.sum(axis=(0, 2))
 
 
-def measure(folder: Path, name: str) -> dict[str, object]:
+def measure(folder: Path, name: str, count: int = 5) -> dict[str, object]:
     control_file = folder / f"{name}.control.fa.gz"
     control = read_fasta(control_file).sequences if control_file.exists() else None
     sequences, both_strands = read_fasta(folder / f"{name}.fa.gz").sequences, control is None
-    motifs = Discover(both_strands=both_strands).fit(sequences, control, support=False).motifs_
+    motifs = (
+        Discover(both_strands=both_strands, motifs=count)
+        .fit(sequences, control, support=False)
+        .motifs_
+    )
     tests = [folder / f"{name}.test{part}.fa.gz" for part in ("", ".control")]
     scored = [[scores(motif.matrix, path, both_strands) for path in tests] for motif in motifs]
     replicates = [

@@ -15,13 +15,14 @@ from somcore.motifs.discovery.search import Pick, Reason, Search
 from somcore.motifs.discovery.significance import LEAST_EVIDENCE, Count
 from somcore.motifs.enrichment.contrast import Contrast
 from somcore.motifs.enrichment.scorer import Floats, without_overlaps
-from somcore.motifs.enrichment.windows import SAME, Windows
+from somcore.motifs.enrichment.windows import Windows
 
 TRIED, POLISHED = 40, 12  # So many starts get a first round of polish, and so many of those all.
 VARIANTS = 2  # So many of them may lead to the same sites.
 WORDS = 100
 RESCREENED = 100  # Once a strong motif is hidden, so many of the seeds try again.
 STRONG = 10.0  # Most starts slide towards a motif whose bound is above this.
+SAME = 0.5  # Alignments that have this share of their sites in common are one motif.
 HIDDEN_FROM = 0.2  # The probability from which a picked motif's window is hidden.
 # No background is exact, and over many thousands of sites even blank columns gain from its errors.
 # So each letter that the sites cover, beyond the first few thousand, pays this many nats.
@@ -121,7 +122,7 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
             words = seeds.from_words(contrast, shapes, round(WORDS * search.starts))
             screened = polisher.screen(matrices + words)
             pool = _polish([start for _, start in screened], polisher, search.starts)
-            pool += _from_counts(contrast, polisher, search)
+            pool += _from_counts(contrast, polisher, search) if search.control else []
         ranked = _ranked(pool, polisher, contrast if search.control else None)
         if not ranked:
             return
@@ -157,7 +158,7 @@ def _polish(starts: list[Alignment], polisher: Polisher, effort: float) -> list[
 
 
 def _from_counts(contrast: Contrast, polisher: Polisher, search: Search) -> list[Alignment]:
-    """The matrices that counting gives, polished. It finds motifs that few sequences have."""
+    """The matrices that counting gives, polished. Against a control, it finds rarer motifs."""
     starts = {
         each.sites.codes.tobytes(): each.sites for each in many.polished(contrast, [], search)
     }

@@ -21,7 +21,7 @@ from somcore.motifs.discovery.significance import estimated
 from somcore.motifs.enrichment.centrality import centrality
 from somcore.motifs.enrichment.contrast import Contrast
 from somcore.motifs.enrichment.scorer import Floats
-from somcore.motifs.enrichment.windows import SAME, Windows
+from somcore.motifs.enrichment.windows import Windows
 
 SMALL_CONTROL = 200  # Sequences. Shuffles guide the search if the control is worth fewer.
 # The search shuffles its input until it has so many bases, and the test anew, at most four times.
@@ -88,7 +88,7 @@ def polished(contrast: Contrast, given: Sequence[Floats], search: Search) -> lis
     if not (starts := [*given, *seeds.from_words(contrast, shapes, round(WORDS * search.starts))]):
         return []
     ranked = sorted(cut(contrast, starts), key=lambda each: -each.gain)
-    rounds = [_varied(ranked, round(POLISHED * search.starts))]
+    rounds = [ranked[: round(POLISHED * search.starts)]]
     for _ in range(ROUNDS):
         recounted = [_recount(each.sites, contrast, search.widths) for each in rounds[-1]]
         rounds.append(cut(contrast, recounted))
@@ -167,15 +167,6 @@ def _pick(tested: _Tested, fitted: Floats, search: Search) -> Pick:
     return Pick(
         sites, tested.evidence, Reason.IN_CONTROL if tested.is_in_control else reason, fitted
     )
-
-
-def _varied(ranked: list[Cut], number: int) -> list[Cut]:
-    """Half are the best, though alike, and half are the best of those whose sites lie elsewhere."""
-    chosen = ranked[: number // 2]
-    for start in ranked[number // 2 :]:
-        if len(chosen) < number and all(start.sites.share_near(x.sites) < SAME for x in chosen):
-            chosen.append(start)
-    return chosen
 
 
 def _recount(sites: Windows, contrast: Contrast, widths: range) -> Floats:

@@ -19,7 +19,7 @@ from somcore.motifs.files import Motif
 FLAT = 0.15  # Bits. A logo's end columns are trimmed if they are lower.
 RECOUNTS = 2
 # How far a fitted frequency may lie from that in the sites: towards a quarter, and away from it.
-SOFTER, SHARPER = 0.15, 0.04
+SOFTER, SHARPER = 0.15, 0.05
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,9 @@ LEAST_EVIDENCE = -math.log(SIGNIFICANT)
 PSEUDO_SITES, PSEUDO_SHARE = 2.0, 0.01  # The background is added to each column by this much.
 # In nats. The second way to be significant against a control gets a twentieth of the error rate;
 # and its count pays for the choice among the input's true patterns and their thresholds.
-DOUBT, CHOICE = math.log(20), 6.0
+DOUBT, CHOICE = math.log(20), 9.0
+SLIGHT = 6.0  # With less evidence from its count, a real pattern is put down to the control.
+TRIES = 2  # Later picks and the second way are tested too, so a count's p-value is about doubled.
 CONFIDENCE_BINS, LEAST_CONFIDENCE = 8, 0.001
 
 
@@ -71,7 +73,8 @@ def count(contrast: Contrast, motifs: Sequence[Windows]) -> list[Count]:
 
 def of_count(fisher: float, contrast: Contrast) -> float:
     """Minus the log p-value of a search whose best motif has this `Count.evidence`."""
-    return _gumbel(fisher, constants.COUNT_NULL, count_terms(contrast))
+    null = constants.COUNT_NULL
+    return _gumbel(fisher - null.scale * math.log(TRIES), null, count_terms(contrast))
 
 
 def of_bound(bound: float, sequences: int, bases: int) -> float:
@@ -90,7 +93,7 @@ def against_control(alone: float, counted: Count, contrast: Contrast) -> tuple[f
     """
     fisher = counted.evidence
     evidence = max(of_count(fisher, contrast), min(alone - DOUBT, fisher - CHOICE))
-    return evidence, alone > LEAST_EVIDENCE and fisher < CHOICE
+    return evidence, alone > LEAST_EVIDENCE and fisher < SLIGHT
 
 
 def sites(weights: Floats, threshold: float, contrast: Contrast, corpus: Corpus) -> Windows:

@@ -11,7 +11,6 @@ from somcore.motifs.enrichment.scorer import Floats, Integers, Letters
 from somcore.motifs.kmers import GAP
 
 LIKELY = 0.3  # Windows are compared by those that have this weight or more.
-SAME = 0.5  # Two sets with this share of those in common are one motif's.
 _COMPLEMENT = np.array([3, 2, 1, 0, GAP], np.uint8)
 
 
