@@ -188,11 +188,18 @@ class Review:
 
     def conclude(self, *, hide: bool) -> State:
         """Say in the plan which results are out of sight, and which are in sight though stale."""
-        plan, left = self._plan, self.stale & (not hide)
-        in_sight = set(np.unique(self.shown.dependencies[left]).tolist())
-        plan.outdated = sorted((self._others | self._changes.keys()) - in_sight)
-        plan.unsteady = self._sentences(left)
-        state = self._history.state(plan.cells.keys, plan.outdated) if in_sight else self.valid
+        plan, used, state = self._plan, self.shown.dependencies, self.valid
+        changed = self._others | self._changes.keys()
+        in_sight = set() if hide else set(np.unique(used[self.stale]).tolist())
+        while in_sight:  # But no stale result may cover a valid one of the same cell.
+            trial = self._history.state(plan.cells.keys, changed - in_sight)
+            covers = ~self.valid.missing & (trial.batch != self.valid.batch)
+            if not covers.any():
+                state = trial
+                break
+            in_sight -= set(np.unique(trial.dependencies[covers]).tolist())
+        plan.outdated = sorted(changed - in_sight)
+        plan.unsteady = self._sentences(self.stale & np.isin(used, list(in_sight)))
         self._setup.stages.find_stored(self._history, state)
         return state
 

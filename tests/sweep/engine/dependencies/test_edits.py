@@ -314,6 +314,14 @@ def test_keep_vouches_only_for_the_selected_cells(reader):
     assert reader(edited="recompute") == [10, 10, 2, 2] and not somsweep.status("out").unsteady
 
 
+def test_a_stale_result_that_is_left_undecided_never_covers_a_valid_one():
+    for number, labels in ((1, [0]), (2, [0, 1])):
+        write("mine.py", f"def f(x): return {number}")
+        run(axes={"x": labels}, edited="recompute")
+    write("mine.py", "def f(x): return 1")
+    np.testing.assert_equal(run(axes={"x": [0, 1]}, sel={"x": 0}), [1, np.nan])
+
+
 def test_a_stop_and_a_dry_run_show_the_edit_as_a_diff(reader):
     write("mine.py", READER.replace("return", "return 10 *"))
     diff = '-    return int(open(name + ".txt").read())\n+    return 10 * int('
