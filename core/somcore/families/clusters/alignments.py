@@ -18,13 +18,14 @@ from somcore.threads import Mapper
 ALPHABETS = {PROTEIN: "protein", DNA: "dna"}
 _UNNAMED, _GAP = "unnamed", ord("-")
 _NEAR_COPY, _MOST_COMPARED = 0.9, 30  # The share of equal letters; earlier sequences of one length.
+_MOST_MODELLED = 1000  # Clusters, the largest. A profile takes a tenth of a second and 200 kB.
 _WEIGHED_COLUMNS = 40
 _EXTREMES = 3  # So many of the least typical members, and of the closest others, set the cut-offs.
 _NOISE_BITS = 20.0  # What an unrelated sequence may score in a large database.
 
 
 class Alignment(NamedTuple):
-    """A row for each member of a group, and the group's profile in HMMER's format."""
+    """A row for each member of a group, and the group's profile in HMMER's format, if any."""
 
     rows: Sequence[str]
     profile: str
@@ -59,14 +60,18 @@ def align_groups(
         if members[0] not in outermost:
             outermost.update(dict.fromkeys(members, members))
 
+    modelled = set(sorted(inside, key=len, reverse=True)[:_MOST_MODELLED])
+
+    def model(members: tuple[int, ...], rows: list[str]) -> str:
+        weakest, closest = ([sequences[i] for i in some] for some in _extremes(members, scores))
+        return _profile(rows, letters, weakest=weakest, closest=closest)
+
     def align(whole: tuple[int, ...]) -> dict[tuple[int, ...], Alignment]:
         table, alignments = _aligned([sequences[item] for item in whole], letters), {}
         for members in inside[whole]:
             part = table[np.searchsorted(whole, members)]
             rows = _rows(part[:, (part != _GAP).any(axis=0)])
-            weakest, closest = ([sequences[i] for i in some] for some in _extremes(members, scores))
-            profile = _profile(rows, letters, weakest=weakest, closest=closest)
-            alignments[members] = Alignment(rows, profile)
+            alignments[members] = Alignment(rows, model(members, rows) if whole in modelled else "")
         return alignments
 
     return {group: one for aligned in mapper(align, inside) for group, one in aligned.items()}

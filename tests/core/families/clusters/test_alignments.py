@@ -43,3 +43,12 @@ def test_an_excerpt_weighs_sequences_as_the_whole_alignment_does(evolver, monkey
     whole = read_profile(aligned(texts, PROTEIN)).mean_match_relative_entropy
     background = pyhmmer.plan7.Background(pyhmmer.easel.Alphabet.amino())
     assert quick(background) == pytest.approx(whole(background), rel=0.05)
+
+
+def test_only_the_largest_clusters_and_their_parts_have_profiles(evolver, monkeypatch):
+    monkeypatch.setattr(alignments, "_MOST_MODELLED", 1)
+    evolve, groups = evolver(PROTEIN), [(0, 1), (2, 3, 4), (2, 4)]
+    texts, _ = evolve.families([evolve.unrelated(40) for _ in range(2)], [2, 3], 0.3)
+    found = alignments.align_groups(texts, groups, letters=PROTEIN, hits=Hits.none())
+    assert [bool(found[group].profile) for group in groups] == [False, True, True]
+    assert [row.replace("-", "") for row in found[2, 4].rows] == texts[2::2]
