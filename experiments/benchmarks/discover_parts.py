@@ -21,11 +21,12 @@ import pandas as pd
 from somcore import read_fasta
 from somcore.motifs.discovery import alignment, constants, discover, few, many, refine, seeds
 
+WHOLE_WORDS = [seeds.Shape(4, span) for span in (6, 7, 8)]
 LEFT_OUT = {
     "few": {
         "maps": patch.object(seeds, "from_map", lambda *_, **__: []),
         "words": patch.object(few, "WORDS", 0),
-        "pairs of four-letter words": patch.object(few, "HALVES", (3,)),
+        "starts from counting": patch.object(few, "_from_counts", lambda *_: []),
         "second starts of one motif": patch.object(few, "VARIANTS", 1),
         "palindromes": patch.object(alignment, "MIRRORED", math.inf),
         "ranking beyond the bound": patch.dict(
@@ -35,7 +36,7 @@ LEFT_OUT = {
     },
     "many": {
         "refinement": patch.object(refine, "STEP_SIZE", 0),
-        "spaced words": patch.object(many, "HALVES", ()),
+        "spaced words": patch.object(seeds, "shapes", lambda widths: WHOLE_WORDS),
         "cost of columns": patch.object(many, "OVERFIT", 0),
     },
 }

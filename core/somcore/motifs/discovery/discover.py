@@ -229,11 +229,11 @@ class Discover(Estimator):
         self.motifs_ = (findings + guesses)[: self.motifs]
 
     def _found(self, matrices: Iterator[Floats]) -> list[bool]:
-        """For each motif, whether a search of a part gives it, at most two places further down."""
+        """For each motif, whether a search of a part gives it, at most one place further down."""
         seen, found = list[Floats](), []
         for place, motif in enumerate(self.motifs_, 1):
             while not (hit := variants_of(motif.matrix, seen, self.both_strands).any()):
-                if len(seen) >= place + 2 or not (more := list(islice(matrices, 1))):
+                if len(seen) > place or not (more := list(islice(matrices, 1))):
                     break
                 seen += more
             found.append(bool(hit))

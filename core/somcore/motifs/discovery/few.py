@@ -30,7 +30,6 @@ MISFIT, FREE_LETTERS = 0.005, 5000
 MORE_SITES = 0.2  # Known motifs have more second sites than their best-fitting ones suggest.
 TOUCH = 4  # A site is called rightly if it shares this many bases with a true one.
 WIDESPREAD = 0.6  # In this share of the records, related flanks rather mean a wider motif.
-HALVES = (3, 4)  # The letters at each end of a spaced word.
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +115,14 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
     contrast = corpus.against(search.control, search.seed)
     nodes = [node for settings in search.maps for node in seeds.from_map(corpus, **settings)]
     matrices, pool = [*search.given, *nodes], list[Alignment]()
-    shapes = seeds.shapes(search.widths, HALVES)
     while True:
         if not pool:
-            words = seeds.from_words(contrast, shapes, round(WORDS * search.starts))
+            words = seeds.from_words(
+                contrast, seeds.shapes(search.widths), round(WORDS * search.starts)
+            )
             screened = polisher.screen(matrices + words)
             pool = _polish([start for _, start in screened], polisher, search.starts)
-            pool += _from_counts(contrast, polisher, search) if search.control else []
+            pool += _from_counts(contrast, polisher, search)
         ranked = _ranked(pool, polisher, contrast if search.control else None)
         if not ranked:
             return
@@ -158,7 +158,7 @@ def _polish(starts: list[Alignment], polisher: Polisher, effort: float) -> list[
 
 
 def _from_counts(contrast: Contrast, polisher: Polisher, search: Search) -> list[Alignment]:
-    """The matrices that counting gives, polished. Against a control, it finds rarer motifs."""
+    """What counting finds, polished: motifs that few sequences have, or that one has often."""
     starts = {
         each.sites.codes.tobytes(): each.sites for each in many.polished(contrast, [], search)
     }

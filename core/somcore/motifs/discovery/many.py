@@ -28,7 +28,6 @@ SMALL_CONTROL = 200  # Sequences. Shuffles guide the search if the control is wo
 GUIDE_BASES, TEST_BASES, MOST_SHUFFLES = 100_000, 2_000_000, 4
 REFINED_BASES = 400_000  # The most that the refinement reads of the input, and of the control.
 FIRST_BATCH = 5  # So many picks are refined together, which takes no longer than one.
-HALVES = (3,)  # The letters at each end of a spaced word.
 WORDS, POLISHED, ROUNDS = 24, 8, 4  # For each pick.
 AROUND_PSEUDO_LETTERS = 50  # The background is added by this much to the letters around the sites.
 # A column is part of a motif if its letters differ from those around the sites by this many nats:
@@ -84,7 +83,7 @@ def picks(search: Search) -> Iterator[Pick]:
 
 def polished(contrast: Contrast, given: Sequence[Floats], search: Search) -> list[Cut]:
     """The most promising of some matrices and of the enriched words, each at its best round."""
-    shapes = seeds.shapes(search.widths, HALVES)
+    shapes = seeds.shapes(search.widths)
     if not (starts := [*given, *seeds.from_words(contrast, shapes, round(WORDS * search.starts))]):
         return []
     ranked = sorted(cut(contrast, starts), key=lambda each: -each.gain)

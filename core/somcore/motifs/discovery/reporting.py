@@ -97,7 +97,9 @@ def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> 
         if fitted is not None:
             matrix = _held_to(fitted, matrix)
         bits = (matrix * np.log2(4 * matrix + 1e-12)).sum(axis=1)
-        if fitted is None:  # Among few sites, chance alone gives a column of N some height.
+        # A column of N has some height by chance, or by the sequences' composition. Only in RNA's
+        # fitted matrices does it help to tell bound sequences from others.
+        if fitted is None or corpus.both_strands:
             bits *= [letter != "N" for letter in replace(motif, matrix=matrix).consensus]
         kept = _without_flat_ends(bits, min_width)
         sites = sites.reframed(kept.start, kept.stop - kept.start)

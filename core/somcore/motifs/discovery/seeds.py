@@ -30,10 +30,10 @@ class Shape(NamedTuple):
     span: int
 
 
-def shapes(widths: range, halves: Sequence[int]) -> list[Shape]:
-    """Words of six to eight letters, and pairs of shorter ones with every spacer that fits."""
+def shapes(widths: range) -> list[Shape]:
+    """Words of six to eight letters, and pairs of three letters with every spacer that fits."""
     whole = [Shape(4, span) for span in sorted({nearest(span, widths) for span in (6, 7, 8)})]
-    return whole + [Shape(half, span) for half in halves for span in widths if span > 2 * half]
+    return whole + [Shape(3, span) for span in widths if span > 6]
 
 
 def from_words(contrast: Contrast, shapes: Sequence[Shape], number: int) -> list[Floats]:

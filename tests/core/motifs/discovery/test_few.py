@@ -90,7 +90,7 @@ def test_what_the_control_explains_is_listed_with_its_shares():
     shared = {"shared": random_matrix(16, 0.97, seed=7)}
     both = plant(markov_sequences(16, 120), shared | {"m": MOTIF}, seed=4)
     control = plant(markov_sequences(60, 120, seed=5), shared, seed=6).sequences
-    (pattern,) = Discover(effort="quick", motifs=1).fit(both.sequences, control).set_aside_
+    (pattern,) = Discover(effort="quick", motifs=2).fit(both.sequences, control).set_aside_
     assert pattern.reason == Reason.IN_CONTROL
     assert pattern.control_share > 0.7
 

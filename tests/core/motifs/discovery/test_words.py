@@ -41,7 +41,7 @@ def gains(contrast, shape):
 
 
 @pytest.mark.parametrize("both_strands", [True, False])
-@pytest.mark.parametrize("shape", [seeds.Shape(4, 6), seeds.Shape(3, 11), seeds.Shape(4, 12)])
+@pytest.mark.parametrize("shape", [seeds.Shape(4, 6), seeds.Shape(3, 11), seeds.Shape(4, 8)])
 def test_the_seeds_are_the_most_enriched_words(shape, both_strands):
     contrast = contrast_of(BOUND, CONTROL, both_strands=both_strands)
     expected, found = gains(contrast, shape), []
