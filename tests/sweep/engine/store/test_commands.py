@@ -214,7 +214,8 @@ def log_of(name):
     return log.read_bytes()[: History.read(log).end] if log.exists() else b""
 
 
-@pytest.mark.parametrize("seed", range(SEQUENCES))
+# Sequence 347 undoes an edit, and then selects only the cells that have a result from before it.
+@pytest.mark.parametrize("seed", sorted({*range(SEQUENCES), 347}))
 def test_no_sequence_of_commands_loses_mixes_or_revives_a_result(here, monkeypatch, seed):
     monkeypatch.setattr(sys, "test_step", 0, raising=False)
     monkeypatch.setattr(sys, "failing_cells", (), raising=False)
