@@ -248,10 +248,11 @@ class FamilyMap:
         for neuron in np.intersect1d(voters[voters >= 0], self.examples.neurons):
             queries = np.flatnonzero((voters == neuron).any(axis=1))
             targets = np.flatnonzero(self.examples.neurons == neuron)[:_COMPARED]
-            profiles = [prior.around(sequences, query) for query in queries]
+            profiles = [prior.around(sequences, query) for query in queries.tolist()]
             scores = rough_scores(profiles, self.examples.sequences.take(targets)) + _FAINT_OFFSET
             rows, columns = np.nonzero(scores > UNRELATED)
-            found.append(Hits(queries[columns], targets[rows], scores[rows, columns], 0.0 * rows))
+            closeness = np.zeros(len(rows))
+            found.append(Hits(queries[columns], targets[rows], scores[rows, columns], closeness))
         return Hits.joined(*found)
 
     def _judged(self, places: Places, hits: Hits, votes: Votes) -> Places:
