@@ -134,14 +134,13 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
         count = best.count or significance.count(contrast, [motif.unfolded()])[0]
         contrast = contrast.without(count.weights, count.threshold)
         others = [each for each in pool if each.share_near(motif) < SAME and each is not motif]
-        if motif.bound > STRONG:  # Its sites have also bent the background.
+        if motif.bound > STRONG or not others:
+            # A strong motif's sites have also bent the background.
             polisher = polisher.on(Modelled.of_corpus(polisher.corpus, search.control))
             starts = [seed for seed, start in screened if start.share_near(motif) < SAME]
             matrices, pool = starts[:RESCREENED], []
-        elif others:
-            pool = [polisher.settle(x, frames=1) if x.share_near(motif) else x for x in others]
         else:
-            return
+            pool = [polisher.settle(x, frames=1) if x.share_near(motif) else x for x in others]
 
 
 def _polish(starts: list[Alignment], polisher: Polisher, effort: float) -> list[Alignment]:

@@ -23,7 +23,7 @@ COMPARED = 60  # So many sites' flanks are aligned with each other.
 # In few sequences, a repeat is a motif with this share of sites whose next letters align so well.
 NEAR, NEAR_SCORE, NEAR_SHARE = range(12), 7, 0.25
 # Among many, it must stay alike further out than the longest true motifs, such as ZNF143's, reach.
-FAR, FAR_SCORE, FAR_SHARE = range(24, 48), 11, 0.5
+FAR, FAR_SCORE, FAR_SHARE = range(24, 48), 11, 0.35
 RUN_WIDTHS = {1: (6, 9), 2: (8, 12), 3: (12,)}  # By the length of the word that is repeated.
 COPIED_WIDTH, COPIED_MISMATCHES = 20, 4
 COPIED_SHARE = 0.05  # Of the sequences. Any genome's transposons give a word in fewer.
