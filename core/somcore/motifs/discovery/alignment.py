@@ -87,7 +87,7 @@ class Polisher:
 
     def screen(self, seeds: Sequence[Floats]) -> list[tuple[Floats, Alignment]]:
         """Many seeds at once, each with its sites and roughly their bound, the best first."""
-        screened = []
+        screened: list[tuple[Floats, Alignment]] = []
         for width in sorted({len(seed) for seed in seeds}):
             alike = np.array([seed for seed in seeds if len(seed) == width])
             screened += zip(alike, self._screen(alike), strict=True)

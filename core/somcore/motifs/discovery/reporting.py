@@ -113,8 +113,9 @@ def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> 
     # The best site takes the highest of the pick's probabilities, and so on.
     ranks = np.sort(sites.weights).searchsorted(sites.weights, "right")
     confidence = np.sort(pick.sites.weights)[(ranks * number - 1) // len(sites)]
+    assert motif.threshold is not None
     has_site = contrast.scorer.best([motif.log_odds()]).scores >= motif.threshold
-    shares = contrast.strata.shares(has_site, [sites.width])
+    share, control_share, fold = np.ravel(contrast.strata.shares(has_site, [sites.width])).tolist()
     placed = corpus.sites(sites)
     order = np.lexsort((placed["start"], placed["sequence"]))
     return Discovered(
@@ -122,7 +123,9 @@ def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> 
         placed[order],
         confidence[order],
         float(pick.evidence),
-        *(float(each[0]) for each in shares),
+        share,
+        control_share,
+        fold,
         reason=pick.reason,
     )
 

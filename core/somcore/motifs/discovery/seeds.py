@@ -60,7 +60,7 @@ def from_words(contrast: Contrast, shapes: Sequence[Shape], number: int) -> list
         )
         found += [(gain, word, shape) for gain, word in zip(gains, words, strict=True) if gain]
     best = sorted(found, reverse=True)[:number]
-    return [_word_matrix(word, shape, contrast.background) for _, word, shape in best]
+    return [_word_matrix(int(word), shape, contrast.background) for _, word, shape in best]
 
 
 def from_map(corpus: Corpus, *, map_size: str, k: int, seed: int) -> list[Floats]:

@@ -130,6 +130,7 @@ def discover(
     given = {"sequences": sequences, "control": control, "sets": sets, "known": known} | reading
     given |= search.get_params() | {"priors": prior, "sweep": sweep}
 
+    result: Discovery | SetDiscovery
     if inputs.sets:
         from somsweep.workflows.many_sets import discover_sets
 
@@ -143,7 +144,7 @@ def discover(
     else:
         if client or cluster or scheduler:
             logger.warning("One set is one search of seconds, so it runs in this process.")
-        cells = finished and finished.cells(inputs.records, sequences)
+        cells = finished.cells(inputs.records, sequences) if finished else None
         result = _discover_one(inputs, search, cells, known_motifs)
         if out is not None:
             write_outputs(Path(out), files := result.files())
