@@ -3,6 +3,7 @@
 A variable that a module sets while it is imported stays, since it is imported only once.
 """
 
+import decimal
 import gc
 import logging
 import os
@@ -34,7 +35,7 @@ class ProcessState:
         self._variables: dict[str, str | None] = {}  # Those that the cell has set, as they were.
         is_main = threading.current_thread() is threading.main_thread()
         self._handlers = {n: signal.getsignal(n) for n in _SIGNALS if n and is_main}
-        self._was_audited = False
+        self._decimal, self._was_audited = decimal.getcontext().copy(), False
         self.audit_handlers: dict[str, Callable[..., None]] = {
             "os.chdir": self._note_change,
             "os.putenv": self._note_variable,
@@ -87,6 +88,7 @@ class ProcessState:
 
     def _restore_system(self) -> None:
         os.chdir(self._folder)
+        decimal.setcontext(self._decimal.copy())
         for name, value in list(self._variables.items()):
             os.unsetenv(name)
             os.environ.pop(name, None)

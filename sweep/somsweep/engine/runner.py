@@ -134,7 +134,7 @@ class Runner(ExitStack):
                     self._prepare(method, values, rows[number])
                     start = method_clock()
                 position[0] = at
-                # NumPy's and `decimal`'s settings belong to the context.
+                # NumPy's settings belong to the context.
                 results = standardise(copy_context().run(method.run, values), reserved)
             except Refused as refusal:
                 status, reason, results = Status.NOT_APPLICABLE, str(refusal), {}
