@@ -1,6 +1,0 @@
-import somsweep
-
-def train(*, rate): ...
-
-@somsweep.method(needs={"model": train, "found": "read"})
-def score(*, model, found): ...
