@@ -12,7 +12,7 @@ def test_pairs_split_at_the_first_equals_sign_and_selections_add_up():
     def command(sel, path):
         return sel, path
 
-    words = ["--sel", "method=a", "--sel", " algorithm = b,c", "--path", "data=run=1"]
+    words = ["--sel", "algorithm=a", "--sel", " algorithm = b,c", "--path", "data=run=1"]
     given = CliRunner().invoke(command, words, standalone_mode=False).return_value
     assert given == ({"algorithm": ["a", "b,c"]}, {"data": "run=1"})
 

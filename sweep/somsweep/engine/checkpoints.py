@@ -39,7 +39,7 @@ def checkpoint_folder() -> Path:
     ...         saved.write_text(str(step + 1))
     ...     return {"steps_done": int(saved.read_text())}
     >>> somsweep.run({"axes": {"algorithm": [count], "steps": 3}}, "results").steps_done.item()
-    3
+    3.0
     """
     return _providers[-1]() if _providers else Path(tempfile.mkdtemp(prefix="checkpoint-"))
 

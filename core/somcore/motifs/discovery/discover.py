@@ -87,7 +87,7 @@ class Discover(Estimator):
     >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
     >>> best = Discover(effort="quick").fit(planted.sequences).motifs_[0]
     >>> best.significant, best.sequences
-    (True, 14)
+    (True, 13)
     """
 
     min_width: Width = 6

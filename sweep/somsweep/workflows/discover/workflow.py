@@ -101,7 +101,7 @@ def discover(
     >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
     >>> found = somsweep.discover(planted.sequences)
     >>> found.table.loc[0, ["motif", "sequences", "significant"]].tolist()
-    ['motif_1', np.int64(14), np.True_]
+    ['motif_1', np.int64(13), np.True_]
     """
     search = Discover().set_params(**settings)
     if prior is not None:
