@@ -5,8 +5,9 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import groupby, repeat
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -24,7 +25,7 @@ from somcore.motifs.enrichment.scorer import RULED_OUT
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.motifs.peak_windows import Window, cut_windows, placement
 from somcore.motifs.promoters import read_promoters
-from somcore.motifs.scanning.scanner import BATCH, Hits, Outcomes, Scanner, as_sought
+from somcore.motifs.scanning import BATCH, Hits, Scanner, as_sought
 from somcore.sequences import encode, stream_fasta, stream_records
 
 if TYPE_CHECKING:
@@ -120,14 +121,12 @@ def scan(
 
     if best:
         return pd.concat(job.best_scores())
-    names, frames = np.array(job.names, object), []
+    names, frames = np.array(job.names, object), [pd.DataFrame(columns=list(_COLUMNS))]
     for hits in job.hits():
-        shared = {name: column[hits.outcome] for name, column in job.outcomes._asdict().items()}
-        readable = {"motif": names[shared["motif"]], "strand": np.where(hits.strand > 0, "+", "-")}
-        frames.append(pd.DataFrame(hits._asdict() | shared | readable, columns=list(_COLUMNS)))
-    if not frames:
-        return pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
-    return pd.concat(frames, ignore_index=True)
+        frame = pd.DataFrame(job.scanner.outcomes[hits.outcome]).assign(**hits._asdict())
+        signs, letters = np.where(hits.strand > 0, "+", "-"), hits.letters.astype(str)
+        frames.append(frame.assign(motif=names[frame["motif"]], strand=signs, letters=letters))
+    return pd.concat([x[list(_COLUMNS)].astype(_COLUMNS) for x in frames], ignore_index=True)
 
 
 @dataclass(kw_only=True)
@@ -148,8 +147,6 @@ class Scan:
     best: bool
     mask_lower_case: bool
 
-    outcomes: Outcomes = field(init=False)
-
     def __post_init__(self) -> None:
         for name, value in [("p-value", self.p_value), ("q-value", self.q_value)]:
             if value is not None and not 0 < value <= 1:
@@ -169,36 +166,23 @@ class Scan:
         if self._one_strand and self.both_strands is None:
             logger.info("Sought on the given strand only: %s", self._one_strand)
 
+    @cached_property
+    def scanner(self) -> Scanner:
+        background, both = self._frequencies, self.both_strands
+        return Scanner(self._motifs, p_value=self.p_value, background=background, both_strands=both)
+
     def hits(self) -> Iterator[Hits]:
-        """The sites within the limit on q, in order of position. `outcomes` is set before any."""
-        if not self._motifs:
-            return
-        options: dict[str, Any] = {
-            "background": self._frequencies,
-            "both_strands": self.both_strands,
-        }
-        scanner = Scanner(self._motifs, p_value=self.p_value, **options)
+        """The sites, in order of position."""
         places: dict[str, Window] = {}
         if self.genome:
-            cut = sorted(
-                self._windows(self.genome), key=lambda each: (each[1].chromosome, each[1].start)
-            )
+            cut = sorted(self._windows(self.genome), key=lambda x: (x[1].chromosome, x[1].start))
             places = {window.id: window for _, window, _ in cut}
-            by_id = {window.id: letters for _, window, letters in cut}
-            pieces: Iterable[Piece] = (Piece(name, 0, each) for name, each in by_id.items())
+            pieces: Iterable[Piece] = {x.id: Piece(x.id, 0, text) for _, x, text in cut}.values()
         else:
             pieces = stream_fasta(self.fasta, mask_lower_case=self.mask_lower_case)
             pieces = _noting_places(pieces, places) if self.genome_coordinates else pieces
-        for hits in scanner.scan(pieces):
-            self.outcomes = scanner.outcomes
-            hits = _in_genome(hits, places) if places else hits
-            kept = self.outcomes.q_value[hits.outcome] <= self.q_value
-            if kept.all():
-                yield hits
-            elif kept.any():
-                sequence, *numbers, letters = hits
-                texts = [np.array(column, object)[kept].tolist() for column in (sequence, letters)]
-                yield Hits._make([texts[0], *(column[kept] for column in numbers), texts[1]])
+        for hits in self.scanner.scan(pieces, self.q_value) if self._motifs else ():
+            yield _in_genome(hits, places) if places else hits
 
     def best_scores(self) -> Iterator["pd.DataFrame"]:
         """Parts of the table of sequences by motifs. A sequence too short for a motif has NaN."""
@@ -231,38 +215,23 @@ class Scan:
 
     def write_bed(self, details: bool, out: TextIO) -> None:
         """BED6; with ``details``, then each site's p-value, q-value, score in bits and letters."""
-        total = 0
-        middles: dict[int, str] = {}  # Few sites differ here, so each text is formatted once.
-        for hits in self.hits():
-            kinds = (2 * hits.outcome + (hits.strand < 0)).tolist()
-            middles.update(self._middles(np.fromiter(set(kinds).difference(middles), int), details))
-            rows = zip(
-                hits.sequence,
-                hits.start.tolist(),
-                hits.end.tolist(),
-                kinds,
-                hits.letters if details else [""] * len(kinds),
-                strict=True,
-            )
-            out.write(
-                "".join(
-                    f"{sequence}\t{start}\t{end}\t{middles[kind]}{letters}\n"
-                    for sequence, start, end, kind, letters in rows
-                )
-            )
-            total += len(kinds)
-        logger.info("Found %s site%s.", f"{total:,}", "s" * (total != 1))
 
-    def _middles(self, kinds: NDArray[np.int64], details: bool) -> Iterator[tuple[int, str]]:
-        """The text between a site's end and its letters, for each kind of site.
-
-        A kind is twice the row of `outcomes`, plus 1 on the reverse strand.
-        """
-        columns = [column[kinds // 2].tolist() for column in self.outcomes]
-        for kind, motif, bits, p_value, q_value in zip(kinds.tolist(), *columns, strict=True):
+        @cache  # Few sites differ in the text between their end and their letters.
+        def middle(kind: int) -> str:
+            motif, bits, p_value, q_value = self.scanner.outcomes.item(kind // 2)
             shade = round(-10 * math.log10(max(p_value, 1e-100)))  # Browsers want 0 to 1000.
             bed = f"{self.names[motif]}\t{shade}\t{'+-'[kind % 2]}"
-            yield kind, f"{bed}\t{p_value:.4g}\t{q_value:.4g}\t{bits:.3f}\t" if details else bed
+            return f"{bed}\t{p_value:.4g}\t{q_value:.4g}\t{bits:z.3f}\t" if details else bed
+
+        total = 0
+        for hits in self.hits():
+            middles = map(middle, (2 * hits.outcome + (hits.strand < 0)).tolist())
+            letters = map(bytes.decode, hits.letters.tolist()) if details else repeat("")
+            places = (column.tolist() for column in (hits.sequence, hits.start, hits.end))
+            rows = zip(*places, middles, letters, strict=False)
+            out.write("".join([f"{name}\t{a}\t{b}\t{x}{y}\n" for name, a, b, x, y in rows]))
+            total += len(hits.start)
+        logger.info("Found %s site%s.", f"{total:,}", "s" * (total != 1))
 
     def _windows(self, genome: Source) -> list[tuple[str, Window, str]]:
         """The name, place and letters of each gene's or peak's window, in the input's order."""
@@ -309,11 +278,10 @@ def _noting_places(pieces: Iterable[Piece], places: dict[str, Window]) -> Iterat
 
 def _in_genome(hits: Hits, places: dict[str, Window]) -> Hits:
     windows = [places[name] for name in hits.sequence]
-    start, end = np.transpose(
-        list(map(Window.to_genome, windows, hits.start.tolist(), hits.end.tolist()))
-    )
-    strand = hits.strand * np.array([window.strand for window in windows])
-    chromosomes = [window.chromosome for window in windows]
+    placed = map(Window.to_genome, windows, hits.start.tolist(), hits.end.tolist())
+    start, end = np.array(list(placed), np.int64).reshape(-1, 2).T
+    strand = hits.strand * np.array([window.strand for window in windows], np.int64)
+    chromosomes = np.array([window.chromosome for window in windows], object)
     return hits._replace(sequence=chromosomes, start=start, end=end, strand=strand)
 
 

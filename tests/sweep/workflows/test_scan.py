@@ -14,10 +14,10 @@ from scipy.stats import false_discovery_control
 import somsweep
 from reference import scanning as reference
 from somcore.formats.records import Piece
+from somcore.motifs import scanning
 from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.known.jaspar import load_motifs
-from somcore.motifs.scanning import index, scanner
-from somcore.motifs.scanning.weights import Weights
+from somcore.motifs.scanning import Levels, Scanner
 from somcore.sequences import encode, reverse_complement
 
 UNIFORM = np.full(4, 0.25)
@@ -29,24 +29,27 @@ def random_motif(width, seed):
     return Motif(f"m{width}", np.random.default_rng(seed).dirichlet([0.4] * 4, width))
 
 
+def losses_of(levels):
+    return np.rint((levels.bits.max(axis=1, keepdims=True) - levels.bits) / levels.step).astype(int)
+
+
 def test_p_values_are_exact():
     background = np.array([0.4, 0.1, 0.2, 0.3])
-    weights = Weights.of(random_motif(5, 0).log_odds(), background).up_to(0.05)
-    losses, last = weights.losses.tolist(), len(weights.p_values) - 1
-    for loss in (0, last // 2, last):
-        assert weights.p_values[loss] == pytest.approx(reference.p_value(losses, background, loss))
-    assert weights.p_values[last] <= 0.05 < reference.p_value(losses, background, last + 1)
+    levels = Levels.of(random_motif(5, 0).log_odds(), background)
+    losses, last = losses_of(levels).tolist(), len(levels.p_values) - 1
+    for loss in (0, last // 4, last // 2, last):
+        assert levels.p_values[loss] == pytest.approx(reference.p_value(losses, background, loss))
 
 
 @given(
     widths=st.lists(st.integers(2, 30), min_size=1, max_size=3),
     seed=st.integers(0, 99),
     cut=st.integers(1, 150),
-    entries=st.sampled_from([300, 2**25]),
+    batch=st.sampled_from([7, 100]),
     threshold=st.sampled_from([0.01, 0.3]),
 )
 def test_sites_match_brute_force_however_the_work_is_cut(
-    random_dna, widths, seed, cut, entries, threshold
+    random_dna, widths, seed, cut, batch, threshold
 ):
     motifs = [random_motif(width, seed) for width in widths]
     texts = {"a": random_dna(90, seed) + "NR" + random_dna(40), "b": "AC", "c": random_dna(50, 1)}
@@ -56,21 +59,20 @@ def test_sites_match_brute_force_however_the_work_is_cut(
         for start in range(0, len(text), cut)
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(index, "BUFFERED_HITS", 8)
-        patch.setattr(index, "MAX_ENTRIES", entries)
-        patch.setattr(scanner, "BATCH", 100)
-        search = scanner.Scanner(motifs, p_value=threshold)
+        patch.setattr(scanning, "BATCH", batch)
+        search = Scanner(motifs, p_value=threshold)
         found = [row for hits in search.scan(pieces) for row in zip(*hits, strict=True)]
     assert [row[:2] for row in found] == sorted(row[:2] for row in found)
 
     for number, motif in enumerate(motifs):
-        weights = Weights.of(motif.log_odds(), UNIFORM).up_to(threshold)
+        levels = Levels.of(motif.log_odds(), UNIFORM)
         windows = [
             (name, *window)
             for name, text in texts.items()
-            for window in reference.windows(weights.losses, text)
+            for window in reference.windows(losses_of(levels), text)
         ]
-        p_values = np.append(weights.p_values, 1).take([row[-1] for row in windows], mode="clip")
+        p_values = levels.p_values[[row[-1] for row in windows]]
+        p_values[p_values > threshold] = 1
         expected = {
             window[:4]: pytest.approx((p, q))
             for window, p, q in zip(
@@ -80,7 +82,7 @@ def test_sites_match_brute_force_however_the_work_is_cut(
         }
         outcomes = search.outcomes
         assert expected == {
-            (name, start, strand, letters): (outcomes.p_value[row], outcomes.q_value[row])
+            (name, start, strand, letters.decode()): (outcomes.p_value[row], outcomes.q_value[row])
             for name, start, _, strand, row, letters in found
             if outcomes.motif[row] == number
         }
@@ -197,6 +199,14 @@ def test_a_motif_of_discover_has_its_own_threshold_and_strand_and_guesses_are_le
     assert "exact" in command("scan", path, fasta, "--guesses").stdout
     only_a_guess = command("scan", write(format_meme([guess]), "guess.meme"), fasta)
     assert (only_a_guess.exit_code, only_a_guess.stdout) == (0, "")
+
+
+def test_a_motifs_own_sites_do_not_overlap_where_the_work_is_cut(random_dna, monkeypatch):
+    motif, text = replace(random_motif(8, 3), background=UNIFORM, threshold=0.0), random_dna(3000)
+    whole = somsweep.scan(motif, [text])
+    monkeypatch.setattr(scanning, "BATCH", 20)
+    assert len(whole) > 50
+    assert whole.equals(somsweep.scan(motif, [text]))
 
 
 def test_a_word_matches_every_one_of_its_spellings(random_dna):

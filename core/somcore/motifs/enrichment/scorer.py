@@ -7,6 +7,7 @@ rules a window out, so matrices of different widths can share a vector.
 
 import copy
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from somcore.simd import (
     inline,
     load,
     maximum,
+    smallest,
     splat,
     store,
     where,
@@ -63,6 +65,14 @@ class Best(NamedTuple):
         return self.places[matrix, sequences].astype(np.int64) + self.firsts[sequences]
 
 
+class Reached(NamedTuple):
+    """Windows that reach a threshold: each one's code as in `Best`, matrix's number, and score."""
+
+    codes: Integers
+    matrices: Integers
+    scores: NDArray[np.float32]
+
+
 class Scorer:
     """Sequences, as the ``bounds`` of their stretches of ``letters``, ready to be scored.
 
@@ -95,18 +105,30 @@ class Scorer:
         self._in_parts(score, chunks.sum())
         return Best(results[0], results[1], 2 * self.bounds[:, 0])
 
+    def all_above(self, weights: Sequence[Floats], thresholds: Sequence[float]) -> Reached:
+        """The windows that reach each matrix's threshold, in order of start, matrix and strand."""
+        order = np.argsort([len(matrix) for matrix in weights], kind="stable")
+        tables, chunks, narrowest = self._tables([weights[index] for index in order])
+        limits = np.array(thresholds, np.float32)[order].repeat(self.strands)
+
+        def find(part: slice) -> list[Reached]:
+            found = []
+            for group, vector in enumerate(zip(tables, chunks, narrowest, strict=True)):
+                own = limits[LANES * group :][:LANES]
+                starts, lanes, scores = _above(self._triples, self.bounds[part], *vector, own)
+                matrices, is_reverse = np.divmod(LANES * group + lanes, self.strands)
+                found.append(Reached(2 * starts + is_reverse, order[matrices], scores))
+            return found
+
+        parts = chain(*self._in_parts(find, chunks.sum()))
+        codes, matrices, scores = map(np.concatenate, zip(*parts, strict=True))
+        rows = np.argsort((codes >> 1) * len(weights) + matrices, kind="stable")
+        return Reached(codes[rows], matrices[rows], scores[rows])
+
     def above(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
-        """The codes, in order, and the scores of all windows that reach ``threshold``."""
-        tables, chunks, narrowest = self._tables([weights])
-        parts = self._in_parts(
-            lambda part: _above(
-                self._triples, self.bounds[part], tables[0], chunks[0], narrowest[0], threshold
-            ),
-            SLOWER * chunks[0],
-        )
-        codes, scores = map(np.concatenate, zip(*parts, strict=True))
-        kept = codes & 1 < self.strands
-        return codes[kept], scores[kept]
+        """The codes, in order, and the scores of one matrix's windows that reach ``threshold``."""
+        codes, _, scores = self.all_above([weights], [threshold])
+        return codes, scores
 
     def sites(self, weights: Floats, threshold: float) -> tuple[Integers, NDArray[np.float32]]:
         """As `above`, but from the best down, only windows that overlap none taken before."""
@@ -225,6 +247,19 @@ def _starts(triples: Any, bounds: Any, sequence: int, width: int) -> tuple[int, 
 
 
 @inline
+def _four_scores(triples: Any, start: int, tables: Any, first: int, chunks: int) -> Any:
+    """Of four windows in a row, so that one's additions run while the others' wait."""
+    a = b = c = d = splat(0)
+    for chunk in range(chunks):
+        table, at = first + chunk * TABLE, start + CHUNK * chunk
+        a += load(tables, table + LANES * constant(triples, at))
+        b += load(tables, table + LANES * constant(triples, at + 1))
+        c += load(tables, table + LANES * constant(triples, at + 2))
+        d += load(tables, table + LANES * constant(triples, at + 3))
+    return a, b, c, d
+
+
+@inline
 def _bonus(bonus: Any, start: int) -> Any:
     """The last one goes for all later windows."""
     return splat(constant(bonus, min(start, len(bonus) - 1)))
@@ -259,16 +294,10 @@ def _best(
         for sequence in range(lowest, beyond):
             begin, end = _starts(triples, bounds, sequence, narrowest[group])
             best, place = splat(RULED_OUT), splat(0)
-            # Four windows a turn, so that one's additions run while the others' wait.
             for start in range(begin, end, 4):
-                a, b = _bonus(bonus, start), _bonus(bonus, start + 1)
-                c, d = _bonus(bonus, start + 2), _bonus(bonus, start + 3)
-                for chunk in range(chunks[group]):
-                    table, at = first + chunk * TABLE, start + CHUNK * chunk
-                    a += load(tables, table + LANES * constant(triples, at))
-                    b += load(tables, table + LANES * constant(triples, at + 1))
-                    c += load(tables, table + LANES * constant(triples, at + 2))
-                    d += load(tables, table + LANES * constant(triples, at + 3))
+                a, b, c, d = _four_scores(triples, start, tables, first, chunks[group])
+                a, b = a + _bonus(bonus, start), b + _bonus(bonus, start + 1)
+                c, d = c + _bonus(bonus, start + 2), d + _bonus(bonus, start + 3)
                 best, place = _better(best, place, a, start - begin)
                 if start + 1 < end:
                     best, place = _better(best, place, b, start - begin + 1)
@@ -285,28 +314,30 @@ def _best(
                 results[1, row, sequence] = 2 * lanes[LANES + lane + reverse] + reverse
 
 
-@kernel("Tuple((i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, i8, f4)")
-def _above(
-    triples: Any, bounds: Any, tables: Any, chunks: int, width: int, threshold: float
-) -> Any:
-    """The windows that reach ``threshold`` in the first two lanes. Unused room is never touched."""
-    room = 2 * (bounds[-1, 1] - bounds[0, 0]) if len(bounds) else 0
-    codes, scores, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
+@kernel("Tuple((i8[::1], i8[::1], f4[::1]))(u1[::1], i8[:, ::1], f4[::1], i8, i8, f4[::1])")
+def _above(triples: Any, bounds: Any, tables: Any, chunks: int, width: int, limits: Any) -> Any:
+    """The starts, lanes and scores that reach their lane's limit. Unused room is never touched."""
+    room = len(limits) * (bounds[-1, 1] - bounds[0, 0]) if len(bounds) else 0
+    places, scores, count = np.empty(room, np.int64), np.empty(room, np.float32), 0
+    four = np.full((4, LANES), -RULED_OUT, np.float32)
+    for lane in range(len(limits)):
+        four[0, lane] = limits[lane]
+    limit = load(four, 0)
     for sequence in range(len(bounds)):
         begin, end = _starts(triples, bounds, sequence, width)
-        for start in range(begin, end):
-            forward = backward = np.float32(0)
-            for chunk in range(chunks):
-                entry = chunk * TABLE + LANES * constant(triples, start + CHUNK * chunk)
-                forward += constant(tables, entry)
-                backward += constant(tables, entry + 1)
-            if forward >= threshold:
-                codes[count], scores[count] = 2 * start, forward
-                count += 1
-            if backward >= threshold:
-                codes[count], scores[count] = 2 * start + 1, backward
-                count += 1
-    return codes[:count], scores[:count]
+        for start in range(begin, end, 4):
+            a, b, c, d = _four_scores(triples, start, tables, 0, chunks)
+            if smallest(limit - maximum(maximum(a, b), maximum(c, d))) > 0:
+                continue
+            for window, score in enumerate((a, b, c, d)):
+                store(four, LANES * window, score)
+            for window in range(min(4, end - start)):
+                for lane in range(len(limits)):
+                    if four[window, lane] >= limits[lane]:
+                        places[count] = LANES * (start + window) + lane
+                        scores[count] = four[window, lane]
+                        count += 1
+    return places[:count] // LANES, places[:count] % LANES, scores[:count].copy()
 
 
 @kernel("void(i8[::1], i8[::1], i8, b1[::1])")
