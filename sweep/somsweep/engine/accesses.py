@@ -23,7 +23,7 @@ from somsweep.engine.libraries import library_of
 from somsweep.engine.provenance import MISSING, UNSTEADY, Surroundings
 
 CODE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".dll")
-_SYSTEM_PARTS = ("bin", "sbin", "etc", "include", "lib", "lib64", "libexec", "share")
+_SYSTEM_PARTS = ("bin", "sbin", "etc", "include", "lib", "lib64", "libexec")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")
 _CLOCK_LAG_NS = 10_000_000  # Files are stamped by a coarser clock, which runs up to a tick behind.
 
@@ -79,7 +79,7 @@ class Scope:
         self.temporary = tuple(os.path.join(p, "") for f in folders for p in (f, f.resolve()))
         roots = {"/", "/usr", sys.base_prefix, sys.prefix}
         system = [os.path.join(root, part) for root in roots for part in _SYSTEM_PARTS]
-        system += ["/var/cache", "/System", "/Library", os.environ.get("SYSTEMROOT", "/System")]
+        system += ["/usr/share", "/var/cache", "/Library", os.environ.get("SYSTEMROOT", "/System")]
         self.system = (*(os.path.join(f, "") for f in system), f"{sys.prefix}/pyvenv.cfg")
         self.outputs: set[str] = set()  # Paths that a cell might only have read, but did change.
 
@@ -108,14 +108,12 @@ class Accesses:
         self._scope, self._surroundings = scope, scope.surroundings
         self.touched: dict[tuple[str, str], Input] = {}
         self.written, self.imported, self.packages = set[str](), set[str](), set[Path]()
-        self.ran_program = False
         self._updated, self._scanned = set[str](), set[str]()
         self._last_look: dict[int, str] = {}  # By thread, if that is its latest access.
         self._unheard_since: float = math.inf
 
     def hear_of_child(self) -> None:
         """One whose accesses cannot be heard."""
-        self.ran_program = True
         self._unheard_since = min(self._unheard_since, time.time_ns() - _CLOCK_LAG_NS)
 
     def hear(self, action: Action, given: str, folder: str, thread: int) -> bool:
@@ -138,7 +136,6 @@ class Accesses:
         if scope.is_ignored(path) or path in self.written:
             return False
         if action is Action.RUN:  # A program counts wherever it lies, unless it only interprets.
-            self.ran_program = True
             if path == "/bin/sh" or os.path.realpath(path) == os.path.realpath(sys.executable):
                 return True
         elif library := library_of(path):
@@ -181,6 +178,9 @@ class Accesses:
                     if path in self._scope.covered:
                         return
                     self.imported.add(path)
+                if (action is Action.RUN or path.endswith(CODE_SUFFIXES)) and file_size(path):
+                    for search in self._surroundings.searches_for(path):
+                        self._survey("found", search, search)
                 name = self._surroundings.name("file", spelt)
                 self.touched["file", path] = Input("file", path, name, "", content_stamp(path))
 

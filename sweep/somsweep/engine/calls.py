@@ -3,6 +3,7 @@
 import inspect
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
@@ -34,6 +35,7 @@ from somsweep.engine.stages import related_stages
 from somsweep.engine.work import Arguments, Call, Work
 
 _IMPORTS_BY_NAME = (b"import_module", b"__import__")
+_VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9_]{1,63}")
 
 
 class UserCode:
@@ -94,6 +96,7 @@ class UserCode:
         ):
             names.add(f"source {module}")
         variables = {variable for text in self._code for variable in variables_in(text)}
+        variables |= set(filter(_VARIABLE_NAME.fullmatch, self.texts))  # For a copy of them all.
         return sorted({*names, *variable_names(variables, method.reference)})
 
 

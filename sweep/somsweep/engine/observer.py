@@ -40,7 +40,7 @@ from somsweep.engine.provenance import (
 from somsweep.outputs import replace_file
 
 _FILE_NAME = re.compile(r"[\w./-]{1,100}")
-_LONGEST_SCRIPT = 1 << 18
+_LONGEST_SCRIPT = 1 << 17
 
 FileType = tuple[str, str, bool]  # The kind of dependency, its suffix, and whether it was missing.
 
@@ -156,15 +156,13 @@ class Observer:
                 self._share(heirs, self._read[other][file_type])
 
     def _share_packages_and_variables(self, method: int) -> None:
-        # A child's reading of a variable is not heard, but its script names the variable.
-        files = {path for kind, path in self._cell.touched if kind == "file"}
-        for path in files - self._searched if self._cell.ran_program else ():
+        # A child or a library reads a variable unheard, but a script or configuration names it.
+        for path in {path for kind, path in self._cell.touched if kind == "file"} - self._searched:
             self._searched.add(path)
             if 0 < file_size(path) < _LONGEST_SCRIPT:
                 with suppress(OSError), reading(Path(path)) as file:
-                    self._variables |= (
-                        set() if b"\0" in (text := file.read()) else variables_in(text)
-                    )
+                    if b"\0" not in (text := file.read()):
+                        self._variables |= variables_in(text)
         for other in self._watches[method].neighbours:
             self._share_now(
                 [other], variable_names(self._variables, self._watches[other].reference)

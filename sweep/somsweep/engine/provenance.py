@@ -10,7 +10,8 @@ A name is ``KIND SUBJECT``:
 ``file``      a file or a program, by content
 ``size``      a file that was only looked at, by its size. An empty one is as good as none
 ``listing``   the names that match a pattern
-``variable``  an environment variable, by a salted digest
+``found``     a program or a child's module, by where a variable such as ``PATH`` leads to it
+``variable``  an environment variable, by a salted digest; if it ends in ``_``, all that begin so
 ``stage``     the results of the stage cell that has this key
 ``named``     where only Python's own reads are heard, a file that the code names, by content
 ``folder``    likewise, all the files below a folder that a setting names
@@ -23,6 +24,7 @@ A path below the spec's folder starts with ``{spec}``, so that a project may mov
 code gave as relative stays so, because the working folder decides which file it means.
 """
 
+import fnmatch
 import glob
 import hashlib
 import os
@@ -56,7 +58,9 @@ _AMBIENT_VARIABLE = re.compile(
     r"|CUDA_VISIBLE_DEVICES|JOB_ID|JOB_NAME|NSLOTS|HOSTNAME|HOME|USER|LOGNAME|SHELL|SHLVL|PATH"
     r"|PYTHONPATH|LD_LIBRARY_PATH|(OLD)?PWD|TMP(DIR)?|TEMP|LANG|TERM|DISPLAY|COLUMNS|LINES|_"
 )
-_VARIABLE_IN_TEXT = re.compile(rb"(?:\$\{?|(?:environ|env)\W{1,4}(?:get\W{1,3})?)([A-Z]\w{0,63})\b")
+_VARIABLE_IN_TEXT = re.compile(
+    rb"(?:\$\{?|(?i:environ|env)\W{1,4}(?:get\W{1,3})?)([A-Za-z]\w{0,63})\b"
+)
 
 
 class Surroundings:
@@ -68,6 +72,11 @@ class Surroundings:
         self._search_path = [*sys.path, str(shipped.folder)]
         self._library_folders = [Path(folder).resolve() for folder in self._search_path]
         self._environment = dict(os.environ)
+        self._search_lists = {
+            name: [os.path.abspath(folder) for folder in folders.split(os.pathsep)]
+            for name, folders in os.environ.items()
+            if name.endswith("PATH")
+        }
         self._prefix = str(shipped.folder).rstrip(os.sep) + os.sep
 
     def name(self, kind: str, path: str) -> str:
@@ -77,6 +86,15 @@ class Surroundings:
         elif path + os.sep == prefix:
             path = _SPEC
         return f"{kind} {path}"
+
+    def searches_for(self, path: str) -> list[str]:
+        """The ways in which variables such as ``PATH`` may have led to this file."""
+        return [
+            f"{variable} {os.path.relpath(path, folder)}"
+            for variable, folders in self._search_lists.items()
+            for folder in folders
+            if path.startswith(folder + os.sep)
+        ]
 
     def package_name(self, top: Path) -> str:
         return f"package {top.name if top.parent in self._library_folders else top}"
@@ -120,9 +138,17 @@ class Surroundings:
             case "folder":
                 files = filter(self._counts, files_in(folder := self.path(name)))
                 return _joint(f"{file.relative_to(folder)} {_file_state(file)}" for file in files)
+            case "found":  # If none is found, then no other has taken its place.
+                variable, _, relative = subject.partition(" ")
+                places = (os.path.join(f, relative) for f in self._search_lists.get(variable, ()))
+                found_at = next(filter(os.path.isfile, places), None)
+                return self.name("at", os.path.realpath(found_at)) if found_at else ""
             case "variable":
-                value = self._environment.get(subject.partition(" ")[0])
-                return MISSING if value is None else _salted(value, subject)
+                variable = subject.partition(" ")[0]
+                pattern = variable + "*" * variable.endswith("_")
+                names = sorted(fnmatch.filter(self._environment, pattern))
+                values = [f"{name}={self._environment[name]}" for name in names]
+                return _salted("\0".join(values), subject) if values else MISSING
         return self._live.get(name, "")  # A global that the code no longer reaches cannot matter.
 
     def library(self, name: str) -> Path | None:
@@ -130,7 +156,8 @@ class Surroundings:
         kind, _, subject = name.partition(" ")
         if kind == "package":
             tops = (folder / subject for folder in self._library_folders)
-            return next(filter(Path.exists, tops), None)
+            # A script may have the package's name, and the folder of scripts be searched first.
+            return next((top for top in tops if top.exists() and library_of(str(top))), None)
         file = find_module(subject, self._search_path)
         return library_of(file) if file and is_library_module(subject, file) else None
 
@@ -174,7 +201,8 @@ def holds(before: str, now: str) -> bool:
 def is_comparable(name: str) -> bool:
     """Whether two folders that differ in this were computed from different things."""
     is_systems_program = name.startswith(("file /usr/bin/", "file /bin/"))
-    return not (is_systems_program or name.startswith(("named ", "listing ", "size ", "exists ")))
+    by_content = name.partition(" ")[0] not in ("named", "listing", "size", "exists", "found")
+    return by_content and not is_systems_program
 
 
 def method_name(reference: str) -> str:
@@ -226,6 +254,9 @@ def describe_change(name: str, before: str, now: str) -> str:
     kind = name.partition(" ")[0]
     if before.startswith("version ") and now.startswith("version "):
         return f"{subject_of(name)} went from {before} to {now.removeprefix('version ')}"
+    if kind == "found":
+        variable, _, file = subject_of(name).partition(" ")
+        return f"{variable} now leads to another {file}, {subject_of(now)}"
     noun = "function" if kind == "global" and is_code(before) else _NOUNS.get(kind, kind)
     what = f"the {noun} {subject_of(name)}"
     if before == UNSTEADY or now.startswith(UNKNOWN):

@@ -8,7 +8,6 @@ run code that the user has since changed.
 import ast
 import functools
 import io
-import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -100,7 +99,8 @@ def find_module(module: str, search: Sequence[str]) -> str | None:
             search = []
         else:  # A namespace package may lie in any of the folders.
             search = [str(Path(origin).parent)] if origin else [str(Path(f, part)) for f in search]
-    return origin and os.path.abspath(origin)  # noqa: PTH100 (`resolve` would follow links)
+    # A module in a zip archive has no file either.
+    return str(Path(origin).absolute()) if origin and Path(origin).is_file() else None
 
 
 class _Finder(MetaPathFinder):
@@ -114,8 +114,8 @@ class _Finder(MetaPathFinder):
             spec = _first_spec(name, path)
             if spec is None and any(key.startswith(f"{name}.") for key in self._shipped.files):
                 return ModuleSpec(name, None, is_package=True)  # A folder that is not here.
-            file = spec.origin if spec else None
-            if not file or not file.endswith(".py") or is_library_module(name, file):
+            file = spec.origin if spec and isinstance(spec.loader, SourceFileLoader) else None
+            if not file or is_library_module(name, file):
                 return spec
         loader = _Loader(name, file, self._shipped.sources.get(name))
         return spec_from_file_location(name, file, loader=loader)

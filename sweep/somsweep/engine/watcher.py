@@ -281,15 +281,14 @@ def _reporting_variables(report: Callable[[str], None]) -> Iterator[None]:
     encode, decode, listed = environment.encodekey, environment.decodekey, deque[str]()
 
     def looked_up(name: str) -> Any:
+        key = encode(name)
         if listed and listed[0] == name:
             listed.popleft()
         elif sys._getframe(1).f_code.co_name == "__getitem__":
             listed.clear()
-            frames = callers(sys._getframe(1))
-            module, frame = next(f for f in frames if f[0] not in ("os", "collections.abc"))
-            if _is_users(module, frame.f_code.co_filename):
+            if _is_for_user(sys._getframe(1)):
                 report(name)
-        return encode(name)
+        return key
 
     def listing(key: Any) -> str:
         name = decode(key)
@@ -305,6 +304,10 @@ def _reporting_variables(report: Callable[[str], None]) -> Iterator[None]:
         environment.encodekey, environment.decodekey = encode, decode
 
 
-def _is_users(module: str, file: str) -> bool:
-    # Code from a prompt or from `exec` has no file to ask about.
-    return not is_library_module(module, None if file.startswith("<") else file)
+def _is_for_user(frame: FrameType) -> bool:
+    """Whether the nearest caller outside the standard library is the user's code."""
+    for module, caller in callers(frame):
+        if module.partition(".")[0] not in sys.stdlib_module_names:
+            file = caller.f_code.co_filename  # Code from a prompt or from `exec` has none.
+            return not is_library_module(module, None if file.startswith("<") else file)
+    return False

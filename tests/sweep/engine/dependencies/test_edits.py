@@ -16,6 +16,7 @@ from contextlib import closing
 from functools import partial, update_wrapper
 from pathlib import Path
 from types import MappingProxyType, ModuleType
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -416,6 +417,61 @@ def test_a_variables_value_is_never_stored_and_the_schedulers_do_not_count(monke
         assert run() == [12]
     assert not any(b"sesame" in f.read_bytes() for f in Path("out").rglob("*") if f.is_file())
     assert json.loads(Path("out/spec.resolved.json").read_text())["used"]["variables"] == ["TOKEN"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "variable"),
+    [
+        ("dict(os.environ).get('SCALE', '')", "SCALE"),
+        ("[name for name in os.environ if name.startswith('APP_')]", "APP_RATE"),
+        ("string.Template(open('config').read()).safe_substitute(dict(os.environ))", "root"),
+        ("os.path.expandvars('$' + 'x'.upper())", "X"),
+    ],
+)
+def test_a_variable_counts_however_the_code_comes_by_it(monkeypatch, expression, variable):
+    write("config", "${root}/data")
+    write("mine.py", f"import os, string\ndef f(): return len({expression})")
+    before = run()
+    monkeypatch.setenv("UNRELATED", "1")
+    assert run() == before
+    monkeypatch.setenv(variable, "1")
+    with pytest.raises(somsweep.InputError, match=f"variable {variable[:4]}"):
+        run()
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("variable", "file", "command"),
+    [("PATH", "tool", ["tool"]), ("PYTHONPATH", "tool.py", [sys.executable, "-m", "tool"])],
+)
+def test_another_version_of_a_tool_that_comes_first_counts(monkeypatch, variable, file, command):
+    write("mine.py", f"import subprocess\ndef f(): return int(subprocess.check_output({command}))")
+    for version in "12":
+        write(f"{version}/{file}", f"#!{sys.executable}\nprint({version})").chmod(0o755)
+    monkeypatch.setenv(variable, str(Path("1").absolute()), prepend=os.pathsep)
+    assert run(workers=1) == run(workers=1) == [1]
+    monkeypatch.setenv(variable, str(Path("2").absolute()), prepend=os.pathsep)
+    with pytest.raises(somsweep.InputError, match=f"{variable} now leads to another {file}, 2/"):
+        run(workers=1)
+
+
+def test_a_package_is_not_taken_for_its_script(monkeypatch):
+    write("mine.py", "def f(): return __import__('tool').NUMBER")
+    install("libraries", "tool", "1.0", "NUMBER = 1")
+    write("scripts/tool", "")
+    for folder in ("libraries", "scripts"):
+        monkeypatch.syspath_prepend(folder)
+    assert run(workers=1) == [1]
+    assert somsweep.status("out").unsteady == []
+
+
+def test_a_module_in_a_zip_archive_runs_and_counts():
+    write("mine.py", "import sys\nsys.path.append('lib.zip')\nfrom lib import f")
+    for number, edited in ((1, None), (2, "recompute")):
+        with ZipFile("lib.zip", "w") as archive:
+            archive.writestr("lib.py", f"def f(): return {number}")
+        sys.path_importer_cache.pop("lib.zip", None)
+        assert run(workers=1, edited=edited) == [number]
 
 
 def live(source, **names):
