@@ -3,22 +3,24 @@
 import logging
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.filesize import decimal
 
 from somsweep.engine.folder import Folder
-from somsweep.engine.history import History, LoggedBatch, find_keys, totals_of
+from somsweep.engine.history import History, Ids, LoggedBatch, SortedKeys, totals_of
 from somsweep.engine.lock import claim
-from somsweep.engine.log import Record, Writer, framed
+from somsweep.engine.log import Record, append, packed
 from somsweep.engine.packing import Status, pack
-from somsweep.engine.plan import KEY, Indices, Plan, first_halves
+from somsweep.engine.plan import KEY, Indices, Plan
 from somsweep.engine.progress import duration
+from somsweep.engine.provenance import records_of
 from somsweep.engine.values import Index
 
 logger = logging.getLogger(__name__)
@@ -109,8 +111,8 @@ def compact(
         folder.read()  # Says that there is no sweep, before a lock makes the folder.
     with claim(folder.path) as held:
         plan, history = folder.read(check_bodies=True)
-        kept = _Kept(plan, history)
-        summary = kept.summary()
+        kept = _kept_rows(plan, history)
+        summary = _summary(plan, history, kept)
         if confirm is None:
             logger.info("%s", summary)
         elif not confirm(summary):
@@ -118,119 +120,90 @@ def compact(
         with folder.writing():
             try:
                 folder.new_log.unlink(missing_ok=True)
-                with closing(Writer(folder.new_log, 0)) as writer:
-                    writer.append(kept.blocks())
+                batches = (_thinned(plan, history, *part) for part in kept.items())
+                append(folder.new_log, chain(_other_records(plan, history, kept), batches))
                 shutil.copymode(folder.log, folder.new_log)
                 history.log.close()  # Windows replaces no file that is open.
                 held.check()
                 folder.new_log.replace(folder.log)
             finally:
                 folder.new_log.unlink(missing_ok=True)
-        kept.drop_checkpoints(folder.checkpoints)
         del kept
+        for path in folder.checkpoints.glob("[0-9a-f]" * 32 + "*"):  # Named after their cells.
+            if np.array(bytes.fromhex(path.name[:32]), KEY) not in plan.cells.keys:
+                (shutil.rmtree if path.is_dir() else Path.unlink)(path)
         folder.publish(plan)
     return summary
 
 
-class _Kept:
-    """The part of a history that a plan's cube shows."""
+class _KeptRows(NamedTuple):
+    """The rows of one batch that the cube shows, in their order."""
 
-    def __init__(self, plan: Plan, history: History) -> None:
-        self._plan, self._history = plan, history
-        self._state = state = history.state(plan.cells.keys, plan.outdated)
-        cells = np.lexsort((state.row, state.batch))
-        ends = np.searchsorted(state.batch[cells], np.arange(len(history.batches) + 1))
-        # Each batch that holds some, with its cells in the order of their rows.
-        self._batches = [
-            (batch, batch_cells)
-            for batch, batch_cells in zip(history.batches, np.split(cells, ends)[1:], strict=False)
-            if len(batch_cells)
-        ]
+    rows: NDArray[np.int32]
+    cells: Indices
+    dependencies: Ids
 
-    def summary(self) -> Compaction:
-        keys, history = self._plan.cells.keys, self._history
-        halves, attempts, unused_seconds = first_halves(keys), 0, 0.0
-        for rows in history.rows():
-            found, _ = find_keys(keys, halves, rows.keys)
-            found = np.append(found, np.flatnonzero(rows.keys == b""))  # With those withdrawn.
-            attempts += len(found)
-            unused_seconds += np.nansum(np.delete(rows.seconds, found))
-        kept = sum(len(cells) for _, cells in self._batches)
-        sizes = (
-            (batch.frame.end - batch.frame.start) * len(cells) // batch.rows
-            for batch, cells in self._batches
-        )
-        return Compaction(
-            kept=kept,
-            unused=sum(batch.rows for batch in history.batches) - attempts,
-            replaced=attempts - kept,
-            unused_seconds=float(unused_seconds),
-            bytes_before=history.log.size,
-            bytes_after=sum(sizes) + sum(map(len, self._preamble())),
-        )
 
-    def blocks(self) -> Iterator[bytes]:
-        """The bytes of the new log."""
-        yield from self._preamble()
-        for batch, cells in self._batches:
-            if len(cells) == batch.rows:
-                yield from self._history.log.blocks(batch.frame.start, batch.frame.end)
-            else:
-                yield from framed([self._part_of(batch, cells)])
+_Kept = dict[LoggedBatch, _KeptRows]
 
-    def drop_checkpoints(self, checkpoints: Path) -> None:
-        """Delete those of cells that the plan does not ask for. Each is named after its key."""
-        keys = self._plan.cells.keys
-        for path in checkpoints.glob("[0-9a-f]" * 32 + "*"):
-            key = np.array([bytes.fromhex(path.name[:32])], KEY)
-            if keys.take(np.searchsorted(keys, key), mode="clip") != key:
-                (shutil.rmtree if path.is_dir() else Path.unlink)(path)
 
-    def _preamble(self) -> Iterator[bytes]:
-        history = self._history
-        ids = {batch.run for batch, _ in self._batches}
-        runs = [run for run in history.runs if run["id"] in ids]
-        # A withdrawal outlasts its rows, so that no merge brings them back.
-        moves = [move for move in history.moves if "to" in move or not ids.isdisjoint(move["runs"])]
-        named = [self._state.dependencies, *(move["dependencies"] for move in moves)]
-        used = {number for numbers in named for number in np.unique(numbers).tolist()}
-        for number in history.dependencies.keys() & used:
-            used.update(*(state["includes"] for state in history.dependencies[number]))
-        states = [
-            state for n, every in history.dependencies.items() if n in used for state in every
-        ]
-        yield from framed([*runs, *states, *moves, *self._recomputes()])
-        yield from framed([*history.plans[-1:], *history.races[-1:]])
-        keys = {key for dataset in self._plan.datasets.values() for key in dataset["keys"]}
-        keys |= {key for user in [*runs, *states] for _, key in user.get("sources", {}).values()}
-        for key, frame in (history.datasets | history.sources).items():
-            if key in keys:
-                yield from history.log.blocks(frame.start, frame.end)
+def _kept_rows(plan: Plan, history: History) -> _Kept:
+    state = history.state(plan.cells.keys, plan.outdated)
+    order = np.lexsort((state.row, state.batch))
+    starts = np.searchsorted(state.batch[order], np.arange(len(history.batches)))
+    return {
+        batch: _KeptRows(state.row[cells], cells, np.unique(state.dependencies[cells]))
+        for batch, cells in zip(history.batches, np.split(order, starts)[1:], strict=True)
+        if len(cells)
+    }
 
-    def _recomputes(self) -> Iterator[Record]:
-        """What goes on withdrawing the results that were replaced, in any log that has them."""
-        history, keys = self._history, self._plan.cells.keys
-        whole = {batch for batch, cells in self._batches if len(cells) == batch.rows}
-        thinned = {batch.recompute for batch in history.batches if batch not in whole}
-        for time in sorted({batch.recompute for batch, _ in self._batches} & {*history.recomputes}):
-            # Without all of its attempts, a finished one would look unfinished.
-            yield history.recomputes[time] | ({"cells": None} if time in thinned else {})
-        answers = np.array([*(batch.recompute > 0 for batch in history.batches), False])
-        withdrawing = keys[answers[self._state.batch] & (self._state.status != Status.FAILED)]
-        for move in history.replaced:
-            found, _ = find_keys(withdrawing, first_halves(withdrawing), move["keys"])
-            if len(left := np.delete(move["keys"], found)):
-                yield move | {"keys": left, "to": np.zeros_like(left)}
 
-    def _part_of(self, batch: LoggedBatch, cells: Indices) -> Record:
-        """A batch's record with only the rows of these cells."""
-        log, rows = self._history.log, self._state.row[cells]
-        record = self._history.record(batch)
-        status = record["status"]
-        record["reasons"] = list(
-            compress(record["reasons"], np.isin(np.flatnonzero(status != Status.DONE), rows))
-        )
-        record |= {name: at[rows] for name, at in record.items() if isinstance(at, np.ndarray)}
-        finished = cells[status[rows] != Status.FAILED]
-        record["totals"] = totals_of(self._plan, finished, self._state.seconds[finished])
-        return record | pack(Index(log, [(batch.frame, 0)], rows).values())
+def _summary(plan: Plan, history: History, kept: _Kept) -> Compaction:
+    planned, unused, seconds = SortedKeys(plan.cells.keys), 0, 0.0
+    for keys, rows in history.rows():
+        is_unused = keys != b""  # A row without a key has been replaced.
+        is_unused[planned.find(keys)[0]] = False
+        unused, seconds = unused + int(is_unused.sum()), seconds + rows.seconds[is_unused].sum()
+    count = sum(len(part.rows) for part in kept.values())
+    size = sum((b.frame.end - b.frame.start) * len(kept[b].rows) // b.rows for b in kept)
+    return Compaction(
+        kept=count,
+        unused=unused,
+        replaced=sum(batch.rows for batch in history.batches) - unused - count,
+        unused_seconds=float(seconds),
+        bytes_before=history.log.size,
+        bytes_after=size + sum(map(len, map(packed, _other_records(plan, history, kept)))),
+    )
+
+
+def _other_records(plan: Plan, history: History, kept: _Kept) -> Iterator[Record]:
+    """What the kept rows rest on, and what keeps a merge from bringing back replaced ones."""
+    ids = {batch.run for batch in kept}
+    runs = [run for run in history.runs if run["id"] in ids]
+    moves = [move for move in history.moves if "to" in move or not ids.isdisjoint(move["runs"])]
+    named = [*(part.dependencies for part in kept.values()), *(m["dependencies"] for m in moves)]
+    used = {number for numbers in named for number in np.unique(numbers).tolist()}
+    states = [state for every in records_of(history.dependencies, used) for state in every]
+    thinned = [b for b in history.batches if b not in kept or len(kept[b].rows) < b.rows]
+    yield from chain(runs, states, moves, history.withdrawals(thinned))
+    incomplete = {batch.recompute for batch in thinned}  # These would look unfinished.
+    for time, request in history.recomputes.items():
+        yield request | {"cells": None} if time in incomplete else request
+    yield from [*history.plans[-1:], *history.races[-1:]]
+    keys = {key for dataset in plan.datasets.values() for key in dataset["keys"]}
+    keys |= {key for user in [*runs, *states] for _, key in user.get("sources", {}).values()}
+    frames = history.datasets | history.sources
+    yield from (history.log.whole_record(frames[key]) for key in frames if key in keys)
+
+
+def _thinned(plan: Plan, history: History, batch: LoggedBatch, kept: _KeptRows) -> Record:
+    """A batch's record with only the kept rows."""
+    if len(kept.rows) == batch.rows:
+        return history.log.whole_record(batch.frame)
+    record = history.record(batch)
+    has_reason = np.flatnonzero(record["status"] != Status.DONE)
+    record["reasons"] = list(compress(record["reasons"], np.isin(has_reason, kept.rows)))
+    record |= {name: at[kept.rows] for name, at in record.items() if isinstance(at, np.ndarray)}
+    finished = record["status"] != Status.FAILED
+    record["totals"] = totals_of(plan, kept.cells[finished], record["seconds"][finished])
+    return record | pack(Index(history.log, [(batch.frame, 0)], kept.rows).values())

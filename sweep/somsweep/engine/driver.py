@@ -90,7 +90,8 @@ def compute(spec: SpecSource, out: str | PathLike[str], options: RunOptions) -> 
         task = task_of(setup, history, review, options)
         try:
             # The pool ends here already, so that no job idles while the cube is written.
-            with pool, folder.appending(history) as append:
+            with pool:
+                append = folder.appending(history)
                 log = RunLog(setup, history, append, held)
                 log.add_plan(review.amendments)
                 if task.request:

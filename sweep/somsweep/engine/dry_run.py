@@ -92,7 +92,7 @@ def dry_run(
 
 def _trial(setup: Setup, history: History, cells: Indices) -> dict[int, float]:
     """Time a few cells of each built-in method that has not been timed yet."""
-    plan, work, timed = setup.sweep.plan, setup.work, history.totals()
+    plan, work, timed = setup.sweep.plan, setup.work, history.totals
     algorithms = plan.along("algorithm", plan.cells.places[cells])
     samples = [
         cells[algorithms == number][:_TRIAL_CELLS]

@@ -2,16 +2,16 @@
 
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
-from os import PathLike
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from somcore.errors import InputError
 from somsweep.engine.errors import Stopped
 from somsweep.engine.history import History
-from somsweep.engine.log import BEGIN, END, FORMAT_VERSION, Damaged, Frame, Record, Writer
+from somsweep.engine.log import BEGIN, END, FORMAT_VERSION, Damaged, Frame, Record, append
 from somsweep.engine.plan import Plan
 from somsweep.engine.view import View
 from somsweep.engine.zarr_writer import stored_names, write_zarr
@@ -49,7 +49,7 @@ resolved spec lists the axes that each takes. A table `T` is stored flat: one ce
 
 
 class Folder:
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         if is_url(path):
             raise InputError(
                 f"{path} is a URL, but this needs a folder on a file system. Work in a folder, and "
@@ -87,33 +87,31 @@ class Folder:
                     return History.read(self.log)
         return History.read(self.log, check_bodies=True)
 
-    @contextmanager
-    def appending(self, history: History) -> Iterator[Append]:
+    def appending(self, history: History) -> Append:
         """A function that puts records in the log, durably, after those of ``history``.
 
         A plan and the records that come with it take effect together, even across a kill.
         """
 
-        def append(records: Iterable[Record]) -> list[Frame]:
+        def add(records: Iterable[Record]) -> list[Frame]:
             stamped = list(map(history.stamped, records))
             with self.writing():
                 if any(record["kind"] == "plan" for record in stamped):
-                    return writer.add([BEGIN, *stamped, END])[1:-1]
-                return writer.add(stamped)
+                    return append(self.log, [BEGIN, *stamped, END])[1:-1]
+                return append(self.log, stamped)
 
-        with self.writer(history) as writer:
-            yield append
+        self.mend(history)
+        return add
 
-    @contextmanager
-    def writer(self, history: History) -> Iterator[Writer]:
+    def mend(self, history: History) -> None:
+        """Remove what a killed command left unfinished, and log damage so that it is told once."""
         with self.writing():
-            self.new_log.unlink(missing_ok=True)  # Left by a compaction that was killed.
-            writer = Writer(self.log, history.end)
-        with closing(writer):
-            if history.new_damage:  # So that it is reported once.
-                with self.writing():
-                    writer.add([{"kind": "damage", "spans": history.new_damage}])
-            yield writer
+            self.new_log.unlink(missing_ok=True)
+            if self.log.exists() and self.log.stat().st_size > history.end:
+                logger.info("%s ends in an unfinished record, whose cells run again.", self.log)
+                os.truncate(self.log, history.end)
+            if history.new_damage:
+                append(self.log, [{"kind": "damage", "spans": history.new_damage}])
 
     def withdraw(self) -> None:
         """Put the cube out of sight. It is kept until the next one has taken what it can use."""
@@ -127,9 +125,8 @@ class Folder:
         try:
             view = self._write_cube(plan, History.read(self.log))
         except Damaged:
-            history = History.read(self.log, check_bodies=True)
-            with self.writer(history):  # It records the damage.
-                view = self._write_cube(plan, history)
+            self.mend(history := History.read(self.log, check_bodies=True))
+            view = self._write_cube(plan, history)
         if view.cells.drops_repeats:
             logger.warning(
                 "The methods' axes span so large a grid that %s holds a method's cells only at the "

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from somsweep.engine.log import Frame, Log, Record
 from somsweep.engine.packing import TEXT, Layout, Role, Status, encode_text, find_spans
 from somsweep.engine.parameters import BoundMethod
 from somsweep.engine.plan import Indices, Keys, Plan
+
+if TYPE_CHECKING:
+    from somsweep.engine.history import History
 
 _NO_SUCH_VALUE = {"ambiguous": None}
 
@@ -44,11 +47,11 @@ def spans(log: Log, frame: Frame, number: Callable[[Layout], int]) -> Iterator[t
 
     It has no body, but the same bytes lie end to end inside the record itself.
     """
-    payload, found = log.read(frame.payload, frame.body - frame.payload), 0
+    payload, found = log.read(frame.map, frame.body - frame.map), 0
     for piece in log.record(frame)["pieces"]:
         name, dimensions, labels, is_text, is_column = piece["layout"]
         data = encode_text(piece["data"]) if is_text else piece["data"].tobytes()
-        start = frame.payload + (found := payload.index(data, found))
+        start = frame.map + (found := payload.index(data, found))
         layout = Layout(
             name.removeprefix(f"{dimensions[0]}_") if is_column else name,
             Role.COLUMN if is_column else Role.ARRAY,
@@ -71,15 +74,6 @@ def spans(log: Log, frame: Frame, number: Callable[[Layout], int]) -> Iterator[t
             offset += len(value)
 
 
-class _History(Protocol):
-    """What `unobserved_cells` asks of a `History`, which itself reads through this module."""
-
-    plans: list[Record]
-
-    def totals(self) -> dict[str, list[float]]: ...
-    def state(self, keys: Keys) -> Any: ...
-
-
 class OldCells(NamedTuple):
     label: str
     cells: Indices  # Of the plan.
@@ -87,17 +81,16 @@ class OldCells(NamedTuple):
 
 
 def unobserved_cells(
-    plan: Plan, methods: Mapping[str, BoundMethod], history: _History
+    plan: Plan, methods: Mapping[str, BoundMethod], history: "History"
 ) -> Iterator[OldCells]:
     """Per method, the cells of the plan that have no row yet, but a result under their old key.
 
     Those keys confused 1 with 1.0, and a tuple with the list that the function got in its place.
     The log still has every spec as it was written, which tells what each old cell really got.
     """
-    finished = history.totals()
     for number, (label, method) in enumerate(plan.methods.items()):
         prefix = f"{method.reference} "
-        untyped = {name for name in finished if name.startswith(prefix) and name[-6:] != " typed"}
+        untyped = {n for n in history.totals if n.startswith(prefix) and not n.endswith(" typed")}
         if not method.typed or not untyped:
             continue
         bound = methods[label]

@@ -9,12 +9,12 @@ import logging
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,28 +42,16 @@ class LoggedBatch(NamedTuple):
     recompute: int  # The time of the ``recompute`` record that it answers, or 0.
 
 
-class Rows(NamedTuple):
-    """The rows of some batches, column by column, after all moves."""
-
-    batch: NDArray[np.int32]
-    row: NDArray[np.int32]  # Within its batch.
-    keys: Keys
-    status: NDArray[np.int8]
-    seconds: NDArray[np.float64]
-    reason: NDArray[np.object_]
-    dependencies: NDArray[np.int64]
-
-
 @dataclass
 class State:
-    """Where each cell of a plan stands."""
+    """Where each cell of a plan stands, or what each row of some batches says."""
 
     status: NDArray[np.int8]
     seconds: NDArray[np.float64]
     reason: NDArray[np.object_]
     batch: NDArray[np.int32]  # Which of the history's batches holds it, or -1.
     row: NDArray[np.int32]  # Its row in that batch.
-    dependencies: NDArray[np.int64]  # The id of what that row used, or 0.
+    dependencies: Ids  # The id of what that row used, or 0.
 
     @property
     def measured(self) -> NDArray[np.float64]:
@@ -75,9 +63,31 @@ class State:
         return is_unfinished(self.status)
 
 
+class SortedKeys:
+    """Finds keys by their first halves, which numpy compares far faster than whole ones."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys, self._halves = keys, first_halves(keys)
+
+    def find(self, wanted: Keys) -> tuple[Indices, Indices]:
+        """Which of the ``wanted`` keys are among these, and where."""
+        if not len(keys := self._keys):
+            return np.empty(0, np.intp), np.empty(0, np.intp)
+        halves = first_halves(wanted)
+        order, places = np.argsort(halves), np.empty(len(wanted), np.intp)
+        places[order] = np.searchsorted(self._halves, halves[order])  # In order, for the cache.
+        same = keys.take(places, mode="clip") == wanted
+        tied = ~same & (self._halves.take(places, mode="clip") == halves)
+        places[tied] = np.searchsorted(keys, wanted[tied])
+        same[tied] = keys.take(places[tied], mode="clip") == wanted[tied]
+        return np.flatnonzero(same), places[same]
+
+
 @dataclass
 class History:
-    opened: Log | None = None
+    log: Log = field(init=False)  # Only a history without any record has none.
+    end: int = 0  # Where the next record goes.
+    frames: list[Frame] = field(default_factory=list)  # Those that mean something in another log.
     plans: list[Record] = field(default_factory=list)
     runs: list[Record] = field(default_factory=list)
     races: list[Record] = field(default_factory=list)
@@ -88,8 +98,9 @@ class History:
     dependencies: dict[int, list[Record]] = field(default_factory=dict)
     moves: list[Record] = field(default_factory=list)
     recomputes: dict[int, Record] = field(default_factory=dict)  # By their time.
+    # Per method's identity, its finished cells and their seconds, under any spec.
+    totals: dict[str, list[float]] = field(default_factory=dict)
     new_damage: list[tuple[int, int]] = field(default_factory=list)
-    _totals: dict[str, list[float]] = field(default_factory=dict)
     _begun: int | None = None  # Where a ``begin`` record lies that no ``end`` has followed.
     _latest: int = 0  # The greatest time in the log.
     _recomputing: int = 0  # The time of the request that new batches answer.
@@ -99,8 +110,7 @@ class History:
         """Read a log, if there is one. Cells' values are left on the disk."""
         if not path.is_file():
             return cls()
-        log = Log(path, check_bodies=check_bodies)
-        history = cls.of(log)
+        history = cls.of(log := Log(path, check_bodies=check_bodies))
         if (start := history._begun) is not None and all(at < start for at, _ in log.damage):
             log.size = start  # A command that has not ended has no effect.
             history = cls.of(log)
@@ -113,44 +123,46 @@ class History:
         return history
 
     @classmethod
-    def of(cls, log: Log) -> Self:
+    def of(cls, log: Log, damaged: Collection[int] = ()) -> Self:
         """Every record of a log, with those of a command that has not ended."""
-        history, reported = cls(log), set[int]()
+        history, reported = cls(), set[int]()
         for frame, record in log:
-            history._latest = max(history._latest, record.get("time", 0))
-            match record["kind"]:
-                case "plan":
-                    history.plans.append(upgraded(record))
-                case "run":
-                    history.runs.append(record)
-                case "race":
-                    history.races.append(record)
-                case "dataset":
-                    history.datasets[record["key"]] = frame
-                case "source":
-                    history.sources[record["key"]] = frame
-                case "batch":
-                    history._add_batch(frame, record)
-                case "damage":
-                    reported.update(start for start, _ in record["spans"])
-                case "begin" | "end" as kind:
-                    history._begun = frame.start if kind == "begin" else None
-                case _:
-                    history.amend(record)
-        # In a large log, damage to a body is known only from the record that reported it.
-        history.batches = [batch for batch in history.batches if batch.frame.start not in reported]
+            if record["kind"] == "damage":
+                reported.update(start for start, _ in record["spans"])
+            elif record["kind"] in ("begin", "end"):
+                history._begun = frame.start if record["kind"] == "begin" else None
+            elif frame.start not in damaged:
+                history._add(frame, record)
+        # In a large log, damage to a body is known only from the later record that reported it.
+        if any(frame.start in reported for frame in history.frames):
+            return cls.of(log, reported)
         history.batches.sort(key=lambda batch: batch.time)
-        history.datasets = {k: at for k, at in history.datasets.items() if at.start not in reported}
+        history.log, history.end = log, log.end
         history.new_damage = [span for span in log.damage if span[0] not in reported]
         return history
 
-    def _add_batch(self, frame: Frame, record: Record) -> None:
-        run, cpu = sys.intern(record["run"]), sys.intern(record["cpu"])
-        times = record.get("time", 0), record.get("recompute", 0)
-        self.batches.append(LoggedBatch(frame, len(record["keys"]), run, cpu, *times))
-        for identity, (cells, seconds) in record["totals"].items():
-            total = self._totals.setdefault(identity, [0, 0.0])
-            total[:] = total[0] + cells, total[1] + seconds
+    def _add(self, frame: Frame, record: Record) -> None:
+        self.frames.append(frame)
+        self._latest = max(self._latest, record.get("time", 0))
+        match record["kind"]:
+            case "plan":
+                self.plans.append(upgraded(record))
+            case "run":
+                self.runs.append(record)
+            case "race":
+                self.races.append(record)
+            case "dataset":
+                self.datasets[record["key"]] = frame
+            case "source":
+                self.sources[record["key"]] = frame
+            case "batch":
+                run, cpu = sys.intern(record["run"]), sys.intern(record["cpu"])
+                times = record.get("time", 0), record.get("recompute", 0)
+                self.batches.append(LoggedBatch(frame, len(record["keys"]), run, cpu, *times))
+                for identity, (cells, seconds) in record["totals"].items():
+                    _add_to_total(self.totals, identity, cells, seconds)
+            case _:
+                self.amend(record)
 
     def amend(self, record: Record) -> None:
         """Take in a record that changes what rows mean, whether or not the log has it yet."""
@@ -218,75 +230,61 @@ class History:
 
     def _untried(self, keys: Keys, request: int) -> Mask:
         """Which keys a recompute has neither attempted, nor dropped in a race."""
-        left, halves = np.ones(len(keys), bool), first_halves(keys)
+        left, asked = np.ones(len(keys), bool), SortedKeys(keys)
         batches = (self.record(batch) for batch in self.batches if batch.recompute == request)
         races = (race for race in self.races[-1:] if race.get("recompute") == request)
         for record in chain(batches, races):
-            left[find_keys(keys, halves, record["keys"])[1]] = False
+            left[asked.find(record["keys"])[1]] = False
         return left
 
-    @cached_property
-    def replaced(self) -> list[Record]:
-        """For each recompute, a move that withdraws the results whose replacements are stored."""
+    def withdrawals(self, batches: Iterable[LoggedBatch]) -> Iterator[Record]:
+        """For each recompute, a move that withdraws the results which these batches replace."""
         answers = defaultdict(list)
-        for batch in self.batches:
+        for batch in batches:
             if batch.recompute in self.recomputes:
                 record = self.record(batch)
                 answers[batch.recompute].append(record["keys"][record["status"] != Status.FAILED])
-        moves = []
         for request, parts in answers.items():
             keys = np.concatenate(parts)
             move = _move(self.recomputes[request]["runs"], keys[key_order(keys)], 0)
-            moves.append(move | {"to": np.broadcast_to(np.zeros(1, KEY), len(keys))})
-        return moves
+            yield move | {"to": np.broadcast_to(np.zeros(1, KEY), len(keys))}
+
+    @cached_property
+    def _withdrawals(self) -> list[Record]:
+        return list(self.withdrawals(self.batches))
 
     def record(self, batch: LoggedBatch) -> Record:
         return upgraded(self.log.record(batch.frame))
 
     def source(self, key: str) -> bytes:
         """The body of a ``source`` record."""
-        return self.log.body(self.sources[key])
-
-    @property
-    def log(self) -> Log:
-        assert self.opened, "only a folder without a log has none, and it has no batch either"
-        return self.opened
-
-    @property
-    def end(self) -> int:
-        """Where the next record goes."""
-        return self.opened.end if self.opened else 0
+        return self.log.whole_record(self.sources[key])["body"]
 
     @property
     def plan(self) -> Plan | None:
         return Plan.from_record(self.plans[-1]) if self.plans else None
 
-    def rows(self) -> Iterator[Rows]:
-        """Every row of the log, in groups of whole batches."""
+    def rows(self) -> Iterator[tuple[Keys, State]]:
+        """Every row of the log with its key, after all moves, in groups of whole batches."""
         group, size = [], 0
         for number, batch in enumerate(self.batches):
             group.append(number)
-            size += batch.rows
+            size += max(batch.rows, 20)  # A record's map takes as much memory as 20 rows.
             if size >= _ROWS_AT_A_TIME or number == len(self.batches) - 1:
                 yield self._rows(group)
                 group, size = [], 0
 
-    def _rows(self, numbers: list[int]) -> Rows:
-        columns: dict[str, list[Any]] = {
-            n: [] for n in ("keys", "status", "seconds", "dependencies")
-        }
-        batches, reasons = [self.batches[number] for number in numbers], []
-        for batch in batches:
-            record = self.record(batch)
-            reasons += record["reasons"]
-            for name, parts in columns.items():
-                parts.append(record[name])
-        keys, status, seconds, used = map(np.concatenate, columns.values())
-        sizes = np.array([batch.rows for batch in batches])
-        for move in [*self.moves, *self.replaced]:
+    def _rows(self, numbers: list[int]) -> tuple[Keys, State]:
+        batches = [self.batches[number] for number in numbers]
+        records, sizes = list(map(self.record, batches)), [batch.rows for batch in batches]
+        keys, status, seconds, used = (
+            np.concatenate([record[name] for record in records])
+            for name in ("keys", "status", "seconds", "dependencies")
+        )
+        for move in [*self.moves, *self._withdrawals]:
             runs = set(move["runs"])
             rows = np.flatnonzero(np.repeat([batch.run in runs for batch in batches], sizes))
-            moved, places = find_keys(move["keys"], first_halves(move["keys"]), keys[rows])
+            moved, places = SortedKeys(move["keys"]).find(keys[rows])
             rows = rows[moved]
             if "from" in move:
                 is_named = used[rows] == move["from"][places]
@@ -294,10 +292,10 @@ class History:
             else:
                 keys[rows], used[rows] = move["to"][places], move["dependencies"]
         reason = np.full(len(keys), "", object)
-        reason[status != Status.DONE] = reasons
-        row = (np.arange(len(keys)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(np.int32)
+        reason[status != Status.DONE] = [text for record in records for text in record["reasons"]]
+        row = np.concatenate([np.arange(size, dtype=np.int32) for size in sizes])
         batch_of_row = np.repeat(np.array(numbers, np.int32), sizes)
-        return Rows(batch_of_row, row, keys, status, seconds, reason, used)
+        return keys, State(status, seconds, reason, batch_of_row, row, used)
 
     def state(self, keys: Keys, outdated: Collection[int] = ()) -> State:
         """Look up sorted keys. A result beats any failure; among equals the latest counts.
@@ -312,9 +310,9 @@ class History:
             row=np.zeros(len(keys), np.int32),
             dependencies=np.zeros(len(keys), np.int64),
         )
-        halves = first_halves(keys if self.batches else keys[:0])
-        for rows in self.rows():
-            found, cells = find_keys(keys, halves, rows.keys)
+        asked = SortedKeys(keys if self.batches else keys[:0])
+        for row_keys, rows in self.rows():
+            found, cells = asked.find(row_keys)
             current = ~np.isin(rows.dependencies[found], list(outdated))
             failed = rows.status[found] == Status.FAILED
             for taken in (failed & is_unfinished(state.status[cells]), ~failed):
@@ -323,11 +321,13 @@ class History:
                     column[to] = getattr(rows, name)[source]
         return state
 
-    def mark_dropped(self, keys: Keys, state: State) -> None:
-        """Mark the pending cells that the latest race has ruled out."""
+    def shown(self, plan: Plan) -> State:
+        """A plan's cells as its cube shows them, with those that the latest race has dropped."""
+        state = self.state(plan.cells.keys, plan.outdated)
         for race in self.races[-1:]:
-            _, cells = find_keys(keys, first_halves(keys), race["keys"])
+            _, cells = SortedKeys(plan.cells.keys).find(race["keys"])
             state.status[cells[state.status[cells] == Status.PENDING]] = Status.DROPPED
+        return state
 
     def index(self, batch: NDArray[np.int32], row: NDArray[np.int32]) -> Index:
         """Where the values of these rows lie, as a `State` gives them for some cells."""
@@ -340,40 +340,23 @@ class History:
 
     def usual_seconds(self) -> dict[str, float]:
         """Per method's identity, the mean time of its finished cells."""
-        return {identity: seconds / cells for identity, (cells, seconds) in self._totals.items()}
-
-    def totals(self) -> dict[str, list[float]]:
-        """Per method's identity, its finished cells and their seconds, under any spec."""
-        return self._totals
-
-
-def _move(runs: list[str], keys: Keys, dependencies: int | Ids) -> Record:
-    return {"kind": "move", "runs": runs, "keys": keys, "dependencies": dependencies}
+        return {identity: seconds / cells for identity, (cells, seconds) in self.totals.items()}
 
 
 def totals_of(plan: Plan, cells: Indices, seconds: NDArray[np.float64]) -> dict[str, list[float]]:
     """Per method's identity, how many of these finished cells are its, and their seconds."""
-    algorithms, methods = (
-        plan.along("algorithm", plan.cells.places[cells]),
-        [*plan.methods.values()],
-    )
-    totals: dict[str, list[float]] = {}
+    algorithms = plan.along("algorithm", plan.cells.places[cells])
+    methods, totals = list(plan.methods.values()), dict[str, list[float]]()
     for algorithm in np.unique(algorithms):
         times = seconds[algorithms == algorithm]
-        count, total = totals.get(identity := methods[algorithm].identity, (0, 0.0))
-        totals[identity] = [count + len(times), total + float(times.sum())]
+        _add_to_total(totals, methods[algorithm].identity, len(times), float(times.sum()))
     return totals
 
 
-def find_keys(keys: Keys, halves: NDArray[np.uint64], wanted: Keys) -> tuple[Indices, Indices]:
-    """Which of the ``wanted`` keys are among sorted ``keys``, and where."""
-    if not len(keys):
-        return np.empty(0, np.intp), np.empty(0, np.intp)
-    wanted_halves = first_halves(wanted)
-    order, places = np.argsort(wanted_halves), np.empty(len(wanted), np.intp)
-    places[order] = np.searchsorted(halves, wanted_halves[order])  # In order, for the cache.
-    same = keys.take(places, mode="clip") == wanted
-    tied = ~same & (halves.take(places, mode="clip") == wanted_halves)
-    places[tied] = np.searchsorted(keys, wanted[tied])
-    same[tied] = keys.take(places[tied], mode="clip") == wanted[tied]
-    return np.flatnonzero(same), places[same]
+def _add_to_total(totals: dict[str, list[float]], key: str, cells: int, seconds: float) -> None:
+    cells_before, seconds_before = totals.get(key, (0, 0.0))
+    totals[key] = [cells_before + cells, seconds_before + seconds]
+
+
+def _move(runs: list[str], keys: Keys, dependencies: int | Ids) -> Record:
+    return {"kind": "move", "runs": runs, "keys": keys, "dependencies": dependencies}

@@ -43,8 +43,6 @@ class Claim:
             "slots": 0,
             "processes": _process_table(),
         }
-        self._released = threading.Event()
-        self._renewing = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def announce(self, slots: int) -> None:
         """Tell `running` how many cells this run computes at once."""
@@ -69,21 +67,17 @@ class Claim:
                 other.unlink(missing_ok=True)
             self._write("xb")
             if list(folder.glob(_CLAIMS)) == [self._file]:
-                self._renewing.start()
                 return
             # Two began together. Each steps back, and the first to return has the folder.
             self._file.unlink(missing_ok=True)
             time.sleep(random.SystemRandom().uniform(0, 0.2))
 
     def _release(self) -> None:
-        self._released.set()
-        if self._renewing.is_alive():
-            self._renewing.join()
         with suppress(OSError):
             self._file.unlink()
 
-    def _keep_renewing(self) -> None:
-        while not self._released.wait(_RENEWAL_SECONDS):
+    def _renew_until(self, released: threading.Event) -> None:
+        while not released.wait(_RENEWAL_SECONDS):
             with suppress(OSError):
                 self._write("r+b")  # Never creates it: a claim that was deleted stays lost.
 
@@ -96,83 +90,73 @@ class Claim:
 @contextmanager
 def claim(folder: Path) -> Iterator[Claim]:
     """Be the one writer of ``folder``, which is made if need be. A kill leaves nothing to clean."""
-    held = Claim(folder)
+    held, released = Claim(folder), threading.Event()
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(_flock(folder))
+            _flock(folder, stack)
             stack.callback(held._release)
             held._acquire()
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        renewing = threading.Thread(target=held._renew_until, args=[released], daemon=True)
+        renewing.start()
+        stack.callback(renewing.join)
+        stack.callback(released.set)
         yield held
 
 
 def running(folder: Path) -> dict[str, Any] | None:
     """The run that holds this folder, if there is one. It needs only the right to read."""
-    for file in folder.glob(_CLAIMS):
-        content, age = _read(file)
-        if (owner := _parse(content)) and age < LEASE_SECONDS and not _is_dead(owner):
+    for owner, written in map(_read, folder.glob(_CLAIMS)):
+        if owner and time.time() - written < LEASE_SECONDS and not _is_dead(owner):
             return {name: owner[name] for name in ("pid", "host", "started", "slots")}
     return None
 
 
-@contextmanager
-def _flock(folder: Path) -> Iterator[None]:
-    """Where ``flock`` works, it refuses at once, and holds the folder for a suspended run too."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
+def describe_owner(owner: dict[str, Any] | None) -> str:
+    return "process {pid} on {host}, since {started}".format(**owner) if owner else "an unknown run"
 
-            with suppress(OSError):
-                file = stack.enter_context((folder / ".somsweep-lock").open("ab"))
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise _in_use(folder) from None
-        yield
+
+def _flock(folder: Path, stack: ExitStack) -> None:
+    """Where ``flock`` works, it refuses at once, and holds the folder for a suspended run too."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            file = stack.enter_context((folder / ".somsweep-lock").open("ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise _in_use(folder) from None
 
 
 def _is_renewed(file: Path) -> bool:
-    """Watch another run's claim until it changes, or is found to be abandoned."""
-    first, age = _read(file)
-    owner = _parse(first)
+    """Watch another run's claim until it is rewritten, or is found to be abandoned."""
+    owner, first_written = _read(file)
     # Clocks differ between machines, so even a claim that looks old is watched for a while.
-    patience = min(LEASE_SECONDS, max(3 * _RENEWAL_SECONDS, LEASE_SECONDS - age))
-    start, told = time.monotonic(), False
+    left = first_written + LEASE_SECONDS - time.time()
+    patience = min(LEASE_SECONDS, max(3 * _RENEWAL_SECONDS, left))
+    start, has_told = time.monotonic(), False
     while (waited := time.monotonic() - start) < patience and not (owner and _is_dead(owner)):
-        if (content := _read(file)[0]) != first or content is None:
-            return content is not None
-        if waited > 2 * _RENEWAL_SECONDS and not told:
-            told = True
-            logger.warning(
-                "%s was held by %s. Waiting up to %.0f s, to be sure that it has ended.",
-                file.parent,
-                _describe(owner),
-                patience - waited,
-            )
+        if (written := _read(file)[1]) != first_written or not written:
+            return bool(written)
+        if waited > 2 * _RENEWAL_SECONDS and not has_told:
+            has_told = True
+            message = "%s was held by %s. Waiting up to %.0f s, to be sure that it has ended."
+            logger.warning(message, file.parent, describe_owner(owner), patience - waited)
         time.sleep(_RENEWAL_SECONDS / 10)
     return False
 
 
-def _read(file: Path) -> tuple[bytes | None, float]:
-    """A claim's content, which is None if it has gone, and the seconds since it was written."""
-    try:
-        with file.open("rb") as opened:
-            return opened.read(), time.time() - os.fstat(opened.fileno()).st_mtime
-    except PermissionError:  # Another user's, under a strict umask: its time shows the renewals.
-        with suppress(OSError):
-            written = file.stat().st_mtime
-            return f"unreadable {written}".encode(), time.time() - written
-    except OSError:
-        pass
-    return None, 0.0
-
-
-def _parse(content: bytes | None) -> dict[str, Any] | None:
-    with suppress(ValueError):
-        return json.loads(content or b"")
-    return None
+def _read(file: Path) -> tuple[dict[str, Any], float]:
+    """A claim's owner, if this user may read it, and when it was written, or 0 if it has gone."""
+    owner, written = {}, 0.0
+    with suppress(OSError, ValueError):
+        owner = json.loads(file.read_bytes())  # Opening it renews what NFS has cached for `stat`.
+    with suppress(OSError):
+        written = file.stat().st_mtime
+    return owner, written
 
 
 def _is_dead(owner: dict[str, Any]) -> bool:
@@ -197,9 +181,5 @@ def _process_table() -> str:
 
 
 def _in_use(folder: Path) -> InputError:
-    owners = (_parse(_read(file)[0]) for file in folder.glob(_CLAIMS))
-    return InputError(f"another run is writing to {folder}: {_describe(next(owners, None))}")
-
-
-def _describe(owner: dict[str, Any] | None) -> str:
-    return "process {pid} on {host}, since {started}".format(**owner) if owner else "an unknown run"
+    owner = next((_read(file)[0] for file in folder.glob(_CLAIMS)), None)
+    return InputError(f"another run is writing to {folder}: {describe_owner(owner)}")

@@ -1,31 +1,29 @@
 """The log: one append-only file of checksummed records, from which all other results are made.
 
 A record is a small map, which every reader unpacks, and may be followed by a body of values, which
-is read only where a question needs it. docs/cube.md gives the bytes.
+is read only where a question needs it. docs/log.md gives the bytes.
 """
 
-import io
-import logging
 import os
 import struct
 import threading
 import weakref
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgpack
 import numpy as np
 
 from somcore.errors import InputError
 
-logger = logging.getLogger(__name__)
-
 FORMAT_VERSION = 3
 Record = dict[str, Any]
 # The records between these two take effect together or not at all.
 BEGIN, END = {"kind": "begin"}, {"kind": "end"}
+# A log up to this size is read at once and checked whole, so its cube keeps no file open.
+SMALL_LOG_BYTES = 16 << 20
 
 _MARK = b"\x89somsweep\n"
 _FIELDS = struct.Struct("<10sHQI")  # Mark, format version, payload's length, payload's CRC-32.
@@ -33,177 +31,148 @@ _HEADER_SIZE = _FIELDS.size + 4  # Its own CRC-32 tells a cut-off record from a 
 _BODY_FIELDS = struct.Struct("<QI")  # The start of a payload: the body's length and CRC-32.
 _ARRAY = 1
 _BLOCK_BYTES = 1 << 20
-# A log up to this size is read at once and checked whole, so its cube keeps no file open.
-SMALL_LOG_BYTES = 16 << 20
+_SEEKING = threading.Lock()
 
 
 class Frame(NamedTuple):
-    """Where one record lies in a log, in bytes."""
+    """Where one record, its map and its body lie in a log, in bytes."""
 
-    version: int
     start: int
+    map: int
     body: int
     end: int
     body_checksum: int
 
-    @property
-    def payload(self) -> int:
-        return self.start + _HEADER_SIZE
-
 
 class Damaged(InputError):
     """Values that a question needs do not match their checksum."""
-
-    def __init__(self, log: Path, position: int) -> None:
-        super().__init__(
-            f"{log} is damaged near byte {position:,}. `somsweep compact {log.parent}` drops the "
-            "cells that cannot be read, and running the spec then computes them again"
-        )
-        self.log, self.position = log, position
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.log, self.position)
 
 
 class Log:
     """A log as it was when it was opened. Later runs only append, and compacting replaces it."""
 
     def __init__(self, path: Path, *, check_bodies: bool = False, preload: bool = True) -> None:
-        self.path = path
+        self.path, self._absolute = path, path.absolute()
         self.damage: list[tuple[int, int]] = []
         self.end = 0  # Bytes past it are a record that a killed run had only begun to write.
-        self._lock = threading.Lock()
-        self._file: BinaryIO = path.open("rb", buffering=0)
-        self.size, self._absolute = os.fstat(self._file.fileno()).st_size, path.absolute()
-        if preloaded := preload and self.size <= SMALL_LOG_BYTES:
-            with self._file:
-                self._file = io.BytesIO(self._file.read())
-        self.checks_bodies = check_bodies or preloaded
+        self._open()
+        self.size, self._content = os.fstat(self._file.fileno()).st_size, b""
+        if preload and self.size <= SMALL_LOG_BYTES:
+            self._content = self.read(0, self.size)
+            self.close()
+        self.checks_bodies = check_bodies or bool(self._content)
+
+    def _open(self) -> None:
+        self._file = self._absolute.open("rb", buffering=0)
         self.close = weakref.finalize(self, self._file.close)
 
     def __iter__(self) -> Iterator[tuple[Frame, Record]]:
         """Every whole record. What lies between them is noted in ``damage``."""
         self.end, self.damage = 0, []
         while len(header := self.read(self.end, _HEADER_SIZE)) == _HEADER_SIZE:
-            fields = header[: _FIELDS.size]
-            mark, version, length, checksum = _FIELDS.unpack(fields)
-            if mark == _MARK and header.endswith(_checksum(fields)):
+            mark, version, length, checksum = _FIELDS.unpack_from(header)
+            if mark == _MARK and header == _with_checksum(header[: _FIELDS.size]):
                 if version > FORMAT_VERSION:
                     raise InputError(f"{self.path} is from a newer somsweep; upgrade to read it")
                 payload = self.read(self.end + _HEADER_SIZE, length)
-                end = body = self.end + _HEADER_SIZE + length
-                if zlib.crc32(payload) == checksum:
-                    size, body_sum = _BODY_FIELDS.unpack_from(payload) if version > 1 else (0, 0)
-                    frame = Frame(version, self.end, body, end := body + size, body_sum)
-                    if end <= self.size and (not self.checks_bodies or self.is_sound(frame)):
+                end = self.end + _HEADER_SIZE + length
+                if crc32(payload) == checksum:
+                    frame = _frame(self.end, payload, has_body=version > 1)
+                    if (end := frame.end) <= self.size and self._is_sound(frame):
                         self.end = end
-                        yield frame, _unpack(payload, version)
+                        yield frame, unpacked(memoryview(payload)[frame.map - frame.body :])
                         continue
-                if end > self.size and self._next_mark(self.end + 1) == self.size:
+                if end > self.size and self._next_mark() == self.size:
                     return
-            start, self.end = self.end, self._next_mark(self.end + 1)
+            start, self.end = self.end, self._next_mark()
             self.damage.append((start, self.end))
 
     def read(self, start: int, length: int) -> bytes:
-        length = max(0, min(length, self.size - start))
-        data = self._read(start, length)
-        while len(data) < length and (more := self._read(start + len(data), length - len(data))):
-            data += more  # One call gives no more than a gigabyte.
+        end, data = min(start + length, self.size), b""
+        if self._content:
+            return self._content[start:end]
+        while start < end and (more := self._read(start, min(end - start, 1 << 30))):
+            data, start = data + more, start + len(more)
         return data
 
     def _read(self, start: int, length: int) -> bytes:
-        if hasattr(os, "pread") and not isinstance(self._file, io.BytesIO):
-            # Forked processes share the file's position, so none may rely on it.
-            return os.pread(self._file.fileno(), min(length, 1 << 30), start)
-        with self._lock:
+        if hasattr(os, "pread"):  # Forked processes share the file's position.
+            return os.pread(self._file.fileno(), length, start)
+        with _SEEKING:
             self._file.seek(start)
             return self._file.read(length)
 
     def record(self, frame: Frame) -> Record:
-        return _unpack(self.read(frame.payload, frame.body - frame.payload), frame.version)
+        """Without its body."""
+        return unpacked(self.read(frame.map, frame.body - frame.map))
 
-    def body(self, frame: Frame) -> bytes:
+    def whole_record(self, frame: Frame) -> Record:
+        """With its body, as `append` takes it."""
         body = self.read(frame.body, frame.end - frame.body)
-        if zlib.crc32(body) != frame.body_checksum:
-            raise Damaged(self.path, frame.body)
-        return body
+        if crc32(body) != frame.body_checksum:
+            raise self.damaged(frame.body)
+        return self.record(frame) | {"body": body}
 
-    def blocks(self, start: int, end: int) -> Iterator[bytes]:
-        for position in range(start, end, _BLOCK_BYTES):
-            yield self.read(position, min(_BLOCK_BYTES, end - position))
+    def damaged(self, position: int) -> Damaged:
+        return Damaged(
+            f"{self.path} is damaged near byte {position:,}. `somsweep compact {self.path.parent}` "
+            "drops the cells that cannot be read, and running the spec then computes them again"
+        )
 
-    def is_sound(self, frame: Frame) -> bool:
-        """Whether a record's whole body matches its checksum."""
+    def _is_sound(self, frame: Frame) -> bool:
+        """False if bodies are checked, and this one does not match its checksum."""
+        if not self.checks_bodies:
+            return True
         checksum = 0
-        for block in self.blocks(frame.body, frame.end):
-            checksum = zlib.crc32(block, checksum)
+        for start in range(frame.body, frame.end, _BLOCK_BYTES):
+            checksum = crc32(self.read(start, min(_BLOCK_BYTES, frame.end - start)), checksum)
         return checksum == frame.body_checksum
 
-    def _next_mark(self, position: int) -> int:
-        """Where the next record may start, or the end."""
-        for start in range(position, self.size, _BLOCK_BYTES):
+    def _next_mark(self) -> int:
+        """Where a record may start after the unreadable one at ``end``, or else the size."""
+        for start in range(self.end + 1, self.size, _BLOCK_BYTES):
             if (found := self.read(start, _BLOCK_BYTES + len(_MARK)).find(_MARK)) >= 0:
                 return start + found
         return self.size
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
     def __getstate__(self) -> dict[str, Any]:
         """Pickled for another process, a small log travels whole and a large one by its path."""
-        content = self._file.getvalue() if isinstance(self._file, io.BytesIO) else None
-        return vars(self) | {"_file": content, "_lock": None, "close": None, "_then": self._tail()}
+        return vars(self) | {"_file": None, "close": None, "_pickled_tail": self._tail()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
-        content = state["_file"]
-        self._file = self._absolute.open("rb", 0) if content is None else io.BytesIO(content)
-        self.close = weakref.finalize(self, self._file.close)
-        if self._tail() != state["_then"]:
+        vars(self).update(state)
+        if not self._content:
+            self._open()
+        if self._tail() != state["_pickled_tail"]:
             raise InputError(f"{self._absolute} has been replaced since this cube was opened")
 
     def _tail(self) -> bytes:
         return self.read(start := max(0, self.end - _BLOCK_BYTES // 16), self.end - start)
 
 
-class Writer:
-    """Appends records so that each call is on the disk whole, or not at all."""
+def append(path: Path, records: Iterable[Record]) -> list[Frame]:
+    """Add records to a log, durably, and say where they lie. After an error it has none of them.
 
-    def __init__(self, path: Path, end: int) -> None:
-        self._file = path.open("ab", buffering=0)
-        self._end = end
-        if self._file.tell() > end:
-            logger.info("%s ends in an unfinished record, whose cells will run again.", path)
-            self._file.truncate(end)
-
-    def add(self, records: Iterable[Record]) -> list[Frame]:
-        """Write records, and say where each now lies."""
-        blocks, frames, start = list(framed(records)), [], self._end
-        for head, body in zip(blocks[::2], blocks[1::2], strict=True):
-            _, checksum = _BODY_FIELDS.unpack_from(head, _HEADER_SIZE)
-            end = start + len(head) + len(body)
-            frames.append(Frame(FORMAT_VERSION, start, start + len(head), end, checksum))
-            start = end
-        self.append(blocks)
-        return frames
-
-    def append(self, blocks: Iterable[Any]) -> None:
-        """Write blocks of bytes that together are whole records, as `framed` gives them."""
-        end = self._end
+    The item ``body`` becomes a record's body.
+    """
+    frames = []
+    with path.open("ab", buffering=0) as file:
+        end = file.tell()
         try:
-            for block in blocks:
-                rest = memoryview(block)
-                end += len(rest)
-                while rest:
-                    rest = rest[self._file.write(rest) :]
-            os.fsync(self._file.fileno())
+            for record in records:
+                body = record.get("body", b"")
+                fields = {name: value for name, value in record.items() if name != "body"}
+                payload = _BODY_FIELDS.pack(len(body), crc32(body)) + packed(fields)
+                header = _FIELDS.pack(_MARK, FORMAT_VERSION, len(payload), crc32(payload))
+                frames.append(_frame(file.tell(), payload, has_body=True))
+                for rest in map(memoryview, (_with_checksum(header) + payload, body)):
+                    while rest:
+                        rest = rest[file.write(rest) :]
+            os.fsync(file.fileno())
         except BaseException:
-            self._file.truncate(self._end)
+            file.truncate(end)
             raise
-        self._end = end
-
-    def close(self) -> None:
-        self._file.close()
+    return frames
 
 
 def packed(record: Any) -> bytes:
@@ -214,29 +183,14 @@ def unpacked(data: Any, *, use_list: bool = True) -> Any:
     return msgpack.unpackb(data, ext_hook=_unpack_array, use_list=use_list)
 
 
-def framed(records: Iterable[Record]) -> Iterator[Any]:
-    """Records as blocks of bytes for the log. The item ``body`` becomes a record's body."""
-    for record in records:
-        body = record.get("body", b"")
-        yield header(record, len(body), zlib.crc32(body))
-        yield body
+def _frame(start: int, payload: bytes, *, has_body: bool) -> Frame:
+    length, checksum = _BODY_FIELDS.unpack_from(payload) if has_body else (0, 0)
+    first, body = start + _HEADER_SIZE, start + _HEADER_SIZE + len(payload)
+    return Frame(start, first + _BODY_FIELDS.size * has_body, body, body + length, checksum)
 
 
-def header(record: Record, body_length: int, body_checksum: int) -> bytes:
-    """All of a record that comes before its body."""
-    fields = {name: value for name, value in record.items() if name != "body"}
-    payload = _BODY_FIELDS.pack(body_length, body_checksum) + packed(fields)
-    start = _FIELDS.pack(_MARK, FORMAT_VERSION, len(payload), zlib.crc32(payload))
-    return start + _checksum(start) + payload
-
-
-def _unpack(payload: bytes, version: int) -> Record:
-    start = _BODY_FIELDS.size if version > 1 else 0
-    return unpacked(memoryview(payload)[start:])
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
+def _with_checksum(data: bytes) -> bytes:
+    return data + crc32(data).to_bytes(4, "little")
 
 
 def _pack_array(array: np.ndarray) -> msgpack.ExtType:

@@ -15,26 +15,17 @@ import xarray as xr
 from somcore.errors import InputError
 from somsweep.engine.cube import as_dataset
 from somsweep.engine.folder import Folder
-from somsweep.engine.history import History, find_keys
+from somsweep.engine.history import History, SortedKeys
 from somsweep.engine.lock import claim
-from somsweep.engine.log import BEGIN, END, Log, Record, framed, packed
-from somsweep.engine.packing import Status
-from somsweep.engine.plan import (
-    KEY,
-    Columns,
-    Indices,
-    Mask,
-    Plan,
-    check_combinations,
-    first_halves,
-    without_repeats,
-)
+from somsweep.engine.log import BEGIN, END, Log, Record, append, packed
+from somsweep.engine.plan import KEY, Columns, Mask, Plan, check_combinations, without_repeats
 from somsweep.engine.provenance import holds, is_comparable, records_of, subject_of
 
 logger = logging.getLogger(__name__)
 
 # By method and dependency, the states in which each set of cells in sight holds.
 _Required = defaultdict[tuple[str, str], set[frozenset[str]]]
+_Positions = dict[str, list[int]]  # By axis.
 
 
 def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> xr.Dataset:
@@ -83,26 +74,34 @@ def merge(folders: Iterable[str | PathLike[str]], out: str | PathLike[str]) -> x
             )
 
         in_sight = [history.dependencies.keys() - current.outdated] if current else []
-        known = {identity for identity, _ in _records(history)}
+        known = {_identity(history.log.record(frame)) for frame in history.frames}
+        target.mend(history)
 
-        def news() -> Iterator[bytes]:
+        def news() -> Iterator[Record]:
             for source in sources:  # If the target is among them, it looks as it did before.
                 its_plan, incoming = source.read(check_bodies=True)
                 in_sight.append(incoming.dependencies.keys() - its_plan.outdated)
                 held.check()
-                for identity, blocks in _records(incoming):
-                    if identity not in known:
+                for record in map(incoming.log.whole_record, incoming.frames):
+                    if (identity := _identity(record)) not in known:
                         known.add(identity)
-                        yield from blocks
+                        # Only its own folder goes on with an unfinished recompute.
+                        yield record | {"cells": None} if "cells" in record else record
 
-        with target.writer(history) as writer, target.writing():
-            writer.append(chain(framed([BEGIN]), news()))
+        with target.writing():
+            append(target.log, chain([BEGIN], news()))
             hidden = {number for each in plans for number in each.outdated}
             plan.outdated = _left_out(plan, History.of(Log(target.log)), in_sight, hidden)
             held.check()
-            writer.add([plan.to_record(), END])
+            append(target.log, [plan.to_record(), END])
         target.withdraw()
         return as_dataset(target.publish(plan))
+
+
+def _identity(record: Record) -> bytes:
+    """The same for all copies of a record. Its map says what its body holds."""
+    fields = {name: value for name, value in record.items() if name not in ("body", "cells")}
+    return hashlib.blake2b(packed(fields), digest_size=16).digest()
 
 
 def _left_out(plan: Plan, merged: History, in_sight: list[set[int]], hidden: set[int]) -> list[int]:
@@ -141,12 +140,10 @@ def _left_out(plan: Plan, merged: History, in_sight: list[set[int]], hidden: set
 
 def _in_use(plan: Plan, history: History) -> set[int]:
     """The dependencies of the plan's results that nothing has replaced."""
-    keys, used = plan.cells.keys, set()
-    for rows in history.rows():
-        found, _ = find_keys(keys, first_halves(keys), rows.keys)
-        used.update(
-            np.unique(rows.dependencies[found[rows.status[found] != Status.FAILED]]).tolist()
-        )
+    planned, used = SortedKeys(plan.cells.keys), set()
+    for keys, rows in history.rows():
+        found, _ = planned.find(keys)
+        used.update(np.unique(rows.dependencies[found[~rows.missing[found]]]).tolist())
     return used
 
 
@@ -193,62 +190,42 @@ def _method_of(state: Record) -> str:
     return next(name for name in state["digests"] if name.startswith("method "))
 
 
-def _records(history: History) -> Iterator[tuple[bytes, Iterator[bytes]]]:
-    """Each record that means something in another log: what identifies it, and its bytes."""
-    small = chain(history.plans, history.runs, *history.dependencies.values())
-    for record in chain(small, history.moves, history.races):
-        yield _digest(record), framed([record])
-    for request in history.recomputes.values():
-        yield _digest(request["time"]), framed([request | {"cells": None}])
-    for key, frame in (history.datasets | history.sources).items():
-        yield _digest(key), history.log.blocks(frame.start, frame.end)
-    for frame, _, run, *_ in history.batches:
-        # Not by key alone: rows of one cell may rest on different states of the user's code.
-        identity = _digest([run, history.log.record(frame)["keys"]])
-        yield identity, history.log.blocks(frame.start, frame.end)
-
-
-def _digest(content: Any) -> bytes:
-    return hashlib.blake2b(packed(content), digest_size=16).digest()
-
-
 def _united(plans: Sequence[Plan]) -> Plan | None:
-    """A plan that contains the cells of all these, or None if their axes do not allow one."""
+    """A plan that contains the cells of all these, or None if they differ in more than labels."""
     first = plans[0]
-    if any(plan.axes.keys() != first.axes.keys() for plan in plans):
+    if len({(frozenset(plan.axes), bool(plan.datasets)) for plan in plans}) > 1:
         return None
     axes = {axis: _union([plan.axes[axis] for plan in plans]) for axis in first.axes}
     places = {axis: {label: at for at, label in enumerate(axes[axis])} for axis in axes}
+    # Each plan, and where its labels lie along the united axes.
+    parts = [(p, {a: [places[a][label] for label in p.axes[a]] for a in axes}) for p in plans]
 
-    def spread(owners: Iterable[tuple[Plan, Columns]]) -> Columns:
-        columns: Columns = {}
-        for plan, plan_columns in owners:
-            for axis, parameters in plan_columns.items():
-                columns.setdefault(axis, {})  # An axis that only a method's stage takes has none.
+    def spread(owners: Iterable[tuple[Columns, _Positions]]) -> Columns:
+        united: Columns = {}
+        for columns, positions in owners:
+            for axis, parameters in columns.items():
+                united.setdefault(axis, {})  # An axis that only a method's stage takes has none.
                 for name, values in parameters.items():
-                    if name not in columns[axis]:
-                        columns[axis][name] = [None] * len(axes[axis])
-                    column = columns[axis][name]
-                    for label, value in zip(plan.axes[axis], values, strict=True):
+                    if name not in united[axis]:
+                        united[axis][name] = [None] * len(axes[axis])
+                    for position, value in zip(positions[axis], values, strict=True):
                         if value is not None:
-                            column[places[axis][label]] = value
-        return columns
+                            united[axis][name][position] = value
+        return united
 
     methods = {}
     for label in axes["algorithm"]:
-        owners = [plan for plan in plans if label in plan.methods]
-        columns = spread((plan, plan.methods[label].axes) for plan in owners)
-        only_stage = all(plan.methods[label].only_stage for plan in owners)
-        methods[label] = replace(owners[0].methods[label], axes=columns, only_stage=only_stage)
+        owners = [(plan.methods[label], at) for plan, at in parts if label in plan.methods]
+        columns = spread((method.axes, positions) for method, positions in owners)
+        only_stage = all(method.only_stage for method, _ in owners)
+        methods[label] = replace(owners[0][0], axes=columns, only_stage=only_stage)
     datasets = {name: dataset for plan in plans for name, dataset in plan.datasets.items()}
-    if datasets and not all(plan.datasets for plan in plans):  # Files here, and plain labels there.
-        return None
     united = replace(
         first,
         axes=axes,
-        applicable=_applicable(plans, places),
+        applicable=_applicable(parts, axes),
         methods=methods,
-        companions=spread((plan, plan.companions) for plan in plans),
+        companions=spread((plan.companions, positions) for plan, positions in parts),
         datasets={name: datasets[name] for name in axes["dataset"]} if datasets else {},
         unsteady=list(dict.fromkeys(text for plan in plans for text in plan.unsteady)),
         descriptions={name: text for plan in plans for name, text in plan.descriptions.items()},
@@ -256,36 +233,27 @@ def _united(plans: Sequence[Plan]) -> Plan | None:
     united.check_size()
     # Each plan's cells must keep their identities where the united plan puts them.
     old_keys, moved = [], []
-    for plan in plans:
+    for plan, positions in parts:
         planned = [plan.places(n, plan.planned(label)) for n, label in enumerate(plan.methods)]
         old_keys.append(plan.keys(old := np.concatenate(planned)))
-        new = [_positions(plan, axis, places)[plan.along(axis, old)] for axis in axes]
+        new = [np.take(positions[axis], plan.along(axis, old)) for axis in axes]
         moved.append(np.ravel_multi_index(new, united.shape))
     same = np.array_equal(united.keys(np.concatenate(moved)), np.concatenate(old_keys))
     return united if same else None
 
 
-def _positions(plan: Plan, axis: str, places: dict[str, dict[Any, int]]) -> Indices:
-    """Where a plan's labels lie along the united axis."""
-    return np.array([places[axis][label] for label in plan.axes[axis]], np.intp)
-
-
-def _applicable(plans: Sequence[Plan], places: dict[str, dict[Any, int]]) -> Mask:
+def _applicable(parts: list[tuple[Plan, _Positions]], axes: dict[str, list[Any]]) -> Mask:
     """The places that some plan asks for."""
-    masks = [
-        plan.applicable.transpose([list(plan.axes).index(axis) for axis in places])
-        for plan in plans
-    ]
+    masks = [plan.applicable.transpose([*map([*plan.axes].index, axes)]) for plan, _ in parts]
     varies = {
         axis: any(mask.shape[number] > 1 for mask in masks)
-        or any(len(plan.axes[axis]) < len(labels) for plan in plans)
-        for number, (axis, labels) in enumerate(places.items())
+        or any(len(positions[axis]) < len(labels) for _, positions in parts)
+        for number, (axis, labels) in enumerate(axes.items())
     }
-    check_combinations(shape := [len(places[axis]) if varies[axis] else 1 for axis in places])
+    check_combinations(shape := [len(axes[axis]) if varies[axis] else 1 for axis in axes])
     united = np.zeros(shape, bool)
-    for plan, mask in zip(plans, masks, strict=True):
-        block = (_positions(plan, axis, places) if varies[axis] else [0] for axis in places)
-        united[np.ix_(*block)] |= mask
+    for (_, positions), mask in zip(parts, masks, strict=True):
+        united[np.ix_(*(positions[axis] if varies[axis] else [0] for axis in axes))] |= mask
     return without_repeats(united)
 
 

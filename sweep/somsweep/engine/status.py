@@ -163,9 +163,7 @@ def status(out: str | PathLike[str]) -> Standing:
     """
     folder = Folder(out)
     plan, history = folder.read()
-    state = history.state(plan.cells.keys, plan.outdated)
-    history.mark_dropped(plan.cells.keys, state)
-    standing = Standing.of(plan, history, state)
+    standing = Standing.of(plan, history, history.shown(plan))
     standing.running, standing.running_cells = running(folder.path), running_cells(folder.path)
     standing.command = _command(folder, plan, history)
     standing.slots = standing.running["slots"] if standing.running else 0

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from somsweep.engine import format1
-from somsweep.engine.log import Damaged, Frame, Log
+from somsweep.engine.log import Frame, Log
 from somsweep.engine.packing import (
     SPAN,
     Layout,
@@ -103,13 +103,12 @@ class Index:
 
     def _spans(self, frame: Frame) -> np.ndarray:
         """A record's spans, with this index's numbers for layouts and the log's for bytes."""
-        if frame.version == 1:
+        if "pieces" in (record := self.log.record(frame)):
             return np.array(list(format1.spans(self.log, frame, self._number)), SPAN)
-        record = self.log.record(frame)
         digest, length = record["layouts"]
         if digest not in self._lists:
             if layouts_digest(layouts := self.log.read(frame.body, length)) != digest:
-                raise Damaged(self.log.path, frame.body)
+                raise self.log.damaged(frame.body)
             self._lists[digest] = np.fromiter(map(self._number, unpack_layouts(layouts)), np.uint32)
         spans = np.frombuffer(bytearray(record["spans"]), SPAN)
         spans["layout"] = self._lists[digest][spans["layout"]]
@@ -185,7 +184,7 @@ class StoredColumn:
         for covered, first, window in _windows(log, starts, sizes):
             for _, checksum, _, rows, _, size, start in spans[covered].tolist():
                 if crc32(window.data[start - first :][: rows * size]) != checksum:
-                    raise Damaged(log.path, start)
+                    raise log.damaged(start)
         self.checked[numbers] = True
 
 

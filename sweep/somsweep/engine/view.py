@@ -44,8 +44,7 @@ class View:
 
     def __init__(self, plan: Plan, history: History) -> None:
         self.plan, self.history = plan, history
-        self.state = state = history.state(plan.cells.keys, plan.outdated)
-        history.mark_dropped(plan.cells.keys, state)
+        self.state = state = history.shown(plan)
         self.cells = cells = CellGrid(plan, history, state)
         self.coordinates: dict[str, Labels] = {
             name: Labels(axis, labels)

@@ -211,10 +211,11 @@ def test_a_newer_format_is_refused_and_left_alone(monkeypatch):
 def test_a_flipped_or_cut_log_loses_only_the_records_it_touches(payloads, offset, cut):
     # A cut record with the mark in it cannot be told from damage that whole records follow.
     records = [{"data": payload.replace(b"somsweep", b"")} for payload in payloads]
-    frames = [b"".join(log.framed([record | {"body": record["data"]}])) for record in records]
-    data = bytearray(b"".join(frames))
+    Path("log").unlink(missing_ok=True)
+    frames = log.append(Path("log"), [record | {"body": record["data"]} for record in records])
+    data = bytearray(Path("log").read_bytes())
     offset %= len(data)
-    hit = next(n for n in range(len(frames)) if offset < len(b"".join(frames[: n + 1])))
+    hit = next(n for n, frame in enumerate(frames) if offset < frame.end)
     data[offset] ^= 0x40
     Path("log").write_bytes(data[:offset] if cut else data)
     reader = log.Log(Path("log"))
