@@ -75,7 +75,8 @@ class Scope:
     ) -> None:
         self.surroundings, self.pid, self.covered = surroundings, pid, set(covered)
         self.start = os.getcwd()
-        folders = [*temporary, cache_root().absolute()]
+        # Dask's configuration says where cells run, and a first batch job adds a file to it.
+        folders = [*temporary, cache_root().absolute(), Path("~/.config/dask").expanduser()]
         self.temporary = tuple(os.path.join(p, "") for f in folders for p in (f, f.resolve()))
         roots = {"/", "/usr", sys.base_prefix, sys.prefix}
         system = [os.path.join(root, part) for root in roots for part in _SYSTEM_PARTS]
@@ -84,7 +85,9 @@ class Scope:
         self.outputs: set[str] = set()  # Paths that a cell might only have read, but did change.
 
     def is_ignored(self, path: str) -> bool:
-        is_the_runs = path.startswith(self.temporary) or self.surroundings.is_output(path)
+        is_the_runs = (path + os.sep).startswith(self.temporary) or self.surroundings.is_output(
+            path
+        )
         return is_the_runs or path.startswith(_NOT_FILES) or "__pycache__" in path
 
     def is_runner(self, thread: int) -> bool:

@@ -1,6 +1,7 @@
 """Running a spec: compute the cells that the log lacks, then show the log as a cube."""
 
 import logging
+import shlex
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -238,6 +239,5 @@ def _summarise(setup: Setup, counts: list[int], already_done: int, seconds: floa
     folder = setup.folder
     with suppress(OSError):
         if (report := folder.path / "report.html").stat().st_mtime < folder.log.stat().st_mtime:
-            logger.info(
-                "%s is out of date; renew it with `somsweep report %s`.", report, folder.path
-            )
+            command = shlex.join(["somsweep", "report", str(folder.path)])
+            logger.info("%s is out of date; renew it with `%s`.", report, command)

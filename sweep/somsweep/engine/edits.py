@@ -1,6 +1,7 @@
 """Checking what stored cells depended on before they are reused, and settling what has changed."""
 
 import difflib
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -281,8 +282,10 @@ class Review:
         return "\n".join([summary, *(["", *lines, ""] if lines else [])])
 
     def _advice(self) -> str:
-        check = f"`somsweep verify {self._setup.folder.path}` computes a sample again, to find out"
-        return f"{_REMEDY}. {check}."
+        folder, check = str(self._setup.folder.path), "computes a sample again, to find out"
+        if self._setup.work.live:  # No command can load such functions.
+            return f"{_REMEDY}. `somsweep.verify({folder!r}, spec)` {check}."
+        return f"{_REMEDY}. `somsweep verify {shlex.quote(folder)}` {check}."
 
     def _sentences(self, cells: Mask) -> list[str]:
         touched: Counter[str] = Counter()
