@@ -12,7 +12,7 @@ from somsweep.engine.cube import as_dataset
 from somsweep.engine.driver import RunOptions, compute
 from somsweep.engine.edits import Edited
 from somsweep.engine.packing import is_unfinished
-from somsweep.engine.selection import Selection, positions
+from somsweep.engine.selection import Selection
 from somsweep.engine.spec import SpecSource
 
 
@@ -106,15 +106,6 @@ def run(
     return as_dataset(compute(spec, out, options).view)
 
 
-def is_complete(cube: xr.Dataset, sel: Selection) -> bool:
-    """Whether none of the selected cells is pending or failed."""
-    status = cube["status"]
-    labels = {str(axis): status[axis].values for axis in status.dims}
-    parameters = {
-        axis: {
-            str(name): column.values for name, column in status[axis].coords.items() if column.ndim
-        }
-        for axis in labels
-    }
-    status = status.isel(positions(labels, sel, parameters))
-    return not is_unfinished(status).any()
+def is_complete(cube: xr.Dataset) -> bool:
+    """Whether no cell is pending or failed."""
+    return not is_unfinished(cube["status"]).any()

@@ -9,7 +9,7 @@ from typing import Any
 import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 
-from somsweep.engine.dask_internals import LOOPBACK, SchedulerWithoutHttp, WorkerWithoutHttp
+from somsweep.engine.dask_internals import LOOPBACK, SchedulerWithoutHttp
 from somsweep.engine.janitor import scratch_folder
 
 logger = logging.getLogger(__name__)
@@ -65,21 +65,18 @@ def quiet_dask() -> Iterator[None]:
 
 
 @contextmanager
-def private_client(
-    security: Security, *, dashboard: bool, worker: dict[str, Any] | None = None, **where: Any
-) -> Iterator[Client]:
-    """A client of a new scheduler in this process, with a worker here too if options are given."""
+def private_client(security: Security, *, dashboard: bool, **where: Any) -> Iterator[Client]:
+    """A client of a new scheduler in this process."""
     tls = {"protocol": "tls://", "security": security}
     pages = {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:0"}
     scheduler = {
         "cls": Scheduler if dashboard else SchedulerWithoutHttp,
         "options": tls | pages | where,
     }
-    workers = {0: {"cls": WorkerWithoutHttp, "options": tls | where | worker}} if worker else {}
     with (
         private_settings(dashboard=dashboard),
         quiet_dask(),
-        SpecCluster(workers, scheduler, security=security) as cluster,
+        SpecCluster({}, scheduler, security=security) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         if dashboard:

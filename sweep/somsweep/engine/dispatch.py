@@ -69,16 +69,16 @@ class Dispatcher:
 
         No cell starts after the ``deadline``. ``next_round`` lets a race release more cells.
         """
-        self._deadline, self._next_round = deadline, next_round
+        self._deadline = deadline
         with Progress(len(self._queue), shown=show_progress) as progress:
-            self._feed(progress)
+            self._feed(progress, next_round)
 
-    def _feed(self, progress: Progress) -> None:
+    def _feed(self, progress: Progress, next_round: Callable[[], None] | None) -> None:
         survey_due, may_be_doomed = 0.0, True
         while not self._should_stop():
             if not (self._queue.ready or self._flying):
-                if self._next_round:
-                    self._next_round()
+                if next_round:
+                    next_round()
                     progress.expect(len(self._queue))
                 if not self._queue.ready:
                     return

@@ -155,16 +155,14 @@ class Review:
         stages, changes = self._setup.stages, {}
         stages.find_stored(self._history, state)
         for name, cell in self._stage_cells.items():
-            self.now[name] = stages.state(cell, by_content=False) or MISSING
+            self.now[name] = stages.state(cell, by_content=False)
         for number in np.unique(state.dependencies[state.dependencies != 0]).tolist():
             if number not in self._records:
                 changes[number] = _DAMAGED
             elif self._stage_cells and (found := self._changes_in(self._records[number])):
                 for name in found.keys() & self._stage_cells.keys():
                     if self.now[name].count(" ") == 1:  # Another run may have given the same.
-                        self.now[name] = (
-                            stages.state(self._stage_cells[name], by_content=True) or MISSING
-                        )
+                        self.now[name] = stages.state(self._stage_cells[name], by_content=True)
                 if found := self._changes_in(self._records[number]):
                     changes[number] = found
         return changes

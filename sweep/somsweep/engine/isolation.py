@@ -78,10 +78,9 @@ class ProcessState:
         """Forget the user's modules that a cell found on a path of its own: the next has others."""
         search_path = self._settings[-4]
         added = [folder for folder in sys.path if folder not in search_path]
-        search_path += [
-            folder for folder in added if library_of(str(folder))
-        ]  # A library has added its own.
-        if not all(library_of(str(folder)) for folder in added):
+        added_by_libraries = [folder for folder in added if library_of(str(folder))]
+        search_path += added_by_libraries
+        if added != added_by_libraries:
             for name in users_modules().keys() & list(sys.modules)[self._modules :]:
                 del sys.modules[name]
         self._modules = len(sys.modules)

@@ -54,11 +54,8 @@ class Launcher:
     """Starts runners with ``modules`` loaded, whose numerical libraries use ``threads``."""
 
     def __init__(self, modules: Iterable[str], threads: int) -> None:
-        self._modules, self._lock, self._numbers = (
-            list(modules),
-            threading.Lock(),
-            itertools.count(),
-        )
+        self._modules = list(modules)
+        self._lock, self._numbers = threading.Lock(), itertools.count()
         self._environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
         self.folder, self._has_runners = tempfile.mkdtemp(prefix="somsweep-"), False
         if _CAN_FORK:
@@ -76,9 +73,8 @@ class Launcher:
             if self._process.poll() is not None:
                 self._control.close()
                 self._start()
-            socket.send_fds(
-                self._control, [request], [conversation[1].fileno(), lifeline[1].fileno()]
-            )
+            runners_ends = [conversation[1].fileno(), lifeline[1].fileno()]
+            socket.send_fds(self._control, [request], runners_ends)
         return ForkedProcess(str(scratch), conversation[0], lifeline[0])
 
     def close(self) -> None:

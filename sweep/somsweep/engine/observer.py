@@ -70,7 +70,7 @@ class Observer:
         self._named: dict[str, tuple[str, ContentStamp | None]] = {}
         self._begin_cell()
         for method, watch in watches.items():
-            self._share_now([method], [*watch.known, *(() if complete else self._files_in(watch))])
+            self._share_now(method, [*watch.known, *(() if complete else self._files_in(watch))])
 
     def _begin_cell(self) -> None:
         self._cell, self._variables = Accesses(self._scope), set[str]()
@@ -136,16 +136,13 @@ class Observer:
     def _share(self, methods: Iterable[int], states: States) -> None:
         for method in methods:
             code = self._watches[method].code
-            _unite(
-                self._shared[method], {n: s for n, s in states.items() if code or not is_code(s)}
-            )
+            counted = {name: state for name, state in states.items() if code or not is_code(state)}
+            _unite(self._shared[method], counted)
 
-    def _share_now(self, methods: Iterable[int], names: list[str]) -> None:
+    def _share_now(self, method: int, names: Iterable[str]) -> None:
         """In their present state, unless they are shared already."""
-        for method in methods:
-            self._share(
-                [method], {n: self._state(n) for n in names if n not in self._shared[method]}
-            )
+        new = (name for name in names if name not in self._shared[method])
+        self._share([method], {name: self._state(name) for name in new})
 
     def _share_what_was_kept(self, method: int, counts: Counter[FileType]) -> None:
         watch = self._watches[method]
@@ -164,11 +161,9 @@ class Observer:
                     if b"\0" not in (text := file.read()):
                         self._variables |= variables_in(text)
         for other in self._watches[method].neighbours:
-            self._share_now(
-                [other], variable_names(self._variables, self._watches[other].reference)
-            )
+            self._share_now(other, variable_names(self._variables, self._watches[other].reference))
         packages = filter(_is_package, self._cell.packages)
-        self._share_now([method], list(map(self._scope.surroundings.package_name, packages)))
+        self._share_now(method, map(self._scope.surroundings.package_name, packages))
 
     def _files_in(self, watch: Watch) -> Iterable[str]:
         """Those that the code names, which compiled libraries and child processes may read."""

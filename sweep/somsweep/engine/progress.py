@@ -3,11 +3,10 @@
 import math
 import sys
 import time
-from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-if TYPE_CHECKING:
-    from rich import progress
+from rich import progress
+from rich.console import Console
 
 _FIRST_LINE_SECONDS = 2.0
 _LONGEST_SILENCE = 60.0
@@ -27,9 +26,7 @@ class Progress:
             self._bar.start()
         return self
 
-    def __exit__(
-        self, *exception: type[BaseException] | BaseException | TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         if self._bar:
             self._bar.stop()
 
@@ -59,18 +56,11 @@ class Progress:
 
 def can_draw_bar() -> bool:
     """Not in a log file, nor in a notebook, where rich would ask for ipywidgets at every redraw."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        return False
-    from rich.console import Console
-
     console = Console(stderr=True)
-    return console.is_terminal and not console.is_jupyter
+    return console.file.isatty() and console.is_terminal and not console.is_jupyter
 
 
-def _new_bar() -> "progress.Progress":
-    from rich import progress
-    from rich.console import Console
-
+def _new_bar() -> progress.Progress:
     return progress.Progress(
         progress.BarColumn(bar_width=24),
         progress.TextColumn("{task.description}", markup=False),

@@ -50,11 +50,7 @@ class RunLog:
     def add_plan(self, amendments: Iterable[Record] = ()) -> None:
         """Make the plan the folder's current one, with whatever it needs that the log lacks."""
         datasets = (dataset.record for dataset in self._setup.sweep.datasets)
-        new = {
-            record["key"]: record
-            for record in datasets
-            if record["key"] not in self.history.datasets
-        }
+        new = {each["key"]: each for each in datasets if each["key"] not in self.history.datasets}
         records = [*new.values(), *self._with_sources(amendments)]
         if (plan := self._plan.to_record()) != self._last_plan or records:
             self._setup.folder.withdraw()  # It shows another spec, or cells that no longer count.

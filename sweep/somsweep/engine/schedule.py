@@ -131,12 +131,8 @@ class Queue:
     def begin_round(self, dropped: Mask, end: int) -> None:
         """Set the ``dropped`` cells aside, and hold back the repeats from position ``end`` on."""
         cells = np.concatenate([self._waiting, self._held, self._dropped])
-        self._waiting, self._held, self._dropped = (
-            cells[~dropped[cells]],
-            cells[:0],
-            cells[dropped[cells]],
-        )
-        self._end_of_round = end
+        self._waiting, self._dropped = cells[~dropped[cells]], cells[dropped[cells]]
+        self._held, self._end_of_round = cells[:0], end
         self._arrange()
 
     def hurry_repeats(self, most: int) -> Indices:
@@ -152,9 +148,8 @@ class Queue:
         measured = self._state.measured
         cost = costs.estimate(self._plan, measured, self._usual)
         self._known, self._measured_before = not np.isnan(cost).all(), self._measured
-        self._by_cost = (
-            not self._will_stop and np.count_nonzero(~np.isnan(measured)) >= _FAIR_SAMPLE
-        )
+        has_sample = np.count_nonzero(~np.isnan(measured)) >= _FAIR_SAMPLE
+        self._by_cost = has_sample and not self._will_stop
         # A cell of unknown cost goes early and alone, to be measured.
         self._cost = np.nan_to_num(cost, nan=_TARGET_SECONDS) + _OVERHEAD_SECONDS
         self._arrange()

@@ -54,10 +54,8 @@ class Placement:
             from somsweep.engine.dask_pool import GivenCluster
 
             return GivenCluster(sweep, getattr(self, given[0]))
-        workers, limits = (
-            check_setting("workers", self.workers, NonNegativeInt | None),
-            sweep.limits,
-        )
+        workers = check_setting("workers", self.workers, NonNegativeInt | None)
+        limits = sweep.limits
         devices = gpus.shares(gpus.visible_devices(), limits.gpus) if limits.gpus else []
         if workers == 0:
             return InProcess(sweep, devices, raises=self.fail_fast)

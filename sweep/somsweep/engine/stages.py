@@ -11,7 +11,7 @@ from somsweep.engine.history import History, State
 from somsweep.engine.log import Frame
 from somsweep.engine.packing import Layout, Role, Status, Values, pack
 from somsweep.engine.plan import KEY, Indices, Mask, Plan
-from somsweep.engine.provenance import States, dependencies_record, id_of
+from somsweep.engine.provenance import MISSING, States, dependencies_record, id_of
 from somsweep.engine.selection import Selection
 from somsweep.engine.values import read_cell
 from somsweep.engine.work import Answer, Batch, Outcome
@@ -55,11 +55,8 @@ class Stages:
         within = plan.cells_within(chosen)
         algorithms = plan.along("algorithm", plan.cells.places[self.cells])
         for number, method in enumerate(plan.methods.values()):
-            if (
-                "algorithm" not in chosen
-                and method.only_stage
-                and chosen.keys() - method.axes.keys()
-            ):
+            lacks_axis = "algorithm" not in chosen and chosen.keys() - method.axes.keys()
+            if method.only_stage and lacks_axis:
                 within[self.cells[algorithms == number]] = False
         return within
 
@@ -93,10 +90,10 @@ class Stages:
         """Of the dependency on a stage cell."""
         return f"stage {self._plan.cells.keys[cell].ljust(KEY.itemsize, bytes(1)).hex()}"
 
-    def state(self, cell: int, *, by_content: bool) -> str | None:
+    def state(self, cell: int, *, by_content: bool) -> str:
         """The run that stored a stage cell, if any did, and maybe a digest of its results."""
         if cell not in self._stored:
-            return None
+            return MISSING
         digest = f" {_digest(self._results(cell))}" if by_content else ""
         return f"stage {self._stored[cell][2]}{digest}"
 

@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from os import PathLike
@@ -17,7 +17,7 @@ from somsweep.engine.costs import seconds_of
 from somsweep.engine.dispatch import Answered, Dispatcher
 from somsweep.engine.edits import Review
 from somsweep.engine.folder import Folder
-from somsweep.engine.history import History
+from somsweep.engine.history import History, State
 from somsweep.engine.janitor import scratch_folder
 from somsweep.engine.packing import Status, unpack
 from somsweep.engine.plan import Indices, Mask, Plan
@@ -28,6 +28,7 @@ from somsweep.engine.setup import Placement, Setup
 from somsweep.engine.sources import recorded_spec
 from somsweep.engine.spec import SpecSource
 from somsweep.engine.values import read_cell
+from somsweep.engine.work import Answer
 
 _LEAST_SAMPLE = 20  # A sweep with few labels gets more cells than it takes to cover them.
 _MOST_LABELS_SHOWN = 8
@@ -133,43 +134,43 @@ def verify(
         has_stages = np.append(stored.status == Status.DONE, True)[stages.needs].all(axis=1)
         candidates = stages.selected(sel or {}) & (stored.status == Status.DONE) & has_stages
         if not candidates.any():
-            raise InputError(
-                f"{out} holds no finished cell of this spec, so there is none to verify"
-            )
+            raise InputError(f"{out} holds no finished cell of this spec to verify")
         result, checked = Verification(int(candidates.sum())), np.zeros(len(plan.cells), bool)
 
         def compare(answered: Answered) -> None:
             for cells, answer in answered:
-                checked[cells], reasons = True, iter(answer.reasons)
-                for row, (cell, fresh) in enumerate(
-                    zip(cells, unpack(answer.values, len(cells)), strict=True)
-                ):
-                    batch = history.batches[stored.batch[cell]]
-                    if answer.status[row] != Status.DONE:
-                        what = f"it does not finish now: {next(reasons)}"
-                    else:
-                        what = ", ".join(
-                            differences(
-                                read_cell(setup.folder.log, batch.frame, stored.row[cell]), fresh
-                            )
-                        )
-                    if what:
-                        cpu = f" (it was stored on {batch.cpu})" * (batch.cpu != answer.cpu)
-                        result.differing[plan.name(plan.cells.places[cell])] = what + cpu
+                checked[cells] = True
+                result.differing |= _differing(setup, history, stored, cells, answer)
 
         sample = _sample(plan, candidates, review.stale)
         state = replace(stored, status=stored.status.copy(), seconds=stored.seconds.copy())
         queue = Queue(plan, state, sample, stages, history.usual_seconds(), will_stop=True)
-        checkpoints = Checkpoints.of(scratch / "checkpoints", pool.shared_folder)
-        pool.start(replace(setup.work, checkpoints=checkpoints), setup.fetch, len(queue))
+        work = replace(setup.work, checkpoints=Checkpoints.of(scratch / "own", pool.shared_folder))
+        pool.start(work, setup.fetch, len(queue))
         Dispatcher(plan, state, stages, queue, pool, compare).run(progress, deadline)
-        pool.remove_checkpoints(
-            replace(setup.work, checkpoints=checkpoints), plan.cells.keys[sample]
-        )
+        pool.remove_checkpoints(work, plan.cells.keys[sample])
     result.checked = int(checked.sum())
     covered = _labels_of(plan, checked)
     result.uncovered = [label for label in _labels_of(plan, candidates) if label not in covered]
     return result
+
+
+def _differing(
+    setup: Setup, history: History, stored: State, cells: Indices, answer: Answer
+) -> Iterator[tuple[str, str]]:
+    """The name of each of these cells that has come out otherwise, and what differs in it."""
+    plan, reasons = setup.sweep.plan, iter(answer.reasons)
+    fresh = unpack(answer.values, len(cells))
+    for cell, status, values in zip(cells, answer.status, fresh, strict=True):
+        batch = history.batches[stored.batch[cell]]
+        if status == Status.DONE:
+            old = read_cell(setup.folder.log, batch.frame, stored.row[cell])
+            what = ", ".join(differences(old, values))
+        else:
+            what = f"it does not finish now: {next(reasons)}"
+        if what:
+            cpu = f" (it was stored on {batch.cpu})" if batch.cpu != answer.cpu else ""
+            yield plan.name(plan.cells.places[cell]), what + cpu
 
 
 def _last_spec(plan: Plan, history: History) -> tuple[SpecSource, dict[str, Any]]:

@@ -182,12 +182,10 @@ class RunnerHandle:
         self._work, self._launcher, self._fetch, self._variables = work, launcher, fetch, variables
         self.process: ForkedProcess | SpawnedProcess | None = None
         self._lock, self._halted = threading.Lock(), False
-        self._verdict: Exception | None = None  # Why the process was killed.
+        self._killed_for: Exception | None = None
         self._batch: Batch | None = None
         self._position: Any = [BETWEEN_CELLS]
-        self._cell: tuple[bytes, float] | None = (
-            None  # The running one, and when it was first seen.
-        )
+        self._cell: tuple[bytes, float] | None = None  # The running one, and since when.
 
     def compute(self, batch: Batch) -> Answer:
         """The outcomes of the first cells. One that takes its runner down gets a second try."""
@@ -212,7 +210,7 @@ class RunnerHandle:
             if self._halted:
                 raise Halted
             if is_new := self.process is None:
-                self.process, self._verdict = self._launcher.launch(), None
+                self.process, self._killed_for = self._launcher.launch(), None
             process = self.process
         assert process
         try:
@@ -241,7 +239,7 @@ class RunnerHandle:
             process.requests.flush()
             return pickle.load(process.answers)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            raise self._verdict or RunnerLost(_cause_of_death(process.wait())) from None
+            raise self._killed_for or RunnerLost(_cause_of_death(process.wait())) from None
 
     def check_time(self, deadline: float) -> None:
         """Note which cell is running, and end it if its time or its job's is up."""
@@ -260,10 +258,10 @@ class RunnerHandle:
         seconds, output = time.monotonic() - cell[1], latest_output(process.scratch)
         return Sighting(bytes(cell[0]), socket.gethostname(), seconds, output)
 
-    def kill(self, verdict: Exception) -> None:
-        """End the process, so that whoever waits for its answer gets ``verdict``."""
+    def kill(self, reason: Exception) -> None:
+        """End the process, so that whoever waits for its answer gets ``reason``."""
         if process := self.process:
-            self._verdict = self._verdict or verdict
+            self._killed_for = self._killed_for or reason
             process.kill()
 
     def halt(self) -> None:

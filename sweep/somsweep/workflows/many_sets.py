@@ -109,7 +109,7 @@ def _datasets(
 
 
 def _findings(cube: Any, is_rna: bool) -> Iterator[Finding]:
-    if not is_complete(cube, {}):
+    if not is_complete(cube):
         reason = max(cube["reason"].values.ravel().tolist(), key=len).strip().rpartition("\n")[2]
         raise Stopped(f"not every set has been searched, so no motif is reported: {reason}")
     for name, text in zip(cube["dataset"].values.tolist(), cube["found"].values, strict=True):

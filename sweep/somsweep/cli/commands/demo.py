@@ -36,5 +36,5 @@ def command(out: Path, **placement: Any) -> None:
         f"To go on, edit {out / 'spec.toml'} and run: somsweep run {out / 'spec.toml'} -o {out}",
         err=True,
     )
-    if not is_complete(cube, {}):
+    if not is_complete(cube):
         raise click.ClickException(f"not every cell is done; see `somsweep status {out}`")

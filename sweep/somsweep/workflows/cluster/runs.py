@@ -79,7 +79,7 @@ class Runs:
 
 
 def run_whole(spec: Mapping[str, Any], out: Path, placement: Mapping[str, Any]) -> None:
-    if not is_complete(run(dict(spec), out, fail_fast=True, **placement), {}):
+    if not is_complete(run(dict(spec), out, fail_fast=True, **placement)):
         raise Stopped(f"not every cell is done; see `somsweep status {out}`")
 
 

@@ -13,7 +13,7 @@ from distributed import Client, Security
 
 import somsweep
 from somsweep.engine import dask_pool
-from somsweep.engine.dask_servers import private_client
+from support.dask_cluster import client_with_worker
 from support.sweeping import SOMSWEEP, assert_same_values, some_done, stored, until, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -57,8 +57,7 @@ def test_a_default_run_listens_nowhere_and_leaves_nothing(here):
 
 @pytest.fixture
 def client():
-    options = {"worker": {"nthreads": 2}, "host": "127.0.0.1"}
-    with private_client(Security.temporary(), dashboard=False, **options) as client:
+    with client_with_worker(nthreads=2) as client:
         yield client
 
 
@@ -88,8 +87,7 @@ def test_the_dashboards_cluster_listens_on_loopback_alone():
 
 def test_short_batches_share_a_task_on_a_large_cluster(monkeypatch):
     monkeypatch.setattr("somsweep.engine.dask_pool._TASKS_A_SECOND", 1)
-    options = {"worker": {"nthreads": 6}, "host": "127.0.0.1"}
-    with private_client(Security.temporary(), dashboard=False, **options) as client:
+    with client_with_worker(nthreads=6) as client:
         cube = somsweep.run(inputs(), "out", client)
         assert client.cluster.scheduler.n_tasks <= 6
     assert cube.strong.values.ravel().tolist() == list(range(4, 16))

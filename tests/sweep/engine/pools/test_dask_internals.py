@@ -4,18 +4,16 @@ import threading
 
 import psutil
 import pytest
-from distributed import Security, WorkerPlugin
+from distributed import WorkerPlugin
 
 from somsweep.engine import dask_internals as internals
-from somsweep.engine.dask_servers import private_client
+from support.dask_cluster import client_with_worker
 from support.sweeping import until
 
 
 @pytest.fixture
 def client():
-    worker = {"nthreads": 3, "memory_limit": 10**9, "name": "only"}
-    keys = Security.temporary()
-    with private_client(keys, dashboard=False, worker=worker, host="127.0.0.1") as client:
+    with client_with_worker(nthreads=3, memory_limit=10**9, name="only") as client:
         yield client
 
 
