@@ -3,17 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from somcore.motifs.enrichment.scorer import Floats
-from somcore.motifs.enrichment.statistics import SIGNIFICANT, SMALLEST_P
+from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.enrichment.strata import Flags
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
-from somcore.motifs.known.counts import Counts, count_sites, q_values_by_set
+from somcore.motifs.known.counts import Counts, count_sites, judge
 from somcore.motifs.likeness import variants_of
 
 
@@ -34,14 +32,13 @@ class Merged(NamedTuple):
         Named ``motif_1``, ..., and marked as guesses unless significant in some set.
     found_in
         For each, the sets whose searches found it. The matrix is that of the first.
-    counts, q_values
-        By set, in the order of the motifs.
+    counts
+        With the sets in the order of their comparisons.
     """
 
     motifs: list[Motif]
     found_in: list[list[str]]
-    counts: dict[str, Counts]
-    q_values: dict[str, Floats]
+    counts: Counts
 
 
 def merge(
@@ -60,35 +57,29 @@ def merge(
         alike = variants_of(best.motif.matrix, others, comparisons.both_strands)
         groups.append([best, *(each for each, joins in zip(rest, alike, strict=True) if joins)])
         left = [each for each, joins in zip(rest, alike, strict=True) if not joins]
-    seen = list(map(cache(shared_with), [group[0].set for group in groups]))
-    by_set = count_sites([group[0].motif for group in groups], comparisons, fitted_to=seen)
-    own = {name: np.full(len(groups), -np.inf) for name in by_set}
+    seen = np.array([shared_with(group[0].set) for group in groups])
+    counts = count_sites([group[0].motif for group in groups], comparisons, fitted_to=seen)
+    own, sets = np.full(counts.shape, -np.inf), list(comparisons.by_set)
     for number, group in enumerate(groups):
         for finding in reversed(group):
-            own[finding.set][number] = finding.evidence
-    for name, counts in by_set.items():
-        given = counts.evidence - math.log(len(groups))
-        # Unless it is significant, a motif from elsewhere is a worse guess than the set's own.
-        ceiling = max(own[name].max() - 1e-6, -math.log(len(groups)))
-        given = np.where(given > -math.log(SIGNIFICANT), given, given.clip(max=ceiling))
-        counts.evidence[:] = np.maximum(given, own[name])
+            own[sets.index(finding.set), number] = finding.evidence
+    given = counts["evidence"] - math.log(len(groups))
+    # Unless it is significant, a motif from elsewhere is a worse guess than the set's own.
+    ceiling = np.maximum(own.max(axis=1, keepdims=True) - 1e-6, -math.log(len(groups)))
+    given = np.where(given > -math.log(SIGNIFICANT), given, given.clip(max=ceiling))
+    counts["evidence"] = np.maximum(given, own)
+    judge(counts, 2)
 
-    # These are not cut off at 1, since all those that were would count as discoveries together.
-    p_values = np.exp(-np.array([each.evidence for each in by_set.values()])).clip(SMALLEST_P)
-    q_values = q_values_by_set(p_values, 2)
-    order = np.lexsort((-np.max([x.evidence for x in by_set.values()], 0), q_values.min(0)))
+    p_values, q_values = counts["p_value"].min(axis=0), counts["q_value"].min(axis=0)
+    order = np.lexsort((-counts["evidence"].max(axis=0), q_values))
     motifs = [
         replace(
             groups[each][0].motif,
             name=f"motif_{number}",
-            evalue=min(float(p_values[:, each].min()), 1),
-            guess=bool(q_values[:, each].min() >= SIGNIFICANT),
+            evalue=float(p_values[each]),
+            guess=bool(q_values[each] >= SIGNIFICANT),
         )
         for number, each in enumerate(order, 1)
     ]
-    return Merged(
-        motifs,
-        [list(dict.fromkeys(finding.set for finding in groups[each])) for each in order],
-        {name: Counts._make(column[order] for column in counts) for name, counts in by_set.items()},
-        dict(zip(by_set, q_values[:, order], strict=True)),
-    )
+    found_in = [list(dict.fromkeys(finding.set for finding in groups[each])) for each in order]
+    return Merged(motifs, found_in, counts[:, order])

@@ -245,7 +245,7 @@ def read_motifs(source: Source) -> list[Motif]:
             "; ".join(doubts[:5]) + "; ..." * (len(doubts) > 5),
         )
         logger.warning("%s: left out %d of %d motifs: %s", name, len(doubts), total, shown)
-    return _uniquely_named(motifs, name)
+    return uniquely_named(motifs, name)
 
 
 def format_meme(
@@ -351,7 +351,7 @@ def _checked(written: WrittenMotif) -> Motif:
     return replace(motif, **stated)
 
 
-def _uniquely_named(motifs: list[Motif], source: str) -> list[Motif]:
+def uniquely_named(motifs: list[Motif], source: str) -> list[Motif]:
     seen: Counter[str] = Counter()
     named = []
     for motif in motifs:

@@ -1,6 +1,7 @@
 """Testing known motifs alone: in one set, in many, or against a number for each sequence."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,17 @@ from typing import Any
 import pandas as pd
 
 from somcore.formats.text import Source
-from somcore.motifs.discovery.corpus import contrast_of
-from somcore.motifs.known.comparisons import Comparisons
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.render.page import Answer, Page
 from somsweep.render.table_formats import format_delimited
 from somsweep.render.wording import listing
 from somsweep.workflows.inputs import Names, Reader
-from somsweep.workflows.known import KNOWN, KnownResults, compare_known, name_of
+from somsweep.workflows.known import KNOWN, KnownResults, compare_known
 from somsweep.workflows.set_page import REPORT, Overview, described, write_page
 
-_NEXT_STEP = (
-    "Related factors share a motif, so check which members of a group your sample has. To look for "
-    "motifs that are not known, give the same inputs to `somsweep discover`."
-)
+_CHECK = "Related factors share a motif, so check which members of a group your sample has."
+_DISCOVER = " To look for motifs that are not known, give the same inputs to `somsweep discover`."
 
 
 def enrich(
@@ -103,18 +100,11 @@ def enrich(
         mask_lower_case=mask_lower_case,
     ).read(sequences, control, sets=sets, values=values)
     both = not inputs.records.is_rna if both_strands is None else both_strands
-    if inputs.values is not None:
-        compared = Comparisons.of_values(inputs.sequences, inputs.values, both)
-    elif inputs.sets:
-        compared = Comparisons.of_sets(inputs.sequences, inputs.sets_and_controls(), both)
-    else:
-        contrast = contrast_of(inputs.records.sequences, inputs.control, both_strands=both)
-        compared = Comparisons.of_contrast(contrast)
-    result = KnownEnrichment(compare_known(motifs, compared))
+    result = KnownEnrichment(compare_known(motifs, inputs.compared(both)))
     if out is not None:
         write_outputs(Path(out), {KNOWN: format_delimited(result.table, "\t")})
         page = Page(f"Known motifs in {Path(inputs.records.source).name}", described(inputs))
-        result._add_to(page)
+        result._add_to(page, _CHECK + _DISCOVER * (values is None))
         write_page(page, Path(out), "enrich", given | {"out": None})
     return result
 
@@ -142,25 +132,24 @@ class KnownEnrichment:
         """The rows of `table` that head a group of enriched motifs."""
         return self._known.heads
 
-    def _add_to(self, page: Page) -> None:
-        known = self._known
+    @cached_property
+    def _overview(self) -> Overview:
+        known, motifs = self._known, {motif.name: motif for motif in self._known.motifs}
+        return Overview(
+            known.table, known.heads, known.summary, motifs, known.compared, "motif group"
+        )
+
+    def _add_to(self, page: Page, next_step: str) -> None:
         if "set" in self.table:
-            _overview(known).add_to(page, _NEXT_STEP)
+            self._overview.add_to(page, next_step)
         else:
             heads = f" They are headed by {listing(self.groups['motif'])}." * bool(len(self.groups))
-            page.answer(Answer(known.verdict + heads, known.allowance, _NEXT_STEP))
-        known.add_to(page)
+            page.answer(Answer(self._known.verdict + heads, self._known.allowance, next_step))
+        self._known.add_to(page)
 
     def __repr__(self) -> str:
-        if "set" in self.table:
-            return str(_overview(self._known))
-        return f"{self._known}\n\n{self._known.allowance}".rstrip()
+        shown = self._overview if "set" in self.table else self._known
+        return f"{shown}\n\n{self._known.allowance}".rstrip()
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self._known.verdict)}</p>{self._known.summary._repr_html_()}"
-
-
-def _overview(known: KnownResults) -> Overview:
-    motifs = {motif.name: motif for motif in known.motifs}
-    labels = {name: name_of(motif) for name, motif in motifs.items()}
-    return Overview(known.table, known.heads, motifs, labels, known.compared.sizes, "motif group")

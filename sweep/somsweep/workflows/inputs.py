@@ -35,11 +35,14 @@ from somcore.formats.text import (
     read_blocks,
     some_of,
 )
+from somcore.motifs.discovery.corpus import contrast_of
+from somcore.motifs.known.comparisons import Comparisons
 from somcore.motifs.peak_windows import PeakCount, Peaks, cut_windows, placement, read_peaks
 from somcore.motifs.promoters import read_promoters
 from somcore.sequences import Sequences, read_fasta
 from somcore.settings import check_setting
 from somsweep.problems.motifs import MIN_WIDTH
+from somsweep.render.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +50,6 @@ MAX_SETS = 1000
 MAX_BASES = 200_000_000  # Of all the sets and their control.
 FEWEST_MEMBERS = 3  # Of a set, and of its control.
 FEWEST_VALUES = 50
-MOST_CANDIDATES = 50_000  # Among many sets, each one's control is chosen from so many sequences.
 
 _FILE = re.compile(r"[/\\]|\.[a-z]\w+$")  # What tells a path from a sequence or a gene.
 
@@ -91,15 +93,15 @@ class Inputs:
         first = len(self.records) if self.control else 0
         return first + np.flatnonzero(~self.shared_with(name)[first:])
 
-    def sets_and_controls(self) -> dict[str, tuple[Rows, Rows]]:
-        """Each set's rows, and those of the candidates for its control."""
-        return {
-            name: (
-                members,
-                np.random.default_rng(0).permutation(self.others(name))[:MOST_CANDIDATES],
-            )
-            for name, members in self.sets.items()
-        }
+    def compared(self, both_strands: bool) -> Comparisons:
+        """Each set beside its control."""
+        if self.values is not None:
+            return Comparisons.of_values(self.sequences, self.values, both_strands)
+        if self.sets:
+            sets = ((name, rows, self.others(name)) for name, rows in self.sets.items())
+            return Comparisons.of_sets(self.sequences, sets, both_strands)
+        contrast = contrast_of(self.records.sequences, self.control, both_strands=both_strands)
+        return Comparisons.of_contrast(contrast)
 
     def take(self, rows: Iterable[int]) -> Self:
         """Only these records."""
@@ -154,11 +156,13 @@ class Reader:
         values: Names | None = None,
     ) -> Inputs:
         """A single set comes back as all of the records, with the others as its control."""
-        named, is_divided = _named(sources), sets is not None or values is not None
+        named, is_divided = named_inputs(sources), sets is not None or values is not None
         if is_divided and len(named) > 1:
             raise InputError("sets and values divide one input, but several are sets already")
         if values is not None and (sets is not None or control is not None):
             raise InputError("values compare sequences with each other; give no sets or control")
+        if any(hasattr(each, "columns") for each in (sources, control, sets, values)):
+            raise InputError("give one column of a table, as in table.set_index('gene')['cluster']")
         if self.genome is None:
             parts = {name: Inputs(self._records(each)) for name, each in named.items()}
             inputs, directory = _pooled(parts), None
@@ -175,7 +179,7 @@ class Reader:
             return self._with_values(inputs, values, directory or _directory(inputs))
         if sets is not None:
             inputs = replace(inputs, sets=self._sets(sets, "set", directory or _directory(inputs)))
-        return _settled(inputs) if inputs.sets else inputs
+        return _settled(inputs) if inputs.sets or is_divided else inputs
 
     def _records(self, source: SequenceSource) -> Sequences:
         return read_fasta(source, min_length=MIN_WIDTH, mask_lower_case=self.mask_lower_case)
@@ -246,7 +250,10 @@ class Reader:
         if is_path(source):
             place, numbers = name_of(source), read_values(source, directory, column=self.column)
         else:
-            place, numbers = "values", {str(name): float(each) for name, each in source.items()}
+            try:
+                place, numbers = "values", {str(name): float(x) for name, x in source.items()}
+            except (AttributeError, TypeError, ValueError):
+                raise InputError("values should be a file, or map each id to a number") from None
         rows = directory.rows(numbers, place)
         by_row = {row: numbers[name] for name, row in rows.items() if not np.isnan(numbers[name])}
         if len(by_row) < FEWEST_VALUES or len(set(by_row.values())) < 2:
@@ -254,11 +261,11 @@ class Reader:
                 f"{place}: at least {FEWEST_VALUES} sequences need numbers, which differ"
             )
         if lacking := len(inputs.records) - len(by_row):
-            logger.warning("%s: left out %d %ss that have no number", place, lacking, inputs.noun)
+            logger.warning("%s: left out %s without a number", place, counted(lacking, inputs.noun))
         return replace(inputs.take(by_row), values=np.array(list(by_row.values())))
 
 
-def _named(sources: Any) -> dict[str, Any]:
+def named_inputs(sources: Any) -> dict[str, Any]:
     """Each input by the name of its set. Sequences or genes in memory are one input."""
 
     def is_file(each: object) -> bool:
@@ -268,9 +275,14 @@ def _named(sources: Any) -> dict[str, Any]:
         return {stem_of(sources): sources}
     if isinstance(sources, Mapping) and sources:
         first = next(iter(sources.values()))
-        if is_file(first) or isinstance(first, list | tuple | set | Mapping | Sequences):
+        if is_file(first) or not hasattr(first, "upper"):  # Every kind of single sequence has that.
             return {str(name): each for name, each in sources.items()}
-    if isinstance(sources, list | tuple) and sources and is_file(sources[0]):
+    if (
+        isinstance(sources, list | tuple)
+        and sources
+        and is_file(sources[0])
+        and all(map(is_path, sources))
+    ):
         paths = list(dict.fromkeys(map(os.fspath, sources)))
         stems = list(map(stem_of, paths))
         return dict(zip(stems if len(set(stems)) == len(stems) else paths, paths, strict=True))
@@ -321,11 +333,12 @@ def _settled(inputs: Inputs) -> Inputs:
         f"{some_of(small)} (fewer than {FEWEST_MEMBERS} {inputs.noun}s)" * bool(small),
         f"{some_of(whole)} (no others are left as a control; give one)" * bool(whole),
     ]
+    why = "; ".join(filter(None, reasons))
     sets = {name: rows for name, rows in inputs.sets.items() if name not in small + whole}
-    if len(sets) < len(inputs.sets):
-        if not sets:
-            raise InputError(f"no set can be tested: {'; '.join(filter(None, reasons))}")
-        logger.warning("Left out these sets: %s", "; ".join(filter(None, reasons)))
+    if not sets:
+        raise InputError(f"no set can be tested: {why or 'none is given'}")
+    if why:
+        logger.warning("Left out these sets: %s", why)
     if len(inputs.sets) > 1:
         return replace(inputs, sets=sets)
     ((name, rows),) = sets.items()

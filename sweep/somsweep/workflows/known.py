@@ -1,6 +1,6 @@
 """Known motifs in one set or many: known.tsv, its summary, and names for the motifs found."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,10 +9,12 @@ import pandas as pd
 
 from somcore.motifs.enrichment import statistics
 from somcore.motifs.enrichment.contrast import Contrast
+from somcore.motifs.enrichment.scorer import Floats
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
-from somcore.motifs.known.groups import Enriched, known_enrichment
+from somcore.motifs.known.counts import SHARES, Counts
+from somcore.motifs.known.groups import Group, known_enrichment
 from somcore.motifs.known.matching import KnownMotifs, Match
 from somcore.motifs.known.taxa import likely_taxon
 from somcore.motifs.likeness import variants_of
@@ -24,18 +26,10 @@ from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted, listing, p_value, percent
 
 KNOWN = "known.tsv"
-SHARES = ["input_share", "control_share", "fold"]
-_MEMBERS_SHOWN = 8
-_NO_MATCH: dict[str, object] = {
-    "match": "",
-    "match_id": "",
-    "match_p_value": np.nan,
-    "match_e_value": np.nan,
-    "other_matches": "",
-    "match_taxon": "",
-    "match_q_value": np.nan,
-    "match_note": "",
-}
+_MEMBERS_SHOWN, _NOTES_SHOWN = 8, 12
+_MATCH_COLUMNS = (
+    "match match_id match_p_value match_e_value other_matches match_taxon match_q_value"
+)
 _OPPOSITE_VERDICTS = {  # By whether the found motif is a guess.
     True: "Only a guess, although a known motif like it is enriched: {}. A search must allow for "
     "every pattern that it tried, and a known motif need not.",
@@ -48,34 +42,51 @@ def compare_known(
     motifs: Sequence[Motif],
     compared: Contrast | Comparisons,
     found: Mapping[str, Motif] | None = None,
+    best_sets: Sequence[int] = (),
 ) -> "KnownResults":
-    """Test ``motifs`` in each set, and match them to those ``found``, whose guesses are marked."""
+    """Test ``motifs`` in each set, and match them to those ``found``, whose guesses are marked.
+
+    Among several sets, ``best_sets`` has the number of the one that gives each its verdict.
+    """
     if isinstance(compared, Contrast):
         compared = Comparisons.of_contrast(compared)
-    taxon = ""
+    taxon, found = "", found or {}
     if len({motif.taxon for motif in motifs}) > 1:
-        members = [rows[strata.in_input] for rows, strata, *_ in compared.by_set.values()]
-        taxon = likely_taxon(compared.letters[: compared.bounds[np.concatenate(members)].max()])
-    by_set = known_enrichment(motifs, compared, taxon=taxon)
-    return KnownResults(motifs, by_set, found or {}, taxon, compared)
+        members = np.unique(np.concatenate([each.members for each in compared.by_set.values()]))
+        taxon = likely_taxon(compared.stretches.take(members).packed().letters)
+    counts, groups = known_enrichment(motifs, compared, taxon=taxon)
+    q_values = dict(zip(found, counts["q_value"][list(best_sets) or [0] * len(found)], strict=True))
+    return KnownResults(motifs, compared, taxon, counts, groups, found, q_values)
 
 
 @dataclass(frozen=True, eq=False)
 class KnownResults:
-    """What `compare_known` gives. ``taxon`` is what the sequences were taken for, if any."""
+    """What `compare_known` gives.
+
+    Attributes
+    ----------
+    taxon
+        What the sequences were taken for, if the motifs are of several.
+    counts, groups
+        Those of each set.
+    found, q_values
+        By the name of each motif that was found: it, and the known ones' q-values in its best set.
+    """
 
     motifs: Sequence[Motif]
-    by_set: Mapping[str, Enriched]
-    found: Mapping[str, Motif]
-    taxon: str
     compared: Comparisons
+    taxon: str
+    counts: Counts
+    groups: Sequence[Sequence[Group]]
+    found: Mapping[str, Motif]
+    q_values: Mapping[str, Floats]
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """As in known.tsv: for each set, the head of each group, and then the rest by p-value."""
-        table = pd.concat({name: self._rows(each) for name, each in self.by_set.items()})
+        table = pd.concat(map(self._rows, self.counts, self.groups), keys=self.compared.by_set)
         table = table.droplevel(1).rename_axis("set")
-        return table.reset_index(drop=list(self.by_set) == [""])
+        return table.reset_index(drop=list(self.compared.by_set) == [""])
 
     @cached_property
     def heads(self) -> pd.DataFrame:
@@ -86,7 +97,7 @@ class KnownResults:
     def matches(self) -> dict[str, list[Match]]:
         """The best matches of each motif that was found."""
         collection = KnownMotifs(self.motifs, self.taxon)
-        heads = {self.motifs[g.members[0]] for each in self.by_set.values() for g in each.groups}
+        heads = {self.motifs[members[0]] for groups in self.groups for members, _ in groups}
         return {
             name: collection.matches(x.matrix, enriched=heads) for name, x in self.found.items()
         }
@@ -96,23 +107,19 @@ class KnownResults:
         """For motifs.tsv: a row for each motif that was found, empty where it has no match."""
         rows = []
         for name, matches in self.matches.items():
-            row = _NO_MATCH | {"match_note": "".join(self._note([name]))}
+            row: tuple[object, ...] = ("", "", np.nan, np.nan, "", "", np.nan)
             if matches:
-                best, *others = matches
-                figures = rounded([best.p_value, best.e_value, self._least_q[best.known]], 3)
-                row |= zip(
-                    ("match_p_value", "match_e_value", "match_q_value"), figures, strict=True
-                )
-                row |= {"match": name_of(best.known), "match_id": best.known.name}
-                row["other_matches"] = "; ".join(each.label for each in others)
-                row["match_taxon"] = best.known.taxon
-            rows.append(row)
-        return pd.DataFrame(rows, columns=list(_NO_MATCH))
+                known, own_q = matches[0].known, self.q_values[name][self._twins[name][0]]
+                p, e, q = rounded([matches[0].p_value, matches[0].e_value, own_q], 3)
+                others = "; ".join(each.label for each in matches[1:])
+                row = name_of(known), known.name, p, e, others, known.taxon, q
+            rows.append([*row, "".join(self._notes([name]))])
+        return pd.DataFrame(rows, columns=[*_MATCH_COLUMNS.split(), "match_note"])
 
     @property
     def notes(self) -> list[str]:
         """Sentences on each found motif that has another verdict than its known twin."""
-        return self._note(self.found)
+        return self._notes(list(self.found))
 
     @cached_property
     def summary(self) -> ResultTable:
@@ -164,77 +171,61 @@ class KnownResults:
         shown = [self.summary.format().rstrip()] if len(self.heads) else self.notes
         return "\n\n".join([self.verdict, *shown])
 
-    def _rows(self, enriched: Enriched) -> pd.DataFrame:
-        counts, q_values, groups = enriched
-        names, ids = (self._labels[column].to_numpy() for column in ("motif", "id"))
+    def _rows(self, counts: Counts, groups: Sequence[Group]) -> pd.DataFrame:
+        names, ids, found = (self._labels[x].to_numpy(copy=True) for x in ("motif", "id", "found"))
         head_of, group_p = np.arange(len(ids)), np.full(len(ids), np.nan)
-        listed, found = np.full(len(ids), "", object), self._labels["found"].to_numpy().copy()
+        listed = np.full(len(ids), "", object)
         for members, evidence in groups:
-            head_of[members], group_p[members[0]] = members[0], statistics.p_value(evidence)
-            listed[members[0]] = "; ".join(dict.fromkeys(names[members[1:]]))
-            found[members[0]] = next(filter(None, found[members]), "")
+            head = head_of[members] = members[0]
+            group_p[head] = statistics.p_value(evidence)
+            listed[head] = "; ".join(list(dict.fromkeys(names[members]))[1:])
+            found[head] = next(filter(None, found[members]), "")
         table = self._labels.drop(columns="found").assign(
-            group=names[head_of],
-            group_id=ids[head_of],
-            threshold=counts.threshold.round(4),
-            sequences=counts.sequences,
-            control_sequences=counts.control_sequences,
-            **{share: rounded(getattr(counts, share)) for share in SHARES},
-            p_value=rounded(counts.p_value, 3),
-            q_value=rounded(q_values, 3),
-            group_p_value=rounded(group_p, 3),
-            members=listed,
-            found=found,
+            group=names[head_of], group_id=ids[head_of]
         )
-        heads = [group.members[0] for group in groups]
-        return table.take(
-            list(dict.fromkeys([*heads, *np.argsort(-counts.evidence, kind="stable")]))
-        )
+        table = table.join(count_columns(counts))
+        table = table.assign(group_p_value=rounded(group_p, 3), members=listed, found=found)
+        ranked = [
+            *(members[0] for members, _ in groups),
+            *np.argsort(-counts["evidence"], kind="stable"),
+        ]
+        return table.take(list(dict.fromkeys(ranked)))
 
     @cached_property
     def _labels(self) -> pd.DataFrame:
-        found = {each: name for name in reversed(list(self.found)) for each in self._twins[name]}
-        rows = [(name_of(each), each.name, each.taxon, found.get(each, "")) for each in self.motifs]
+        found = {twin: name for name in reversed(self._twins) for twin in self._twins[name]}
+        rows = [(name_of(x), x.name, x.taxon, found.get(n, "")) for n, x in enumerate(self.motifs)]
         return pd.DataFrame(rows, columns=["motif", "id", "taxon", "found"], dtype=object)
 
     @cached_property
-    def _twins(self) -> dict[str, list[Motif]]:
+    def _twins(self) -> dict[str, list[int]]:
         """For each found motif, the known ones that are the same: its match, then its variants."""
         matrices, twins = [motif.matrix for motif in self.motifs], {}
         for name, motif in self.found.items():
-            alike = np.flatnonzero(
-                variants_of(motif.matrix, matrices, self.compared.both_strands)
-            ).tolist()
-            twins[name] = [x.known for x in self.matches[name][:1]] + [
-                self.motifs[x] for x in alike
-            ]
+            alike = np.flatnonzero(variants_of(motif.matrix, matrices, self.compared.both_strands))
+            twins[name] = [*(self.motifs.index(x.known) for x in self.matches[name][:1]), *alike]
         return twins
 
-    @cached_property
-    def _least_q(self) -> dict[Motif, float]:
-        q_values = np.min([each.q_values for each in self.by_set.values()], axis=0)
-        return dict(zip(self.motifs, q_values.tolist(), strict=True))
-
-    @cached_property
-    def _opposites(self) -> dict[str, str]:
-        """For each found motif that has a known twin with the other verdict, that twin."""
-        opposites = {}
-        for name, twins in self._twins.items():
-            is_guess = self.found[name].guess
-            twin = min(
-                twins if is_guess else twins[:1], key=self._least_q.__getitem__, default=None
+    def _notes(self, names: Sequence[str]) -> list[str]:
+        opposed: dict[bool, list[str]] = {}
+        for name in filter(self._twins.get, names):
+            is_guess, twins, q_values = (
+                self.found[name].guess,
+                self._twins[name],
+                self.q_values[name],
             )
-            if twin and is_guess == (self._least_q[twin] < SIGNIFICANT):
-                opposites[name] = f"{name_of(twin)}, q = {p_value(self._least_q[twin])}"
-        return opposites
+            twin = twins[q_values[twins].argmin() if is_guess else 0]
+            if is_guess == (q_values[twin] < SIGNIFICANT):
+                known = f"{name_of(self.motifs[twin])}, q = {p_value(q_values[twin])}"
+                opposed.setdefault(is_guess, []).append(f"{name} ({known})")
+        return [_OPPOSITE_VERDICTS[x].format(listing(opposed[x], _NOTES_SHOWN)) for x in opposed]
 
-    def _note(self, names: Collection[str]) -> list[str]:
-        notes = []
-        for is_guess, wording in _OPPOSITE_VERDICTS.items():
-            opposed = [x for x in names if x in self._opposites and self.found[x].guess == is_guess]
-            pairs = listing([f"{name} ({self._opposites[name]})" for name in opposed], 12)
-            notes += [wording.format(pairs)] * bool(opposed)
-        return notes
+
+def count_columns(counts: Counts) -> pd.DataFrame:
+    """One set's counts, rounded as the files have them."""
+    digits = dict.fromkeys(SHARES, 4) | {"p_value": 3, "q_value": 3}
+    table = pd.DataFrame(counts).drop(columns="evidence").round({"threshold": 4})
+    return table.assign(**{name: rounded(counts[name], each) for name, each in digits.items()})
 
 
 def name_of(motif: Motif) -> str:

@@ -15,11 +15,13 @@ import pandas as pd
 
 from somcore import Discover
 from somcore.errors import InputError
+from somcore.formats.sets import is_path
 from somcore.formats.text import Source
 from somcore.motifs.across_sets import Finding, Merged, merge
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.known.comparisons import Comparisons
+from somcore.motifs.known.counts import SHARES
 from somcore.sequences import write_fasta
 from somsweep.engine.api import is_complete, run
 from somsweep.engine.cube import open as open_results
@@ -30,22 +32,22 @@ from somsweep.render.columns import Column
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.table_formats import format_delimited
-from somsweep.render.wording import listing, p_value
-from somsweep.workflows.inputs import Inputs
+from somsweep.render.wording import p_value
+from somsweep.workflows.inputs import Inputs, named_inputs
 from somsweep.workflows.known import (
     KNOWN,
-    SHARES,
     KnownResults,
     compare_known,
+    count_columns,
     logo_column,
     name_of,
-    rounded,
     share_columns,
 )
 from somsweep.workflows.set_page import REPORT, Overview, described, write_page
 
 METHOD = "discover_set"
 OUTPUTS = ("motifs.meme", "motifs.tsv", "by_set.tsv")
+_FIGURES = [*SHARES, "p_value", "q_value"]
 SEARCHED_CONTROL = 500_000  # Bases. A search gets so much of its control, or as much as its set.
 
 
@@ -63,9 +65,7 @@ def discover_sets(
         check_outputs(Path(out), [*OUTPUTS, REPORT, *[KNOWN] * bool(known)])
         if Folder(out).cube.exists() and open_results(out)["algorithm"].values.tolist() != [METHOD]:
             raise InputError(f"{out} holds another sweep; choose a new folder")
-    compared = Comparisons.of_sets(
-        inputs.sequences, inputs.sets_and_controls(), settings.both_strands
-    )
+    compared = inputs.compared(settings.both_strands)
     is_rna = inputs.records.is_rna and not settings.both_strands
     with TemporaryDirectory() as name:
         scratch = Path(name)
@@ -80,13 +80,13 @@ def discover_sets(
         raise InputError("no set gave even a guess; are the sequences too few or too short?")
     merged = merge(findings, compared, inputs.shared_with)
     found = {motif.name: motif for motif in merged.motifs}
-    result = SetDiscovery(
-        merged, compared.sizes, compare_known(known, compared, found) if known else None
-    )
+    best_sets = merged.counts["evidence"].argmax(axis=0).tolist()
+    named = compare_known(known, compared, found, best_sets) if known else None
+    result = SetDiscovery(merged, compared, named)
     if out is not None:
         write_outputs(Path(out), files := result.files())
         page = Page(f"Motifs in {Path(inputs.records.source).name}", described(inputs))
-        result._add_to(page, Path(out), files)
+        result._add_to(page, _scan_command(Path(out, "motifs.meme"), given), files)
         write_page(page, Path(out), "discover", given)
     return result
 
@@ -99,11 +99,8 @@ def _datasets(
         bases = max(SEARCHED_CONTROL, int(strata.features[strata.in_input, 2].sum()))
         control = strata.sample(bases, np.random.default_rng(0))
         entry = {}
-        for key, chosen in {
-            "sequences": rows[strata.in_input],
-            "background": rows[control],
-        }.items():
-            letters = sorted(inputs.sequences[row] for row in chosen)
+        for key, chosen in ("sequences", strata.in_input), ("background", control):
+            letters = sorted(inputs.sequences[row] for row in rows[chosen])
             entry[key] = str(write_fasta(scratch / f"{key}{number}.fa", enumerate(letters)))
         yield name, entry
 
@@ -124,7 +121,7 @@ def _findings(cube: Any, is_rna: bool) -> Iterator[Finding]:
 class SetDiscovery:
     """The merged motifs of many sets, as `discover` returns them.
 
-    It prints each set's best motif, and shows that with its logo in a notebook.
+    It prints each set's findings, and shows them with logos in a notebook.
 
     Examples
     --------
@@ -138,7 +135,7 @@ class SetDiscovery:
     """
 
     _merged: Merged
-    _sizes: Mapping[str, int]
+    _compared: Comparisons
     _known: KnownResults | None
 
     @cached_property
@@ -150,21 +147,14 @@ class SetDiscovery:
     def by_set(self) -> pd.DataFrame:
         """A row for each motif in each set, each set's best first, as in by_set.tsv."""
         names = [motif.name for motif in self._merged.motifs]
-        parts = [
-            pd.DataFrame(
-                {
-                    "set": name,
-                    "motif": names,
-                    **{share: rounded(getattr(counts, share)) for share in SHARES},
-                    "p_value": rounded(counts.p_value, 3),
-                    "q_value": rounded(self._merged.q_values[name], 3),
-                    "sequences": counts.sequences,
-                    "found_here": [name in sets for sets in self._merged.found_in],
-                }
-            ).take(np.argsort(-counts.evidence, kind="stable"))
-            for name, counts in self._merged.counts.items()
+        parts = []
+        for name, counts in zip(self._compared.by_set, self._merged.counts, strict=True):
+            found_here = [name in sets for sets in self._merged.found_in]
+            table = count_columns(counts).assign(set=name, motif=names, found_here=found_here)
+            parts.append(table.take(np.argsort(-counts["evidence"], kind="stable")))
+        return pd.concat(parts, ignore_index=True)[
+            ["set", "motif", *_FIGURES, "sequences", "found_here"]
         ]
-        return pd.concat(parts, ignore_index=True)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -183,7 +173,7 @@ class SetDiscovery:
                 "enriched_in": [enriched.get(name, "") for name in names],
                 "best_set": best["set"],
             }
-        ).join(best[[*SHARES, "p_value", "q_value"]])
+        ).join(best[_FIGURES])
         return table.join(self._known.match_columns) if self._known else table
 
     @property
@@ -215,39 +205,39 @@ class SetDiscovery:
 
     @cached_property
     def _overview(self) -> Overview:
-        tested = self.by_set.rename(columns={"motif": "id"})
-        motifs, labels = {motif.name: motif for motif in self._merged.motifs}, {}
-        for name in motifs:
-            matches = self._known.matches[name] if self._known else []
-            labels[name] = f"{name} ({name_of(matches[0].known)})" if matches else name
-        findings = tested[tested["q_value"] < SIGNIFICANT]
-        return Overview(tested, findings, motifs, labels, self._sizes)
+        motifs = {motif.name: motif for motif in self._merged.motifs}
+        matches = self._known.matches if self._known else {}
+        names = {name: f"{name} ({name_of(x[0].known)})" for name, x in matches.items() if x}
+        tested = self.by_set.assign(id=self.by_set["motif"]).replace({"motif": names})
+        found = tested[tested["q_value"] < SIGNIFICANT]
+        shown = [motifs[name] for name in found["id"]]
+        columns = [Column("set", found["set"]), Column("motif", found["motif"])]
+        columns += [Column("consensus", [x.consensus for x in shown]), logo_column(shown, "merged")]
+        columns += [Column("q", found["q_value"], p_value), *share_columns(found)]
+        summary = ResultTable("Enriched motifs", columns)
+        return Overview(tested, found, summary, motifs, self._compared)
 
-    def _add_to(self, page: Page, out: Path, files: Mapping[str, str]) -> None:
-        scan = shlex.join(["somsweep", "scan", str(out / "motifs.meme"), "FILE"])
+    def _add_to(self, page: Page, scan: str, files: Mapping[str, str]) -> None:
         naming = "" if self._known else "To see which factors bind them, add `--known jaspar`. "
-        self._overview.add_to(page, f"{naming}To list the motifs' sites, run `{scan}`.")
-        table = self.table[self.table["significant"]]
-        columns = [
-            Column("motif", table["motif"].map(self._overview.labels)),
-            logo_column([self._overview.motifs[name] for name in table["motif"]], "merged"),
-            Column("best set", table["best_set"]),
-            Column("q", table["q_value"], p_value),
-            *share_columns(table),
-            Column("enriched in", [listing(each.split("; "), 12) for each in table["enriched_in"]]),
-        ]
-        guesses = len(self.table) - len(table)
-        notes = [
-            "The figures are those of the best set; by_set.tsv has them for every set.",
-            f"motifs.tsv also lists the best guesses of sets without a finding ({guesses:,})."
-            * bool(guesses),
-        ]
-        if len(table):
+        steps = f"{naming}To list the motifs' sites, run `{scan}`."
+        is_empty = self._overview.findings.empty
+        self._overview.add_to(page, "by_set.tsv has each set's best guess." if is_empty else steps)
+        if not is_empty:
             page.section("Motifs")
-            page.table(ResultTable("Merged motifs", columns, notes))
+            page.table(self._overview.summary, rest="by_set.tsv has them all.")
+            page.text("The files also have the best guesses of sets without a finding.")
             saved = {"motifs.meme": "the motifs (MEME)", "by_set.tsv": "each in every set (TSV)"}
-            page.downloads(
-                [(label, name, files[name]) for name, label in saved.items()], f"See {out}."
-            )
+            page.downloads([(label, name, files[name]) for name, label in saved.items()])
         if self._known:
             self._known.add_to(page)
+
+
+def _scan_command(motifs: Path, given: Mapping[str, Any]) -> str:
+    """The command that lists the sites in the first input, or else a call for those in memory."""
+    first = next(iter(named_inputs(given["sequences"]).values()))
+    if not is_path(first):
+        return f"somsweep.scan({str(motifs)!r}, sequences)"
+    words = ["somsweep", "scan", motifs, first]
+    for option in filter(given.get, ["genome", "annotation", "window"]):
+        words += [f"--{option}", given[option]]
+    return shlex.join(map(str, words))

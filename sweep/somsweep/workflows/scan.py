@@ -22,6 +22,7 @@ from somcore.formats.records import Piece, SequenceSource
 from somcore.formats.sets import is_path, listed
 from somcore.formats.text import MAX_LINE, Source, name_of, read_blocks, some_of
 from somcore.motifs.enrichment.scorer import RULED_OUT
+from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.motifs.peak_windows import Window, cut_windows, placement
 from somcore.motifs.promoters import read_promoters
@@ -188,23 +189,21 @@ class Scan:
         """Parts of the table of sequences by motifs. A sequence too short for a motif has NaN."""
         import pandas as pd
 
-        from somcore.motifs.known.comparisons import end_to_end
-        from somcore.motifs.known.counts import best_scores
+        from somcore.motifs.enrichment.contrast import Stretches
+        from somcore.motifs.known.counts import scores_of
 
         if self.genome:
             records = iter([(name, letters) for name, _, letters in self._windows(self.genome)])
         else:
             records = stream_records(self.fasta, mask_lower_case=self.mask_lower_case)
-        weights = [motif.log_odds() for motif in self._sought]
-        strands = [motif.both_strands for motif in self._sought]
         # The blocks of a spliced peak share a name, and so a row.
         joined = (
             (name, "N".join(text for _, text in same))
             for name, same in groupby(records, itemgetter(0))
         )
         for ids, sequences in _batches(joined):
-            scores = best_scores(weights, strands, *end_to_end(sequences)).T.astype(float)
-            scores = np.where(scores > RULED_OUT, scores.round(3), np.nan)
+            scores = scores_of(self._sought, Stretches.of(sequences), weights=Motif.log_odds).T
+            scores = np.where(scores > RULED_OUT, scores.astype(float).round(3), np.nan)
             yield pd.DataFrame(scores, pd.Index(ids, name="sequence"), self.names)
 
     def write_best(self, out: TextIO) -> None:

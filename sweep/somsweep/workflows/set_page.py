@@ -11,8 +11,8 @@ import pandas as pd
 
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import Motif
+from somcore.motifs.known.comparisons import Comparisons
 from somsweep.render.charts import Axis, add_colour_bar, heat_map
-from somsweep.render.columns import Column
 from somsweep.render.drawing import Figure
 from somsweep.render.invocation import invocation
 from somsweep.render.page import Answer, Page
@@ -20,7 +20,7 @@ from somsweep.render.sequence_figures import small_logo
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted, listing, p_value, percent
 from somsweep.workflows.inputs import Inputs
-from somsweep.workflows.known import letters_of, logo_column, share_columns
+from somsweep.workflows.known import letters_of
 
 REPORT = "report.html"
 _MOST_MAPPED = 40  # Motifs, and sets. More would not fit a page.
@@ -34,55 +34,38 @@ class Overview:
     Attributes
     ----------
     tested
-        A row for each ``set`` and motif's ``id``, with its shares and ``q_value``.
-    findings
-        Those of the rows that are reported, each set's best first.
-    motifs, labels
-        Each id's matrix, and what a reader calls it.
-    sizes
-        The number of sequences in each set.
+        A row for each ``set`` and motif's ``id``, with its shares and ``q_value``, and the name
+        that a reader knows the ``motif`` by.
+    findings, summary
+        Those of the rows that are reported, each set's best first; and the table that shows them.
+    motifs
+        By id.
     noun
         What a finding is called.
     """
 
     tested: pd.DataFrame
     findings: pd.DataFrame
+    summary: ResultTable
     motifs: Mapping[str, Motif]
-    labels: Mapping[str, str]
-    sizes: Mapping[str, int]
+    compared: Comparisons
     noun: str = "motif"
 
     @property
     def verdict(self) -> str:
-        sets, limit = counted(len(self.sizes), "set"), f"(q < {SIGNIFICANT})"
+        sets, limit = counted(len(self.compared.by_set), "set"), f"(q < {SIGNIFICANT})"
         if self.findings.empty:
             return f"No motif is enriched in any of the {sets} {limit}."
         motifs = self.findings["id"].nunique()
         subject = f"{counted(motifs, self.noun)} {'is' if motifs == 1 else 'are'}"
         return f"{subject} enriched, in {len(self._by_set):,} of the {sets} {limit}."
 
-    @cached_property
-    def summary(self) -> ResultTable:
-        """A row for each set that has a finding."""
-        best = self.findings.drop_duplicates("set")
-        others = [listing(map(self.labels.get, x["id"].iloc[1:]), 4) for x in self._by_set.values()]
-        columns = [
-            Column("set", best["set"]),
-            Column("size", best["set"].map(self.sizes), ","),
-            Column("best motif", best["id"].map(self.labels)),
-            Column("consensus", [self.motifs[each].consensus for each in best["id"]]),
-            logo_column([self.motifs[each] for each in best["id"]], "best"),
-            Column("q", best["q_value"], p_value),
-            *share_columns(best),
-            Column("also", others),
-        ]
-        without = [name for name in self.sizes if name not in self._by_set]
-        notes = [f"Nothing is enriched in {listing(without, 30)}."] * bool(without)
-        return ResultTable("Each set's best motif", columns, notes)
-
     def __str__(self) -> str:
-        shown = [] if self.findings.empty else [self.summary.format().rstrip()]
-        return "\n\n".join([self.verdict, *shown])
+        if self.findings.empty:
+            return self.verdict
+        without = listing([name for name in self.compared.by_set if name not in self._by_set], 30)
+        rest = f"\n\nNothing is enriched in {without}." if without else ""
+        return f"{self.verdict}\n\n{self.summary}{rest}"
 
     def add_to(self, page: Page, next_step: str) -> None:
         finding, certainty = self.verdict, "A weak or rare motif could still be there."
@@ -101,17 +84,17 @@ class Overview:
         page.section("Motifs by sets")
         self._add_heat_map(page)
         page.section("Each set")
-        page.definitions({name: self._sentence(name) for name in self.sizes})
+        page.definitions({name: self._sentence(name) for name in self.compared.by_set})
 
     def _sentence(self, name: str) -> str:
+        size = counted(len(self.compared.by_set[name].members), "sequence")
         if name not in self._by_set:
-            return f"No motif is enriched in its {counted(self.sizes[name], 'sequence')}."
+            return f"No motif is enriched in its {size}."
         best, *others = self._by_set[name].itertuples()
-        also = f"; also {listing([self.labels[each.id] for each in others], 4)}" * bool(others)
+        also = f"; also {listing([each.motif for each in others], 4)}" * bool(others)
         return (
-            f"{self.labels[best.id]} is in {percent(best.input_share)} of its "
-            f"{counted(self.sizes[name], 'sequence')}, against {percent(best.control_share)} of "
-            f"its control (q = {p_value(best.q_value)}){also}."
+            f"{best.motif} is in {percent(best.input_share)} of its {size}, against "
+            f"{percent(best.control_share)} of its control (q = {p_value(best.q_value)}){also}."
         )
 
     @cached_property
@@ -122,26 +105,25 @@ class Overview:
         """Each set's best motif comes before any set's second, and sets that share one adjoin."""
         ranked = self.findings.assign(rank=self.findings.groupby("set").cumcount())
         ranked = ranked.sort_values(["rank", "q_value"], kind="stable")
-        ids = list(ranked["id"].unique()[:_MOST_MAPPED])
+        rows = ranked.drop_duplicates("id")[:_MOST_MAPPED]
+        ids = list(rows["id"])
         firsts = ranked[ranked["id"].isin(ids)].drop_duplicates("set")[:_MOST_MAPPED]
         sets = list(firsts.sort_values("id", key=lambda x: x.map(ids.index), kind="stable")["set"])
         is_whole = len(sets) == len(self._by_set) and len(ids) == ranked["id"].nunique()
-        if is_whole and len(self.sizes) <= _MOST_MAPPED:
-            sets += [name for name in self.sizes if name not in sets]
+        if len(self.compared.by_set) <= _MOST_MAPPED:
+            sets += [name for name in self.compared.by_set if name not in sets]
         cells = self.tested[self.tested["id"].isin(ids)].set_index(["id", "set"])
         folds, q_values = (
             cells[x].unstack().loc[ids, sets].to_numpy() for x in ("fold", "q_value")
         )
         levels = np.log(folds.clip(1, _DEEPEST_FOLD)) / np.log(_DEEPEST_FOLD)
+        motifs = [self.motifs[each] for each in ids]
         chart = heat_map(
             np.where(q_values < SIGNIFICANT, levels, np.nan),
             Axis.of_labels("", sets),
-            Axis.of_labels("", map(self.labels.get, ids), downwards=True),
+            Axis.of_labels("", rows["motif"], downwards=True),
             texts=np.char.mod("%.1f", folds),
-            logos=[
-                small_logo(x.matrix, letters_of(x), height=28)
-                for x in map(self.motifs.__getitem__, ids)
-            ],
+            logos=[small_logo(x.matrix, letters_of(x), height=28) for x in motifs],
         )
         add_colour_bar(chart, "1", f"{_DEEPEST_FOLD} or more", "fold", chart.right)
         caption = "How many times as common a motif is in a set as in its control; grey where that "

@@ -1,14 +1,21 @@
 """`enrich`, and `discover` on many sets."""
 
+import html
+import re
+import shlex
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import somsweep
 from somcore import Discover, Motif, format_meme, markov_sequences, random_matrix, read_motifs
+from somcore.motifs.known.comparisons import Comparisons
 from somcore.sequences import reverse_complement, write_fasta
 from somsweep import enrich
 from somsweep.workflows.inputs import Reader
+from somsweep.workflows.known import compare_known
 from support.browser import check_page
 
 WORDS = {"up": "TGACGTCATC", "down": "CCATTGGCTA"}
@@ -45,6 +52,7 @@ def files(here):
         peaks += f"c\t{start}\t{start + 60}\t{name}\n"
     write_fasta(here / "genome.fa", [("c", genome)])
     (here / "genes.gtf").write_text(genes)
+    (here / "all.txt").write_text("\n".join(LETTERS))
     (here / "all.bed").write_text(peaks)
     for name, ids in SETS.items():
         write_fasta(here / f"{name}.fa", [(each, LETTERS[each]) for each in ids])
@@ -71,7 +79,7 @@ def findings(rows):
         "all.bed --sets sets.gmt --genome genome.fa --window 60",
         "up.bed down.bed --control all.bed --genome genome.fa --window 60",
         "sets.gmt --genome genome.fa --annotation genes.gtf --window 60",
-        "up.txt down.txt --control =neither.txt --genome genome.fa --annotation genes.gtf",
+        "up.txt down.txt --control all.txt --genome genome.fa --annotation genes.gtf",
     ],
 )
 def test_every_form_of_input_gives_each_set_its_motif(cli, files, arguments):
@@ -128,6 +136,33 @@ def test_bad_input_is_refused_and_writes_nothing(cli, files, arguments, message)
     assert message in result.stderr
 
 
+@pytest.mark.parametrize("kind", [np.array, pd.Series, iter])
+def test_a_set_in_memory_is_any_collection(kind):
+    sets = {name: kind([LETTERS[each] for each in SETS[name]]) for name in WORDS}
+    assert findings(enrich(sets, known=KNOWN).groups) == [[x, x, 1] for x in WORDS]
+
+
+def test_known_motifs_may_be_a_list_of_words_files_and_motifs_of_one_name(files):
+    known = [WORDS["up"], "known.meme", replace(KNOWN[1], name="up")]
+    found = enrich(["up.fa", "down.fa"], "out", known=known)
+    assert set(found.table.query("q_value < 0.05")["id"]) == {WORDS["up"], "up", "down", "up#2"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"sets": pd.DataFrame({"gene": SETS["up"], "cluster": 1})}, "one column of a table"),
+        ({"sets": {}}, "no set can be tested"),
+        ({"values": list(range(200))}, "map each id to a number"),
+        ({"values": dict.fromkeys(LETTERS, "up")}, "map each id to a number"),
+        ({"known": [KNOWN[0].matrix]}, "ndarray is no motif"),
+    ],
+)
+def test_bad_arguments_in_memory_are_refused(arguments, message):
+    with pytest.raises(somsweep.InputError, match=message):
+        enrich(LETTERS, **{"known": KNOWN} | arguments)
+
+
 def discover(sets, out=None, **options):
     options = {"effort": "quick", "motifs": 2, "workers": 0, "progress": False} | options
     return somsweep.discover(LETTERS, out, sets=sets, **options)
@@ -148,7 +183,35 @@ def test_motifs_are_merged_named_and_tested_in_every_set(files):
     sites = somsweep.scan("out/motifs.meme", "up.fa").groupby("motif")["sequence"].nunique()
     best = found.by_set.iloc[0]
     assert (best["set"], sites[best["motif"]]) == ("up", best["sequences"])
-    assert len(check_page(files / "out/report.html")["Merged motifs"]) == 2
+    assert len(check_page(files / "out/report.html")["Enriched motifs"]) == 4
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "up.fa down.fa",
+        "up.bed down.bed --genome genome.fa --window 60",
+        "up.txt down.txt --genome genome.fa --annotation genes.gtf",
+    ],
+)
+def test_the_pages_advice_can_be_pasted(cli, files, arguments):
+    cli("discover", *arguments.split(), "--effort", "quick", "--workers", "0", "-o", "my out")
+    (advice,) = re.findall(
+        "somsweep (scan [^<]*)", (files / "my out/report.html").read_text("utf-8")
+    )
+    sites = cli(*shlex.split(html.unescape(advice))).stdout.splitlines()
+    assert len(sites) >= 20
+
+
+def test_a_guess_is_compared_with_its_known_twin_in_its_own_set():
+    sets = [
+        (name, np.arange(20 * n, 20 * n + 20), np.arange(60, 200)) for n, name in enumerate(WORDS)
+    ]
+    compared = Comparisons.of_sets(list(LETTERS.values()), sets, True)
+    found = {"mine": replace(KNOWN[0], guess=True)}
+    in_up, in_down = (compare_known(KNOWN, compared, found, [row]).notes for row in (0, 1))
+    assert "a known motif like it is enriched: mine (up, q =" in in_up[0]
+    assert not in_down
 
 
 def test_a_guess_is_no_finding_in_a_set_that_shares_its_sequences():

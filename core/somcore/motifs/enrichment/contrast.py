@@ -12,6 +12,7 @@ from somcore.motifs.enrichment.shuffles import shuffled
 from somcore.motifs.enrichment.strata import Scores, Strata, composition
 from somcore.motifs.enrichment.windows import Windows
 from somcore.motifs.kmers import GAP
+from somcore.sequences import encode
 
 # Shuffles lack the genome's taste for some longer words, and over thousands of sequences any such
 # word is significant. So the input must beat this many times their number of sites.
@@ -26,6 +27,16 @@ class Stretches(NamedTuple):
 
     letters: Letters
     bounds: Integers
+
+    @classmethod
+    def of(cls, sequences: Sequence[str]) -> "Stretches":
+        lengths = np.array([len(each) for each in sequences])
+        bounds = np.column_stack([lengths.cumsum() - lengths, lengths.cumsum()])
+        return cls(encode("".join(sequences)), bounds).packed()
+
+    def take(self, rows: Integers) -> "Stretches":
+        """Only these sequences, in the same letters."""
+        return Stretches(self.letters, self.bounds[rows])
 
     def packed(self, copies: int = 1) -> "Stretches":
         """Without the letters between them, but for one gap, and so many times over."""

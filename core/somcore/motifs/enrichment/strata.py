@@ -7,6 +7,7 @@ and Rubin 1983), and sites are compared only within strata.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -27,7 +28,9 @@ NOTABLE = 0.2  # Standard deviations. A smaller difference is allowed for, but n
 LEAST_SPREAD = (0.01, 0.001, 0.05)  # Of GC, CpG and log length. Less than this is no variation.
 NARROWEST, STRATA_PER_ROOT = 0.2, 0.25  # A stratum's range of log odds; fewer sequences need more.
 RIDGE, NEWTON_STEPS = 1.0, 8
-LADDER = 0.5 ** np.arange(1, 9)  # For a given matrix, these shares of all sequences are tried.
+LADDER = 0.5 ** np.arange(1, 10.5, 0.5)  # A given matrix's thresholds let through these shares.
+COMMONEST = 0.25  # What more of the control than this has is not a site.
+FAR_BEHIND = 6.0  # Nats.
 LIKE_LENGTHS = 0.1  # Shares are not adjusted for a smaller difference in length than this.
 
 
@@ -120,7 +123,7 @@ class Strata:
         notable = _differs(values, self.in_input) & (np.abs(gaps) > NOTABLE)
         return [worded[feature] for feature in np.flatnonzero(notable)]
 
-    def sample(self, bases: int, rng: np.random.Generator) -> Integers:
+    def sample(self, bases: float, rng: np.random.Generator) -> Integers:
         """Rows of the control that hold about so many bases, as like the input as they can be."""
         rows = rng.permutation(np.flatnonzero(~self.in_input))
         rows = rows[np.argsort(self.stratum[rows], kind="stable")]
@@ -157,17 +160,19 @@ class Strata:
         return statistics.fisher_evidence(hits, sizes, self.null_factors(widths))
 
     def enrichment(self, scores: Scores, widths: ArrayLike) -> tuple[Scores, Floats]:
-        """For matrices not fitted to these sequences: the best threshold, and its evidence.
+        """For matrices that were not fitted to these sequences, as `over_thresholds`."""
 
-        Those tried let through fixed shares of input and control together. So they do not depend
-        on which sequences are the input's, and the evidence need only pay for their number.
-        """
-        ranks = np.unique(np.ceil(scores.shape[1] * LADDER).astype(np.int64))[::-1]
-        thresholds = np.maximum(np.sort(scores)[:, -ranks] - ROUNDING, RULED_OUT + 1)
-        hits = self.hits(scores, thresholds)
-        best = np.arange(len(scores)), self.gains(hits, widths).argmax(axis=1)
-        evidence = statistics.fisher_evidence(hits[best], self.sizes, self.null_factors(widths))
-        return thresholds[best], evidence - math.log(len(ranks))
+        def evidence_at(thresholds: Scores) -> Floats:
+            hits, evidence = self.hits(scores, thresholds), np.zeros(thresholds.shape)
+            gains = self.gains(hits, widths)
+            # The test is slow, and a threshold that is far behind the best would add nothing.
+            best = gains.max(axis=1, keepdims=True)
+            matters = (gains >= best.clip(max=1)) & (gains > best - FAR_BEHIND)
+            factors = self.null_factors(widths)[matters.nonzero()[0]]
+            evidence[matters] = statistics.fisher_evidence(hits[matters], self.sizes, factors)
+            return evidence
+
+        return over_thresholds(scores, evidence_at, float(self.in_input.mean()))
 
     def shares(self, has_site: Flags, widths: ArrayLike) -> Shares:
         hits, ratios = self._marked(has_site), self.length_ratios(widths)
@@ -211,6 +216,24 @@ class Strata:
     def _lengths(self) -> Floats:
         letters = np.bincount(~self.in_input, self.sequence_weights * self.features[:, 2], 2)
         return letters / self.effective_sizes
+
+
+def over_thresholds(
+    scores: Scores, evidence_at: Callable[[Scores], Floats], input_share: float = 0.0
+) -> tuple[Scores, Floats]:
+    """For each row of best ``scores``: its best threshold, and the evidence of all that were tried.
+
+    They let through fixed shares of input and control together, and so do not depend on which
+    sequences are the input's. Their p-values are combined by a harmonic mean in which the laxer
+    weigh more, since a factor's motif is in many of its targets and a chance one often in a few.
+    """
+    shares = LADDER[COMMONEST + input_share >= LADDER]
+    ranks = np.unique(np.ceil(scores.shape[1] * shares).astype(np.int64))[::-1]
+    thresholds = np.maximum(np.sort(scores)[:, -ranks] - ROUNDING, RULED_OUT + 1)
+    evidence = evidence_at(thresholds)
+    best = thresholds[np.arange(len(scores)), evidence.argmax(axis=1)]
+    weights = np.sqrt(ranks) / np.sqrt(ranks).sum()
+    return best, np.logaddexp.reduce(evidence + np.log(weights), axis=1)
 
 
 @kernel("f8[:, ::1](u1[::1], i8[:, ::1])")

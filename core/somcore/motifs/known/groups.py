@@ -1,7 +1,6 @@
 """Which known motifs are enriched in each set, and which of those only echo a stronger one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +9,13 @@ from somcore.motifs.enrichment.scorer import Floats, Integers, Scorer
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import Motif
 from somcore.motifs.kmers import GAP
-from somcore.motifs.known.comparisons import Comparisons, gathered
-from somcore.motifs.known.counts import (
-    Counts,
-    count_sites,
-    q_values_by_set,
-    scores_of,
-    site_weights,
-)
+from somcore.motifs.known.comparisons import Comparison, Comparisons
+from somcore.motifs.known.counts import Counts, count_sites, judge, scores_of, site_weights
 from somcore.motifs.likeness import variants_of
 
 
 class Group(NamedTuple):
-    """The numbers of motifs that owe their enrichment to the same sites; the first heads them.
+    """The numbers of motifs that owe their enrichment to the same sites, the best first.
 
     ``evidence`` is what the best of them has with the sites of the stronger groups hidden.
     """
@@ -31,57 +24,49 @@ class Group(NamedTuple):
     evidence: float
 
 
-class Enriched(NamedTuple):
-    """Known motifs in one set: their counts and q-values, and the groups, strongest first."""
-
-    counts: Counts
-    q_values: Floats
-    groups: list[Group]
-
-
 def known_enrichment(
     motifs: Sequence[Motif], comparisons: Comparisons, *, taxon: str = ""
-) -> dict[str, Enriched]:
-    """Test every motif in every set. A group is headed by its best motif of ``taxon``, if any."""
-    by_set = count_sites(motifs, comparisons)
-    q_values = q_values_by_set(np.array([each.p_value for each in by_set.values()]), len(motifs))
-    results = {}
-    for (name, counts), q_value in zip(by_set.items(), q_values, strict=True):
-        enriched = np.flatnonzero(q_value < SIGNIFICANT)
-        groups = _groups(motifs, counts, enriched, comparisons, name) if len(enriched) else []
-        for members, _ in groups:
-            members.sort(key=(-counts.evidence).__getitem__)
+) -> tuple[Counts, list[list[Group]]]:
+    """Test every motif in every set, and give each set's groups, the strongest first.
+
+    A group's best motif of ``taxon``, if it has one, is put at its head.
+    """
+    judge(counts := count_sites(motifs, comparisons), len(motifs))
+    by_set = []
+    for own, comparison in zip(counts, comparisons.by_set.values(), strict=True):
+        by_set.append(_groups(motifs, own, comparison, comparisons))
+        for members, _ in by_set[-1]:
+            members.sort(key=(-own["evidence"]).__getitem__)
             head = next((each for each in members if motifs[each].taxon == taxon), members[0])
             members.insert(0, members.pop(members.index(head)))
-        results[name] = Enriched(counts, q_value, groups)
-    return results
+    return counts, by_set
 
 
 def _groups(
-    motifs: Sequence[Motif], counts: Counts, enriched: Integers, comparisons: Comparisons, name: str
+    motifs: Sequence[Motif], counts: Counts, comparison: Comparison, comparisons: Comparisons
 ) -> list[Group]:
-    """Group the ``enriched`` motifs of one set by the sites to which they owe it.
+    """Group the enriched motifs of one set by the sites to which they owe it.
 
     The best motif's sites are hidden, in the set and its control, and the others are tested again.
     Its variants, and those that lose half of their evidence, are its echoes. The best of the rest
     leads the next group, for as long as that is significant by itself.
     """
-    rows, _, distinct, test = comparisons.by_set[name]
-    letters, bounds = gathered(comparisons.letters, comparisons.bounds[rows[distinct]])
-    hidden = replace(comparisons, letters=letters)
-    widths = np.array([len(motif.matrix) for motif in motifs])
-    has_site = np.zeros((len(motifs), len(bounds)), bool)
-    evidence = counts.evidence.copy()
+    if not len(left := np.flatnonzero(counts["q_value"] < SIGNIFICANT)):
+        return []
+    hidden = comparisons.stretches.take(comparison.rows[comparison.distinct]).packed()
+    widths, thresholds = np.array([len(motif.matrix) for motif in motifs]), counts["threshold"]
+    has_site = np.zeros((len(motifs), len(hidden.bounds)), bool)
 
-    def test_again(left: Integers, changed: Integers) -> Floats:
-        scores = scores_of([motifs[each] for each in left], replace(hidden, bounds=bounds[changed]))
-        has_site[np.ix_(left, changed)] = scores >= counts.threshold[left, None].astype(np.float32)
-        return test.evidence(has_site[left], widths[left])
+    def tested(changed: Integers) -> Floats:
+        """The evidence of the motifs that are left, each at its threshold."""
+        evidence, some = np.zeros(len(motifs)), [motifs[each] for each in left]
+        scores = scores_of(some, hidden.take(changed), comparisons.both_strands)
+        has_site[np.ix_(left, changed)] = scores >= thresholds[left, None].astype(np.float32)
+        evidence[left] = comparison.test.evidence(has_site[left], widths[left])
+        return evidence
 
-    ladder_cost = np.zeros(len(motifs))
-    ladder_cost[enriched] = test_again(enriched, np.arange(len(bounds))) - evidence[enriched]
-    groups: list[Group] = []
-    losses, left = [], enriched
+    threshold_cost = tested(np.arange(len(hidden.bounds))) - counts["evidence"]
+    groups, losses, evidence = list[Group](), [], counts["evidence"]
     while len(left):
         leader = left[evidence[left].argmax()]
         if groups and evidence[leader] < np.log(len(motifs) / (len(groups) + 1) / SIGNIFICANT):
@@ -93,13 +78,12 @@ def _groups(
         if not len(left := left[~alike]):
             break
         changed = np.flatnonzero(has_site[leader])
-        scorer = Scorer(letters, bounds[changed], both)
-        starts = scorer.above(site_weights(motifs[leader]), counts.threshold[leader])[0] >> 1
-        letters[starts[:, None] + np.arange(widths[leader])] = GAP
-        before = evidence.copy()
-        evidence[left] = test_again(left, changed) - ladder_cost[left]
+        scorer = Scorer(*hidden.take(changed), both)
+        codes, _ = scorer.above(site_weights(motifs[leader]), thresholds[leader])
+        hidden.letters[(codes[:, None] >> 1) + np.arange(widths[leader])] = GAP
+        before, evidence = evidence, tested(changed) - threshold_cost
         losses.append(before - evidence)
-        is_echo = evidence[left] < counts.evidence[left] / 2
+        is_echo = evidence[left] < counts["evidence"][left] / 2
         for echo in left[is_echo].tolist():
             groups[np.argmax([loss[echo] for loss in losses])].members.append(echo)
         left = left[~is_echo]

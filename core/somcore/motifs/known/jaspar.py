@@ -7,14 +7,14 @@ from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from Bio.Data.IUPACData import ambiguous_dna_values
 
 from somcore.errors import InputError, suggest
 from somcore.formats.text import Source
-from somcore.motifs.files import Motif, read_motifs
+from somcore.motifs.files import Motif, read_motifs, uniquely_named
 from somcore.sequences import DNA
 
 MotifSource = Source | Motif | Iterable[Any]
@@ -35,7 +35,7 @@ _LATEST_CORE = """
 
 
 def load_motifs(source: MotifSource) -> list[Motif]:
-    """Motifs from a file, ``jaspar[:CHOICE]``, IUPAC words, or somcore's or Biopython's."""
+    """Motifs from a file, ``jaspar[:CHOICE]`` or IUPAC words; or a list of those and of motifs."""
     if isinstance(source, str | PathLike):
         database, _, choice = str(source).partition(":")
         if database.lower() == "jaspar":
@@ -43,15 +43,20 @@ def load_motifs(source: MotifSource) -> list[Motif]:
         if isinstance(source, str) and _WORDS.fullmatch(source) and not Path(source).is_file():
             return [_word_motif(word) for word in dict.fromkeys(source.upper().split(","))]
         return read_motifs(source)
-    motifs: list[Any] = (
-        [source] if isinstance(source, Motif) or hasattr(source, "counts") else [*source]
-    )
+    motifs: list[Motif] = []
+    is_many = isinstance(source, Iterable) and not hasattr(source, "counts")
+    for each in cast(Iterable[Any], source if is_many else [source]):
+        if isinstance(each, str | PathLike):
+            motifs += load_motifs(each)
+        elif hasattr(each, "counts"):
+            motifs.append(Motif.from_biopython(each, f"motif_{len(motifs) + 1}"))
+        elif isinstance(each, Motif):
+            motifs.append(each)
+        else:
+            raise InputError(f"{type(each).__name__} is no motif; make one with Motif.from_counts")
     if not motifs:
         raise InputError("the list of motifs is empty")
-    return [
-        motif if isinstance(motif, Motif) else Motif.from_biopython(motif, f"motif_{number}")
-        for number, motif in enumerate(motifs, 1)
-    ]
+    return uniquely_named(motifs, "the motifs")
 
 
 def jaspar_motifs(choice: str = "") -> list[Motif]:

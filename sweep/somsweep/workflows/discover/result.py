@@ -15,6 +15,7 @@ from somcore.motifs.discovery.reporting import Discovered
 from somcore.motifs.enrichment.centrality import centrality
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.files import format_meme
+from somcore.motifs.known.counts import SHARES
 from somcore.motifs.sites import site_letters
 from somsweep.render.columns import Column
 from somsweep.render.table import ResultTable
@@ -23,7 +24,6 @@ from somsweep.render.wording import listing, p_value
 from somsweep.workflows.inputs import Inputs
 from somsweep.workflows.known import (
     KNOWN,
-    SHARES,
     KnownResults,
     logo_column,
     rounded,

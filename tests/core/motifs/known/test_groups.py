@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,14 +22,17 @@ ABSENT = [Motif(f"absent{seed}", random_matrix(8, 0.8, seed=seed)) for seed in r
 
 def enriched(motifs, control=CONTROL, sequences=INPUT, **options):
     compared = Comparisons.of_contrast(contrast_of(sequences, control, both_strands=True))
-    return known_enrichment(motifs, compared, **options)[""]
+    (counts,), (groups,) = known_enrichment(motifs, compared, **options)
+    return SimpleNamespace(counts=counts, groups=groups, q_values=counts["q_value"])
 
 
 def test_the_counts_equal_an_independent_count():
     motifs = [Motif("first", FIRST), *ABSENT[:2], Motif("own", SECOND, threshold=4.0)]
     counts = enriched(motifs).counts
-    assert counts.threshold[-1] == 4
-    for motif, threshold, hits, control_hits, share, *_ in zip(motifs, *counts, strict=True):
+    assert counts["threshold"][-1] == 4
+    for motif, (threshold, hits, control_hits, share, *_) in zip(
+        motifs, counts.tolist(), strict=True
+    ):
         weights = motif.log_odds() if motif.threshold else np.log2(0.01 + 3.96 * motif.matrix)
         assert [hits, control_hits] == [
             reference.count_with_site(texts, weights, threshold, True) for texts in (INPUT, CONTROL)
@@ -75,22 +79,23 @@ def test_sets_and_numbers_that_follow_gc_content_give_no_finding(uneven):
     rich = Motif("rich", 0.8 * np.eye(4)[[1, 2, 2, 1, 1, 2]] + 0.05)
     rng, rows = np.random.default_rng(1), np.arange(len(gc))
     numbers = gc + rng.normal(0, 0.1, (20, len(gc)))
-    sets = {str(n): np.split(rows[np.argsort(-each)], [200]) for n, each in enumerate(numbers)}
+    ranked = rows[np.argsort(-numbers)]
+    sets = [(str(n), each[:200], each[200:]) for n, each in enumerate(ranked)]
     for compared in (
         Comparisons.of_sets(sequences, sets, True),
         Comparisons.of_values(sequences, numbers[0], True),
     ):
-        results = known_enrichment([rich, *ABSENT], compared).values()
-        assert min(each.q_values.min() for each in results) > 0.05
-        assert np.mean([each.counts.p_value < 0.05 for each in results]) < 0.075
+        counts, _ = known_enrichment([rich, *ABSENT], compared)
+        assert counts["q_value"].min() > 0.05
+        assert np.mean(counts["p_value"] < 0.05) < 0.075
 
 
 def test_one_search_of_many_with_a_small_p_value_is_no_finding(uneven):
     sequences, rows = uneven[0], np.arange(1500)
-    sets = {str(n): (rows[n::60], np.delete(rows, rows[n::60])) for n in range(60)}
+    sets = [(str(n), rows[n::60], np.delete(rows, rows[n::60])) for n in range(60)]
     motifs = [Motif("m", random_matrix(14, 0.9, seed=seed), threshold=5.0) for seed in range(60)]
     p_values = np.linspace(0.02, 1, 60)
-    findings = list(map(Finding, motifs, -np.log(p_values), sets))
+    findings = list(map(Finding, motifs, -np.log(p_values), map(str, range(60))))
     compared = Comparisons.of_sets(sequences, sets, True)
     merged = merge(findings, compared, lambda name: rows % 60 == int(name))
     assert len(merged.motifs) == 60
