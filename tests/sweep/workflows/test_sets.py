@@ -145,7 +145,7 @@ def test_a_set_in_memory_is_any_collection(kind):
 def test_known_motifs_may_be_a_list_of_words_files_and_motifs_of_one_name(files):
     known = [WORDS["up"], "known.meme", replace(KNOWN[1], name="up")]
     found = enrich(["up.fa", "down.fa"], "out", known=known)
-    assert set(found.table.query("q_value < 0.05")["id"]) == {WORDS["up"], "up", "down", "up#2"}
+    assert set(found.table.query("q_value < 1e-6")["id"]) == {WORDS["up"], "up", "down", "up#2"}
 
 
 @pytest.mark.parametrize(
