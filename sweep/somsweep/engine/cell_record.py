@@ -276,7 +276,7 @@ def _read_row(record: CellRecord, history: History, state: State) -> None:
     index = history.index(state.batch, state.row)
     for layout, (_, text) in index.values(index.in_use(Role.NOTE))[0].items():
         setattr(record, layout.name, decode(TEXT, text).item())  # type: ignore[union-attr]
-    record.results = labelled(index.values(index.in_use(Role.ARRAY, Role.COLUMN))[0])
+    record.results = labelled(index.values(index.in_use(*set(Role) - {Role.FILE}))[0])
     for layout in index.in_use(Role.FILE):
         size = int(index.column([layout]).spans["size"][0])
         name = record.results.pop(layout.name)

@@ -1,5 +1,6 @@
 """The cube as an xarray Dataset, from a log or from a cube.zarr, and ways to get at its parts."""
 
+import copy
 import json
 from collections.abc import Collection
 from os import PathLike, fspath
@@ -15,7 +16,8 @@ from somcore.errors import InputError, suggest
 from somsweep.engine.folder import Folder
 from somsweep.engine.log import FORMAT_VERSION
 from somsweep.engine.names import ORIGINAL_NAMES
-from somsweep.engine.variables import GAP_VALUE, Result, Variable, ranges
+from somsweep.engine.values import ranges
+from somsweep.engine.variables import GAP_VALUE, Positions, Variable
 from somsweep.engine.view import View
 from somsweep.outputs import is_url
 
@@ -87,8 +89,9 @@ def _loaded_if_small(cube: xr.Dataset) -> xr.Dataset:
 class _Backend(BackendEntrypoint):
     def open_dataset(self, view: Any, *, drop_variables: Any = None) -> xr.Dataset:
         def lazy(variable: Variable) -> xr.Variable:
-            if isinstance(variable, Result) and GAP_VALUE in variable.attrs:
-                variable = variable.as_objects()
+            if GAP_VALUE in variable.attrs:  # Among Python's whole numbers, a gap can be NaN.
+                variable = copy.copy(variable)
+                variable.dtype, variable.fill = np.dtype(object), np.nan
             data = indexing.LazilyIndexedArray(_LazyArray(variable))
             return xr.Variable(variable.dims, data, variable.attrs)
 
@@ -111,16 +114,19 @@ class _LazyArray(BackendArray):
         return self  # It never changes; xarray copies its values before anything is assigned.
 
     def _read(self, key: tuple[int | slice | np.ndarray, ...]) -> np.ndarray:
-        chosen = [
-            range(size)[part] if isinstance(part, slice) else np.ravel(part) % size
-            for part, size in zip(key, self.shape, strict=True)
-        ]
+        chosen = list(map(_positions, key, self.shape))
         shape = tuple(map(len, chosen))
         block = self._variable.read(chosen) if all(shape) else np.empty(shape, self.dtype)
         if block.shape != shape:
             block = np.broadcast_to(block, shape).copy()
         single = (axis for axis, part in enumerate(key) if isinstance(part, int | np.integer))
         return block.squeeze(tuple(single))
+
+
+def _positions(key: int | slice | np.ndarray, size: int) -> Positions:
+    if not isinstance(key, slice):
+        return np.ravel(key) % size
+    return range(size)[key] if key.step in (None, 1) else np.arange(*key.indices(size))
 
 
 def cell_axes(cube: xr.Dataset) -> tuple[str, ...]:

@@ -20,8 +20,9 @@ MOST_REPEATED_CHUNKS = 4096
 class Grid:
     """Dimensions along which *owners* of values lie. As it stands, this is the datasets' grid."""
 
-    def __init__(self, sizes: dict[str, int], index: Index) -> None:
+    def __init__(self, sizes: dict[str, int], index: Index, origins: list[str]) -> None:
         self.sizes, self.index = sizes, index
+        self._origins = origins  # Each dataset's records, or each batch's run.
         self.is_full = True  # Whether every place has an owner.
         self.drops_repeats = False  # Whether `chunks` has left any out.
 
@@ -30,9 +31,9 @@ class Grid:
         return chosen[0]
 
     @cached_property
-    def tags(self) -> NDArray[np.uint64] | None:
-        """For each owner, a number that changes whenever its values may have, if there is one."""
-        return None
+    def tags(self) -> NDArray[np.uint64]:
+        """For each owner, a number that changes whenever its values may have; and a last 0."""
+        return _digests(self._origins)
 
     @cached_property
     def table_order(self) -> Indices:
@@ -51,9 +52,10 @@ class Grid:
 class CellGrid(Grid):
     def __init__(self, plan: Plan, history: History, state: State) -> None:
         sizes = dict(zip(plan.axes, plan.shape, strict=True))
-        super().__init__(sizes, history.index(state.batch, state.row))
+        runs = [batch.run for batch in history.batches]
+        super().__init__(sizes, history.index(state.batch, state.row), runs)
         self.is_full = bool(plan.applicable.all())
-        self._plan, self._batches, self._batch = plan, history.batches, state.batch
+        self._plan, self._batch = plan, state.batch
 
     def owners(self, chosen: Sequence[Indices]) -> NDArray[np.integer]:
         return self._plan.cells_at(chosen)
@@ -61,12 +63,8 @@ class CellGrid(Grid):
     @cached_property
     def tags(self) -> NDArray[np.uint64]:
         """A run computes a cell once, so the two together identify its values in any log."""
-        runs = {batch.run for batch in self._batches}
-        digests = {run: hashlib.blake2b(run.encode(), digest_size=8).digest() for run in runs}
-        by_batch = b"".join([*(digests[batch.run] for batch in self._batches), bytes(8)])
-        tags = np.zeros(len(self._batch) + 1, np.uint64)
-        tags[:-1] = first_halves(self._plan.cells.keys)
-        tags[:-1] ^= np.frombuffer(by_batch, np.uint64)[self._batch]
+        tags = _digests(self._origins)[np.append(self._batch, np.int32(-1))]
+        tags[:-1] ^= first_halves(self._plan.cells.keys)
         return tags
 
     @cached_property
@@ -111,6 +109,11 @@ class CellGrid(Grid):
             for chunk in (at + shift).tolist()
         }
         return iter(sorted(chunks))
+
+
+def _digests(texts: list[str]) -> NDArray[np.uint64]:
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join([*digests, bytes(8)]), np.uint64)
 
 
 def fitted(sizes: Sequence[int], room: int) -> tuple[int, ...]:

@@ -4,9 +4,11 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum, StrEnum
-from itertools import compress
+from itertools import compress, count, groupby
+from operator import sub
 from typing import Any, NamedTuple
 
 import msgpack
@@ -44,28 +46,26 @@ class Status(IntEnum):
 
 class Role(StrEnum):
     ARRAY = "array"  # Of any number of dimensions, none included.
+    COORDINATE = "coordinate"  # Of a Series or a DataArray, other than a dimension's labels.
     COLUMN = "column"  # Of the table that its one dimension names.
     FILE = "file"
     NOTE = "note"  # What a cell printed, its warnings or its traceback.
-    NOTHING = "nothing"  # None, or a mapping or table without anything in it.
+    FORMS = "forms"  # No value: its details say how the cell returned each result.
 
 
 class Form(StrEnum):
-    """How a value was returned, which is how a later stage gets it."""
+    """How a result was returned, unless as a single value or an array. A later stage gets it so."""
 
-    SINGLE = "single"  # A number, a text or a time.
     LIST = "list"
-    ARRAY = "array"
     NAMED = "named"  # A tuple of dimensions and an array.
     SERIES = "series"
     DATA_ARRAY = "data array"
-    COORDINATE = "coordinate"  # Of a Series or a DataArray, other than a dimension's labels.
     TABLE = "table"
     FRAME = "frame"
     RECORDS = "records"  # A list of dicts.
     PATH = "path"
     BYTES = "bytes"
-    MAPPING = "mapping"
+    MAPPING = "mapping"  # An empty one.
     NONE = "none"
 
 
@@ -78,29 +78,17 @@ class Layout(NamedTuple):
     dimensions: tuple[str, ...] = ()
     trailing: tuple[int, ...] = ()  # The lengths of the other dimensions.
     labels: tuple[tuple[Any, ...] | None, ...] = ()
-    holding_kinds: str = ""  # As that function gives them. Plain numbers and text need none.
-    details: str = "{}"  # JSON: its form and attributes, and its place in what was returned.
+    holding_kinds: str = ""  # As that function gives them. Floats and text need none.
+    details: str = "{}"  # JSON.
 
-    def detail(self, name: str, default: Any = None) -> Any:
-        return json.loads(self.details).get(name, default)
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        return self.detail("attrs", {})
+    def attrs(self, dimension: str = "") -> dict[str, Any]:
+        """The attributes of the values, or of a dimension's labels."""
+        return json.loads(self.details).get(dimension, {})
 
     @property
     def kinds(self) -> set[str]:
         """The kinds of variable, by numpy's letters, in which these values stay as they are."""
         return set(self.holding_kinds or ("O" if self.dtype == TEXT else "f"))
-
-    @property
-    def form(self) -> str:
-        """As stored, or else the plainest that holds the value."""
-        if self.role == Role.ARRAY and self.dimensions:
-            is_bare = self.dimensions[0] == f"{self.name}_dim_0"
-            return self.detail("form", Form.ARRAY if is_bare else Form.DATA_ARRAY)
-        plainest = {Role.COLUMN: Form.FRAME, Role.FILE: Form.PATH}
-        return self.detail("form", plainest.get(Role(self.role), Form.SINGLE))
 
     def shape(self, length: int) -> tuple[int, ...]:
         return (length, *self.trailing) if self.dimensions else ()
@@ -131,7 +119,7 @@ def size_of(values: Values) -> int:
     return size
 
 
-def encode_text(texts: Sequence[str]) -> bytes:
+def encode_text(texts: Iterable[str]) -> bytes:
     packer = msgpack.Packer()
     return b"".join(map(packer.pack, texts))
 
@@ -151,14 +139,11 @@ def pack(cells: Sequence[Values]) -> Record:
     The body begins with the list of layouts. Most batches have the same list, and its digest lets
     a reader skip those that it has seen.
     """
-    gathered: dict[str | Layout, tuple[list[int], list[Any]]] = {}
+    by_key: dict[str | Layout, dict[int, Any]] = defaultdict(dict)
     for row, values in enumerate(cells):
-        for layout, value in values.items():
-            if (found := gathered.get(layout)) is None:
-                found = gathered[layout] = [], []
-            found[0].append(row)
-            found[1].append(value)
-    columns = [part for key, found in gathered.items() for part in _columns(key, *found)]
+        for key, value in values.items():
+            by_key[key][row] = value
+    columns = [part for key, by_row in by_key.items() for part in _columns(key, by_row)]
     layouts = packed([layout for layout, *_ in columns])
     parts, spans, start = [layouts], list[tuple[int, ...]](), len(layouts)
     for number, (_, rows, extents, data) in enumerate(columns):
@@ -173,9 +158,10 @@ def pack(cells: Sequence[Values]) -> Record:
 
 
 def _columns(
-    key: str | Layout, rows: list[int], values: list[Any]
+    key: str | Layout, by_row: dict[int, Any]
 ) -> Iterator[tuple[Layout, list[int], list[tuple[int, int]], bytes]]:
     """The values under one key by layout: their rows, their lengths and sizes, and their bytes."""
+    rows, values = list(by_row), by_row.values()
     if not isinstance(key, str):
         extents = [(length, len(content)) for length, content in values]
         yield key, rows, extents, b"".join(content for _, content in values)
@@ -190,14 +176,13 @@ def _columns(
 
 def unpack(record: Record, rows: int) -> list[Values]:
     """The values of each row of what `pack` made, with a layout for every one."""
-    body, cells = record["body"], [dict[str | Layout, Any]() for _ in range(rows)]
+    body, cells = memoryview(record["body"]), [Values() for _ in range(rows)]
     layouts = unpack_layouts(body[: record["layouts"][1]])
-    for layout, _, row, count, length, size, start in np.frombuffer(record["spans"], SPAN).tolist():
-        for at in range(count):
-            cells[row + at][layouts[layout]] = (
-                length,
-                body[start + at * size : start + (at + 1) * size],
-            )
+    for layout, _, first, held, length, size, start in np.frombuffer(
+        record["spans"], SPAN
+    ).tolist():
+        for at in range(held):
+            cells[first + at][layouts[layout]] = length, bytes(body[start + at * size :][:size])
     return cells
 
 
@@ -205,22 +190,15 @@ def find_spans(
     layout: int, rows: list[int], extents: list[tuple[int, int]], data: Any, start: int
 ) -> Iterator[tuple[int, ...]]:
     """Rows of `SPAN` for values that lie end to end, given the length and the size of each."""
-    if len(set(extents)) == 1 and rows[-1] - rows[0] < len(rows):
-        ends = [len(rows)]
-    else:
-        differs = (
-            rows[at] != rows[at - 1] + 1 or extents[at] != extents[at - 1]
-            for at in range(1, len(rows))
-        )
-        ends = [*(at for at, is_end in enumerate(differs, 1) if is_end), len(rows)]
     view, first, offset = memoryview(data), 0, 0
-    for end in ends:
-        length, size = extents[first]
+    # Among consecutive rows, a row less its place in the list stays the same.
+    for (_, (length, size)), alike in groupby(zip(map(sub, rows, count()), extents, strict=True)):
+        end = first + len(list(alike))
         while first < end:
-            count = min(end - first, 1 + _SPAN_BYTES // (size + 1))
-            checksum = zlib.crc32(view[offset : offset + count * size])
-            yield layout, checksum, rows[first], count, length, size, start + offset
-            first, offset = first + count, offset + count * size
+            taken = min(end - first, 1 + _SPAN_BYTES // (size + 1))
+            checksum = zlib.crc32(view[offset : offset + taken * size])
+            yield layout, checksum, rows[first], taken, length, size, start + offset
+            first, offset = first + taken, offset + taken * size
 
 
 def layouts_digest(layouts: bytes) -> bytes:

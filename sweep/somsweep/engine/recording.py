@@ -154,7 +154,7 @@ def last_output(scratch: str) -> Values:
     with suppress(OSError), Path(scratch, _OUTPUT_FILE).open("rb") as file:
         while data := file.read(1 << 20):
             excerpt.add(data)
-    return dict([text_value("output", excerpt.take(), Role.NOTE)] if excerpt else [])
+    return text_value("output", excerpt.take(), Role.NOTE) if excerpt else {}
 
 
 class Recorder:
@@ -187,9 +187,9 @@ class Recorder:
     def finish_cell(self, values: Values) -> int:
         """Add the cell's output and warnings to its ``values``, and return its peak memory."""
         if printed := self._output.take():
-            values.update([text_value("output", printed, Role.NOTE)])
+            values |= text_value("output", printed, Role.NOTE)
         if self._warnings:
-            values.update([text_value("warnings", "".join(self._warnings), Role.NOTE)])
+            values |= text_value("warnings", "".join(self._warnings), Role.NOTE)
             self._warnings = {}
             with warnings.catch_warnings():
                 pass  # Leaving it makes Python forget which warnings it has shown once already.
@@ -229,7 +229,7 @@ def traceback_of(error: BaseException) -> Values:
     while frames and frames.tb_next and _is_callers(str(frames.tb_frame.f_globals.get("__name__"))):
         frames = frames.tb_next
     lines = traceback.format_exception(type(error), error, frames)
-    return dict([text_value("traceback", "".join(lines), Role.NOTE)])
+    return text_value("traceback", "".join(lines), Role.NOTE)
 
 
 def _is_callers(module: str) -> bool:

@@ -1,12 +1,14 @@
-"""From what a method returns to values that the log can hold. `restoring` is the way back."""
+"""From what a method returns to values that the log can hold. `restoring` is the way back.
+
+Each result becomes arrays, which are all that the cube needs. How it was returned, as a list or in
+a nested mapping for example, is noted apart from them, in one `Role.FORMS` layout for the cell.
+"""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -18,9 +20,10 @@ from somsweep.protocol import Results, Table
 Entry = tuple[Layout, Encoded]
 # The keys that lead to a value through nested mappings. Joined by "/", they are its name.
 KeyPath = tuple[Any, ...]
+# A result's ``form`` and what that needs, and its ``path``. A plain array or number has neither.
+How = dict[str, Any]
 
 _NUMPY_NUMBERS = {np.dtype(code).type for code in "?efd" + np.typecodes["AllInteger"]}
-_PACK = {float: Struct("<d").pack, int: Struct("<q").pack, bool: Struct("?").pack}
 
 
 def standardise(results: Results, reserved: Collection[str]) -> Values:
@@ -34,13 +37,13 @@ def standardise(results: Results, reserved: Collection[str]) -> Values:
         else:
             others.append(name)
     if others:
-        _Encoder(values, reserved).add(results, others)
+        _Encoder(values, reserved).add(list(_leaves(results, others)))
     return values
 
 
-def text_value(name: str, text: str, role: str = Role.ARRAY) -> Entry:
+def text_value(name: str, text: str, role: str = Role.ARRAY) -> Values:
     """Text of our own, in which what is not Unicode may be replaced."""
-    return Layout(name, role, TEXT), (1, encode_text([text.encode(errors="replace").decode()]))
+    return {Layout(name, role, TEXT): (1, encode_text([text.encode(errors="replace").decode()]))}
 
 
 def _plain_number(value: Any) -> float | None:
@@ -51,41 +54,23 @@ def _plain_number(value: Any) -> float | None:
     return value if is_small or type(value) is float else None
 
 
-def _single(path: KeyPath, value: Any) -> Entry | None:
-    """A plain number or text, without the cost of making an array of it."""
-    if type(value) is str and value.isascii():
-        return _single_layout(_joined(path), path, ""), (1, encode_text([value]))
-    if (number := _plain_number(value)) is None:
-        return None
-    like = type(number)(-1 if number < 0 else 1)
-    return _single_layout(_joined(path), path, like), (1, _PACK[type(number)](number))
-
-
-@lru_cache(4096, typed=True)
-def _single_layout(name: str, path: KeyPath, like: Any) -> Layout:
-    details = {"form": Form.SINGLE, "path": None if path == (name,) else path}
-    return _entry(name, Role.ARRAY, exact_array(like, {}), (), (), details)[0]
-
-
 class _Encoder:
     """Adds results to a cell's values, each under a name that nothing else has."""
 
     def __init__(self, values: Values, reserved: Collection[str]) -> None:
-        self._values, self._reserved = values, reserved
-        self._names = {key if isinstance(key, str) else key.name for key in values}
+        self._values, self._reserved, self._names = values, reserved, set(values)
 
-    def add(self, results: Results, keys: Sequence[Any]) -> None:
-        leaves = list(_leaves(results, keys))
-        names = [self._claim(_joined(path)) for path, _ in leaves]
+    def add(self, leaves: list[tuple[KeyPath, Any]]) -> None:
+        names, forms = [self._claim(_joined(path)) for path, _ in leaves], {}
         for name, (path, value) in zip(names, leaves, strict=True):
-            if single := _single(path, value):
-                self._values[single[0]] = single[1]
-                continue
-            details = {} if path == (name,) else {"path": path}
             try:
-                self._values.update(self._encode(name, value, details))
+                how = self._add(name, value)
             except Unstorable as error:
                 raise ValueError(f"the result {name!r} {error}") from None
+            if how := how if path == (name,) else how | {"path": path}:
+                forms[name] = how
+        if forms:
+            self._values[Layout("", Role.FORMS, BYTES, details=_encode_json(forms))] = 1, b""
 
     def _claim(self, name: str) -> str:
         if self._checked(name) in self._names:
@@ -93,87 +78,112 @@ class _Encoder:
         self._names.add(name)
         return name
 
-    def _checked(self, name: object) -> str:
-        if not isinstance(name, str) or not name:
-            raise ValueError(f"the result name {name!r} should be text")
-        if name in self._reserved:
-            raise ValueError(
-                f"the result name {name!r} is taken by an axis or by somsweep; rename it"
-            )
+    def _checked(self, name: str) -> str:
+        if not name or name in self._reserved:
+            why = "taken by an axis or by somsweep" if name else "empty"
+            raise ValueError(f"the result name {name!r} is {why}; rename it")
         return name
 
-    def _encode(self, name: str, value: Any, details: dict[str, Any]) -> Iterator[Entry]:
-        if isinstance(value, bytes | bytearray | PathLike):
-            yield from _file(name, value, details)
+    def _add(self, name: str, value: Any) -> How:
+        if (number := _plain_number(value)) is not None:
+            self._values[name] = number
+        elif type(value) is str and value.isascii():  # Spared the cost of becoming an array.
+            self._values |= text_value(name, value)
+        elif isinstance(value, bytes | bytearray | PathLike):
+            return self._add_file(name, value)
         elif table := _as_table(value):
-            yield from _columns(name, *table, details)
+            return self._add_table(name, *table)
         elif value is None or _as_mapping(value) is not None:  # One without items.
-            yield _nothing(name, details | {"form": Form.NONE if value is None else Form.MAPPING})
+            return {"form": Form.NONE if value is None else Form.MAPPING}
         elif hasattr(value, "dims") or hasattr(value, "to_xarray"):
-            yield from self._labelled(name, value, details)
+            return self._add_labelled(name, value)
         elif _names_its_dimensions(value):
             dimensions = [value[0]] if isinstance(value[0], str) else value[0]
-            yield self._array(name, value[1], details | {"form": Form.NAMED}, dimensions)
+            self._values.update([self._array(name, value[1], dimensions)])
+            return {"form": Form.NAMED}
         else:
-            is_list, is_array = isinstance(value, list | tuple | range), hasattr(value, "__len__")
-            is_single = isinstance(value, str) or value is np.ma.masked or not is_array
-            form = Form.SINGLE if is_single else Form.LIST if is_list else Form.ARRAY
-            yield self._array(name, value, details | {"form": form})
+            self._values.update([self._array(name, value)])
+            return {"form": Form.LIST} if isinstance(value, list | tuple | range) else {}
+        return {}
 
-    def _labelled(self, name: str, value: Any, details: dict[str, Any]) -> Iterator[Entry]:
+    def _add_file(self, name: str, value: Any) -> How:
+        """A file's content, and its name, which is what the cube shows of it."""
+        if not isinstance(value, PathLike):
+            file_name, content, form = name, bytes(value), Form.BYTES
+        elif (path := Path(value)).is_file():
+            file_name, content, form = path.name, path.read_bytes(), Form.PATH
+        else:
+            hint = "a folder; pack it with shutil.make_archive" if path.is_dir() else "not a file"
+            raise Unstorable(f"is {path}, which is {hint}")
+        self._values |= text_value(name, file_name) | {Layout(name, Role.FILE, BYTES): (1, content)}
+        return {"form": form}
+
+    def _add_table(self, name: str, how: How, columns: list[tuple[Any, Any]]) -> How:
+        keys, lengths = {}, set()
+        for key, values in columns:
+            column = _joined(key).strip("/") if isinstance(key, tuple) else str(key)
+            if column in keys:
+                raise Unstorable("has two columns of the same name")
+            keys[column], attrs = key, dict[str, Any]()
+            try:
+                array = exact_array(values, attrs)
+            except Unstorable as error:
+                raise Unstorable(f"has a column {column!r} that {error}") from None
+            lengths.add(array.shape[:1])
+            if array.ndim != 1 or len(lengths) > 1:
+                raise Unstorable(f"needs flat columns of one length, unlike {column!r}")
+            self._values.update([_entry(column, Role.COLUMN, array, {name: None}, {"": attrs})])
+        return how | {"keys": keys}
+
+    def _add_labelled(self, name: str, value: Any) -> How:
         """A DataArray or a Series. Its coordinates that are no dimension's labels go beside it."""
         if hasattr(value, "to_xarray"):
-            index, data = value.index, value
-            dimensions = [index.name or f"{name}_index"]
-            indexes, details = {dimensions[0]: index}, details | {"form": Form.SERIES}
-            levels = _levels(index) if index.nlevels > 1 else {}
-            beside: dict[Any, Any] = {key: (level, dimensions, {}) for key, level in levels.items()}
+            form, data, dimensions = Form.SERIES, value, [value.index.name or f"{name}_index"]
+            indexes, attrs = {dimensions[0]: value.index}, {}
+            levels = _levels(value.index) if value.index.nlevels > 1 else {}
+            beside = {key: (level, dimensions, dict[str, Any]()) for key, level in levels.items()}
         else:
-            dimensions, data, indexes = value.dims, value.data, getattr(value, "indexes", {})
-            every = getattr(value, "coords", {})
-            beside = {n: (c.data, c.dims, c.attrs) for n, c in every.items() if n not in dimensions}
-            described = {n: c.attrs for n, c in every.items() if n in dimensions and c.attrs}
-            details = details | {"form": Form.DATA_ARRAY, "label_attrs": described}
+            form, data, dimensions = Form.DATA_ARRAY, value.data, value.dims
+            indexes, every = getattr(value, "indexes", {}), getattr(value, "coords", {})
+            attrs = {key: at.attrs for key, at in every.items() if key in dimensions}
+            beside = {
+                key: (c.data, c.dims, c.attrs) for key, c in every.items() if key not in attrs
+            }
         stored = {}
-        for key, (labels, along, attrs) in beside.items():
-            of_labels = {"form": Form.COORDINATE, "attrs": attrs}
+        for key, (labels, along, its_attrs) in beside.items():
+            layout, content = self._array(str(key), labels, along, indexes, {"": its_attrs})
+            layout = layout._replace(role=Role.COORDINATE)
             # Results that have the same coordinate share it, as those of a Dataset do.
-            layout, content = self._array(f"{name}/{key}", labels, of_labels, along, indexes)
-            shared = layout._replace(name=str(key))
-            if self._values.get(shared) == content:
-                layout = shared
-            elif shared.name in self._names or shared.name in self._reserved:
-                self._claim(layout.name)
-            else:
-                layout = layout._replace(name=self._claim(shared.name))
-            stored[str(key)] = layout.name
-            yield layout, content
-        details |= {"attrs": value.attrs, "coordinates": stored}
-        yield self._array(name, data, details, dimensions, indexes)
+            if self._values.get(layout) != content:
+                is_taken = layout.name in self._names or layout.name in self._reserved
+                layout = layout._replace(
+                    name=self._claim(f"{name}/{key}" if is_taken else str(key))
+                )
+            self._values[layout], stored[str(key)] = content, layout.name
+        self._values.update(
+            [self._array(name, data, dimensions, indexes, attrs | {"": value.attrs})]
+        )
+        return {"form": form, "coordinates": stored}
 
     def _array(
         self,
         name: str,
         value: Any,
-        details: dict[str, Any],
         dimensions: Sequence[Any] | None = None,
-        indexes: Mapping[str, Any] = {},
+        indexes: Mapping[Any, Any] = {},
+        attrs: Mapping[Any, Mapping[str, Any]] = {},
     ) -> Entry:
-        attrs = dict(details.get("attrs", {}))
-        array = exact_array(value, attrs)
+        """``attrs`` has those of each dimension's labels, and under "" those of the values."""
+        described, labels = {"": dict(attrs.get("", {}))}, {}
+        array = exact_array(value, described[""])
         if dimensions is None:
             dimensions = [f"{name}_dim_{number}" for number in range(array.ndim)]
-        if len(set(dimensions)) != array.ndim or name in dimensions:
+        for given in dimensions:
+            described[at := self._checked(str(given))] = dict(attrs.get(given, {}))
+            labels[at] = _labels(at, indexes[given], described[at]) if given in indexes else None
+        if len(labels) != array.ndim or name in labels:
             raise Unstorable(f"needs {array.ndim} distinct names for its dimensions")
-        names = tuple(self._checked(_joined((dimension,))) for dimension in dimensions)
-        described = {n: dict(details.get("label_attrs", {}).get(n, {})) for n in names}
-        labels = tuple(
-            _labels(dimension, indexes[given], described[dimension]) if given in indexes else None
-            for dimension, given in zip(names, dimensions, strict=True)
-        )
-        described = {dimension: found for dimension, found in described.items() if found}
-        details = details | {"attrs": attrs, "label_attrs": described}
-        return _entry(name, Role.ARRAY, array, names, labels, details)
+        return _entry(name, Role.ARRAY, array, labels, described)
 
 
 def _as_mapping(value: Any) -> Mapping[Any, Any] | None:
@@ -184,7 +194,7 @@ def _as_mapping(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def _leaves(mapping: Any, keys: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+def _leaves(mapping: Any, keys: Iterable[Any], path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """The values under these keys, and under those of the mappings among them."""
     for key in keys:
         value = mapping[key]
@@ -197,73 +207,29 @@ def _leaves(mapping: Any, keys: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPa
 
 
 def _joined(path: KeyPath) -> str:
-    return "/".join(map(str, path))
+    return "/".join(map(str, path)).encode(errors="backslashreplace").decode()
 
 
-def _nothing(name: str, details: dict[str, Any]) -> Entry:
-    return Layout(name, Role.NOTHING, BYTES, details=_as_json(details)), (1, b"")
-
-
-def _file(name: str, value: Any, details: dict[str, Any]) -> Iterator[Entry]:
-    """A file's content, and its name, which is what the cube shows of it."""
-    if isinstance(value, PathLike):
-        if not (path := Path(value)).is_file():
-            hint = "a folder; pack it with shutil.make_archive" if path.is_dir() else "not a file"
-            raise Unstorable(f"is {path}, which is {hint}")
-        file_name, content, form = path.name, path.read_bytes(), Form.PATH
-    else:
-        file_name, content, form = name, bytes(value), Form.BYTES
-    yield text_value(name, file_name)
-    yield Layout(name, Role.FILE, BYTES, details=_as_json(details | {"form": form})), (1, content)
-
-
-def _as_table(value: Any) -> tuple[Form, list[tuple[Any, Any]], int] | None:
-    """A table's form, its columns by their keys, and how many of the first are its index."""
+def _as_table(value: Any) -> tuple[How, list[tuple[Any, Any]]] | None:
+    """How a table was returned, and its columns by their keys. Those of an index come first."""
     if isinstance(value, Table):
-        return Form.TABLE, list(value.columns.items()), 0
+        return {"form": Form.TABLE}, list(value.columns.items())
     if hasattr(value, "reset_index") and hasattr(value, "iterrows"):  # A DataFrame.
         index = value.index
         only_counts = not any(index.names) and index.tolist() == list(range(len(index)))
         levels = {} if only_counts else _levels(index)
-        pairs = [(key, _as_labels(at, {})) for key, at in levels.items() if key not in value]
-        return Form.FRAME, [*pairs, *value.items()], len(pairs)
+        pairs = [(key, _as_labels(level)) for key, level in levels.items() if key not in value]
+        return {"form": Form.FRAME, "levels": len(pairs)}, [*pairs, *value.items()]
     if hasattr(type(value), "columns"):  # A table of Arrow or Polars.
         keys = getattr(value, "column_names", value.columns)
-        return Form.TABLE, [(key, value[key]) for key in keys], 0
+        return {"form": Form.TABLE}, [(key, value[key]) for key in keys]
     if isinstance(value, np.ndarray) and value.dtype.names:
-        return Form.TABLE, [(key, value[key]) for key in value.dtype.names], 0
-    if isinstance(value, list | tuple) and value and all(map(_is_record, value)):
-        rows = [dict(_leaves(row, row)) for row in map(_as_mapping, value)]
+        return {"form": Form.TABLE}, [(key, value[key]) for key in value.dtype.names]
+    if isinstance(value, list | tuple) and value and all(_as_mapping(r) is not None for r in value):
+        rows = [dict(_leaves(row, row or ())) for row in map(_as_mapping, value)]
         paths = dict.fromkeys(path for row in rows for path in row)
-        return Form.RECORDS, [(path, [row.get(path) for row in rows]) for path in paths], 0
+        return {"form": Form.RECORDS}, [(path, [row.get(path) for row in rows]) for path in paths]
     return None
-
-
-def _is_record(item: Any) -> bool:
-    return _as_mapping(item) is not None
-
-
-def _columns(
-    name: str, form: Form, pairs: list[tuple[Any, Any]], levels: int, details: dict[str, Any]
-) -> Iterator[Entry]:
-    names = [_joined(key).strip("/") if isinstance(key, tuple) else str(key) for key, _ in pairs]
-    if len(set(names)) < len(names):
-        raise Unstorable("has two columns of the same name")
-    if not pairs:
-        yield _nothing(name, details | {"form": form})
-    lengths = set()
-    for position, (column, (key, values)) in enumerate(zip(names, pairs, strict=True)):
-        attrs: dict[str, Any] = {}
-        try:
-            array = exact_array(values, attrs)
-        except Unstorable as error:
-            raise Unstorable(f"has a column {column!r} that {error}") from None
-        lengths.add(array.shape[:1])
-        if array.ndim != 1 or len(lengths) > 1:
-            raise Unstorable(f"needs flat columns of one length, unlike {column!r}")
-        place = {"form": form, "attrs": attrs, "position": position, "is_index": position < levels}
-        place |= {} if key == column else {"path_in_row": key}
-        yield _entry(column, Role.COLUMN, array, (name,), (None,), details | place)
 
 
 def _levels(index: Any) -> dict[Any, Any]:
@@ -274,18 +240,16 @@ def _levels(index: Any) -> dict[Any, Any]:
     }
 
 
-def _as_labels(index: Any, attrs: dict[str, Any]) -> Any:
+def _as_labels(index: Any) -> Any:
     """Labels only name things, so those of a type that a cube lacks, or of mixed ones, are text."""
     try:
-        if exact_array(index, attrs).dtype.kind != "c":
-            return index
+        return index if exact_array(index, {}).dtype.kind != "c" else list(map(str, index))
     except Unstorable:
-        pass
-    return list(map(str, index))
+        return list(map(str, index))
 
 
 def _labels(dimension: str, index: Any, attrs: dict[str, Any]) -> tuple[Any, ...]:
-    array = exact_array(_as_labels(index, attrs), attrs)
+    array = exact_array(_as_labels(index), attrs)
     labels = tuple(array if array.dtype.kind in "Mm" else array.tolist())
     if not index.is_unique or len(set(labels)) < len(labels):
         raise Unstorable(f"has labels that repeat along {dimension!r}")
@@ -300,31 +264,22 @@ def _names_its_dimensions(value: object) -> bool:
 
 
 def _entry(
-    name: str,
-    role: Role,
-    array: np.ndarray,
-    dimensions: tuple[str, ...],
-    labels: tuple[Any, ...],
-    details: dict[str, Any],
+    name: str, role: Role, array: np.ndarray, labels: dict[str, Any], attrs: dict[str, Any]
 ) -> Entry:
+    """``labels`` has each dimension's, or None."""
+    dtype = TEXT if array.dtype == object else array.dtype.newbyteorder("<").str
     try:
-        if array.dtype == object:
-            dtype, content = TEXT, encode_text(array.ravel().tolist())
-        else:
-            dtype = array.dtype.newbyteorder("<").str
-            content = array.astype(dtype, copy=False).tobytes()
+        flat = array.ravel()
+        content = encode_text(flat) if dtype == TEXT else flat.astype(dtype, copy=False).tobytes()
+        attrs = {of: some for of, some in attrs.items() if some}
+        details = _encode_json(attrs) if attrs else "{}"
     except UnicodeEncodeError:
         raise Unstorable("has text that is not Unicode; return it as bytes") from None
-    kinds, text = holding_kinds(array), _as_json(details)
-    layout = Layout(name, role, dtype, dimensions, array.shape[1:], labels, kinds, text)
-    return layout, (len(array) if array.ndim else 1, content)
-
-
-def _as_json(details: dict[str, Any]) -> str:
-    try:
-        return _encode_json({key: part for key, part in details.items() if part})
     except (TypeError, ValueError) as error:
         raise Unstorable(f"has attributes that are not JSON: {error}") from None
+    shape = tuple(labels), array.shape[1:], tuple(labels.values())
+    layout = Layout(name, role, dtype, *shape, holding_kinds(array), details)
+    return layout, (len(array) if array.ndim else 1, content)
 
 
 def _plain_attribute(value: Any) -> Any:

@@ -1,10 +1,12 @@
 """Finding cells' values in a log, and reading only the bytes that are asked for."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -15,8 +17,10 @@ from somsweep.engine import format1
 from somsweep.engine.log import Frame, Log
 from somsweep.engine.packing import (
     SPAN,
+    TEXT,
     Layout,
     Values,
+    decode,
     layouts_digest,
     unpack_layouts,
 )
@@ -145,6 +149,9 @@ class StoredColumn:
     def count(self) -> int:
         return int(self.index.count_owners(self.spans).sum())
 
+    def total_length(self) -> int:
+        return int(self.index.count_owners(self.spans) @ self.spans["length"])
+
     def present(self) -> Mask:
         """Which owners have a value."""
         if self.count() == len(self.index):
@@ -158,6 +165,36 @@ class StoredColumn:
     def lengths(self, owners: Indices) -> Indices:
         spans, _ = self.locate(owners)
         return np.where(spans >= 0, self.spans["length"][spans], 0)
+
+    def layout_numbers(self) -> Indices:
+        """For each owner, its value's place among the index's ``layouts``, or -1."""
+        return np.append(self.spans["layout"], -1)[self.locate(np.arange(len(self.index)))[0]]
+
+    def alike(
+        self, spans: Indices, *, by_length: bool = True
+    ) -> Iterator[tuple[Layout, int, Indices]]:
+        """The positions in ``spans`` that have a value, grouped by its layout and its length."""
+        if not len(rows := np.flatnonzero(spans >= 0)):
+            return
+        layouts, lengths = self.spans["layout"][spans[rows]], self.spans["length"][spans[rows]]
+        groups = lengths * by_length * len(self.index.layouts) + layouts
+        order = np.argsort(groups, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+            yield self.index.layouts[layouts[group[0]]], int(lengths[group[0]]), rows[group]
+
+    def parts(
+        self, layout: Layout, spans: Indices, starts: Indices, firsts: Any, counts: Indices
+    ) -> np.ndarray:
+        """``counts`` places along the first dimension of each value, flat and end to end."""
+        width = math.prod(layout.trailing)
+        if layout.dtype != TEXT:
+            step = width * np.dtype(layout.dtype).itemsize
+            return decode(layout.dtype, self.read(spans, starts + firsts * step, counts * step))
+        whole, at, back = np.unique(starts, return_index=True, return_inverse=True)
+        held = self.spans[spans[at]]  # Texts vary in size, so each value is read whole, and once.
+        texts = decode(TEXT, self.read(spans[at], whole, held["size"]))
+        offsets = np.cumsum(held["length"]) - held["length"]
+        return texts[ranges((offsets[back] + firsts) * width, counts * width)]
 
     def read(self, spans: Indices, starts: Indices, sizes: Indices) -> NDArray[np.uint8]:
         """Ranges of bytes, end to end, after checking the spans that they lie in."""
@@ -186,6 +223,11 @@ class StoredColumn:
                 if crc32(window.data[start - first :][: rows * size]) != checksum:
                     raise log.damaged(start)
         self.checked[numbers] = True
+
+
+def ranges(starts: Indices, counts: Indices) -> Indices:
+    """``counts[i]`` numbers from each ``starts[i]``, end to end."""
+    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
 
 
 def _windows(

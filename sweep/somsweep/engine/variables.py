@@ -1,24 +1,23 @@
 """A cube's variables, each of which reads any block of itself from the log when asked."""
 
-import copy
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, product, repeat
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from somsweep.engine.exact_arrays import MISSING
 from somsweep.engine.grids import Grid, fitted
 from somsweep.engine.log import packed
-from somsweep.engine.packing import TEXT, Form, Layout, decode, encode_text
+from somsweep.engine.packing import Layout, encode_text
 from somsweep.engine.plan import Indices
-from somsweep.engine.values import StoredColumn
+from somsweep.engine.values import ranges
 
-# Along each dimension, the positions to read; a block is all their combinations. A range spares a
-# long dimension an index that would be larger than its values.
+# Along each dimension, the positions to read; a block is all their combinations. A range, which
+# counts up by one, spares a long dimension an index that would be larger than its values.
 Positions = Indices | range
 Chosen = Sequence[Positions]
 # Along a dimension, the position of each label, or a range if it has no labels.
@@ -31,6 +30,7 @@ _CHUNK_BYTES = 2 << 20
 _CELL_CHUNK_BYTES = 16 << 20  # One cell's array is not split into chunks below this size.
 _COLUMN_CHUNK_ROWS = 100_000
 _READ_BYTES = 16 << 20
+_WIDEST_TYPES = {"O": "O", "M": "M8[ns]", "m": "m8[ns]", "i": "i8", "u": "u8"}
 
 
 class Variable:
@@ -60,29 +60,13 @@ class Variable:
         return packed(block.shape) + content
 
 
-class Result(Variable):
-    """What cells returned under one name, in a type that holds each of the values as it is."""
-
-    def __init__(self, sizes: dict[str, int], layouts: list[Layout], *, has_gaps: bool) -> None:
-        super().__init__(sizes, _common_type(layouts, has_gaps))
-        if has_gaps and self.dtype.kind in "iu":
-            limits = np.iinfo(self.dtype)
-            self.attrs[GAP_VALUE] = self.fill = limits.min or limits.max
-        # Which result this is, for fingerprints.
-        self._sources = sorted({(*at[:2], at.dimensions, at.holding_kinds) for at in layouts})
-
-    def as_objects(self) -> Self:
-        """The same as Python's numbers, among which a gap can be NaN."""
-        twin = copy.copy(self)
-        twin.dtype, twin.fill = np.dtype(object), np.nan
-        return twin
-
-
 class Labels(Variable):
-    """A coordinate."""
+    """Labels along one dimension. Text is never of fixed width, which would cut longer ones."""
 
     def __init__(self, dimension: str, labels: Sequence[Any]) -> None:
-        self.values = as_labels(labels)
+        types = set(map(type, labels))
+        is_text = str in types or (len(types) > 1 and types & {np.datetime64, np.timedelta64})
+        self.values = np.array(list(map(str, labels)), object) if is_text else np.array(labels)
         super().__init__({dimension: len(labels)}, self.values.dtype)
 
     def read(self, chosen: Chosen) -> np.ndarray:
@@ -97,7 +81,7 @@ class PerOwner(Variable):
         self._grid, self._values, self.fill = grid, values, fill
 
     def read(self, chosen: Chosen) -> np.ndarray:
-        owners = self._grid.owners(list(map(_listed, chosen)))
+        owners = _owners(self._grid, chosen)
         block = self._values.take(owners, mode="clip")
         block[owners == len(self._values)] = self.fill
         return block
@@ -112,7 +96,31 @@ class PerOwner(Variable):
         return self._grid.chunks(present, self.chunk_shape)
 
 
-class Aligned(Result):
+class StoredResult(Variable):
+    """What owners returned under one name, in a type that holds each of the values as it is.
+
+    Whole numbers and flags become floats if they stand alone or have gaps, which are then NaN.
+    Only those that a float would round stay whole.
+    """
+
+    def __init__(self, sizes: dict[str, int], layouts: list[Layout], *, has_gaps: bool) -> None:
+        kinds = set.intersection(*(layout.kinds for layout in layouts))
+        if "f" in kinds:
+            dtype = np.result_type(*{layout.dtype for layout in layouts}).newbyteorder("=")
+            if not all(layout.dimensions for layout in layouts):
+                dtype = np.result_type(dtype, np.float64)
+            elif has_gaps and dtype.kind in "biu":
+                dtype = np.result_type(dtype, np.float32)
+        else:
+            dtype = np.dtype(_WIDEST_TYPES[min(kinds)])
+        super().__init__(sizes, dtype)
+        if has_gaps and dtype.kind in "iu":
+            self.attrs[GAP_VALUE] = self.fill = np.iinfo(dtype).min or np.iinfo(dtype).max
+        # Which result this is, for fingerprints.
+        self._sources = sorted({(*at[:2], at.dimensions, at.holding_kinds) for at in layouts})
+
+
+class Aligned(StoredResult):
     """A result over a grid and dimensions of its own, padded to hold every owner's.
 
     ``places`` gives, for each of its own dimensions, the position of every label. An array without
@@ -140,64 +148,35 @@ class Aligned(Result):
 
     def _order(self, layout: Layout) -> list[int]:
         """The variable's own dimensions in a layout's order, with those that it lacks last."""
-        return list(
-            map(self._dimensions.index, dict.fromkeys([*layout.dimensions, *self._dimensions]))
-        )
+        names = dict.fromkeys([*layout.dimensions, *self._dimensions])
+        return list(map(self._dimensions.index, names))
 
     def read(self, chosen: Chosen) -> np.ndarray:
-        owners = self._owners(chosen)
-        inner = chosen[len(self._grid.sizes) :]
+        owners, inner = _owners(self._grid, chosen), chosen[len(self._grid.sizes) :]
         block = np.full((owners.size, *map(len, inner)), self.fill, self.dtype)
         spans, starts = self._column.locate(owners.ravel())
-        for layout, length, rows in _alike(self._column, spans):
-            self._fill(block, inner, layout, length, rows, spans, starts)
+        for layout, length, rows in self._column.alike(spans):
+            order = self._order(layout)
+            shape = [*layout.shape(length), *[1] * (len(inner) - len(layout.dimensions))]
+            labelled = chain(layout.labels, repeat(()))
+            pairs = [
+                _match(self._places[axis], inner[axis], size, labels)
+                for axis, size, labels in zip(order, shape, labelled, strict=False)
+            ]
+            targets, sources = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+            if not all(map(len, targets)):
+                continue
+            first, count = 0, 1
+            if inner:  # Only what is wanted of the first dimension is read.
+                first, count, sources[0] = _from_first(sources[0])
+            most = 1 + _READ_BYTES // (int(self._column.spans["size"][spans[rows[0]]]) + 1)
+            in_its_order = block.transpose(0, *(axis + 1 for axis in order))
+            for part in np.split(rows, range(most, len(rows), most)):
+                counts = np.full(len(part), count)
+                values = self._column.parts(layout, spans[part], starts[part], first, counts)
+                values = values.reshape(len(part), *[count, *shape[1:]][: len(inner)])
+                in_its_order[_outer(part, targets)] = values[_outer(range(len(part)), sources)]
         return block.reshape(*owners.shape, *block.shape[1:])
-
-    def _fill(
-        self,
-        block: np.ndarray,
-        inner: Chosen,
-        layout: Layout,
-        length: int,
-        rows: Indices,
-        spans: Indices,
-        starts: Indices,
-    ) -> None:
-        """Read the values of one layout and length into these rows of a block."""
-        order = self._order(layout)
-        block = block.transpose(0, *(axis + 1 for axis in order))
-        shape = [*layout.shape(length), *[1] * (len(inner) - len(layout.dimensions))]
-        labels = chain(layout.labels, repeat(()))
-        pairs = [
-            _match(self._places[axis], inner[axis], size, along)
-            for axis, size, along in zip(order, shape, labels, strict=False)
-        ]
-        targets, sources = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        if not all(map(len, targets)):
-            return
-        sizes, skipped = self._column.spans["size"][spans[rows]], 0
-        if inner and layout.dtype != TEXT:  # Only what is wanted of the first dimension is read.
-            if isinstance(wanted := sources[0], range):
-                first, shape[0], sources[0] = wanted.start, len(wanted), range(len(wanted))
-            else:
-                first = int(wanted.min())
-                shape[0], sources[0] = int(np.ptp(wanted)) + 1, wanted - first
-            step = int(sizes[0]) // length
-            sizes[:], skipped = shape[0] * step, first * step
-        most = 1 + _READ_BYTES // (int(sizes.max()) + 1)
-        for at in range(0, len(rows), most):
-            part = rows[at : at + most]
-            data = self._column.read(spans[part], starts[part] + skipped, sizes[at : at + most])
-            values = decode(layout.dtype, data).reshape(len(part), *shape)
-            for axis, source in enumerate(sources, 1):
-                values = values[(*[slice(None)] * axis, _indexer(source))]
-            if all(isinstance(target, range) for target in targets):
-                block[(part, *map(_indexer, targets))] = values
-            else:
-                block[np.ix_(part, *map(_listed, targets))] = values
-
-    def _owners(self, chosen: Chosen) -> np.ndarray:
-        return self._grid.owners(list(map(_listed, chosen[: len(self._grid.sizes)])))
 
     @cached_property
     def chunk_shape(self) -> tuple[int, ...]:
@@ -214,16 +193,13 @@ class Aligned(Result):
         for chunk in self._grid.chunks(self._column.present(), self.chunk_shape[:outer]):
             inner = list(self._inner)
             if self._is_ragged and inner[0] > self.chunk_shape[outer]:
-                owners = self._owners(positions_of(self, chunk))
+                owners = _owners(self._grid, positions_of(self, chunk))
                 inner[0] = int(self._column.lengths(owners.ravel()).max())
             yield from ((*chunk, *part) for part in _all_chunks(inner, self.chunk_shape[outer:]))
 
     def fingerprint(self, chosen: Chosen) -> bytes:
-        if (tags := self._grid.tags) is None:
-            return super().fingerprint(chosen)
-        owners = self._owners(chosen)
-        corner = [int(at[0]) for at in chosen[len(self._grid.sizes) :]]
-        return self._identity + packed([corner, owners.shape]) + tags[owners].tobytes()
+        tags = self._grid.tags[_owners(self._grid, chosen)]
+        return self._identity + packed([tags, [int(at[0]) for at in chosen[tags.ndim :]]])
 
     @cached_property
     def _identity(self) -> bytes:
@@ -261,61 +237,36 @@ class Rows:
         counts = np.minimum(np.repeat(ends, high + 1 - low), offsets + self.counts[owners]) - firsts
         return owners[counts > 0], (firsts - offsets)[counts > 0], counts[counts > 0]
 
+    def fingerprint(self, length: int) -> bytes:
+        """Bytes that differ whenever the first rows of two tables are not the same owners'."""
+        owners = self.grid.table_order[: np.searchsorted(self._ends, length) + 1]
+        owners = owners[self.counts[owners] > 0]
+        return packed([self.grid.tags[owners], self.counts[owners]]) if length else b""
 
-class TableColumn(Result):
+
+class TableColumn(StoredResult):
     """One column of a table, with all owners' rows end to end."""
 
     def __init__(self, rows: Rows, layouts: list[Layout]) -> None:
-        self._rows, index = rows, rows.grid.index
-        self._column = index.column(layouts)
-        held = index.count_owners(self._column.spans) @ self._column.spans["length"]
-        super().__init__({rows.table: len(rows)}, layouts, has_gaps=held < len(rows))
+        self._rows, self._column = rows, rows.grid.index.column(layouts)
+        has_gaps = self._column.total_length() < len(rows)
+        super().__init__({rows.table: len(rows)}, layouts, has_gaps=has_gaps)
 
     def read(self, chosen: Chosen) -> np.ndarray:
         block = np.full(len(chosen[0]), self.fill, self.dtype)
         owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
         spans, starts = self._column.locate(owners)
         targets = np.cumsum(counts) - counts
-        for layout, _, alike in _alike(self._column, spans, by_length=False):
-            if layout.dtype == TEXT:
-                whole, at, back = np.unique(starts[alike], return_index=True, return_inverse=True)
-                held = self._column.spans[spans[alike][at]]
-                texts = decode(TEXT, self._column.read(spans[alike][at], whole, held["size"]))
-                offsets = np.cumsum(held["length"]) - held["length"]
-                values = texts[ranges(offsets[back] + firsts[alike], counts[alike])]
-            else:
-                size = np.dtype(layout.dtype).itemsize
-                wanted = spans[alike], starts[alike] + firsts[alike] * size, counts[alike] * size
-                values = decode(layout.dtype, self._column.read(*wanted))
-            block[
-                slice(None) if len(alike) == len(owners) else ranges(targets[alike], counts[alike])
-            ] = values
+        for layout, _, at in self._column.alike(spans, by_length=False):
+            filled = slice(None) if len(at) == len(owners) else ranges(targets[at], counts[at])
+            block[filled] = self._column.parts(
+                layout, spans[at], starts[at], firsts[at], counts[at]
+            )
         return block
 
     def fingerprint(self, chosen: Chosen) -> bytes:
-        if (tags := self._rows.grid.tags) is None:
-            return super().fingerprint(chosen)
         owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
-        return packed([self._sources, tags[owners], firsts, counts])
-
-
-class LabelColumn(Variable):
-    """The labels of series that are shown as a table, beside the column of their values."""
-
-    def __init__(self, rows: Rows, layouts: list[Layout]) -> None:
-        self._rows, self._column = rows, rows.grid.index.column(layouts)
-        samples = {type(label): label for layout in layouts for label in layout.labels[0] or ()}
-        super().__init__({rows.table: len(rows)}, as_labels(list(samples.values())).dtype)
-
-    def read(self, chosen: Chosen) -> np.ndarray:
-        owners, firsts, counts = self._rows.runs(_listed(chosen[0]))
-        layouts = self._column.spans["layout"][self._column.locate(owners)[0]]
-        labels = [
-            label
-            for layout, first, count in zip(layouts, firsts, counts, strict=True)
-            for label in (self._column.index.layouts[layout].labels[0] or ())[first : first + count]
-        ]
-        return np.array(list(map(str, labels)) if self.dtype == object else labels, self.dtype)
+        return packed([self._sources, self._rows.grid.tags[owners], firsts, counts])
 
 
 def positions_of(variable: Variable, chunk: Sequence[int]) -> list[range]:
@@ -324,17 +275,8 @@ def positions_of(variable: Variable, chunk: Sequence[int]) -> list[range]:
     return [range(at * step, min((at + 1) * step, size)) for at, step, size in extents]
 
 
-def ranges(starts: Indices, counts: Indices) -> Indices:
-    """``counts[i]`` numbers from each ``starts[i]``, end to end."""
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-
-
-def as_labels(labels: Sequence[Any]) -> np.ndarray:
-    """Labels as a coordinate. Text is never of fixed width, which would cut longer labels short."""
-    types = set(map(type, labels))
-    if str in types or (len(types) > 1 and types & {np.datetime64, np.timedelta64}):
-        return np.array(list(map(str, labels)), object)
-    return np.array(labels)
+def _owners(grid: Grid, chosen: Chosen) -> np.ndarray:
+    return grid.owners(list(map(_listed, chosen[: len(grid.sizes)])))
 
 
 def _match(
@@ -342,7 +284,7 @@ def _match(
 ) -> tuple[Positions, Positions]:
     """Which wanted positions of a dimension a stored array has, and where it has them."""
     if isinstance(places, range) or labels == ():
-        if isinstance(wanted, range) and wanted.step == 1:
+        if isinstance(wanted, range):
             held = range(wanted.start, min(wanted.stop, size))
             return range(len(held)), held
         sources = np.where(_listed(wanted) < size, _listed(wanted), -1)
@@ -353,46 +295,25 @@ def _match(
     return np.flatnonzero(sources >= 0), sources[sources >= 0]
 
 
-def _listed(positions: Positions) -> Indices:
+def _from_first(positions: Positions) -> tuple[int, int, Positions]:
+    """The least position, how many reach from it to the greatest, and all counted from it."""
     if isinstance(positions, range):
-        return np.arange(positions.start, positions.stop, positions.step)
-    return positions
+        return positions.start, len(positions), range(len(positions))
+    return int(positions.min()), int(np.ptp(positions)) + 1, positions - positions.min()
 
 
-def _indexer(positions: Positions) -> Indices | slice:
-    """For ranges that count up by one."""
-    return slice(positions.start, positions.stop) if isinstance(positions, range) else positions
+def _listed(positions: Positions) -> Indices:
+    return np.arange(positions.start, positions.stop) if isinstance(positions, range) else positions
+
+
+def _outer(first: Positions, others: Chosen) -> tuple[Any, ...]:
+    """An index of all combinations of these positions, by slices if that is possible."""
+    if all(isinstance(at, range) for at in others):
+        return tuple(
+            slice(a.start, a.stop) if isinstance(a, range) else a for a in (first, *others)
+        )
+    return np.ix_(*map(_listed, (first, *others)))
 
 
 def _all_chunks(shape: Sequence[int], chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
     return product(*(range(-(-size // step)) for size, step in zip(shape, chunk, strict=True)))
-
-
-def _alike(
-    column: StoredColumn, spans: Indices, *, by_length: bool = True
-) -> Iterator[tuple[Layout, int, Indices]]:
-    """The positions in ``spans`` that have a value, grouped by its layout and its length."""
-    rows = np.flatnonzero(spans >= 0)
-    if not len(rows):
-        return
-    layouts = column.spans["layout"][spans[rows]]
-    lengths = column.spans["length"][spans[rows]]
-    groups = lengths * by_length * len(column.index.layouts) + layouts
-    order = np.argsort(groups, kind="stable")
-    for group in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        yield column.index.layouts[layouts[group[0]]], int(lengths[group[0]]), rows[group]
-
-
-def _common_type(layouts: list[Layout], has_gaps: bool) -> np.dtype:
-    """Whole numbers and flags become floats if they have gaps, which are then NaN, or stand alone.
-
-    Only those that a float would round stay whole.
-    """
-    kinds = set.intersection(*(layout.kinds for layout in layouts))
-    if "f" not in kinds:
-        types = {"O": "O", "M": "M8[ns]", "m": "m8[ns]", "i": "i8", "u": "u8"}
-        return np.dtype(types[min(kinds)])
-    dtype = np.result_type(*{layout.dtype for layout in layouts}).newbyteorder("=")
-    if any(at.holding_kinds and not at.dimensions and at.form == Form.SINGLE for at in layouts):
-        return np.result_type(dtype, np.float64)
-    return np.result_type(dtype, np.float32) if has_gaps and dtype.kind in "biu" else dtype

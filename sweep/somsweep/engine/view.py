@@ -12,14 +12,13 @@ from somsweep.engine.exact_arrays import LARGEST_EXACT
 from somsweep.engine.grids import CellGrid, Grid
 from somsweep.engine.history import History
 from somsweep.engine.log import FORMAT_VERSION
-from somsweep.engine.packing import Form, Layout, Role, Status
+from somsweep.engine.packing import Layout, Role, Status
 from somsweep.engine.plan import CELL_VARIABLES, Plan
 from somsweep.engine.provenance import used_by
 from somsweep.engine.values import Index
 from somsweep.engine.variables import (
     GAP_VALUE,
     Aligned,
-    LabelColumn,
     Labels,
     PerOwner,
     Places,
@@ -37,6 +36,8 @@ _SORTED_APART = {np.datetime64: 1, np.timedelta64: 2, str: 3}  # Labels of these
 # the cell meant them, so such an attribute is shown as "returned_scale_factor" and so on.
 _ENCODINGS = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_Encoding"}
 _ENCODINGS |= {"dtype", "calendar", "coordinates", "bounds", "column", GAP_VALUE}
+_OF_A_RESULT = "As the method returned it"
+_OF_A_FILE = "The name of a file that the method returned; `somsweep show` saves it"
 
 
 class View:
@@ -60,68 +61,65 @@ class View:
         # The variables that label an array's values, as the side coordinates of a DataArray do.
         self.side_coordinates: list[str] = []
         self._taken = {*self.coordinates, *self.variables}
+        self.tables: dict[str, Rows] = {}
         self._results: dict[str, tuple[Grid, list[Layout]]] = {}  # What each variable is made of.
         self._add_results([self._datasets(), cells])
         for name, (grid, layouts) in self._results.items():
             self._add_attributes(name, grid, layouts)
         self._describe()
-        self.resolved = {"format_version": FORMAT_VERSION, "repeats": plan.repeats}
-        provenance = self._provenance()
-        if np.any(self.state.status == Status.DROPPED):
-            provenance["race"] = self.history.races[-1]["metric"]
-        standing = {"race_options": plan.race, "unsteady": plan.unsteady}
-        provenance["used"] = used_by(history.dependencies, np.unique(state.dependencies).tolist())
-        provenance |= {name: part for name, part in standing.items() if part}
-        self.attrs = self.resolved | {name: json.dumps(part) for name, part in provenance.items()}
-        self.resolved |= provenance
+        plain, provenance = (
+            {"format_version": FORMAT_VERSION, "repeats": plan.repeats},
+            self._provenance(),
+        )
+        self.resolved = plain | provenance
+        self.attrs = plain | {name: json.dumps(part) for name, part in provenance.items()}
 
     def _datasets(self) -> Grid:
-        records = [
-            (self.history.datasets[key], number)
-            for number, dataset in enumerate(self.plan.datasets.values())
-            for key in dataset["keys"]
-            if key in self.history.datasets
-        ]
-        rows = np.arange(len(self.plan.axes.get("dataset", ())))
-        return Grid({"dataset": len(rows)}, Index(self.history.log, records, rows))
+        frames = self.history.datasets
+        keys = [[key for key in at["keys"] if key in frames] for at in self.plan.datasets.values()]
+        records = [(frames[key], number) for number, some in enumerate(keys) for key in some]
+        index = Index(self.history.log, records, np.arange(len(keys)))
+        return Grid({"dataset": len(keys)}, index, list(map(" ".join, keys)))
 
     def _add_results(self, grids: list[Grid]) -> None:
         """Name and lay out the results, in a way that does not depend on the log's order."""
-        arrays = {grid: _grouped(grid.index, grid.index.in_use(Role.ARRAY)) for grid in grids}
+        arrays = {g: _grouped(g.index, g.index.in_use(Role.ARRAY, Role.COORDINATE)) for g in grids}
         scattered = {grid: _take_scattered(grid.index, arrays[grid]) for grid in grids}
-        places = _places({grid.index: arrays[grid] for grid in grids})
+        aligned = [(grid.index, at) for grid in grids for group in arrays[grid] for at in group]
+        places, described = _places(aligned), {at.details: at for _, at in aligned}.values()
         names = {dimension: self._claim(dimension) for dimension in places}
-        every = {at.details: at for grid in grids for group in arrays[grid] for at in group}
-        described = [layout.detail("label_attrs", {}) for layout in every.values()]
         for dimension, labels in places.items():
             if not isinstance(labels, range):
                 self.coordinates[names[dimension]] = at = Labels(names[dimension], list(labels))
-                _add_shared(at, [attrs[dimension] for attrs in described if dimension in attrs])
+                _add_shared(at, [attrs for each in described if (attrs := each.attrs(dimension))])
         for grid in grids:
             for layouts in arrays[grid]:
                 inner = {dimension: places[dimension] for dimension in _dimensions(grid, layouts)}
                 name = self._add(layouts[0].name, Aligned(grid, layouts, inner, names))
                 self._results[name] = grid, layouts
-                if inner and all(layout.form == Form.COORDINATE for layout in layouts):
+                if inner and all(layout.role == Role.COORDINATE for layout in layouts):
                     self.side_coordinates.append(name)
-            self._add_tables(grid, scattered[grid])
+            columns = grid.index.in_use(Role.COLUMN)
+            for table in sorted({layout.dimensions[0] for layout in columns}):
+                layouts = [layout for layout in columns if layout.dimensions[0] == table]
+                rows = self._add_table(grid, table, layouts)
+                for column in _grouped(grid.index, layouts):
+                    name = self._add_column(column[0].name, TableColumn(rows, column))
+                    self._results[name] = grid, column
+            for layouts in scattered[grid]:
+                self._add_series_as_table(grid, layouts)
 
-    def _add_tables(self, grid: Grid, scattered: list[list[Layout]]) -> None:
-        tables = defaultdict(list)
-        for layout in grid.index.in_use(Role.COLUMN):
-            tables[layout.dimensions[0]].append(layout)
-        for table, layouts in sorted(tables.items()):
-            rows = self._add_table(grid, table, layouts)
-            for column in _grouped(grid.index, layouts):
-                name = self._add_column(column[0].name, TableColumn(rows, column))
-                self._results[name] = grid, column
-        for layouts in scattered:
-            rows = self._add_table(grid, layouts[0].name, layouts)
-            self._add_column("label", LabelColumn(rows, layouts))
-            self._results[self._add_column("value", TableColumn(rows, layouts))] = grid, layouts
+    def _add_series_as_table(self, grid: Grid, layouts: list[Layout]) -> None:
+        rows = self._add_table(grid, layouts[0].name, layouts)
+        of_owners = grid.index.column(layouts).layout_numbers()[grid.table_order]
+        series = (grid.index.layouts[number] for number in of_owners[of_owners >= 0])
+        labels = [label for layout in series for label in layout.labels[0] or ()]
+        self._add_column("label", Labels(rows.table, labels))
+        self._results[self._add_column("value", TableColumn(rows, layouts))] = grid, layouts
 
     def _add_table(self, grid: Grid, name: str, layouts: list[Layout]) -> Rows:
-        rows = Rows(grid, table := self._claim(name, "_offset", "_count"), layouts)
+        table = self._claim(name, "_offset", "_count")
+        self.tables[table] = rows = Rows(grid, table, layouts)
         for role, values, text in [
             ("offset", rows.offsets, "Where the rows start"),
             ("count", rows.counts, "How many rows there are"),
@@ -140,18 +138,13 @@ class View:
 
     def _add_attributes(self, name: str, grid: Grid, layouts: list[Layout]) -> None:
         """An attribute on which the cells differ becomes a variable, such as ``speed/units``."""
-        attrs = {layout: layout.attrs for layout in layouts}
+        attrs = {layout: layout.attrs() for layout in layouts}
         for key in _add_shared(self.variables[name], attrs.values()):
-            column = grid.index.column(layouts)
-            found = [attrs.get(layout, {}).get(key) for layout in grid.index.layouts] + [None]
-            fill: float | str
-            if all(map(_suits_a_float, found)):
-                values, fill = np.array(found, float), np.nan
-            else:
-                values, fill = np.array(list(map(_as_text, found)), object), ""
-            spans, _ = column.locate(np.arange(len(grid.index)))
-            by_owner = values[np.where(spans >= 0, column.spans["layout"][spans], len(found) - 1)]
-            self._add(f"{name}/{key}", PerOwner(grid, by_owner, fill))
+            found = [*(attrs.get(layout, {}).get(key) for layout in grid.index.layouts), None]
+            is_number = all(map(_suits_a_float, found))
+            values = np.array(found, float) if is_number else np.array([*map(_as_text, found)], "O")
+            by_owner = values[grid.index.column(layouts).layout_numbers()]
+            self._add(f"{name}/{key}", PerOwner(grid, by_owner, values[-1]))
 
     def _claim(self, name: str, *suffixes: str) -> str:
         """The name, numbered if something else has it already, or has it with a suffix."""
@@ -163,27 +156,24 @@ class View:
         return free
 
     def _describe(self) -> None:
-        descriptions = self.plan.descriptions | CELL_VARIABLES
-        for variables, fallback in [
-            (self.coordinates, "Labels of this dimension"),
-            (self.variables, "As the method returned it"),
-        ]:
-            for name, variable in variables.items():  # type: ignore[attr-defined]
-                text = variable.attrs.get("description", fallback)
-                variable.attrs["description"] = descriptions.get(name, text)
-        for name in {layout.name for layout in self.cells.index.in_use(Role.FILE)}:
-            if name in self.variables:
-                text = "The name of a file that the method returned; `somsweep show` saves it"
-                self.variables[name].attrs["description"] = text
+        files = [layout.name for layout in self.cells.index.in_use(Role.FILE)]
+        texts = self.plan.descriptions | CELL_VARIABLES | dict.fromkeys(files, _OF_A_FILE)
+        for name, variable in (self.coordinates | self.variables).items():
+            usual = "Labels of this dimension" if name in self.coordinates else _OF_A_RESULT
+            variable.attrs["description"] = texts.get(
+                name, variable.attrs.get("description", usual)
+            )
         self.variables["status"].attrs |= {
             "flag_values": [int(status) for status in Status],
             "flag_meanings": " ".join(status.name.lower() for status in Status),
         }
 
     def _provenance(self) -> dict[str, Any]:
-        plan, cpu_types = self.plan, defaultdict(set)
+        plan, history, cpu_types = self.plan, self.history, defaultdict(set)
         for number in np.flatnonzero(np.bincount(self.state.batch + 1)[1:]):
-            cpu_types[self.history.batches[number].run].add(self.history.batches[number].cpu)
+            cpu_types[history.batches[number].run].add(history.batches[number].cpu)
+        race = Status.DROPPED in self.state.status and history.races[-1]["metric"]
+        if_any = {"race": race, "race_options": plan.race, "unsteady": plan.unsteady}
         return {
             "spec": plan.spec,
             "methods": {
@@ -203,7 +193,7 @@ class View:
             "runs": [
                 {name: run.get(name) for name in ("started", "versions", "commit")}
                 | {"cpu_types": sorted(cpus)}
-                for run in self.history.runs
+                for run in history.runs
                 if (cpus := cpu_types[run["id"]])
             ],
             "conditions": plan.conditions,
@@ -212,7 +202,8 @@ class View:
             ],
             "directions": plan.directions,
             "sampled": plan.sampled,
-        }
+            "used": used_by(history.dependencies, np.unique(self.state.dependencies).tolist()),
+        } | {name: part for name, part in if_any.items() if part}
 
 
 def _grouped(index: Index, layouts: list[Layout]) -> list[list[Layout]]:
@@ -297,36 +288,28 @@ def _as_text(value: Any) -> str:
 
 def _take_scattered(index: Index, arrays: list[list[Layout]]) -> list[list[Layout]]:
     """Remove the series whose labels have too little in common to be aligned, and return them."""
-
-    def is_scattered(layouts: list[Layout]) -> bool:
-        if len(layouts) == 1 or any(
-            len(layout.labels) != 1 or layout.labels == (None,) for layout in layouts
-        ):
-            return False
-        column = index.column(layouts)
-        aligned = column.count() * len(
-            {label for layout in layouts for label in layout.labels[0] or ()}
-        )
-        real = index.count_owners(column.spans) @ column.spans["length"]
-        return aligned > max(_MOST_ALIGNED_VALUES, _MOST_PADDING * real)
-
-    scattered = list(filter(is_scattered, arrays))
-    for layouts in scattered:
-        arrays.remove(layouts)
+    scattered = []
+    for layouts in list(arrays):
+        if layouts[1:] and all(len(at.labels) == 1 and at.labels != (None,) for at in layouts):
+            column = index.column(layouts)
+            labels = {label for layout in layouts for label in layout.labels[0] or ()}
+            most = max(_MOST_ALIGNED_VALUES, _MOST_PADDING * column.total_length())
+            if column.count() * len(labels) > most:
+                arrays.remove(layouts)
+                scattered.append(layouts)
     return scattered
 
 
-def _places(arrays: dict[Index, list[list[Layout]]]) -> dict[str, Places]:
+def _places(layouts: list[tuple[Index, Layout]]) -> dict[str, Places]:
     """Per dimension, the position of every label that some array has. Unlabelled is 0, 1, ..."""
     labelled, unlabelled = defaultdict(set), defaultdict[str, int](int)
-    for index, groups in arrays.items():
-        for layout in (layout for group in groups for layout in group):
-            shape = layout.shape(index.lengths(layout).max())
-            for name, size, labels in zip(layout.dimensions, shape, layout.labels, strict=True):
-                if labels is None:
-                    unlabelled[name] = max(unlabelled[name], int(size))
-                else:
-                    labelled[name].add(labels)
+    for index, layout in layouts:
+        shape = layout.shape(index.lengths(layout).max())
+        for name, size, labels in zip(layout.dimensions, shape, layout.labels, strict=True):
+            if labels is None:
+                unlabelled[name] = max(unlabelled[name], int(size))
+            else:
+                labelled[name].add(labels)
     places: dict[str, Places] = {}
     for name in sorted({*labelled, *unlabelled}):
         if not any(labelled[name]):

@@ -6,11 +6,12 @@ previous cube or as a repeat, be linked to its file without being read.
 
 import hashlib
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,9 @@ from somsweep.engine.names import portable_names, renaming
 from somsweep.engine.variables import Chosen, Variable, positions_of
 from somsweep.engine.view import View
 
-# Inside an array's folder, where Zarr looks only for chunks: the cube's files by fingerprint.
-_FILE_LIST = Path("status", "somsweep-files.json")
-_KEY_STYLE_LIST = Path("status", "somsweep-keys.json")
+# Inside an array's folder, where Zarr looks only for chunks: what the next writer needs to know.
+_NOTES = Path("status", "somsweep-notes.json")
 _LEVEL = 1
-# Zarr's ways to name a chunk's file: the encoding, its separator, and what precedes the numbers.
-_KEY_STYLES = [("default", "/", ["c"]), ("default", ".", ["c"]), ("v2", ".", [])]
 
 
 def time_attributes(dtype: np.dtype) -> dict[str, str]:
@@ -45,9 +43,10 @@ def stored_names(view: View) -> dict[str, str]:
 
 def write_zarr(view: View, folder: Path, previous: Path) -> None:
     """Make ``folder``, taking what chunks it can from the cube at ``previous``, if there is one."""
-    names, files = stored_names(view), _Files(folder, previous)
-    variables, styles = view.coordinates | view.variables, _KeyStyles(view, previous)
-    companions = [name for name, labels in view.coordinates.items() if labels.dims != (name,)]
+    notes = _notes_of(previous)
+    names, files = stored_names(view), _Files(folder, previous, notes["files"])
+    variables, labels = view.coordinates | view.variables, cache(partial(_labels_digest, view))
+    companions = [name for name, at in view.coordinates.items() if at.dims != (name,)]
     sides = {name: set(variables[name].dims) for name in [*companions, *view.side_coordinates]}
     arrays = {}
     for name, variable in variables.items():
@@ -55,60 +54,69 @@ def write_zarr(view: View, folder: Path, previous: Path) -> None:
         beside = [names[other] for other, dims in sides.items() if dims <= set(variable.dims)]
         if beside and name in view.variables and name not in sides:
             attributes["coordinates"] = " ".join(beside)
-        encoding, separator, start = styles.choose(names[name], variable)
-        arrays[names[name]] = _metadata(variable) | {
-            "dimension_names": [names[dimension] for dimension in variable.dims],
-            "chunk_key_encoding": {"name": encoding, "configuration": {"separator": separator}},
-            "attributes": attributes,
-        }
+        _fit_chunks(variable, labels, notes["meanings"].setdefault(names[name], {}))
+        arrays[names[name]] = _metadata(variable, names) | {"attributes": attributes}
         files.write_json(f"{names[name]}/zarr.json", arrays[names[name]])
         for chunk in variable.chunks():
-            key = f"{names[name]}/{separator.join([*start, *map(str, chunk)])}"
+            key = "/".join([names[name], "c", *map(str, chunk)])
             files.write_chunk(key, variable, positions_of(variable, chunk))
     consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
     group = {"zarr_format": 3, "node_type": "group", "attributes": view.attrs | renaming(names)}
     files.write_json("zarr.json", group | {"consolidated_metadata": consolidated})
-    (folder / _FILE_LIST).write_text(json.dumps(files.listed), "ascii")
-    (folder / _KEY_STYLE_LIST).write_text(json.dumps(styles.listed), "ascii")
+    (folder / _NOTES).write_text(json.dumps(notes | {"files": files.listed}), "ascii")
 
 
-class _KeyStyles:
-    """Renames an array's chunks whenever a reader of the previous cube would misread them.
+def _notes_of(cube: Path) -> dict[str, Any]:
+    """A cube's files and chunk sizes. Without notes, the labels that it has had are unknown."""
+    with suppress(OSError, ValueError):
+        return json.loads((cube / _NOTES).read_bytes())
+    meanings = {}
+    with suppress(OSError, ValueError):
+        for file in cube.glob("*/zarr.json"):
+            array = json.loads(file.read_bytes())
+            items = math.prod(array["chunk_grid"]["configuration"]["chunk_shape"])
+            meanings[file.parent.name] = {str(items * size): [[]] for size in (1, 2, 4, 8, 16)}
+    return {"files": {}, "meanings": meanings}
 
-    Such a reader has the old labels and type, and looks for chunks by name. Under new names it
-    finds none, rather than another label's values. Zarr has only three styles, so they recur.
+
+def _fit_chunks(
+    variable: Variable, labels: Callable[[str, int], str], meanings: dict[str, Any]
+) -> None:
+    """Lengthen an array's chunks until no reader of an earlier cube would misread them.
+
+    Such a reader has the old labels and finds chunks by name, but raises an error at one of another
+    size. So a size is used again only if the labels and the type of its last use still hold.
+    ``meanings`` has those, for every size that the array's chunks have had.
     """
 
-    def __init__(self, view: View, previous: Path) -> None:
-        self._labels = {name: at.values for name, at in view.coordinates.items()}
-        self._digest = cache(self._digest_of_labels)
-        self.listed = _read_json(previous / _KEY_STYLE_LIST)  # Each array's style, shape, meaning.
-        self._unlisted = int(previous.exists() and not self.listed), (), None
+    def meaning(shape: Sequence[int]) -> list[Any]:
+        placed_by = [variable.dims, variable.dtype.str, chunk, [*map(labels, variable.dims, shape)]]
+        return [shape, _digest(packed(placed_by))]
 
-    def choose(self, name: str, variable: Variable) -> tuple[str, str, list[str]]:
-        style, shape, meaning = self.listed.get(name, self._unlisted)
-        if meaning and meaning != self._meaning(variable, shape):
-            style = (style + 1) % len(_KEY_STYLES)
-        self.listed[name] = style, variable.shape, self._meaning(variable, variable.shape)
-        return _KEY_STYLES[style]
+    chunk = list(variable.chunk_shape)
+    while True:
+        size = str(math.prod(chunk) * variable.dtype.itemsize)
+        if size not in meanings or meanings[size] == meaning(meanings[size][0]):
+            break
+        chunk[np.argmax(chunk)] += 1
+    variable.chunk_shape, meanings[size] = tuple(chunk), meaning(variable.shape)
 
-    def _meaning(self, variable: Variable, shape: Sequence[int]) -> str:
-        """All by which a reader places the values of the part that has this shape."""
-        labels = list(map(self._digest, variable.dims, shape))
-        return _digest(packed([variable.dims, variable.dtype.str, variable.chunk_shape, labels]))
 
-    def _digest_of_labels(self, dimension: str, count: int) -> str:
-        labels = self._labels.get(dimension, np.empty(0))[:count]
-        return _digest(packed(labels.tolist() if labels.dtype == object else labels))
+def _labels_digest(view: View, dimension: str, count: int) -> str:
+    """Of what the first places along a dimension stand for."""
+    if dimension in view.tables:
+        return _digest(view.tables[dimension].fingerprint(count))
+    if not (labels := view.coordinates.get(dimension)):
+        return ""
+    return _digest(labels.fingerprint([range(min(count, *labels.shape))]))
 
 
 class _Files:
     """Writes a cube's files, or links them to files that are known to hold the same."""
 
-    def __init__(self, folder: Path, previous: Path) -> None:
-        self._folder, self._previous = folder, previous
+    def __init__(self, folder: Path, previous: Path, earlier: dict[str, list[Any]]) -> None:
+        self._folder, self._previous, self._earlier = folder, previous, earlier
         self.listed: dict[str, list[Any]] = {}  # The key, size and time of each fingerprint's file.
-        self._earlier = _read_json(previous / _FILE_LIST)
 
     def write_chunk(self, key: str, variable: Variable, chosen: Chosen) -> None:
         sizes = list(map(len, chosen))
@@ -145,12 +153,6 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    return {}
-
-
 def _size_and_time(path: Path) -> list[int]:
     status = path.stat()
     return [status.st_size, status.st_mtime_ns]
@@ -167,7 +169,7 @@ def _encoded(variable: Variable, chosen: Chosen) -> bytes:
     return Zstd(_LEVEL).encode(little_endian.ravel().view(np.uint8))
 
 
-def _metadata(variable: Variable) -> dict[str, Any]:
+def _metadata(variable: Variable, names: dict[str, str]) -> dict[str, Any]:
     kind = variable.dtype.kind
     stored_type = np.dtype(np.int64) if kind in "Mm" else variable.dtype
     as_bytes = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -179,6 +181,8 @@ def _metadata(variable: Variable) -> dict[str, Any]:
         "data_type": "string" if kind == "O" else stored_type.name,
         "fill_value": fills.get(kind, np.array(variable.fill).astype(stored_type).item()),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": variable.chunk_shape}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "dimension_names": [names[dimension] for dimension in variable.dims],
         "codecs": [
             {"name": "vlen-utf8", "configuration": {}} if kind == "O" else as_bytes,
             {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": False}},

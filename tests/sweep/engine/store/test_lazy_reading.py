@@ -4,7 +4,7 @@ import os
 import pickle
 import shutil
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -249,15 +249,32 @@ def test_damaged_values_in_a_large_log_are_never_shown(caplog, monkeypatch, find
     assert caplog.text.count("is damaged") == 1
 
 
-def test_an_open_zarr_store_never_shows_another_labels_values():
-    def spread(*, x):
-        return {"wide": np.full(400_000, float(x))}
+def right_or_raises(read, expected):
+    with suppress(ValueError):
+        assert read() == expected
 
-    run([spread], x=[1, 2])
-    opened = xr.open_zarr("out/cube.zarr").wide.isel(wide_dim_0=0, algorithm=0)
-    run([spread], x=[1, 2, 3])
-    assert opened.values.tolist() == [1, 2]
-    for labels in ([0, 1, 2, 3], [3, 0]):
+
+@pytest.mark.parametrize("size", [1, 400_000])
+def test_an_open_zarr_store_never_shows_another_labels_values(size):
+    def spread(*, x):
+        return {"wide": np.full(size, float(x)), "text": f"x{x}", "hit": [{"of": x}]}
+
+    opened = []
+    for labels in ([1, 2], [0, 1], [3, 0], [4, 5], [5, 4], [1, 2], [2, 1, 0], [6, 7]):
         cube = run([spread], x=labels)
-        assert opened.isnull().all()
         assert_same_values(stored("out"), cube)
+        for first, store, row in opened:
+            right_or_raises(lambda s=store: s.wide.values[0, 0, 0], first)
+            right_or_raises(lambda s=store: s.text.values[0, 0], f"x{first}")
+            right_or_raises(lambda s=store, row=row: s.hit_of.values[row], first)
+        if not opened:  # As in a cube of an earlier release.
+            Path("out/cube.zarr/status/somsweep-notes.json").unlink()
+        store = xr.open_zarr("out/cube.zarr")
+        opened.append((labels[0], store, store.hit_offset.values[0, 0]))
+
+
+def test_an_open_zarr_store_goes_on_working_where_labels_are_only_added():
+    run([image], seed=[0, 1], size=2_100_000)
+    opened = xr.open_zarr("out/cube.zarr")
+    run([image], seed=[0, 1, 2], size=2_100_000)
+    assert np.array_equal(opened.image.sel(seed=1).values.ravel(), pixels(1, 2_100_000))

@@ -19,6 +19,8 @@ from hypothesis import strategies as st
 
 import somsweep
 from somsweep.engine.history import History
+from somsweep.engine.log import append
+from somsweep.engine.packing import pack
 from somsweep.engine.restoring import differences, restore
 from somsweep.engine.returns import standardise
 from somsweep.engine.values import read_cell
@@ -40,6 +42,13 @@ def sweep(*returned, out="out"):
     RETURNED[:] = returned
     spec = {"axes": {"algorithm": [give], "n": list(range(len(returned)))}}
     return somsweep.run(spec, out, workers=0).squeeze("algorithm", drop=True)
+
+
+def logged(results):
+    """A cell's results as they are read from a log."""
+    Path("log").unlink(missing_ok=True)
+    (frame,) = append(Path("log"), [pack([standardise(results, ())])])
+    return read_cell(Path("log"), frame, 0)
 
 
 def plain(value):
@@ -98,12 +107,12 @@ def present(items):
 def test_any_value_is_restored_equal_or_refused_by_name(items, container):
     value = CONTAINERS[container](items)
     try:
-        values = standardise({"result": value}, ())
+        values = logged({"result": value})
     except ValueError as error:
         assert "the result 'result' " in str(error)
     else:
         assert items_of(restore(values, Path())["result"]) == items_of(value)
-        assert differences(values, standardise({"result": value}, ())) == []
+        assert differences(values, logged({"result": value})) == []
 
 
 CELL = st.fixed_dictionaries(
@@ -276,5 +285,5 @@ def test_differences_name_the_results_that_changed():
     same = {"nan": [np.nan], "text": "a", "count": 1}
     before = same | {"x": 1.0, "gone": 1, "t": [{"a": 1}], "f": b"1", "s": pd.Series({"a": 1})}
     after = same | {"x": 1.0 + 1e-15, "t": [{"a": 2}], "f": b"2", "s": pd.Series({"b": 1})}
-    found = differences(standardise(before, ()), standardise(after | {"count": 1.0}, ()))
+    found = differences(logged(before), logged(after | {"count": 1.0}))
     assert found == ["f", "gone", "s", "t", "x"]
