@@ -5,19 +5,25 @@ A variable that a module sets while it is imported stays, since it is imported o
 
 import decimal
 import gc
+import locale
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from somsweep.engine.libraries import library_of
 from somsweep.engine.shipping import users_modules
 from somsweep.engine.watcher import callers
+
+Setting = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and how to set it.
 
 _SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGCHLD")]
 # After a quicker cell, only what is quick to look at is looked at.
@@ -33,8 +39,7 @@ class ProcessState:
         self._stops_timer = owns_timer and hasattr(signal, "alarm")
         self._settings, self._modules = _copied(_settings()), len(sys.modules)
         self._variables: dict[str, str | None] = {}  # Those that the cell has set, as they were.
-        is_main = threading.current_thread() is threading.main_thread()
-        self._handlers = {n: signal.getsignal(n) for n in _SIGNALS if n and is_main}
+        self._slow_settings = [(read, write, read()) for read, write in _slow_settings()]
         self._decimal, self._was_audited = decimal.getcontext().copy(), False
         self.audit_handlers: dict[str, Callable[..., None]] = {
             "os.chdir": self._note_change,
@@ -92,9 +97,9 @@ class ProcessState:
             os.unsetenv(name)
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
-        for number, handler in self._handlers.items():
-            if handler is not None and signal.getsignal(number) is not handler:
-                signal.signal(number, handler)
+        for read, write, before in self._slow_settings:
+            if read() != before:
+                write(before)
         self._variables, self._was_audited = {}, False
 
 
@@ -112,6 +117,18 @@ def _settings() -> tuple[Any, ...]:
         logging.root.handlers,
         warnings.filters,
     )
+
+
+def _slow_settings() -> Iterator[Setting]:
+    yield partial(locale.setlocale, locale.LC_ALL), partial(locale.setlocale, locale.LC_ALL)
+    yield socket.getdefaulttimeout, socket.setdefaulttimeout
+    yield lambda: logging.root.manager.disable, logging.disable
+    yield lambda: time.tzname, lambda _: time.tzset()
+    if hasattr(os, "sched_getaffinity"):
+        yield partial(os.sched_getaffinity, 0), partial(os.sched_setaffinity, 0)
+    for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+        if number and signal.getsignal(number) is not None:
+            yield partial(signal.getsignal, number), partial(signal.signal, number)
 
 
 def _copied(settings: tuple[Any, ...]) -> tuple[Any, ...]:

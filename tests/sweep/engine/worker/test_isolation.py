@@ -2,11 +2,13 @@
 
 import decimal
 import gc
+import locale
 import logging
 import multiprocessing
 import os
 import pickle
 import signal
+import socket
 import sys
 import time
 import warnings
@@ -49,6 +51,8 @@ def process_state():
             ),
             *(logging.root.level, logging.root.handlers, signal.getsignal(signal.SIGTERM)),
             sys.stdout is None,
+            *(locale.setlocale(locale.LC_ALL), socket.getdefaulttimeout(), time.tzname),
+            logging.root.manager.disable,
         ]
     )
 
@@ -71,6 +75,11 @@ def test_nothing_that_a_cell_sets_in_its_process_reaches_the_next(workers):
         logging.root.addHandler(logging.NullHandler())
         logging.root.setLevel(1)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        locale.setlocale(locale.LC_ALL, "C")
+        socket.setdefaulttimeout(7)
+        logging.disable()
+        os.environ["TZ"] = "EST5"
+        time.tzset()
         sys.stdout = None
         return {"value": found}
 
