@@ -9,8 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import stats
 
-from somsweep.analysis.robustness import unseen_reach
-from somsweep.analysis.spread import spread
+from somsweep.analysis.spread import spread, unseen_reach
 from somsweep.analysis.variance import TIMES, decompose
 from somsweep.render.table import ResultTable
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import product
 from os import PathLike
 from typing import Any
@@ -21,7 +21,7 @@ from somsweep.engine.selection import Selection, axis_name, positions
 
 # A cube, or the results folder that holds one.
 Source = xr.Dataset | str | PathLike[str]
-
+Axes = str | Iterable[str]
 
 # How many of a variable's values are held at a time, where they are too many to hold at once.
 BLOCK_VALUES = 4_000_000
@@ -40,8 +40,7 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
         raise InputError("this is not a sweep's cube; pass what somsweep.open returns")
     # Dask's arrays, as `xarray.open_zarr` gives, lack some of numpy's methods. Large ones are only
     # ever read through `cells_by_method` and `table_rows`.
-    small = [n for n, v in cube.data_vars.variables.items() if v.chunks and v.size <= BLOCK_VALUES]
-    cube = cube.assign({name: cube.variables[name].compute() for name in small})
+    cube = read_if_small(cube, [name for name, each in cube.variables.items() if each.chunks])
     tables = tables_of(cube)
     for axis in ("algorithm", "dataset"):  # It is no dimension after cube.sel(algorithm="read").
         if axis in cube.coords and axis not in cube.dims:
@@ -57,6 +56,14 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
     return cube.isel(positions(labels, sel or {}, parameters))
 
 
+def read_if_small(cube: xr.Dataset, names: Collection[Hashable]) -> xr.Dataset:
+    """The cube, with those of these variables in memory that fit in one block."""
+    named = {name: each for name, each in cube.data_vars.variables.items() if name in names}
+    return cube.assign(
+        {n: each.compute() for n, each in named.items() if each.size <= BLOCK_VALUES}
+    )
+
+
 def _with_axis(cube: xr.Dataset, axis: str, tables: list[str]) -> xr.Dataset:
     """Restore an axis of which one label was selected, without reading a large variable."""
     flat = cube.drop_dims(tables)
@@ -64,7 +71,7 @@ def _with_axis(cube: xr.Dataset, axis: str, tables: list[str]) -> xr.Dataset:
     return cube.drop_vars(list(flat.variables)).merge(flat.assign(large).expand_dims(axis))
 
 
-def checked_axes(names: str | Iterable[str], known: Iterable[object]) -> list[str]:
+def checked_axes(names: Axes, known: Iterable[object]) -> list[str]:
     """Axis names as the cube spells them, each once."""
     choices = list(map(str, known))
     written = [names] if isinstance(names, str) else names

@@ -1,7 +1,8 @@
 """Methods against each other, paired over datasets and on equal terms."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
@@ -10,37 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import (
-    Source,
-    cells_by_method,
-    checked_axes,
-    has_results,
-    problems_axis,
-    select,
-)
-from somsweep.analysis.metrics import contending, default_metric, is_lower_better
+from somsweep.analysis.cells import Source, checked_axes, problems_axis
 from somsweep.analysis.parameters import as_axes
+from somsweep.analysis.question import Question
 from somsweep.analysis.runs import COUNTS, Runs
 from somsweep.engine.selection import Selection
 
 _MOST_EXACT_PAIRS = 50  # With more, the normal approximation is as good.
-
-
-def on_equal_terms(
-    cube: xr.Dataset, metric: str | None, pick: str, candidates: int | None
-) -> tuple[xr.Dataset, str, int | None]:
-    """The methods that contend, their metric, and by default the candidates that all can offer."""
-    cube = contending(cube, metric := metric or default_metric(cube))
-    if metric == "score" and has_results(cube, "motifs"):
-        raise InputError(
-            "methods' own scores are not comparable; give the datasets an answer key "
-            "(`sites`), or see `somsweep table agreement`"
-        )
-    if pick == "best" and candidates is None and has_results(cube, "motifs"):
-        scores = (cells["score"] for cells in cells_by_method(cube, ["score"]).values())
-        offered = [int(score.count({"k", "candidate"} & {*score.dims}).max()) for score in scores]
-        candidates = min([cube.sizes["candidate"], *filter(None, offered)])
-    return cube, metric, candidates
 
 
 def signed_rank_p(differences: np.ndarray) -> float:
@@ -69,7 +46,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return corrected.clip(max=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """A comparison of methods, paired over the labels of ``over``, if any."""
 
@@ -78,22 +55,13 @@ class Comparison:
     lower_is_better: bool | None  # None if it is unknown, and then nothing is ranked.
 
     @classmethod
-    def of(
-        cls,
-        cube: xr.Dataset,
-        metric: str | None,
-        over: str | None,
-        pick: str,
-        candidates: int | None = None,
-        lower_is_better: bool | None = None,
-    ) -> Self:
-        cube, metric, candidates = on_equal_terms(cube, metric, pick, candidates)
-        cube = as_axes(cube, [over] if over else [])
+    def of(cls, question: Question, over: str | None) -> Self:
+        cube = as_axes(question.cube, [over] if over else [])
         named = checked_axes(over or problems_axis(cube) or (), cube.dims)
         if named == ["algorithm"]:
             raise InputError("methods are compared over another axis, such as dataset or seed")
-        runs = Runs.of(cube, metric, pick, candidates=candidates, keep=named)
-        return cls(runs, runs.axes(named), is_lower_better(cube, metric, lower_is_better))
+        runs = replace(question.on_equal_terms(), cube=cube).runs(keep=named)
+        return cls(runs, runs.axes(named), question.lower_is_better)
 
     @property
     def refusal_score(self) -> float | None:
@@ -102,14 +70,16 @@ class Comparison:
         zero_is_worst = not negative or self.runs.metric == "correlation"
         return 0 if self.lower_is_better is False and zero_is_worst else None
 
-    def means(self, also: tuple[str, ...] = ()) -> xr.Dataset:
-        means = self.runs.mean([*self.over, *also, "algorithm"], refused=self.refusal_score)
+    def means(self, keep: list[str]) -> xr.Dataset:
+        """Each method's mean at each label of these axes, with its counts."""
+        means = self.runs.mean([*keep, "algorithm"], refused=self.refusal_score)
         # A dataset that no method has a value for, having no key, is no one's to refuse.
-        scored = self.runs.mean([*self.over, *also])["runs"] > 0
-        return means[COUNTS].assign(mean=means["value"].where(scored))
+        return means[COUNTS].assign(mean=means["mean"].where(means["runs"].any("algorithm")))
 
+    @cached_property
     def statistics(self) -> xr.Dataset:
-        result = self.means().transpose(*self.over, "algorithm")
+        """What `comparison` returns."""
+        result = self.means(self.over)
         means, names = result["mean"], result["algorithm"].values
         entered = means.notnull().any(self.over)
         paired = (means.notnull() | ~entered).all("algorithm") & entered.any()
@@ -119,7 +89,7 @@ class Comparison:
         merit = np.round(merit / (np.abs(np.nan_to_num(merit)).max() or 1), 12)
         places = means.copy(data=pd.DataFrame(-merit).rank(axis=1).to_numpy().reshape(means.shape))
         gains = merit[:, :, None] - merit[:, None, :]
-        varies = self.runs.takes(self.over[0]).values if self.over else np.zeros(len(names), bool)
+        varies = self.runs.takes(self.over[0]) if self.over else np.zeros(len(names), bool)
         p_values = np.full((len(names), len(names)), np.nan)
         for a, b in combinations(range(len(names)), 2):
             gain = gains[:, a, b][np.isfinite(gains[:, a, b])].round(11)
@@ -183,6 +153,5 @@ def comparison(
     >>> somsweep.comparison(cube, over="depth")["mean_rank"].values
     array([1.5, 1.5])
     """
-    question = Comparison.of(select(cube, sel), metric, over, pick, candidates, lower_is_better)
-    runs = question.runs
-    return question.statistics().assign_attrs(metric=runs.metric, pick=runs.pick or "")
+    question = Question.of(cube, metric, pick, sel, candidates, lower_is_better)
+    return Comparison.of(question, over).statistics

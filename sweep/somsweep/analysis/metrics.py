@@ -1,6 +1,5 @@
-"""Which of a cube's variables can be summarised, which one to show, and which way is better."""
+"""Which of a cube's variables can be summarised, and those that are derived from others."""
 
-import json
 from itertools import combinations
 
 import numpy as np
@@ -9,12 +8,9 @@ from numpy.typing import NDArray
 
 from somcore.errors import InputError, suggest
 from somcore.families.measures import adjusted_rand
-from somsweep.analysis.cells import any_done, has_results, has_value, repeats_of, tables_of
-from somsweep.engine.cube import cell_axes, methods_of
+from somsweep.analysis.cells import has_results, repeats_of, tables_of
+from somsweep.engine.cube import cell_axes
 from somsweep.engine.moments import as_values
-from somsweep.problems.directions import direction_of
-
-_PREFERRED = ("f_measure", "accuracy", "log_likelihood", "score", "loss", "error")
 
 
 def measures(cube: xr.Dataset) -> list[str]:
@@ -29,54 +25,11 @@ def measures(cube: xr.Dataset) -> list[str]:
     )
 
 
-def default_metric(cube: xr.Dataset) -> str:
-    """The first declared metric, else a usual measure of quality, else any one number per cell."""
-    names = measures(cube)
-    preferred = [*json.loads(cube.attrs.get("directions", "{}")), *_PREFERRED]
-    names.sort(key=lambda name: (name == "seconds", cube[name].ndim, name))
-    for methods in (_without_stages(cube), cube):
-        for name in [*(name for name in preferred if name in names), *names]:
-            if has_value(methods, name):
-                return name
-    raise InputError("no cell has finished yet, so there is nothing to show")
-
-
-def contending(cube: xr.Dataset, metric: str) -> xr.Dataset:
-    """The cube with only the methods that can be judged by a metric.
-
-    A method whose finished cells have no such result is left out. So is a stage that the spec does
-    not name, unless only stages have the result.
-    """
-    cube = with_variable(cube, metric)
-    if cube.sizes["algorithm"] == 1 or "algorithm" not in cube[metric].dims:
-        return cube
-    for methods in (_without_stages(cube), cube):
-        each = {name: cube.sel(algorithm=[name]) for name in methods["algorithm"].values}
-        having = [name for name, cells in each.items() if has_value(cells, metric)]
-        if having:
-            kept = [name for name, cells in each.items() if name in having or not any_done(cells)]
-            return cube if len(kept) == cube.sizes["algorithm"] else cube.sel(algorithm=kept)
+def with_measure(cube: xr.Dataset, name: str) -> xr.Dataset:
+    """`with_variable`, which must be one of the `measures`."""
+    if name not in measures(cube := with_variable(cube, name)):
+        raise InputError(f"{name} is not a number per cell; {suggest('', measures(cube))}")
     return cube
-
-
-def _without_stages(cube: xr.Dataset) -> xr.Dataset:
-    declared = methods_of(cube)
-    named = [name for name in cube["algorithm"].values if not declared[name].get("only_stage")]
-    return cube if len(named) == cube.sizes["algorithm"] else cube.sel(algorithm=named)
-
-
-def lacks_key(cube: xr.Dataset) -> bool:
-    """Whether this is a sweep of motif finders without known sites to score them against."""
-    return has_results(cube, "motifs") and default_metric(cube) == "score"
-
-
-def is_lower_better(cube: xr.Dataset, metric: str, given: bool | None = None) -> bool | None:
-    """The metric's direction: as ``given``, as declared or as known. None if it is unknown."""
-    if given is not None:
-        return given
-    problems = [method["problem"] for method in methods_of(cube).values()]
-    direction = direction_of(metric, json.loads(cube.attrs.get("directions", "{}")), problems)
-    return None if direction is None else direction == "lower"
 
 
 def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from somsweep.analysis.cells import centre_k
 from somsweep.analysis.parameters import sampled_axes
-from somsweep.analysis.robustness import Robustness, by_seed, setting_axes
+from somsweep.analysis.robustness import Robustness, setting_axes
 from somsweep.analysis.runs import Runs, free_name
 from somsweep.engine import contenders
 from somsweep.engine.moments import Moments, mean_of_known
@@ -29,57 +28,51 @@ class OrderChange(NamedTuple):
     instead: dict[Any, Any]
 
 
-def order_changes(question: Robustness) -> Iterator[OrderChange]:
-    if "algorithm" not in question.rows:
+def order_changes(found: Robustness) -> Iterator[OrderChange]:
+    if "algorithm" not in found.rows:
         return
-    runs, cube = question.runs, question.cube
+    runs, cube = found.runs, found.question.cube
     settings = [free_name(axis) for axis in setting_axes(cube) if axis not in sampled_axes(cube)]
-    split = {axis: runs for axis in question.averaged if axis in settings}
+    split = {axis: runs for axis in runs.averaged([*found.rows, found.over]) if axis in settings}
     if runs.pooled_k and "k" in settings:
-        candidates = runs.candidates if runs.pick == "best" else None
-        centred = centre_k(cube)
-        split["k"] = Runs.of(centred, runs.metric, runs.pick, candidates=candidates, keep=["k"])
+        split["k"] = found.question.runs(keep=["k"])
     for axis, along in split.items():
-        if runs.takes(question.over).sum() > 1:
-            yield from _of_spreads(question, axis, along)
-        if question.lower_is_better is not None and question.over in settings:
-            yield from _of_means(question, axis, along)
+        if runs.takes(found.over).sum() > 1:
+            yield from _of_spreads(found, axis, along)
+        if found.question.lower_is_better is not None and found.over in settings:
+            yield from _of_means(found, axis, along)
 
 
-def _spreads(question: Robustness, runs: Runs, also: list[str]) -> np.ndarray:
+def _spreads(found: Robustness, runs: Runs, also: list[str]) -> np.ndarray:
     """(*also, methods): the standard deviation, averaged over the rows in which all have one."""
-    others = [axis for axis in question.rows if axis != "algorithm"]
-    dims = [*others, *also, "algorithm", question.over]
-    means = runs.mean_arrays(dims).value[..., runs.takes(question.over).values, :]
+    others = [axis for axis in found.rows if axis != "algorithm"]
+    means = runs.values([*others, *also, "algorithm", found.over])[..., runs.takes(found.over), :]
     spreads = np.sqrt(Moments.of(means).variance)
     spreads[np.isnan(spreads).any(axis=-1)] = np.nan
-    return mean_of_known(spreads.reshape(-1, *spreads.shape[len(others) :]), 0)
+    return mean_of_known(spreads, tuple(range(len(others))))
 
 
-def _of_spreads(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
-    overall = _spreads(question, question.runs, [])
-    if np.isnan(overall).any():
-        return
-    methods, first = runs.labels["algorithm"][runs.takes(question.over).values], overall.argmin()
-    by_label = zip(runs.labels[axis].tolist(), _spreads(question, runs, [axis]), strict=True)
+def _of_spreads(found: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
+    overall = _spreads(found, found.runs, [])
+    methods, first = runs.labels["algorithm"][runs.takes(found.over)], overall.argmin()
     instead = {
         label: methods[spreads.argmin()]
-        for label, spreads in by_label
+        for label, spreads in zip(runs.labels[axis], _spreads(found, runs, [axis]), strict=True)
         if spreads.min() < spreads[first] * (1 - _ROUNDING) - _ROUNDING**2
     }
     if instead:
         yield OrderChange(axis, None, methods[first], instead)
 
 
-def _of_means(question: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
+def _of_means(found: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]:
     """Changes of the best label that are beyond noise, or all of them if there are no repeats."""
-    over, sign = question.over, -1 if question.lower_is_better else 1
-    overall = sign * question.runs.mean_arrays(["algorithm", over]).value
+    over, sign = found.over, -1 if found.question.lower_is_better else 1
+    overall = sign * found.runs.values(["algorithm", over])
     for means, (method, taken) in zip(overall, runs.methods.items(), strict=True):
         if not {over, axis} <= set(taken.dims) or np.isnan(means).all():
             continue
         first, labels = int(np.nanargmax(means)), runs.labels[over]
-        values = sign * by_seed(runs.of_method(method), [axis, over])
+        values = sign * runs.of_method(method).by_seed([axis, over])
         merit = mean_of_known(values)
         leaders = np.nan_to_num(merit, nan=-np.inf).argmax(axis=1)
         lead = np.nan_to_num(merit[np.arange(len(merit)), leaders] - merit[:, first])

@@ -5,11 +5,11 @@ The arithmetic is on NumPy arrays: a report takes a hundred means, and xarray's 
 would be most of its time.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -17,6 +17,7 @@ import xarray as xr
 from somcore.errors import InputError, suggest
 from somsweep.analysis.cells import (
     BLOCK_VALUES,
+    Axes,
     blocks_of,
     checked_axes,
     has_results,
@@ -26,9 +27,9 @@ from somsweep.analysis.cells import (
     repeats_of,
     unraced_repeats,
 )
-from somsweep.analysis.metrics import measures, with_variable
 from somsweep.analysis.parameters import conditions_of, is_passed
-from somsweep.engine.moments import mean_of_known
+from somsweep.analysis.spread import margin, unseen_reach
+from somsweep.engine.moments import Moments, mean_of_known
 from somsweep.engine.packing import Status
 
 PICKS = ("top", "best")
@@ -36,6 +37,7 @@ _NEEDED_TO_PICK = {None: [], "top": ["score", "sites"], "best": ["score", "sites
 # Behind a figure: runs with a value, their cells, cells that lack one, and runs refused.
 COUNTS = ["runs", "cells", "missing", "refused"]
 TALLIES = [*COUNTS, "failed"]  # Those of the missing cells that failed or diverged.
+MARGIN = "half width"  # Of a mean's interval. No parameter has a space in its name.
 # An axis with one of these names, which results use, gets an underscore after it.
 _RESULT_NAMES = {
     *TALLIES,
@@ -50,27 +52,13 @@ def free_name(axis: object) -> str:
     return f"{axis}_" if axis in _RESULT_NAMES else str(axis)
 
 
-def _has_candidates(cube: xr.Dataset, metric: str) -> bool:
+def given_name(axis: str) -> str:
+    """The user's name for an axis, from its `free_name`."""
+    return axis[:-1] if free_name(axis[:-1]) == axis else axis
+
+
+def has_candidates(cube: xr.Dataset, metric: str) -> bool:
     return metric in cube and "candidate" in cube[metric].dims and has_results(cube, "motifs")
-
-
-def picks_for(cube: xr.Dataset, metric: str, pick: str) -> Sequence[str]:
-    """The picks that ``pick`` stands for. It may be ``"both"``, which needs candidates."""
-    return PICKS[: 1 + _has_candidates(cube, metric)] if pick == "both" else [pick]
-
-
-class Means(NamedTuple):
-    """What `Runs.mean` gives, as arrays over the dimensions in ``labels``."""
-
-    labels: dict[str, np.ndarray]
-    value: np.ndarray
-    counts: dict[str, np.ndarray]
-
-    def dataset(self, **variables: np.ndarray) -> xr.Dataset:
-        """Arrays of the shape of ``value``, and the counts, with their labels."""
-        dims = tuple(self.labels)
-        named = variables | self.counts
-        return xr.Dataset({name: (dims, array) for name, array in named.items()}, self.labels)
 
 
 @dataclass(frozen=True)
@@ -84,11 +72,10 @@ class Runs:
     methods: dict[str, xr.Dataset]
     labels: dict[str, np.ndarray]  # Of every dimension, in the cube's order.
     pick: str | None
-    candidates: int  # How many a pick chose from.
     pooled_k: bool
     repeats: str
-    unraced_repeats: int | None  # After a race, how many every setting has.
     passed: dict[str, xr.DataArray]  # Where each conditional axis is passed.
+    about: dict[str, Any]  # How the runs were formed, as the attributes of a statistic's result.
 
     @classmethod
     def of(
@@ -96,8 +83,8 @@ class Runs:
         cube: xr.Dataset,
         metric: str,
         pick: str | None = "top",
-        *,
         candidates: int | None = None,
+        *,
         keep: Collection[str] = (),
         finite: bool = True,
         every_repeat: bool = False,
@@ -113,12 +100,9 @@ class Runs:
             raise InputError("a race dropped settings before these repeats; select earlier ones")
         if unraced and not every_repeat:
             cube = cube.isel({repeats_of(cube): slice(unraced)})
-        cube = with_variable(cube, metric)
-        if metric not in measures(cube):
-            raise InputError(f"{metric} is not a number per cell; {suggest('', measures(cube))}")
         if pick not in (None, *PICKS):
             raise InputError(f"pick = {pick!r}: {suggest(str(pick), PICKS)}")
-        if "candidate" in keep or not _has_candidates(cube, metric):
+        if "candidate" in keep or not has_candidates(cube, metric):
             pick = None
         if pick == "best" and "f_measure" not in cube:
             raise InputError("`best` is chosen with an answer key, and no dataset has `sites`")
@@ -146,71 +130,120 @@ class Runs:
         conditional = conditions_of(cube).keys() & labels.keys()
         passed = {axis: is_passed(cube, axis) for axis in conditional}
         repeats = free_name(repeats_of(cube))
-        return cls(metric, methods, labels, pick, limit, pooled_k, repeats, unraced, passed)
+        about = {
+            "metric": metric,
+            "pick": pick or "",
+            "candidates": limit,
+            "pooled_k": int(pooled_k),
+            "repeats": repeats,
+            "raced": int(unraced is not None),
+            "unraced_repeats": unraced or 0,
+            "unsteady": cube.attrs.get("unsteady", "[]"),
+        }
+        return cls(metric, methods, labels, pick, pooled_k, repeats, passed, about)
 
     def of_method(self, name: str) -> Self:
         labels = self.labels | {"algorithm": np.array([name], object)}
         return replace(self, methods={name: self.methods[name]}, labels=labels)
 
-    def axes(self, names: str | Iterable[str]) -> list[str]:
+    def axes(self, names: Axes) -> list[str]:
         """Check a user's names for axes."""
         names = [names] if isinstance(names, str) else names
         return checked_axes(map(free_name, names), self.labels)
 
-    def takes(self, axis: str) -> xr.DataArray:
+    def takes(self, axis: str) -> np.ndarray:
         """Whether each method's results can differ along an axis."""
-        taken = [axis == "algorithm" or axis in runs.dims for runs in self.methods.values()]
-        return xr.DataArray(taken, {"algorithm": self.labels["algorithm"]})
+        return np.array(
+            [axis == "algorithm" or axis in runs.dims for runs in self.methods.values()]
+        )
 
-    def mean(self, keep: Collection[str], *, refused: float | None = None) -> xr.Dataset:
-        """The mean ``value`` over all dimensions but ``keep``, with its `TALLIES`.
+    def averaged(self, keep: Collection[str]) -> list[str]:
+        """The axes with several labels that a mean over all but ``keep`` runs over."""
+        return [
+            axis for axis, labels in self.labels.items() if len(labels) > 1 and axis not in keep
+        ]
+
+    def mean(self, keep: Sequence[str], *, refused: float | None = None) -> xr.Dataset:
+        """The `values`, as ``mean``, and the `counts`, with their labels."""
+        arrays = {"mean": self.values(keep, refused=refused), **self.counts(keep)}
+        labels = {axis: self.labels[axis] for axis in keep}
+        return xr.Dataset({name: (keep, each) for name, each in arrays.items()}, labels, self.about)
+
+    def mean_with_interval(self, keep: Sequence[str]) -> xr.Dataset:
+        """`mean` with its interval, which is Student's `MARGIN` unless the runs hit or miss."""
+        means, values, student = self.mean(keep), self.by_seed(keep), self.margins(keep)
+        rows = values.reshape(-1, *values.shape[-2:])
+        unseen = np.reshape([unseen_reach(row) for row in rows], student.shape)
+        low = means["mean"].variable - np.maximum(student, -unseen)
+        high = means["mean"].variable + np.maximum(student, unseen)
+        return means.assign({"mean_low": low, "mean_high": high, MARGIN: (keep, student)})
+
+    def margins(self, keep: Sequence[str]) -> np.ndarray:
+        """Half the width of Student's interval of each of the `values`."""
+        moments = Moments.of(self.by_seed(keep))
+        return margin(moments.standard_error, moments.size)
+
+    def by_seed(self, keep: Sequence[str]) -> np.ndarray:
+        """(*keep, repeats): each repeat's mean over all else. A method without repeats has one."""
+        mean = self.values(keep)[..., None]
+        if self.repeats in keep or self.repeats not in self.labels:
+            return mean
+        values = self.values([*keep, self.repeats])
+        if "algorithm" in keep:
+            by_method = np.moveaxis(values, keep.index("algorithm"), 0)
+            by_method[~self.takes(self.repeats), ..., 1:] = np.nan
+        # Where seeds have unequal numbers of runs, this keeps their mean that of `values`.
+        return values + (mean - mean_of_known(values, keepdims=True))
+
+    def values(self, keep: Sequence[str], *, refused: float | None = None) -> np.ndarray:
+        """The mean over all dimensions but those in ``keep``, which it has in that order.
 
         A method is repeated along a kept axis that it lacks. Methods weigh the same in a mean over
         them. A refused run has no value, unless one is given.
         """
-        means = self.mean_arrays([axis for axis in self.labels if axis in keep], refused=refused)
-        return means.dataset(value=means.value)
-
-    def mean_arrays(self, keep: Sequence[str], *, refused: float | None = None) -> Means:
-        """`mean` in the order of ``keep``, without the cost of labelling it."""
-        kept = {axis: self.labels[axis] for axis in keep if axis in self.labels}
-        dims, place = list(self.labels), list(self.labels).index("algorithm")
-        shape = [len(kept[axis]) if axis in kept.keys() - {"algorithm"} else 1 for axis in dims]
-        by_method = (self._mean_of(name, kept, refused) for name in self.methods)
-        value, *counts = (
-            np.concatenate([np.broadcast_to(part, shape) for part in parts], place)
-            for parts in zip(*by_method, strict=True)
-        )
-        if "algorithm" not in kept:
-            value = mean_of_known(value, place, keepdims=True)
-            counts = [count.sum(place, keepdims=True) for count in counts]
-        order = [dims.index(axis) for axis in dict.fromkeys([*kept, *dims])]
-        shape = [len(labels) for labels in kept.values()]
-        value, *counts = (array.transpose(order).reshape(shape) for array in (value, *counts))
-        return Means(kept, value, dict(zip(TALLIES, counts, strict=True)))
-
-    def _mean_of(
-        self, method: str, kept: Collection[str], refused: float | None
-    ) -> list[np.ndarray]:
-        """One method's mean and `TALLIES`, with length 1 along the dimensions that are not kept."""
-        runs, dims = self.methods[method].variables, list(self.labels)
-        value, *counts = (runs[name].set_dims(dims).values for name in ("value", *TALLIES[1:]))
-        others = [dim for dim in dims if dim not in kept]
-        if within_cell := {*others} & {*runs["value"].dims} - {*runs["cells"].dims}:
-            value = mean_of_known(value, tuple(map(dims.index, within_cell)), keepdims=True)
-        counts.insert(0, ~np.isnan(value))
+        values = [self._run_values(runs, keep) for runs in self.methods.values()]
         if refused is not None:
-            value = np.where(counts[TALLIES.index("refused")], refused, value)
-        # Where a parameter is not passed, one cell is repeated along its axis. It counts once.
-        for axis in self.passed.keys() & others & {*runs["cells"].dims}:
-            passed = self.passed[axis]
-            passed = passed.sel(algorithm=method) if "algorithm" in passed.dims else passed
-            passed = passed.any([other for other in passed.dims if other not in runs["value"].dims])
-            first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
-            counts = [count * (passed.variable | first).set_dims(dims).values for count in counts]
-        axes = tuple(map(dims.index, others))
-        totals = (count.sum(axes, int, keepdims=True) for count in counts)
-        return [mean_of_known(value, axes, keepdims=True), *totals]
+            are_refused = (self._array(runs, "refused") for runs in self.methods.values())
+            values = [np.where(at, refused, x) for at, x in zip(are_refused, values, strict=True)]
+        return self._reduced(values, keep, mean_of_known)
+
+    def counts(self, keep: Sequence[str]) -> dict[str, np.ndarray]:
+        """The `TALLIES` behind each of the `values`."""
+        by_method = []
+        for method, runs in self.methods.items():
+            counts = [~np.isnan(self._run_values(runs, keep))]
+            counts += [self._array(runs, name) for name in TALLIES[1:]]
+            # Where a parameter is not passed, one cell is repeated along its axis. It counts once.
+            for axis in self.passed.keys() & {*runs["cells"].dims} - {*keep}:
+                passed = self.passed[axis]
+                passed = passed.sel(algorithm=method) if "algorithm" in passed.dims else passed
+                first = xr.Variable(axis, np.arange(len(self.labels[axis])) == 0)
+                once = passed.any({*passed.dims} - {*runs.dims}).variable | first
+                counts = [count * once.set_dims(list(self.labels)).values for count in counts]
+            by_method.append(counts)
+        totals = (self._reduced(each, keep, np.sum) for each in zip(*by_method, strict=True))
+        return dict(zip(TALLIES, totals, strict=True))
+
+    def _array(self, runs: xr.Dataset, name: str) -> np.ndarray:
+        """One method's variable over every dimension, with length 1 along those that it lacks."""
+        return runs.variables[name].set_dims(list(self.labels)).values
+
+    def _run_values(self, runs: xr.Dataset, keep: Sequence[str]) -> np.ndarray:
+        """A run's value is its mean over dimensions of its own, such as the epochs of a curve."""
+        within = {*runs.dims} - {*runs.variables["cells"].dims, *keep}
+        values, axes = self._array(runs, "value"), tuple(map(list(self.labels).index, within))
+        return mean_of_known(values, axes, keepdims=True) if axes else values
+
+    def _reduced(
+        self, by_method: Sequence[np.ndarray], keep: Sequence[str], how: Callable[..., np.ndarray]
+    ) -> np.ndarray:
+        """Each method's mean or sum along all dimensions but ``keep``, and then all methods'."""
+        dims, place = list(self.labels), list(self.labels).index("algorithm")
+        others = tuple(number for number, dim in enumerate(dims) if dim not in keep)
+        shape = [len(self.labels[dim]) if dim in {*keep} - {"algorithm"} else 1 for dim in dims]
+        parts = [np.broadcast_to(how(each, others, keepdims=True), shape) for each in by_method]
+        joined = np.concatenate(parts, place).transpose(*map(dims.index, keep), *others)
+        return how(joined, tuple(range(len(keep), len(dims))))
 
 
 def _in_memory(cells: xr.Dataset, metric: str, averaged: list[str]) -> xr.Dataset:

@@ -1,6 +1,6 @@
 """Motifs without an answer key: how far cells agree on their first one, and which are commonest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -25,6 +25,8 @@ from somsweep.analysis.cells import (
 from somsweep.engine.cube import table_rows
 from somsweep.engine.packing import Status, is_unfinished
 from somsweep.engine.selection import Selection
+
+Pair = tuple[str, str]  # A dataset and a method.
 
 MIN_OVERLAP = 4
 _PLACE = ("sequence", "start", "end")
@@ -93,7 +95,7 @@ class FirstMotifs:
         return total / pairs if pairs else np.nan
 
 
-def first_motifs(cube: xr.Dataset, variables: Iterable[str] = ()) -> Iterator[FirstMotifs]:
+def _first_motifs(cube: xr.Dataset, variables: list[str]) -> Iterator[FirstMotifs]:
     """Those of each dataset, and within it of each method, which must be a motif finder.
 
     Their ``cells`` have the score, and these ``variables`` too.
@@ -144,27 +146,37 @@ def site_agreement(cube: Source, *, sel: Selection | None = None) -> xr.Dataset:
     cube = select(cube, sel)
     if not has_results(cube, "motifs"):
         raise InputError("no finished cell has sites, so there is no agreement between sites")
+    return agreement_and_leaders(cube, {})[0]
+
+
+def agreement_and_leaders(
+    cube: xr.Dataset, most: Mapping[Pair, int]
+) -> tuple[xr.Dataset, dict[Pair, list["Leader"]]]:
+    """`site_agreement`, and the ``most`` common motifs of some pairs of dataset and method.
+
+    A large sweep's sites are slow to read and too many to keep, so one pass gives both.
+    """
     cube = cube.sel(algorithm=methods_solving(cube, "motifs"))
-    return agreement_of(cube, first_motifs(cube))
-
-
-def agreement_of(cube: xr.Dataset, each: Iterable[FirstMotifs]) -> xr.Dataset:
-    """`site_agreement`, from what `first_motifs` gives for this cube."""
     axes = [axis for axis in varying_axes(cube) if axis not in ("dataset", "algorithm")]
     axes.sort(key=lambda axis: axis != repeats_of(cube))
-    shares, counts = [], []
-    for motifs in each:
+    for_leaders = [name for name in ("matrix_offset", "matrix_count", "f_measure") if name in cube]
+    shares, counts, leaders = [], [], {}
+    for motifs in _first_motifs(cube, for_leaders if most else []):
         shares += [(motifs.agreement(axis), motifs.scattered.agreement(axis)) for axis in axes]
         status, refused = motifs.cells["status"].values, motifs.cells["refused"].values
         counts.append([(status == Status.DONE).sum(), is_unfinished(status).sum(), refused.sum()])
+        if (pair := (motifs.dataset, motifs.method)) in most:
+            groups = _groups(motifs, most[pair])
+            leaders[pair] = [Leader.of(cube, motifs, *group) for group in groups]
     labels = {axis: cube[axis].values for axis in ("dataset", "algorithm")}
     result = xr.Dataset(coords=labels | {"between": np.array(axes, object)})
+    result.attrs["unsteady"] = cube.attrs.get("unsteady", "[]")
     dims, shape = list(result.sizes), list(result.sizes.values())
     for number, name in enumerate(["agreement", "chance"]):
         result[name] = dims, np.reshape([pair[number] for pair in shares], shape)
     for name, tally in zip(["cells", "missing", "refused"], np.transpose(counts), strict=True):
         result[name] = dims[:2], tally.reshape(shape[:2])
-    return result
+    return result, leaders
 
 
 @dataclass(frozen=True)
@@ -227,17 +239,5 @@ def _groups(motifs: FirstMotifs, most: int) -> list[tuple[int, int]]:
         groups.sort(key=lambda group: -group[1])
         if len(groups) >= most and free.sum() <= groups[most - 1][1]:  # No larger one is left.
             break
-    return groups[:most]
-
-
-def leader_variables(cube: xr.Dataset) -> list[str]:
-    """What `leaders` needs `first_motifs` to read."""
-    return ["matrix_offset", "matrix_count", *({"f_measure"} & set(map(str, cube)))]
-
-
-def leaders(cube: xr.Dataset, motifs: FirstMotifs, most: int) -> list[Leader]:
-    """The motifs of one method on one dataset, commonest first."""
-    groups = _groups(motifs, most)
     least = _LEAST_SHARE * (motifs.cells["status"].values == Status.DONE).sum()
-    common = groups[:1] + [(best, count) for best, count in groups[1:] if count >= least]
-    return [Leader.of(cube, motifs, *group) for group in common]
+    return groups[:1] + [(best, count) for best, count in groups[1:most] if count >= least]

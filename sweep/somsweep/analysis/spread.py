@@ -1,10 +1,10 @@
-"""The spread of a few means, and how much of it a finite number of seeds can vouch for."""
+"""Intervals over a finite number of seeds: of a mean, and of the spread of a few means."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 CONFIDENCE = 0.95
 RESAMPLES = 3999
@@ -23,6 +23,11 @@ class Spread(NamedTuple):
     sd_high: float = np.nan
     seed_noise: float = np.nan
     p_value: float = np.nan
+
+
+def margin(standard_error: Any, repeats: Any) -> Any:
+    """Half the width of Student's interval of a mean."""
+    return standard_error * scipy.special.stdtrit(np.maximum(repeats - 1, 1), (1 + CONFIDENCE) / 2)
 
 
 def seed_errors(values: NDArray[np.floating]) -> tuple[NDArray, NDArray]:
@@ -53,6 +58,19 @@ def hits_and_misses(values: NDArray[np.floating]) -> tuple[NDArray, float] | Non
 def unseen_chance(runs: NDArray | int, risk: float) -> NDArray:
     """The highest chance of an outcome that this many runs can fail to show, at this ``risk``."""
     return 1 - risk ** (1 / np.asarray(runs))
+
+
+def unseen_reach(values: np.ndarray) -> np.ndarray:
+    """For (labels, seeds) that hit or miss, how far up (or down) each true mean may lie.
+
+    Student's interval has no width where all seeds hit, or all miss. If another label shows that
+    runs can go either way, this is Clopper and Pearson's bound there, and elsewhere 0.
+    """
+    if not (groups := hits_and_misses(values)) or not (groups[0] % 1 > 0).any():
+        return np.zeros(len(values))
+    shares, distance = groups
+    chance = unseen_chance(np.isfinite(values).sum(axis=1).clip(1), (1 - CONFIDENCE) / 2)
+    return distance * chance * (1.0 * (shares == 0) - (shares == 1))
 
 
 def spread(values: NDArray[np.floating]) -> Spread:
@@ -111,7 +129,7 @@ def spread(values: NDArray[np.floating]) -> Spread:
 
     observed = sd / noise
     furthest = 2 * np.sqrt((squared + along**2) * np.maximum(for_large, for_small)).max()
-    low = brentq(excess, 0, observed, xtol=1e-4) if excess(0) > 0 else 0
-    high = brentq(excess, observed, observed + furthest, xtol=1e-4)
+    low = scipy.optimize.brentq(excess, 0, observed, xtol=1e-4) if excess(0) > 0 else 0
+    high = scipy.optimize.brentq(excess, observed, observed + furthest, xtol=1e-4)
     p_value = (1 + np.sum(deviations(0) >= observed)) / (RESAMPLES + 1)
     return Spread(sd, min(low * noise, most_low), high * noise, noise, p_value)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import Source, centre_k, problems_axis, select
-from somsweep.analysis.metrics import contending, default_metric
+from somsweep.analysis.cells import Source, problems_axis
 from somsweep.analysis.parameters import conditions_of, is_passed, sampled_axes
 from somsweep.analysis.polynomial_chaos import Factor, Term, split_variance
-from somsweep.analysis.runs import Runs, free_name
+from somsweep.analysis.question import Question
+from somsweep.analysis.runs import free_name
 from somsweep.analysis.spread import seed_errors
 from somsweep.engine.cube import cell_axes
 from somsweep.engine.moments import mean_of_known
@@ -162,7 +162,7 @@ def variance_shares(
         For each method (``algorithm``) and ``term``: its ``share``, which for a single axis or
         parameter is Sobol's first-order index, and the ``total`` with all its interactions. For
         each method, the ``cells`` used of those ``planned``, and the parameter that
-        ``matters_most``, by its total.
+        ``matters_most``, by its total, unless noise could account for that.
 
     Examples
     --------
@@ -174,9 +174,13 @@ def variance_shares(
     >>> somsweep.variance_shares(cube)["share"].sel(term="depth").item()
     0.8
     """
-    cube = select(cube, sel)
-    cube = centre_k(contending(cube, metric := metric or default_metric(cube)))
-    runs = Runs.of(cube, metric, pick, keep=["k"])
+    return shares_of(Question.of(cube, metric, pick, sel))
+
+
+def shares_of(question: Question) -> xr.Dataset:
+    """What `variance_shares` returns."""
+    question = question.centred()
+    cube, runs = question.cube, question.runs(keep=["k"])
     axes, repeats = [free_name(axis) for axis in cell_axes(cube)], runs.repeats
     grids = {
         name: runs.of_method(name).mean([axis for axis in axes if axis in taken.dims])
@@ -184,25 +188,29 @@ def variance_shares(
     }
     if len(grids) > 1 and all(runs.takes(axis).all() for axis in axes):
         grids[ALL_METHODS] = runs.mean(axes)
-    shares, used, planned = {}, [], []
+    shares, used, planned, leading = {}, [], [], []
+    no_choices = {*NEVER_SETTINGS, free_name(problems_axis(cube))}
     for name, grid in grids.items():
-        values = grid["value"] if repeats in grid.dims else grid["value"].expand_dims(repeats)
+        values = grid["mean"] if repeats in grid.dims else grid["mean"].expand_dims(repeats)
         values = _with_few_gaps(values, repeats)
         used.append(int(values.count()))
         planned.append(int((grid["cells"] + grid["missing"]).sum()))
-        shares[name] = Shares({}, {})
+        shares[name] = found = Shares({}, {})
         if used[-1]:
-            shares[name] = decompose(_filled(values, repeats), repeats, _factors(cube, values))
+            shares[name] = found = decompose(
+                _filled(values, repeats), repeats, _factors(cube, values)
+            )
+        # About two standard errors of the total of an axis that has no effect.
+        by_chance = 2 * found.terms.get(repeats, 0) / np.sqrt(values.size * values.sizes[repeats])
+        choices = {x: t for x, t in found.totals.items() if t > by_chance and x not in no_choices}
+        leading.append(max(choices, key=choices.__getitem__, default=""))
     terms, totals = (
         pd.DataFrame(dict(zip(shares, part, strict=True)), dtype=float)
         for part in zip(*shares.values(), strict=True)
     )
-    choices = totals.drop([*NEVER_SETTINGS, free_name(problems_axis(cube))], errors="ignore")
-    leading = [total.idxmax() if total.max() > 0 else "" for _, total in choices.items()]
     order = sorted(
         terms.index, key=lambda t: (t == repeats, t == UNATTRIBUTED, t == HIGHER, TIMES in t)
     )
-    unraced = runs.unraced_repeats or 0
     return xr.Dataset(
         {
             "share": (("term", "algorithm"), terms.loc[order].to_numpy()),
@@ -212,5 +220,5 @@ def variance_shares(
             "matters_most": ("algorithm", np.array(leading, object)),
         },
         {"term": np.array(order, object), "algorithm": np.array(list(grids), object)},
-        {"metric": runs.metric, "pick": runs.pick or "", "unraced_repeats": unraced},
+        runs.about,
     )

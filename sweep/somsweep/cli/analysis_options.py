@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from somsweep.cli import options
 from somsweep.cli.options import Command
 
 if TYPE_CHECKING:
@@ -21,11 +22,22 @@ METRIC_HELP = (
     "The variable to show (default: the first declared, f_measure, accuracy, or any result)."
 )
 
-metric = click.option("--metric", metavar="VARIABLE", help=METRIC_HELP)
 
-pick = click.option(
-    "--pick", type=click.Choice(["top", "best"]), default="top", show_default=True, help=PICK_HELP
-)
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+    return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
+
+
+def cells_and_metric(*picks: str, metrics: bool = False) -> Callable[[Command], Command]:
+    """The folder and the options that every statistic takes, with any further ``picks``."""
+    choice, ranked = click.Choice(["top", "best", *picks]), " The last given is ranked." * metrics
+    return together(
+        options.results,
+        click.option("--metric", metavar="VARIABLE", multiple=metrics, help=METRIC_HELP + ranked),
+        click.option("--pick", type=choice, default="top", show_default=True, help=PICK_HELP),
+        options.selection,
+    )
+
 
 candidates = click.option(
     "--candidates",
@@ -46,20 +58,16 @@ problems = click.option(
     help="The axis of problems, each with its own best (default: a race's, or else dataset).",
 )
 
-_FORMAT = click.option(
-    "--format",
-    type=click.Choice(["text", "csv", "tsv", "markdown", "latex"], case_sensitive=False),
-    default="text",
-    show_default=True,
-    help="CSV and TSV have full precision and a column for each count.",
-)
-_CAPTION = click.option("--caption", metavar="TEXT", help="Replace the title.")
-_NOTES = click.option("--notes/--no-notes", default=True, help="Whether to print the notes.")
-_INTERVALS = click.option(
-    "--intervals", is_flag=True, help="Follow each mean by half the width of its 95% interval."
-)
-_BOLD = click.option(
-    "--bold-best", is_flag=True, help="Set the best means in bold, in Markdown and LaTeX."
+style = together(
+    click.option(
+        "--format",
+        type=click.Choice(["text", "csv", "tsv", "markdown", "latex"], case_sensitive=False),
+        default="text",
+        show_default=True,
+        help="CSV and TSV have full precision and a column for each count.",
+    ),
+    click.option("--caption", metavar="TEXT", help="Replace the title."),
+    click.option("--notes/--no-notes", default=True, help="Whether to print the notes."),
 )
 
 
@@ -72,31 +80,16 @@ def axes(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, multiple=True, metavar="AXIS", callback=split, help=help)
 
 
-def prints_table(*, has_means: bool = False) -> Callable[[Callable[..., "ResultTable"]], Command]:
-    """For a command that returns a table: add the options of `ResultTable.format`, and print it."""
-
-    def decorate(tabulate: Callable[..., "ResultTable"]) -> Command:
-        @wraps(tabulate)
-        def print_table(format: str, **arguments: Any) -> None:
-            names = arguments.keys() & {"caption", "notes", "intervals", "bold_best"}
-            style = {name: arguments.pop(name) for name in names}
-            table = tabulate(**arguments)
-            click.echo(table.format(format, **style), nl=False)
-            if format in ("csv", "tsv"):
-                _warn_in_place_of_notes(table)
-
-        command: Command = print_table
-        for option in [_BOLD, _INTERVALS] * has_means + [_NOTES, _CAPTION, _FORMAT]:
-            command = option(command)
-        return command
-
-    return decorate
-
-
-def _warn_in_place_of_notes(table: "ResultTable") -> None:
-    if table.warning:
-        logger.warning(table.warning)
-    if "missing" in table.data and table.data["missing"].any():
-        logger.warning("Some cells failed or are pending: see the column `missing`.")
-    if "refused" in table.data and table.data["refused"].any():
-        logger.warning("A method refused some inputs: see the column `refused`.")
+def print_table(tabulate: Callable[..., "ResultTable"], results: Any, **arguments: Any) -> None:
+    """Print a table. Those of the ``arguments`` that `ResultTable.format` takes go to that."""
+    names = arguments.keys() & {"format", "caption", "notes", "intervals", "bold_best"}
+    how = {name: arguments.pop(name) for name in names}
+    table = tabulate(results, **arguments)
+    click.echo(table.format(**how), nl=False)
+    if how["format"] in ("csv", "tsv"):  # They have no room for notes.
+        if table.warning:
+            logger.warning(table.warning)
+        if "missing" in table.data and table.data["missing"].any():
+            logger.warning("Some cells failed or are pending: see the column `missing`.")
+        if "refused" in table.data and table.data["refused"].any():
+            logger.warning("A method refused some inputs: see the column `refused`.")

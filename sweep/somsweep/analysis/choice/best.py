@@ -1,15 +1,15 @@
 """The best whole setting, those that the repeats cannot tell from it, and the safest one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import Source, select
+from somsweep.analysis.cells import Axes, Source
 from somsweep.analysis.choice.settings import Settings
-from somsweep.analysis.metrics import is_lower_better
+from somsweep.analysis.question import Question
 from somsweep.engine import contenders
 from somsweep.engine.moments import Values, mean_of_known
 from somsweep.engine.plan import Indices
@@ -112,7 +112,7 @@ def best(
     *,
     pick: str = "top",
     sel: Selection | None = None,
-    mean: str | Iterable[str] = (),
+    mean: Axes = (),
     pool_k: bool = False,
     candidates: int | None = None,
     lower_is_better: bool | None = None,
@@ -168,9 +168,8 @@ def best(
     >>> somsweep.best(cube)["best"].item()
     'depth=2'
     """
-    cube = select(cube, sel)
-    settings = Settings.of(cube, metric, over, pick, mean, pool_k, candidates)
-    return judge(settings, is_lower_better(cube, settings.runs.metric, lower_is_better))
+    question = Question.of(cube, metric, pick, sel, candidates, lower_is_better)
+    return judge(Settings.of(question, over, mean, pool_k), question.lower_is_better)
 
 
 def judge(settings: Settings, lower_is_better: bool | None) -> xr.Dataset:
@@ -191,7 +190,7 @@ def _with_verdicts(result: xr.Dataset, settings: Settings, sign: int) -> xr.Data
     scope, both = result["mean"].dims[0], result["mean"].dims
     scores = [contenders.Scores.of(sign * groups) for groups in contenders.scopes(settings.values)]
     parameters = [pd.factorize(column)[0] + 1 for _, column in settings.parameters.items()]
-    verdicts = [verdict(each, parameters, raced=settings.raced) for each in scores]
+    verdicts = [verdict(each, parameters, raced=result.attrs["raced"]) for each in scores]
     rank, tied, estimate, tolerance = map(np.array, zip(*verdicts, strict=True))
     first, names = np.nan_to_num(rank, nan=np.inf).argmin(axis=1), result["setting"].values
 

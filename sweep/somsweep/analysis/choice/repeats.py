@@ -1,37 +1,29 @@
 """From a pilot: how many repeats a wanted precision will need, and how long they will take."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
-from scipy.special import chdtri, ndtri, stdtrit
+from scipy.special import chdtri, ndtri
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, cells_by_method, is_planned, repeats_of, select
+from somsweep.analysis.cells import Axes, Source, cells_by_method, is_planned, repeats_of, select
 from somsweep.analysis.choice.settings import Settings
-from somsweep.analysis.metrics import is_lower_better
 from somsweep.analysis.parameters import each_cell_once
-from somsweep.analysis.spread import CONFIDENCE
+from somsweep.analysis.question import Question
+from somsweep.analysis.spread import CONFIDENCE, margin
 from somsweep.engine import contenders
 from somsweep.engine.moments import Moments, Values
 from somsweep.engine.packing import Status
 from somsweep.engine.selection import Selection
 
-_QUANTILE = (1 + CONFIDENCE) / 2
-
-
-def half_width(sd: float, repeats: int) -> float:
-    """Of Student's interval for a mean."""
-    return float(stdtrit(repeats - 1, _QUANTILE) * sd / repeats**0.5)
-
 
 def repeats_for(sd: float, precision: float) -> float:
     """The fewest repeats whose interval is no wider than ± ``precision``."""
-    if not np.isfinite(least := (ndtri(_QUANTILE) * sd / precision) ** 2):
+    if not np.isfinite(least := (ndtri((1 + CONFIDENCE) / 2) * sd / precision) ** 2):
         return np.nan
     repeats = max(2, int(min(least, 1e15)))
-    while repeats < 1e15 and half_width(sd, repeats) > precision:
+    while repeats < 1e15 and margin(sd / repeats**0.5, repeats) > precision:
         repeats += 1
     return repeats
 
@@ -72,7 +64,7 @@ def repeats_needed(
     precision: float | None = None,
     pick: str = "top",
     sel: Selection | None = None,
-    mean: str | Iterable[str] = (),
+    mean: Axes = (),
     lower_is_better: bool | None = None,
 ) -> xr.Dataset:
     """Estimate from a pilot how many repeats will give each setting's mean a wanted precision.
@@ -107,18 +99,19 @@ def repeats_needed(
     if precision is not None and not precision > 0:
         raise InputError(f"precision = {precision}: it should be more than 0")
     cube = select(cube, sel)
-    settings = Settings.of(cube, metric, over, pick, mean)
-    lower_is_better = is_lower_better(cube, settings.runs.metric, lower_is_better)
-    repeated = settings.runs.takes(settings.runs.repeats).sel(algorithm=settings.methods).values
+    question = Question.of(cube, metric, pick, lower_is_better=lower_is_better)
+    settings = Settings.of(question, over, mean)
+    runs = settings.runs
+    repeated = np.isin(settings.methods, runs.labels["algorithm"][runs.takes(runs.repeats)])
     scopes = map(contenders.average, contenders.scopes(settings.values))
-    noise = [_noise(values[repeated], lower_is_better) for values in scopes]
+    noise = [_noise(values[repeated], question.lower_is_better) for values in scopes]
     sd, degrees, repeats = map(np.array, zip(*noise, strict=True))
     if not degrees.any():
         raise InputError(
             f"a pilot needs two or more finished repeats along `{repeats_of(cube)}`; if another "
             "axis holds the repeats, give it `replicate = true`"
         )
-    now = np.array([half_width(*pilot) for pilot in zip(sd, repeats.clip(2), strict=True)])
+    now = margin(sd / repeats.clip(2) ** 0.5, repeats)
     precision = precision or float(f"{np.nanmax(now) / 2:.1g}") or 1.0
     highest_sd = sd * np.sqrt(degrees / chdtri(degrees.clip(1), CONFIDENCE))
     needed, enough = (

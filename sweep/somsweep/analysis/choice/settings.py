@@ -1,7 +1,6 @@
 """A sweep as a list of whole settings, each with its value in every repeat on every dataset."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import centre_k, checked_axes, problems_axis, race_options
-from somsweep.analysis.comparison import on_equal_terms
+from somsweep.analysis.cells import Axes, checked_axes, problems_axis, race_options
 from somsweep.analysis.parameters import is_passed, parameters_of
+from somsweep.analysis.question import Question
 from somsweep.analysis.runs import TALLIES, Runs, free_name
 from somsweep.engine import contenders
 from somsweep.engine.cube import cell_axes, methods_of
@@ -35,23 +34,15 @@ class Settings:
 
     @classmethod
     def of(
-        cls,
-        cube: xr.Dataset,
-        metric: str | None,
-        over: str | None,
-        pick: str,
-        mean: str | Iterable[str] = (),
-        pool_k: bool = False,
-        candidates: int | None = None,
+        cls, question: Question, over: str | None = None, mean: Axes = (), pool_k: bool = False
     ) -> Self:
-        cube, metric, candidates = on_equal_terms(cube, metric, pick, candidates)
+        question = question.on_equal_terms() if pool_k else question.on_equal_terms().centred()
+        cube = question.cube
         axis_of, problems = parameters_of(cube), problems_axis(cube)
         # What a race averaged over is no choice. The datasets still have each their own best.
         raced = {*race_options(cube).get("mean", ())} & {*cube.dims} - {over, problems}
         named = checked_axes(mean or sorted(raced), [*cube.dims, *axis_of])
-        cube = cube if pool_k else centre_k(cube)
-        keep = [*named, *([] if pool_k else ["k"])]
-        runs = Runs.of(cube, metric, pick, candidates=candidates, keep=keep, every_repeat=True)
+        runs = question.runs(keep=named + ["k"] * (not pool_k), every_repeat=True)
         named = runs.axes([axis_of.get(name, name) for name in named])
         axes = [axis for axis in map(free_name, cell_axes(cube)) if axis in runs.labels]
         if over is not None:
@@ -69,18 +60,20 @@ class Settings:
             choices = [axis for axis in others if axis not in averaged and axis in method.dims]
             frames.append(_parameters(cube, name, choices))
             of_method, layout = runs.of_method(name), [datasets, averaged, choices, repeats]
-            means = of_method.mean_arrays([axis for part in layout for axis in part])
-            failed = np.isnan(means.value) & (means.counts["failed"] > 0)
+            keep = [axis for part in layout for axis in part]
+            counted, means = of_method.counts([*datasets, *choices]), of_method.values(keep)
+            if counted["failed"].any():
+                failed = np.isnan(means) & (of_method.counts(keep)["failed"] > 0)
+                means = np.where(failed, np.inf, means)
             shape = [math.prod(len(runs.labels[axis]) for axis in part) for part in layout]
-            values.append(np.where(failed, np.inf, means.value).reshape(shape))
-            counted = of_method.mean_arrays([*datasets, *choices]).counts
+            values.append(means.reshape(shape))
             counts.append([count.reshape(shape[0], -1) for count in counted.values()])
         frame = pd.concat(frames, ignore_index=True)
         tallies = np.concatenate(counts, axis=-1)
         kept = tallies.sum(axis=(0, 1)) > 0
         kept[kept] = ~frame[kept].astype(str).duplicated()
         if not tallies[0].any():
-            raise InputError(f"none of these cells has a value of {metric}")
+            raise InputError(f"none of these cells has a value of {runs.metric}")
         frame = frame[kept].reset_index(drop=True)
         varying = [name for name in frame if frame[name].nunique(dropna=False) > 1]
         return cls(
@@ -92,10 +85,6 @@ class Settings:
             np.concatenate(values, axis=2)[:, :, kept],
             dict(zip(TALLIES, tallies[:, :, kept], strict=True)),
         )
-
-    @property
-    def raced(self) -> bool:
-        return self.runs.unraced_repeats is not None
 
     def _names(self) -> np.ndarray:
         """Each setting in words, such as ``algorithm=read map_size=10x10``."""
@@ -120,18 +109,10 @@ class Settings:
         coordinates: dict[Any, Any] = {scope: np.array(labels, object), "setting": self._names()}
         for name, column in self.parameters.items():
             coordinates[free_name(name)] = ("setting", column.infer_objects().to_numpy())
-        return xr.Dataset(
-            {name: ((scope, "setting"), array) for name, array in variables.items()},
-            coordinates,
-            {
-                "metric": self.runs.metric,
-                "pick": self.runs.pick or "",
-                "over": self.over or "",
-                "repeats": self.runs.repeats,
-                "averaged": [axis for axis in self.averaged if len(self.runs.labels[axis]) > 1],
-                "raced": int(self.raced),
-            },
-        )
+        averaged = [axis for axis in self.averaged if len(self.runs.labels[axis]) > 1]
+        about = {"over": self.over or "", "averaged": averaged}
+        arrays = {name: ((scope, "setting"), array) for name, array in variables.items()}
+        return xr.Dataset(arrays, coordinates, self.runs.about | about)
 
 
 def _parameters(cube: xr.Dataset, algorithm: str, choices: list[str]) -> pd.DataFrame:

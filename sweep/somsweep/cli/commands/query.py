@@ -1,12 +1,8 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from somsweep.cli import analysis_options, options
-
-if TYPE_CHECKING:
-    from somsweep.render.table import ResultTable
 
 
 @click.command()
@@ -22,8 +18,8 @@ if TYPE_CHECKING:
 @analysis_options.axes("--by", "With --pick, `--by k` picks within each k.")
 @analysis_options.axes("--mean", "Average over this axis. Repeatable.")
 @analysis_options.axes("--std", "Then take the standard deviation (ddof 1) over this one.")
-@analysis_options.prints_table()
-def command(results: Path, variable: str, **how: Any) -> "ResultTable":
+@analysis_options.style
+def command(**how: Any) -> None:
     """Print one variable of a sweep: selected, pooled, averaged.
 
     \b
@@ -34,4 +30,4 @@ def command(results: Path, variable: str, **how: Any) -> "ResultTable":
     """
     from somsweep.workflows.tables.query import query_table
 
-    return query_table(results, variable, **how)
+    analysis_options.print_table(query_table, **how)

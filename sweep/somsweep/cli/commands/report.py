@@ -7,7 +7,7 @@ from somsweep.cli import analysis_options, options
 
 
 @click.command()
-@options.results
+@analysis_options.cells_and_metric()
 @click.option(
     "-o",
     "--out",
@@ -16,10 +16,7 @@ from somsweep.cli import analysis_options, options
     type=click.Path(path_type=Path),
     help="Where to write it (default: DIR/report.html).",
 )
-@analysis_options.metric
 @analysis_options.problems
-@analysis_options.pick
-@options.selection
 @options.labels("--cell", help="Narrow down the run whose trained map is shown. Repeatable.")
 @analysis_options.direction
 @click.option(

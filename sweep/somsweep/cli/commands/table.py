@@ -1,27 +1,25 @@
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import somsweep
 from somcore.errors import InputError
 from somsweep.cli import analysis_options, options
-from somsweep.cli.analysis_options import METRIC_HELP, PICK_HELP
+from somsweep.cli.analysis_options import cells_and_metric, print_table
 
 if TYPE_CHECKING:
     from somsweep.render.table import ResultTable
 
-PARTS = ["means", "ranks", "tests"]
-
-pick_or_both = click.option(
-    "--pick",
-    type=click.Choice(["top", "best", "both"]),
-    default="top",
-    show_default=True,
-    help=PICK_HELP,
-)
-decimals = click.option(
-    "--decimals", metavar="N", type=click.IntRange(0, 6), help="Round figures to this many places."
+of_means = analysis_options.together(
+    analysis_options.candidates,
+    analysis_options.direction,
+    click.option(
+        "--decimals", metavar="N", type=click.IntRange(0, 6), help="Round to this many places."
+    ),
+    analysis_options.style,
+    click.option("--intervals", is_flag=True, help="Follow each mean by \xb1 its 95% interval."),
+    click.option("--bold-best", is_flag=True, help="Best means in bold, in Markdown and LaTeX."),
 )
 averaged = analysis_options.axes("--mean", "Average over this axis, rather than choose along it.")
 
@@ -37,18 +35,12 @@ def command() -> None:
 
 
 @command.command()
-@options.results
-@analysis_options.metric
+@cells_and_metric()
 @analysis_options.problems
-@analysis_options.pick
-@options.selection
 @averaged
 @click.option("--pool-k", is_flag=True, help="Let each run of a motif finder pick its own k.")
-@analysis_options.candidates
-@analysis_options.direction
-@decimals
-@analysis_options.prints_table(has_means=True)
-def best(results: Path, **how: Any) -> "ResultTable":
+@of_means
+def best(**how: Any) -> None:
     """The best whole setting, those tied with it, and the safest.
 
     \b
@@ -56,51 +48,38 @@ def best(results: Path, **how: Any) -> "ResultTable":
       somsweep table best demo
       somsweep table best demo --sel dataset=weak --pool-k
     """
-    from somsweep.workflows.tables.best import best_table
-
-    return best_table(results, **how)
+    print_table(somsweep.best_table, **how)
 
 
 @command.command()
-@options.results
+@cells_and_metric()
 @click.option(
     "--precision",
     metavar="X",
     type=click.FloatRange(min=0, min_open=True),
     help="Half the width of the 95% interval that you want (default: half of what it is).",
 )
-@analysis_options.metric
 @analysis_options.problems
-@analysis_options.pick
-@options.selection
 @averaged
 @analysis_options.direction
-@analysis_options.prints_table()
-def repeats(results: Path, **how: Any) -> "ResultTable":
+@analysis_options.style
+def repeats(**how: Any) -> None:
     """From a pilot, the repeats and the time that a precision will need.
 
     \b
     Example:
       somsweep table repeats demo --precision 0.05
     """
-    from somsweep.workflows.tables.repeats import repeats_table
-
-    return repeats_table(results, **how)
+    print_table(somsweep.repeats_table, **how)
 
 
 @command.command()
-@options.results
-@analysis_options.metric
+@cells_and_metric("both")
 @click.option("--over", metavar="AXIS", help="The axis to vary (default: map_size, or the first).")
-@pick_or_both
-@options.selection
 @analysis_options.axes("--by", "Give each label of this axis its own rows, rather than average.")
-@analysis_options.candidates
-@analysis_options.direction
 @click.option("--wide", is_flag=True, help="Set methods side by side, as the READ paper does.")
-@decimals
-@analysis_options.prints_table(has_means=True)
-def robustness(results: Path, **how: Any) -> "ResultTable":
+@of_means
+def robustness(**how: Any) -> None:
     """How far a metric moves along an axis, beside seed noise.
 
     \b
@@ -108,25 +87,15 @@ def robustness(results: Path, **how: Any) -> "ResultTable":
       somsweep table robustness demo
       somsweep table robustness demo --metric recall --over k --pick best
     """
-    from somsweep.workflows.tables.robustness import robustness_table
-
-    return robustness_table(results, **how)
+    print_table(somsweep.robustness_table, **how)
 
 
 @command.command()
-@options.results
-@click.option(
-    "--metric", metavar="VARIABLE", multiple=True, help=f"{METRIC_HELP} The last given is ranked."
-)
+@cells_and_metric("both", metrics=True)
 @click.option("--over", metavar="AXIS", help="The axis to pair over (default: dataset).")
-@pick_or_both
-@options.selection
-@analysis_options.candidates
-@analysis_options.direction
-@click.option("--only", type=click.Choice(PARTS), help="Print one table.")
-@decimals
-@analysis_options.prints_table(has_means=True)
-def comparison(results: Path, only: str | None, **how: Any) -> "ResultTable":
+@click.option("--only", type=click.Choice(["means", "ranks", "tests"]), help="Print one table.")
+@of_means
+def comparison(**how: Any) -> None:
     """Methods against each other: means, ranks and paired tests.
 
     \b
@@ -135,48 +104,40 @@ def comparison(results: Path, only: str | None, **how: Any) -> "ResultTable":
       somsweep table comparison demo --only tests --format csv
       somsweep table comparison demo --only means --intervals --bold-best --format latex
     """
-    from somsweep.workflows.tables.comparison import comparison_table
+    print_table(_comparison_table, **how)
 
-    table = comparison_table(results, **how)
+
+def _comparison_table(results: Any, only: str | None, **how: Any) -> "ResultTable":
+    table = somsweep.comparison_table(results, **how)
     parts = {"means": replace(table, followed_by=())}
     parts |= zip(["tests", "ranks"], reversed(table.followed_by), strict=False)
     if only and only not in parts:
-        why = (
-            "a direction: declare it under [metrics]" if "tests" in parts else "two or more methods"
-        )
-        raise InputError(f"{only} need {why}")
+        raise InputError(f"{only} need two or more methods, and ranks a direction under [metrics]")
     return replace(parts[only], warning=table.warning) if only else table
 
 
 @command.command()
-@options.results
-@analysis_options.metric
-@analysis_options.pick
-@options.selection
-@analysis_options.prints_table()
-def variance(results: Path, **how: Any) -> "ResultTable":
+@cells_and_metric()
+@analysis_options.style
+def variance(**how: Any) -> None:
     """The share of variance due to each axis and the seed.
 
     \b
     Example:
       somsweep table variance demo --sel dataset=weak
     """
-    from somsweep.workflows.tables.variance import variance_table
-
-    return variance_table(results, **how)
+    print_table(somsweep.variance_table, **how)
 
 
 @command.command()
 @options.results
 @options.selection
-@analysis_options.prints_table()
-def agreement(results: Path, **how: Any) -> "ResultTable":
+@analysis_options.style
+def agreement(**how: Any) -> None:
     """How far the first motif's sites agree between cells. Needs no key.
 
     \b
     Example:
       somsweep table agreement demo
     """
-    from somsweep.workflows.tables.agreement import agreement_table
-
-    return agreement_table(results, **how)
+    print_table(somsweep.agreement_table, **how)

@@ -13,16 +13,11 @@ from somsweep.engine.selection import Selection
 from somsweep.outputs import check_outputs, is_url
 from somsweep.render.figure_files import check_format
 from somsweep.render.page import Page
-from somsweep.workflows.report import (
-    choice_sections,
-    map_sections,
-    robustness_sections,
-    run_sections,
-)
+from somsweep.workflows.report import choice_sections, robustness_sections, run_sections
 from somsweep.workflows.report.answer import answer
 from somsweep.workflows.report.failure_section import add_failures, causes_of
-from somsweep.workflows.report.findings import Findings
-from somsweep.workflows.report.motif_sections import add_motifs
+from somsweep.workflows.report.map_sections import add_maps, chosen_cell
+from somsweep.workflows.report.motif_sections import FoundMotifs, add_motifs
 from somsweep.workflows.report.study import Study
 
 _TITLE = "Sweep"
@@ -97,21 +92,21 @@ def report(
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html")
     check_outputs(path.parent, [path.name])
-    chosen = map_sections.chosen_cell(select(cube, cell) if cell else cube)
+    chosen = chosen_cell(select(cube, cell) if cell else cube)
 
-    asked = {"metric": metric, "over": over, "pick": pick, "sel": sel}
-    study = Study.of(cube, source, asked | {"lower_is_better": lower_is_better})
-    findings, causes = Findings.of(study.cube, chosen), causes_of(study)
+    options = {"metric": metric, "pick": pick, "sel": sel, "lower_is_better": lower_is_better}
+    study = Study(cube, source, log_folder, over, options)
+    motifs, causes = FoundMotifs.of(cube, chosen), causes_of(study)
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
-    page.answer(answer(study, findings, causes, log_folder))
+    page.answer(answer(study, motifs.listed, causes))
     run_sections.add_overview(page, study)
     choice_sections.add_best(page, study)
-    add_failures(page, study, causes, log_folder)
+    add_failures(page, study, causes)
     robustness_sections.add_robustness(page, study)
     choice_sections.add_comparison(page, study)
     robustness_sections.add_curves(page, study)
-    add_motifs(page, study, findings)
-    map_sections.add_maps(page, study, chosen)
+    add_motifs(page, study, motifs)
+    add_maps(page, study, chosen)
     run_sections.add_time(page, study)
     run_sections.add_provenance(page, cube)
     return page.write(path, figures=figures)

@@ -1,78 +1,67 @@
 """What a report opens with: the finding, how sure it is, and what to do next."""
 
+import math
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from somsweep.analysis.cells import repeats_of
+from somsweep.analysis.cells import has_results
 from somsweep.analysis.parameters import parameters_of
+from somsweep.analysis.site_agreement import Leader
+from somsweep.analysis.spread import margin
 from somsweep.engine.status import command_to_continue
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, label_text, listing
-from somsweep.workflows.report.failure_section import Cause
-from somsweep.workflows.report.findings import Findings
 from somsweep.workflows.report.robustness_sections import what_matters
 from somsweep.workflows.report.study import Study
-from somsweep.workflows.tables.counts import margin
 
 _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
 
-def answer(
-    study: Study, findings: Findings, causes: list[Cause], log_folder: Path | None
-) -> Answer:
+def answer(study: Study, leaders: list[Leader], causes: pd.DataFrame) -> Answer:
     if not study.count("done"):
-        verbs = {"failed": "failed", "refused": "refused their input", "pending": "are still to do"}
-        parts = [f"{n:,} {verb}" for outcome, verb in verbs.items() if (n := study.count(outcome))]
-        found = Answer(f"No run has a result: {listing(parts)}.")
+        found = Answer("No run has a result.")
     elif not study.is_comparable:
-        found = _leading_motif(study, findings)
+        found = _leading_motif(study, leaders)
     elif study.ranking.ranked.empty:
         found = Answer(f"No setting has a value of {study.label} on every dataset yet.")
     elif len(study.settings.methods) == 1:
         found = _only_setting(study)
-    elif study.lower_is_better is None:
+    elif study.question.lower_is_better is None:
         found = _unranked(study)
     else:
         found = _best_setting(study)
-    return found._replace(next_step=_what_is_left(study, causes, log_folder) or found.next_step)
+    return found._replace(next_step=_what_is_left(study, causes) or found.next_step)
 
 
-def _what_is_left(study: Study, causes: list[Cause], log_folder: Path | None) -> str:
+def _what_is_left(study: Study, causes: pd.DataFrame) -> str:
     """Missing runs come before any other advice."""
-    steps = []
-    if causes and (study.count("failed") or not (study.count("done") or study.count("pending"))):
+    steps, folder = [], study.log_folder
+    if len(causes) and (study.count("failed") or not study.count("done", "pending")):
+        runs, reason = causes[["cells", "reason"]].iloc[0]
         steps.append(
-            f"Mend what is listed under Failures. {counted(causes[0].runs, 'run')} ended with: "
-            f"{shorten(causes[0].reason, 160).rstrip('.')}."
+            f"Mend what is listed under Failures. {counted(runs, 'run')} ended with: "
+            f"{shorten(reason, 160).rstrip('.')}."
         )
-    if study.count("failed") or study.count("pending"):
-        how = f"`{command_to_continue(log_folder)}`" if log_folder else "run the sweep again."
+    if study.count("failed", "pending"):
+        how = f"`{command_to_continue(folder)}`" if folder else "run the sweep again."
         steps.append(f"To compute only what is missing: {how}")
     return " ".join(steps)
 
 
 def _more_repeats(study: Study) -> str:
-    return (
-        f"Add repeats to the spec, such as {repeats_of(study.cube)} = {{ count = 5 }} under "
-        "[axes], and run it again."
-    )
+    return f"Add repeats under [axes], such as {study.runs.repeats} = {{ count = 5 }}."
 
 
 def _only_setting(study: Study) -> Answer:
-    only = study.ranking.ranked.iloc[0]
-    finding = f"The mean {study.label} is {study.ranking.number(only['mean'])}{study.scope}."
-    if not study.ranking.is_repeated:
+    ranking, only = study.ranking, study.ranking.ranked.iloc[0]
+    finding = f"The mean {study.label} is {ranking.number(only['mean'])}{study.scope}."
+    if not ranking.is_repeated:
         return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
-    reach = study.ranking.number(margin(only["standard_error"], only["repeats"]))
-    return Answer(
-        finding,
-        f"Its 95% interval over the repeats is \xb1 {reach}.",
-        "There is only one setting. To choose among several, list them under [axes] in the spec.",
-    )
+    reach = ranking.number(margin(only["standard_error"], only["repeats"]))
+    return Answer(finding, f"Its 95% interval over the repeats is \xb1 {reach}.")
 
 
 def _unranked(study: Study) -> Answer:
@@ -87,70 +76,55 @@ def _unranked(study: Study) -> Answer:
 
 
 def _best_setting(study: Study) -> Answer:
-    ranking = study.ranking
-    first = ranking.ranked.iloc[0]
+    ranking, first = study.ranking, study.ranking.ranked.iloc[0]
+    verb = "So far, the best setting is" if study.is_provisional else "Use"
     name = ranking.name(first.name)
-    finding = f"So far, the best setting is {name}" if study.is_provisional else f"Use {name}"
-    finding += " (w being the known width)" * ("k = w" in name and study.has_motifs)
+    name += " (w being the known width)" * ("k = w" in name and has_results(study.cube, "motifs"))
+    value = f"its mean {study.label} is {ranking.number(first['mean'])}"
     if np.isfinite(first["estimate"]):
-        finding += (
-            f": expect a mean {study.label} of about {study.ranking.number(first['estimate'])}"
-        )
-    else:
-        finding += f": its mean {study.label} is {study.ranking.number(first['mean'])}"
-    findings = [f"{finding}{study.scope}.", *what_matters(study)]
-    steps = [_beyond_the_edge(study)]
+        value = f"expect a mean {study.label} of about {ranking.number(first['estimate'])}"
+    steps = _beyond_the_edge(study)
     if not ranking.is_repeated:
-        steps = [_more_repeats(study)]
+        steps += _more_repeats(study)
     elif ranking.ranked["tied"].sum() > 1:
         how_many = study.command("table repeats")
-        steps.append(f"To tell the tied settings apart, add repeats. For how many: {how_many}")
+        steps += f"To tell the tied settings apart, add repeats. For how many: {how_many}"
     return Answer(
-        " ".join(filter(None, findings)),
-        f"{ranking.certainty()} {ranking.failures()}".strip(),
-        " ".join(filter(None, steps)) or "More repeats are not needed to choose.",
+        f"{verb} {name}: {value}{study.scope}. {what_matters(study)}",
+        f"{ranking.certainty()} {ranking.failures()}",
+        steps or "More repeats are not needed to choose.",
     )
 
 
 def _beyond_the_edge(study: Study) -> str:
     """Advice if the best setting has the smallest or largest of a number's values."""
     parameters, edges = study.settings.parameters, []
-    first = study.ranking.ranked.index[0]
-    for name in parameters.columns.difference(
-        ["algorithm", *parameters_of(study.cube)], sort=False
-    ):
-        value, tried = parameters[name].iloc[first], parameters[name].dropna().unique()
-        sizes = [_size(label) for label in tried]
-        if pd.isna(value) or None in sizes or len(tried) < _FEWEST_FOR_AN_EDGE:
-            continue
-        ends = {min(sizes): "below", max(sizes): "above"}  # type: ignore[type-var]
-        if side := ends.get(_size(value)):
+    for name, value in parameters.iloc[study.ranking.ranked.index[0]].items():
+        sizes = np.array([_size(label) for label in parameters[name].dropna().unique()])
+        side = {sizes.min(): "below", sizes.max(): "above"}.get(_size(value))
+        if side and len(sizes) >= _FEWEST_FOR_AN_EDGE and name not in parameters_of(study.cube):
             edges.append(f"{name} {side} {label_text(value)}")
-    return f"The best is at the edge of what was tried, so try {listing(edges)} too." * bool(edges)
+    return f"The best is at the edge of what was tried, so try {listing(edges)} too. " * bool(edges)
 
 
-def _size(label: object) -> float | None:
+def _size(label: object) -> float:
     """A number itself, the nodes of a map such as 10x10, or the offset of a width such as w+1."""
-    if isinstance(label, str):
-        if sides := re.fullmatch(r"(\d+)x(\d+)", label):
-            return int(sides[1]) * int(sides[2])
-        return int(label[1:] or 0) if re.fullmatch(r"w([-+]\d+)?", label) else None
-    return label if isinstance(label, int | float) and not isinstance(label, bool) else None
+    if sides := re.fullmatch(r"(\d+)x(\d+)", text := str(label)):
+        return int(sides[1]) * int(sides[2])
+    if re.fullmatch(r"w([-+]\d+)?", text):
+        return int(text[1:] or 0)
+    return label if isinstance(label, int | float) else math.nan
 
 
-def _leading_motif(study: Study, findings: Findings) -> Answer:
-    if not findings.leaders:
-        return Answer(
-            "No run found a motif." if study.has_motifs else "No run gave a finite number."
-        )
-    leader = max(findings.leaders, key=lambda leader: leader.count / leader.done)
+def _leading_motif(study: Study, leaders: list[Leader]) -> Answer:
+    if not leaders:
+        has_motifs = has_results(study.cube, "motifs")
+        return Answer("No run found a motif." if has_motifs else "No run gave a finite number.")
+    leader = max(leaders, key=lambda leader: leader.count / leader.done)
     where = f", in the dataset {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
-    finding = (
-        f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
-        f"first in {leader.count:,} of {counted(leader.done, 'run')}."
-    )
     return Answer(
-        finding,
+        f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
+        f"first in {leader.count:,} of {counted(leader.done, 'run')}.",
         "There are no known sites to check it against, and chance patterns can recur too. The "
         "section Motifs says how far runs agree on their sites.",
         "For a p-value, use the command discover. To rank the settings, give each dataset its "

@@ -9,7 +9,6 @@ from somsweep.analysis.runs import free_name
 from somsweep.render.page import Page
 from somsweep.render.wording import counted
 from somsweep.workflows.report import figures
-from somsweep.workflows.report.robustness_sections import show_profiles
 from somsweep.workflows.report.study import MOST_AXES, Study
 from somsweep.workflows.tables.comparison import tabulate_comparison
 
@@ -21,17 +20,14 @@ def add_best(page: Page, study: Study) -> None:
     if not study.is_comparable or len(study.settings.methods) < 2 or study.ranking.ranked.empty:
         return
     ranking, title = study.ranking, f"Mean {study.label}{study.scope}"
-    if direction := ranking.result.attrs["direction"]:
-        page.section("Best settings")
-        page.text(ranking.luck(), ranking.safest())
-        title += f"; {direction} is better"
-    else:
-        page.section("Settings")
+    direction = ranking.result.attrs["direction"]
+    title += f"; {direction} is better" * bool(direction)
+    page.section("Best settings" if direction else "Settings")
     if dropped := study.count("dropped"):
         page.text(
             "This sweep was a race: a setting that was ruled out got no more repeats, which saved "
             f"{counted(dropped, 'run')}. The sections below use only the first "
-            f"{study.runs.unraced_repeats} repeats, which all settings have."
+            f"{study.runs.about['unraced_repeats']} repeats, which all settings have."
         )
     command = study.command("table best")
     study.show(page, ranking.table(ranking.rows), title, command)
@@ -72,15 +68,12 @@ def add_comparison(page: Page, study: Study) -> None:
     problems = study.cube.sizes.get(axis, 1)
     if not has_rivals and problems == 1:
         return
-    question = Comparison.of(
-        study.numbers, study.metric, None, study.pick, lower_is_better=study.lower_is_better
-    )
-    again = partial(study.command, "table comparison")
-    table = tabulate_comparison(study.numbers, {question.runs.metric: [question]}, again)
+    found, again = Comparison.of(study.question, None), partial(study.command, "table comparison")
+    table = tabulate_comparison(study.cube, {found.runs.metric: [found]}, again)
     page.section("Methods compared" if has_rivals else f"By {axis}")
     page.text("These are means over all settings, good and bad: what to expect without tuning.")
     if 1 < problems <= _MOST_DATASETS_DRAWN:
-        show_profiles(page, study, {free_name(axis): question.runs}, study.label)
+        figures.add_profiles(page, study.cube, {free_name(axis): found.runs}, study.label)
     study.show(page, table, f"Mean {study.label} of each method", again())
     if has_rivals and problems > 1:
         with page.folded("Ranks, and tests of each pair of methods"):

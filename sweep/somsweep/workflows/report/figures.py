@@ -1,57 +1,27 @@
 """The figures of a sweep: a metric along each axis and over two, and shares of its variance."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.robustness import mean_with_interval
+from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import Runs
 from somsweep.render.charts import Axis, Chart, add_colour_bar, heat_map
-from somsweep.render.colours import BLUE, GREY, INK, PAPER, RED, legible_on, nth_colour
+from somsweep.render.colours import BLUE, GREY, INK, PAPER, RED, colours_of, legible_on
 from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
-from somsweep.render.drawing import (
-    Dot,
-    Figure,
-    Shape,
-    Text,
-    box,
-    line,
-    polygon,
-    polyline,
-    text_width,
-)
+from somsweep.render.drawing import Dot, Figure, Shape, Text, box, line, polyline, text_width
+from somsweep.render.page import Page
+from somsweep.render.wording import listing
+from somsweep.workflows.tables.notes import width_note
 
 _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars.
 _MOST_IN_BAND = 400
 MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
+_INTERVAL = ("mean", "mean_low", "mean_high")
 _GREYS = ("#6b7683", GREY, "#d9cfc1")
 _VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY, "failed": INK}
-
-
-class Means(NamedTuple):
-    """Along one axis: arrays of (methods, labels), and the methods that lack the axis."""
-
-    axis: str
-    methods: list[str]
-    labels: list[object]
-    mean: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    incomplete: np.ndarray
-    constant: list[str]
-
-    @classmethod
-    def of(cls, runs: Runs, axis: str) -> Self:
-        means = mean_with_interval(runs, ["algorithm", axis]).transpose("algorithm", axis)
-        means = means.isel({axis: slice(None, None, -(-means.sizes[axis] // _MOST_IN_BAND))})
-        mean, low, high = (means[name].values for name in ("mean", "mean_low", "mean_high"))
-        incomplete = (means["missing"].values + means["refused"].values > 0) & np.isfinite(mean)
-        methods, labels = list(runs.methods), means.indexes[axis].tolist()
-        constant = [name for name, cells in runs.methods.items() if axis not in cells.dims]
-        return cls(axis, methods, labels, mean, low, high, incomplete, constant)
 
 
 def _with_room(values: np.ndarray) -> tuple[float, float]:
@@ -62,63 +32,67 @@ def _with_room(values: np.ndarray) -> tuple[float, float]:
     return low - room, high + room
 
 
-def _metric_axis(title: str, means: Sequence[Means]) -> Axis:
-    """An axis for means and their intervals, kept within 0 and 1 where the means are."""
-    values = np.hstack([np.reshape([x.mean, x.low, x.high], (3, -1)) for x in means])
-    if not (values[0] < 0).any():
+def _thinned(means: xr.Dataset, axes: Sequence[str], most: int) -> xr.Dataset:
+    """With at most so many labels, evenly spaced, along each of these axes."""
+    return means.thin({axis: -(-means.sizes[axis] // most) for axis in axes})
+
+
+def add_profiles(page: Page, cube: xr.Dataset, runs: Mapping[str, Runs], metric: str) -> None:
+    """A figure with a panel for each axis, from that axis's runs, all on one scale."""
+    means = {
+        axis: _thinned(along.mean_with_interval(["algorithm", axis]), [axis], _MOST_IN_BAND)
+        for axis, along in runs.items()
+    }
+    values = np.hstack([[x[name].values.ravel() for name in _INTERVAL] for x in means.values()])
+    if not (values[0] < 0).any():  # Intervals stay within 0 and 1 where the means do.
         values = values.clip(0, None if (values[0] > 1).any() else 1)
-    return Axis.of_numbers(title, *_with_room(values))
+    up, colours = Axis.of_numbers(metric, *_with_room(values)), colours_of(cube["algorithm"].values)
+    panels = [_profile(means[axis], runs[axis].takes(axis), up, colours) for axis in runs]
+    legend = {method: colours[method] for along in runs.values() for method in along.methods}
+    sampled = {name for names in sampled_axes(cube).values() for name in names}
+    caption = [
+        "Each point is a mean over all else that was varied, with its 95% interval if repeated.",
+        "Hollow points lack some runs." * any(_is_incomplete(x).any() for x in means.values()),
+        "A dashed line is a method without that parameter."
+        * any(not along.takes(axis).all() for axis, along in runs.items()),
+        "For a sampled parameter, the sampled settings stand in for repeats, and a label such as "
+        "1..5 is a range of values." * bool(sampled & runs.keys()),
+        width_note(runs["k"].labels["k"] if "k" in runs else ()),
+    ]
+    figure = Figure(panels, legend if len(legend) > 1 else {})
+    page.figure(figure, f"{metric} by {listing(runs)}", " ".join(caption))
 
 
-def _add_points(chart: Chart, means: Means, row: int, places: np.ndarray, colour: str) -> None:
-    """One method's means with their intervals, hollow where runs are missing."""
-    for at in np.flatnonzero(np.isfinite(means.mean[row])):
-        mean, low, high = means.mean[row, at], means.low[row, at], means.high[row, at]
-        x, tip = chart.x(places[at]), f"{means.methods[row]}, {means.labels[at]}: {mean:.4g}"
-        if np.isfinite(low):
-            chart.add(line((x, chart.y(low)), (x, chart.y(high)), colour, 1.3))
-            tip += f" ({low:.4g} to {high:.4g})"
-        fill = PAPER if means.incomplete[row, at] else colour
-        chart.add(Dot(x, chart.y(mean), 3.8, fill, colour, tip))
+def _is_incomplete(means: xr.Dataset) -> np.ndarray:
+    return (means["missing"].values + means["refused"].values > 0) & (means["runs"].values > 0)
 
 
-def _add_band(chart: Chart, means: Means, row: int, colour: str) -> None:
-    known = np.flatnonzero(np.isfinite(means.low[row]))
-    if len(known):
-        upper, lower = (
-            np.column_stack([chart.x(known), chart.y(end[row, known])]).tolist()
-            for end in (means.high, means.low)
-        )
-        chart.add(Shape(polygon(upper + lower[::-1]), colour, opacity=0.2))
-    for at in np.flatnonzero(means.incomplete[row]):
-        chart.add(Dot(chart.x(at), chart.y(means.mean[row, at]), 2.5, PAPER, colour))
-
-
-def _profile(means: Means, up: Axis, colours: Mapping[str, str]) -> Chart:
-    """A line for each method, dashed for those that lack the axis."""
-    chart = Chart(Axis.of_labels(means.axis, means.labels), up)
-    count, as_band = len(means.methods), len(means.labels) > _MOST_POINTS
-    step = 0 if as_band else min(0.03 * len(means.labels), 0.5 / count)
-    for row, method in enumerate(means.methods):
-        places = np.arange(len(means.labels)) + (row - (count - 1) / 2) * step
-        if (known := np.isfinite(means.mean[row])).any():
-            dashed = method in means.constant
-            path = polyline(
-                zip(chart.x(places[known]), chart.y(means.mean[row, known]), strict=True)
+def _profile(means: xr.Dataset, takes: np.ndarray, up: Axis, colours: Mapping[str, str]) -> Chart:
+    """A line for each method, dashed unless it ``takes`` the axis."""
+    axis = str(means["mean"].dims[1])
+    labels, methods = means.indexes[axis].tolist(), means["algorithm"].values
+    chart, as_band = Chart(Axis.of_labels(axis, labels), up), len(labels) > _MOST_POINTS
+    step = 0 if as_band else min(0.03 * len(labels), 0.5 / len(methods))
+    figures, hollow = (
+        np.stack([means[name].values for name in _INTERVAL], -1),
+        _is_incomplete(means),
+    )
+    for row, (method, heights) in enumerate(zip(methods, chart.y(figures), strict=True)):
+        xs = chart.x(np.arange(len(labels)) + (row - (len(methods) - 1) / 2) * step)
+        mean, low, high = (np.column_stack([xs, ys]) for ys in heights.T)
+        colour, (known, repeated, _) = colours[method], np.isfinite(heights.T)
+        if known.any():
+            chart.add(Shape(polyline(mean[known]), None, colour, 1.4, dashed=not takes[row]))
+        if not as_band:
+            chart.add(*(line(low[at], high[at], colour, 1.3) for at in np.flatnonzero(repeated)))
+        elif repeated.any():
+            chart.add(Shape(polyline([*high[repeated], *low[repeated][::-1]]), colour, opacity=0.2))
+        for at in np.flatnonzero(hollow[row] if as_band else known):
+            tip = f"{method}, {labels[at]}: {figures[row, at, 0]:.4g}"
+            chart.add(
+                Dot(xs[at], mean[at, 1], 3.8, PAPER if hollow[row, at] else colour, colour, tip)
             )
-            chart.add(Shape(path, stroke=colours[method], width=1.4, dashed=dashed))
-        if as_band:
-            _add_band(chart, means, row, colours[method])
-        else:
-            _add_points(chart, means, row, places, colours[method])
     return chart
-
-
-def profiles(means: Sequence[Means], metric: str, colours: Mapping[str, str]) -> Figure:
-    """A panel for each axis, all on one scale."""
-    up, methods = _metric_axis(metric, means), means[0].methods
-    legend = {method: colours[method] for method in methods} if len(methods) > 1 else {}
-    return Figure([_profile(along, up, colours) for along in means], legend)
 
 
 def sampled_points(
@@ -134,20 +108,16 @@ def sampled_points(
     panels = []
     for name, column in parameters.items():
         given = np.flatnonzero(column.notna())[::-1]
-        across, places = _parameter_axis(
-            str(name), column.iloc[given].infer_objects(), name in logarithmic
-        )
-        chart = Chart(across, up)
-        for x, y, colour in zip(
-            chart.x(places), chart.y(means[given]), colours[given], strict=True
-        ):
-            chart.add(Dot(x, y, 5 if colour == RED else 3, colour, PAPER))
-        panels.append(chart)
+        across, places = _parameter_axis(column.iloc[given].infer_objects(), name in logarithmic)
+        panels.append(chart := Chart(across, up))
+        points = zip(chart.x(places), chart.y(means[given]), colours[given], strict=True)
+        chart.add(*(Dot(x, y, 5 if fill == RED else 3, fill, PAPER) for x, y, fill in points))
     return Figure(panels, {name: colour for name, colour in _VERDICTS.items() if name in verdicts})
 
 
-def _parameter_axis(name: str, values: pd.Series, logarithmic: bool) -> tuple[Axis, np.ndarray]:
+def _parameter_axis(values: pd.Series, logarithmic: bool) -> tuple[Axis, np.ndarray]:
     """An axis, and the place of each value on it."""
+    name = str(values.name)
     if values.dtype.kind not in "if":
         codes, labels = pd.factorize(values.astype(str), sort=True)
         apart = np.random.default_rng(0).uniform(-0.2, 0.2, len(codes))
@@ -162,11 +132,8 @@ def heat_maps(
     means: xr.Dataset, rows: str, columns: str, metric: str, lower_is_deeper: bool
 ) -> Figure:
     """A panel for each method, of `Runs.mean` over two axes, all on one scale."""
-    every = {
-        axis: slice(None, None, -(-means.sizes[axis] // MOST_TILES)) for axis in (rows, columns)
-    }
-    means = means.isel(every).transpose("algorithm", rows, columns)
-    values = means["value"].values
+    means = _thinned(means, [rows, columns], MOST_TILES)
+    values = means["mean"].values
     ends = np.nanmin(values), np.nanmax(values)
     pale, deep = ends[::-1] if lower_is_deeper else ends
     decimals = max(decimals_for(values) - 1, 0)
@@ -185,8 +152,7 @@ def heat_maps(
 
 def share_bars(shares: pd.DataFrame, greys: Sequence[str]) -> Figure:
     """A stacked bar for each column of shares. The rows named in ``greys`` are no settings."""
-    coloured = [source for source in shares.index if source not in greys]
-    colours = {source: nth_colour(n) for n, source in enumerate(coloured)}
+    colours = colours_of(source for source in shares.index if source not in greys)
     colours |= {s: grey for s, grey in zip(greys, _GREYS, strict=False) if s in shares.index}
     up = Axis.of_labels("", shares.columns, downwards=True)
     across = Axis.of_numbers("share of the variance", 0, 1, percent=True)

@@ -66,7 +66,7 @@ def _seed_agreement(page: Page, study: Study) -> None:
     )
     kept = ["dataset", "algorithm", *setting_axes(cube)[:1]]
     mean = [axis for axis in cell_axes(cube) if axis not in kept]
-    how = command("query", study.source, "agreement", sel=study.asked["sel"], mean=mean)
+    how = command("query", study.source, "agreement", sel=study.options["sel"], mean=mean)
     study.show(page, query_table(cube, "agreement", mean=mean), "Agreement between seeds", how)
 
 
@@ -77,10 +77,7 @@ def _trained_map(page: Page, cube: xr.Dataset, cell: xr.Dataset) -> None:
     caption = f"The run of {method} with {', '.join(labels)}; `--cell` chooses another."
     if has_results(cell, "motifs"):
         nodes = table_rows(cube, cell, "neuron", ["hits", "score"])
-        titles = {
-            "hits": "Words of the sequences on each node",
-            "score": "Each node's score as a motif",
-        }
+        titles = {"hits": "Words on each node", "score": "Each node's score as a motif"}
         panels = [MapDrawing(Lattice(*shape), title) for title in titles.values()]
         ranked = cell["node"].to_series().dropna()[:_MOST_RINGS][::-1]  # The best is drawn last.
         for panel, column in zip(panels, titles, strict=True):
@@ -88,15 +85,10 @@ def _trained_map(page: Page, cube: xr.Dataset, cell: xr.Dataset) -> None:
             panel.ring({int(node): str(rank + 1) for rank, node in ranked.items()})
         caption += " Rings mark the nodes that gave its motifs, by rank."
     else:
-        kind = (
-            cell["lattice"].item()
-            if "lattice" in cell.coords
-            else declared["settings"].get("lattice")
-        )
-        lattice = Lattice(*shape, hexagonal=kind != "rectangular")
-        hits = np.bincount(
-            table_rows(cube, cell, "item", ["neuron"])["neuron"], minlength=len(lattice)
-        )
+        kind = cell.coords.get("lattice", declared["settings"].get("lattice"))
+        lattice = Lattice(*shape, hexagonal=bool(kind != "rectangular"))
+        nodes = table_rows(cube, cell, "item", ["neuron"])
+        hits = np.bincount(nodes["neuron"], minlength=len(lattice))
         panels = [MapDrawing(lattice, "Items on each node")]
         panels[0].write(dict(enumerate(map(str, hits))), panels[0].fill_by_value(hits))
     page.section("Trained map")

@@ -1,11 +1,14 @@
 """A report's sections on what was found: the leading motifs, their sites, and how runs agree."""
 
+from itertools import islice, product
+from typing import NamedTuple, Self
+
 import xarray as xr
 
 from somcore.formats.bed import bed_row
 from somcore.motifs.files import Motif, format_meme
-from somsweep.analysis.cells import methods_solving
-from somsweep.analysis.site_agreement import Leader
+from somsweep.analysis.cells import has_results, methods_solving
+from somsweep.analysis.site_agreement import Leader, agreement_and_leaders
 from somsweep.engine.cube import rows
 from somsweep.render.colours import GREY, colours_of
 from somsweep.render.columns import Column
@@ -13,40 +16,67 @@ from somsweep.render.page import Page
 from somsweep.render.page_parts import file_stem, lines, picture
 from somsweep.render.sequence_figures import Box, site_track, small_logo
 from somsweep.render.table import ResultTable
-from somsweep.workflows.report.findings import MOST_LOGOS, Findings
 from somsweep.workflows.report.study import Study, setting_name
 from somsweep.workflows.tables.agreement import tabulate_agreement
 from somsweep.workflows.tables.notes import command
 
+_MOST_PAIRS = 60  # Of a dataset and a method.
+_MOST_PAIRS_IN_FULL = 4  # With more, each lists one motif.
+_MOST_LEADERS = 3  # Of one pair.
+_MOST_SITE_TABLES = 2
 _MOST_SEQUENCES = 300
 _MOST_SITES = 12  # Of one motif in one sequence.
 _KNOWN = "known sites"
 _STRANDS = {1: " (+)", -1: " (-)", 0: ""}
 
 
-def add_motifs(page: Page, study: Study, findings: Findings) -> None:
+class FoundMotifs(NamedTuple):
+    """The motifs that most often come first: those listed, and those of each site table."""
+
+    listed: list[Leader]
+    with_sites: list[list[Leader]]
+    agreement: xr.Dataset
+
+    @classmethod
+    def of(cls, cube: xr.Dataset, chosen: xr.Dataset | None) -> Self:
+        """Sites are shown for the ``chosen`` cell's method, and first for its dataset."""
+        if not has_results(cube, "motifs"):
+            return cls([], [], xr.Dataset())
+        datasets, shown = cube["dataset"].values, []
+        pairs = list(islice(product(datasets, methods_solving(cube, "motifs")), _MOST_PAIRS))
+        each = _MOST_LEADERS if len(pairs) <= _MOST_PAIRS_IN_FULL else 1
+        if chosen is not None and has_results(chosen, "motifs"):
+            in_order = list(dict.fromkeys([chosen["dataset"].item(), *datasets]))
+            shown = [(name, chosen["algorithm"].item()) for name in in_order[:_MOST_SITE_TABLES]]
+        most = dict.fromkeys(pairs, each) | dict.fromkeys(shown, _MOST_LEADERS)
+        agreement, leaders = agreement_and_leaders(cube, most)
+        listed = [leader for pair in pairs for leader in leaders[pair][:each]]
+        return cls(listed, [leaders[pair] for pair in shown if leaders[pair]], agreement)
+
+
+def add_motifs(page: Page, study: Study, found: FoundMotifs) -> None:
     cube = study.cube
-    if not findings.leaders:
+    if not found.listed:
         return
     page.section("Motifs")
     notes = [
         "Runs whose first motifs share most of their sites count as finding the same motif, and "
         "the highest-scoring of them is shown. Known sites play no part in this choice."
     ]
-    if (pairs := cube.sizes["dataset"] * len(methods_solving(cube, "motifs"))) > MOST_LOGOS:
+    if (pairs := cube.sizes["dataset"] * len(methods_solving(cube, "motifs"))) > _MOST_PAIRS:
         notes.append(
-            f"The first {MOST_LOGOS} of {pairs:,} pairs of dataset and method; see `--sel`."
+            f"The first {_MOST_PAIRS} of {pairs:,} pairs of dataset and method; see `--sel`."
         )
-    columns = _leader_columns(page, findings.leaders)
+    columns = _leader_columns(page, found.listed)
     page.table(ResultTable("The motifs that most often come first", columns, notes))
-    page.downloads([("these motifs (MEME)", "motifs.meme", _meme(findings.leaders))])
+    page.downloads([("these motifs (MEME)", "motifs.meme", _meme(found.listed))])
     rest = f"{command('export sites', study.source)} has every site."
-    for leading in findings.with_sites:
+    for leading in found.with_sites:
         _add_sites(page, cube.sel(dataset=leading[0].dataset), leading, rest)
-    if findings.agreement:
+    if found.agreement["agreement"].count():
         title = "Share of the first motif's sites that two runs agree on"
-        how = command("table agreement", study.source, sel=study.asked["sel"])
-        study.show(page, tabulate_agreement(findings.agreement), title, how)
+        how = command("table agreement", study.source, sel=study.options["sel"])
+        study.show(page, tabulate_agreement(found.agreement), title, how)
 
 
 def _leader_columns(page: Page, found: list[Leader]) -> list[Column]:

@@ -1,132 +1,138 @@
 """A report's sections on how the metric moves: along each setting, by source, and within a run."""
 
-from collections.abc import Mapping
+import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from somsweep.analysis.cells import inner_dims, is_large
+from somsweep.analysis.cells import as_frame, inner_dims, is_large
 from somsweep.analysis.metrics import measures
-from somsweep.analysis.parameters import sampled_axes
-from somsweep.analysis.runs import Runs, free_name
+from somsweep.analysis.robustness import Robustness
+from somsweep.analysis.runs import Runs, free_name, given_name
 from somsweep.analysis.variance import HIGHER, TIMES, UNATTRIBUTED
-from somsweep.render.columns import INCOMPLETE, Column
+from somsweep.render.columns import INCOMPLETE, Column, decimals_for
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
 from somsweep.workflows.report import figures
-from somsweep.workflows.report.effects import Effect
-from somsweep.workflows.report.study import MOST_AXES, Study
-from somsweep.workflows.tables.notes import command, given_name, width_note
-from somsweep.workflows.tables.robustness import tabulate_robustness
+from somsweep.workflows.report.study import MOST_AXES, MOST_PENDING, Study
+from somsweep.workflows.tables.notes import command
+from somsweep.workflows.tables.robustness import row_names, tabulate_robustness
 from somsweep.workflows.tables.variance import matters_most, tabulate_shares
 
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
+_MOST_NAMED = 2
 _LEAST_SHARE_DRAWN = 0.003
 _COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
 
-def what_matters(study: Study) -> list[str]:
+def _judged_rows(found: Robustness) -> pd.DataFrame:
+    """Each method on each dataset, if it has a spread and few of its runs are pending."""
+    rows = as_frame(found.spreads, found.rows).dropna(subset="sd")
+    return rows[
+        rows["missing"] - rows["failed"] <= MOST_PENDING * (rows["cells"] + rows["missing"])
+    ]
+
+
+def _effect(found: Robustness) -> dict[str, Any]:
+    """How far a parameter moves the metric, and whether that is beyond chance."""
+    rows = _judged_rows(found)
+    tested, beyond = rows["p_value"].count(), row_names(found, rows)[rows["beyond_noise"]]
+    verdict = "yes" if len(beyond) else "no" if tested else "needs repeats"
+    if 0 < len(beyond) < tested:
+        named = f": {listing(beyond)}" if len(beyond) <= _MOST_NAMED else ""
+        verdict = f"in {len(beyond)} of {tested} cases{named}"
+    verdict = verdict if len(rows) else "too few runs to tell"
+    return {"range": rows["range"].mean(), "beyond chance": verdict, **_most_robust(found)}
+
+
+def _most_robust(found: Robustness) -> dict[str, Any]:
+    """The method with the least spread, over the datasets on which all have one, if any."""
+    rows = _judged_rows(found)
+    problems = [rows[axis] for axis in found.rows if axis != "algorithm"] or rows.index * 0
+    whole = rows.groupby(problems)["sd"].transform("size") == rows["algorithm"].nunique()
+    rows = rows[whole].assign(failing=rows["failed"] / (rows["cells"] + rows["failed"]))
+    spreads = rows.groupby("algorithm")[["sd", "sd_low", "sd_high", "failing"]].mean()
+    spreads = spreads.sort_values("sd")
+    if len(spreads) < 2 or math.isclose(*spreads["sd"][:2], rel_tol=1e-5):
+        return {}
+    method, first = spreads.index[0], spreads.iloc[0]
+    if first["failing"] > spreads["failing"].min():
+        method += ", where it does not fail"
+    elif not first["sd_high"] < spreads["sd_low"][1:].min():
+        method += ", though not clearly so"
+    return {"most robust": method, "its sd": first["sd"], "next sd": spreads["sd"].iloc[1]}
+
+
+def what_matters(study: Study) -> str:
     """Sentences on the parameter that matters most, and on the most robust method."""
-    robust = [
-        f"The method most robust to {name} is {effect.most_robust}."
-        for name, effect in study.effects.items()
-        if effect.most_robust
-    ]
     has_choice = len(study.parameters) > 1 and not study.is_provisional
-    return [matters_most(study.shares) * has_choice, *robust[:1]]
-
-
-def show_profiles(page: Page, study: Study, runs: Mapping[str, Runs], label: str) -> None:
-    """A figure with a panel for each axis, from that axis's runs."""
-    means = [figures.Means.of(along, axis) for axis, along in runs.items()]
-    sampled = {name for names in sampled_axes(study.cube).values() for name in names}
-    caption = [
-        "Each point is a mean over all else that was varied, with its 95% interval if repeated.",
-        "Hollow points lack some runs." * any(along.incomplete.any() for along in means),
-        "A dashed line is a method without that parameter." * any(x.constant for x in means),
-        "For a sampled parameter, the sampled settings stand in for repeats, and a label such as "
-        "1..5 is a range of values." * bool(sampled & runs.keys()),
-        width_note(label for along in means if along.axis == "k" for label in along.labels),
-    ]
-    figure = figures.profiles(means, label, study.colours)
-    page.figure(figure, f"{label} by {listing(runs)}", " ".join(caption))
+    robust = (
+        f" The method most robust to {name} is {method}."
+        for name, found in study.robustness.items()
+        if (method := _most_robust(found).get("most robust"))
+    )
+    return ((matters_most(study.shares) if has_choice else "") + next(robust, "")).strip()
 
 
 def add_robustness(page: Page, study: Study) -> None:
-    if not (study.metric and study.parameters):
+    if not (study.has_metric and study.parameters):
         return
     page.section("Robustness")
-    page.text(*what_matters(study))
-    analyses, effects = dict(study.robustness), dict(study.effects)
-    runs = {question.over: question.runs for question, _ in analyses.values()}
+    analyses = dict(study.robustness)
     notes = [
         "Range: the highest of the parameter's means less the lowest, on average over the cases: "
-        "each method on each dataset. Beyond chance: more than the repeats explain (p < 0.05)."
+        "each method on each dataset. Beyond chance: more than the repeats explain (p < 0.05).",
+        "The most robust method's means have the least standard deviation (sd)."
+        * (len(study.runs.methods) > 1),
     ]
     if study.runs.pick and "k" in study.plain_axes[1:]:
-        first = study.plain_axes[0]
-        name = f"{first} (if the method chooses k)"
-        analyses[name] = study.analysis(first, pool_k=True)
-        effects[name] = Effect.of(*analyses[name])
+        first = given_name(study.plain_axes[0])
+        analyses[f"{first} (if the method chooses k)"] = Robustness.of(study.question, first)
         notes.append(
             "If the method chooses k, its motifs of all widths compete, as in the READ paper. A "
             f"good width can then make up for a poor {first}. Elsewhere in this section k "
             "is a setting that you fix."
         )
     if others := study.parameters[MOST_AXES:]:
-        how = study.command("table robustness", over=others[0])
+        how = study.command("table robustness", over=others[0], by=study.over)
         notes.append(f"Not shown: {listing(others)}. For the first, run {how}")
-    _add_effects(page, study, effects, notes)
-    show_profiles(page, study, runs, study.label)
+    effects = pd.DataFrame({"parameter": name, **_effect(x)} for name, x in analyses.items())
+    decimals = study.ranking.decimals if study.is_comparable else decimals_for(effects["range"])
+    columns = [Column(x, y, decimals if y.dtype.kind == "f" else None) for x, y in effects.items()]
+    page.table(ResultTable(f"How far each parameter moves the mean {study.label}", columns, notes))
+    runs = {found.over: found.runs for found in study.robustness.values()}
+    figures.add_profiles(page, study.cube, runs, study.label)
     if len(study.plain_axes) > 1:
-        _heat_maps(page, study)
-    for name, (question, found) in analyses.items():
-        again = partial(study.command, "table robustness", over=given_name(question.over))
+        _add_heat_maps(page, study, *study.plain_axes[:2])
+    for name, found in analyses.items():
+        again = partial(study.command, "table robustness", over=given_name(found.over))
         title = f"How far {name} moves {study.label}"
         with page.folded(f"{title}: the numbers"):
-            table = tabulate_robustness([(question, found)], again, decimals=study.decimals)
-            study.show(page, table, title, again(by=study.asked["over"]))
+            table = tabulate_robustness([found], again, decimals=decimals)
+            study.show(page, table, title, again(by=study.over))
     _add_shares(page, study)
 
 
-def _add_effects(page: Page, study: Study, effects: Mapping[str, Effect], notes: list[str]) -> None:
-    rows = pd.DataFrame(effects.values())
-    columns = [
-        Column("parameter", list(effects)),
-        Column("range", rows["range"], study.decimals),
-        Column("beyond chance", rows["beyond_chance"]),
-    ]
-    if rows["most_robust"].notna().any():
-        columns += [
-            Column("most robust", rows["most_robust"]),
-            Column("its sd", rows["sd"], study.decimals),
-            Column("next sd", rows["next_sd"], study.decimals),
-        ]
-        notes = [*notes, "The most robust method's means have the least standard deviation (sd)."]
-    page.table(ResultTable(f"How far each parameter moves the mean {study.label}", columns, notes))
-
-
-def _heat_maps(page: Page, study: Study) -> None:
-    rows, columns = map(free_name, study.plain_axes[:2])
-    runs = study.runs
+def _add_heat_maps(page: Page, study: Study, rows: str, columns: str) -> None:
+    runs, lower_is_better = study.runs, study.question.lower_is_better
     means = runs.mean(["algorithm", rows, columns])
-    shown = runs.takes(rows) & runs.takes(columns) & means["value"].notnull().any([rows, columns])
-    if shown.any():
-        means = means.isel(algorithm=np.flatnonzero(shown)[:_MOST_HEAT_MAPS])
-        caption = f"The mean {study.label} at each {rows} and {columns}."
-        caption += " Deeper blue is better." * (study.lower_is_better is not None)
-        if shown.sum() > _MOST_HEAT_MAPS:
-            caption += f" The first {_MOST_HEAT_MAPS} methods; `--sel` chooses others."
-        if max(means.sizes[rows], means.sizes[columns]) > figures.MOST_TILES:
-            caption += f" Of over {figures.MOST_TILES} values, only evenly spaced ones are drawn."
-        if means["missing"].any():
-            caption += " An asterisk marks one with runs missing."
-        figure = figures.heat_maps(means, rows, columns, study.label, bool(study.lower_is_better))
-        page.figure(figure, f"heat maps of {study.label}", caption)
+    shown = runs.takes(rows) & runs.takes(columns) & means["runs"].values.any(axis=(1, 2))
+    if not shown.any():
+        return
+    means = means.isel(algorithm=np.flatnonzero(shown)[:_MOST_HEAT_MAPS])
+    caption = [
+        f"The mean {study.label} at each {rows} and {columns}.",
+        "Deeper blue is better." * (lower_is_better is not None),
+        "`--sel` shows other methods." * int(shown.sum() > _MOST_HEAT_MAPS),
+        "Only evenly spaced values are drawn." * (max(means.sizes.values()) > figures.MOST_TILES),
+        "An asterisk marks a mean with runs missing." * bool(means["missing"].any()),
+    ]
+    figure = figures.heat_maps(means, rows, columns, study.label, bool(lower_is_better))
+    page.figure(figure, f"heat maps of {study.label}", " ".join(caption))
 
 
 def _add_shares(page: Page, study: Study) -> None:
@@ -152,20 +158,15 @@ def _add_shares(page: Page, study: Study) -> None:
 
 def add_curves(page: Page, study: Study) -> None:
     """Results that are a curve in each run, such as a loss by epoch."""
-    if not study.metric or not (curves := _curves(study.cube)):
+    cube = study.cube
+    inner = {name: inner_dims(cube, name) for name in measures(cube)}
+    curves = [name for name, dims in inner.items() if len(dims) == 1 and dims != ["candidate"]]
+    if not (curves and study.has_metric):
         return
     page.section("Curves")
-    small = [name for name in curves if not is_large(study.cube, name)]
-    for name in small[:_MOST_CURVES]:
-        show_profiles(page, study, {free_name(curves[name]): Runs.of(study.cube, name, None)}, name)
-    if left_out := [name for name in curves if name not in small[:_MOST_CURVES]]:
-        how = command("query", study.source, left_out[0], sel=study.asked["sel"])
+    drawn = [name for name in curves if not is_large(cube, name)][:_MOST_CURVES]
+    for name in drawn:
+        figures.add_profiles(page, cube, {free_name(*inner[name]): Runs.of(cube, name, None)}, name)
+    if left_out := [name for name in curves if name not in drawn]:
+        how = command("query", study.source, left_out[0], sel=study.options["sel"])
         page.text(f"Not drawn, to keep the report quick: {listing(left_out)}. See {how}")
-
-
-def _curves(cube: xr.Dataset) -> dict[str, str]:
-    """The variables with one dimension besides the sweep's axes, and that dimension."""
-    extra = {name: inner_dims(cube, name) for name in measures(cube)}
-    return {
-        name: dims[0] for name, dims in extra.items() if len(dims) == 1 and dims != ["candidate"]
-    }

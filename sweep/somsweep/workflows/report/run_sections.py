@@ -1,13 +1,13 @@
 """A report's sections on the sweep itself: its size, its time, and how it was made."""
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import repeats_of, varying_axes
+from somsweep.analysis.cells import has_results, repeats_of, varying_axes
 from somsweep.analysis.parameters import sampled_axes
-from somsweep.analysis.runs import Runs, free_name
 from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.engine.progress import duration
 from somsweep.render.drawing import shorten
@@ -15,7 +15,7 @@ from somsweep.render.invocation import invocation
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
-from somsweep.workflows.report.robustness_sections import show_profiles
+from somsweep.workflows.report.figures import add_profiles
 from somsweep.workflows.report.study import Study
 from somsweep.workflows.tables.notes import changed_inputs
 
@@ -59,7 +59,7 @@ def grid(cube: xr.Dataset) -> str:
 
 def add_overview(page: Page, study: Study) -> None:
     cube, done = study.cube, study.count("done")
-    if done and (missing := study.count("failed") + study.count("pending")):
+    if done and (missing := study.count("failed", "pending")):
         page.notice(
             f"This sweep is incomplete: {missing:,} of its {missing + done:,} runs have no result, "
             "so the answer may change. Figures that lack runs are marked."
@@ -70,7 +70,7 @@ def add_overview(page: Page, study: Study) -> None:
     facts = {f"runs {words}": f"{n:,}" for words, n in counts.items() if n or words == "done"}
     nouns = {"dataset": "datasets", "algorithm": "methods", repeats_of(cube): "repeats"}
     facts |= {nouns[axis]: f"{cube.sizes[axis]:,}" for axis in varying_axes(cube) if axis in nouns}
-    seconds = study.tally["total"].sum()
+    seconds = study.tally["total seconds"].sum()
     page.facts(facts | {"of computing": duration(seconds) if seconds > 1 else "under 1 s"})
     page.definitions(
         {name: _METHODS[name] for name in cube["algorithm"].values if name in _METHODS}
@@ -87,7 +87,7 @@ def _glossary(study: Study) -> dict[str, str]:
         "repeats": f"Runs that differ only in {repeats_of(study.cube)}. They show how much is down "
         "to chance.",
     }
-    if study.has_motifs:
+    if has_results(study.cube, "motifs"):
         terms["F-measure"] = (
             "How well a motif's sites match the known sites, from 0 to 1: the harmonic mean of "
             "precision (the share that are known) and recall (the share of the known ones found)."
@@ -104,12 +104,13 @@ def add_time(page: Page, study: Study) -> None:
     if not study.count("done"):
         return
     page.section("Time")
-    if study.plain_axes and study.tally["median"].max() >= _LEAST_SECONDS_DRAWN:
-        runs = dict.fromkeys(map(free_name, study.plain_axes), Runs.of(study.centred, "seconds"))
-        show_profiles(page, study, runs, "seconds per run")
+    if study.plain_axes and study.tally["median seconds"].max() >= _LEAST_SECONDS_DRAWN:
+        runs = replace(study.question, metric="seconds").runs()
+        add_profiles(page, study.cube, dict.fromkeys(study.plain_axes, runs), "seconds per run")
     unseen = [outcome for outcome in _OUTCOMES if not study.count(outcome)]
-    headings = _OUTCOMES | {name: f"{name} seconds" for name in ("median", "longest", "total")}
-    tally = study.tally.drop(columns=unseen).rename(columns=headings)
+    tally = (
+        study.tally.drop(columns=unseen).rename(columns=_OUTCOMES).reset_index(names="algorithm")
+    )
     page.table(ResultTable.of(tally, "Runs and their time"))
 
 

@@ -1,22 +1,14 @@
 """The agreement of motifs' sites as a table."""
 
-from dataclasses import replace
-
 import xarray as xr
 
 from somcore.errors import InputError
-from somsweep.analysis.cells import Source, as_frame, select
+from somsweep.analysis.cells import Source, as_frame
 from somsweep.analysis.site_agreement import MIN_OVERLAP, site_agreement
 from somsweep.engine.selection import Selection
 from somsweep.render.columns import Column
 from somsweep.render.table import ResultTable
-from somsweep.workflows.tables.counts import (
-    cells_column,
-    mark_notes,
-    marks,
-    planned_rows,
-    statistic,
-)
+from somsweep.workflows.tables.counts import cells_column, mark_notes, planned_rows, statistic
 from somsweep.workflows.tables.notes import changed_inputs
 
 
@@ -46,8 +38,7 @@ def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTabl
     >>> somsweep.agreement_table(cube).data["seed"].tolist()
     [1.0]
     """
-    cube = select(cube, sel)
-    return replace(tabulate_agreement(site_agreement(cube)), warning=changed_inputs(cube))
+    return tabulate_agreement(site_agreement(cube, sel=sel))
 
 
 def tabulate_agreement(result: xr.Dataset) -> ResultTable:
@@ -60,7 +51,7 @@ def tabulate_agreement(result: xr.Dataset) -> ResultTable:
     rows = planned_rows(as_frame(shares.merge(result.drop_dims("between")), labels))
     columns = [
         *(Column(axis, rows[axis]) for axis in labels),
-        *(statistic(x, rows[x], 2, group=group, marks=marks(rows)) for x, group in groups.items()),
+        *(statistic(x, rows[x], 2, group=group) for x, group in groups.items()),
         cells_column(rows),
     ]
     notes = [
@@ -69,4 +60,5 @@ def tabulate_agreement(result: xr.Dataset) -> ResultTable:
         "the same with each site moved to a random place in its sequence.",
         *mark_notes(rows),
     ]
-    return ResultTable("Agreement of the first motif's sites", columns, notes, records=rows)
+    title = "Agreement of the first motif's sites"
+    return ResultTable(title, columns, notes, records=rows, warning=changed_inputs(result))

@@ -1,22 +1,21 @@
 """The best setting and its rivals as a table, followed by each dataset's own."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import Source, select
+from somsweep.analysis.cells import Source
 from somsweep.analysis.choice.best import best
-from somsweep.analysis.spread import CONFIDENCE
-from somsweep.engine.selection import Selection
+from somsweep.analysis.spread import CONFIDENCE, margin
 from somsweep.render.columns import Column, decimals_for, format_number
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted, label_text, listing
-from somsweep.workflows.tables.counts import cells_column, margin, mark_notes, statistic
-from somsweep.workflows.tables.notes import changed_inputs, unknown_direction, with_picks
+from somsweep.workflows.tables.counts import cells_column, mark_notes, statistic
+from somsweep.workflows.tables.notes import statistic_table, unknown_direction
 
 _FEWEST_ROWS, _MOST_ROWS = 10, 40  # In the terminal.
 _HEADINGS = {"rank", "verdict", "mean", "repeats", "failed", "cells"}
@@ -31,19 +30,14 @@ def best_table(
     metric: str | None = None,
     over: str | None = None,
     *,
-    pick: str = "top",
-    sel: Selection | None = None,
-    mean: str | Iterable[str] = (),
-    pool_k: bool = False,
-    candidates: int | None = None,
-    lower_is_better: bool | None = None,
     decimals: int | None = None,
+    **options: Any,
 ) -> ResultTable:
     """Lay out `best` as a table, best setting first.
 
     Parameters
     ----------
-    cube, metric, over, pick, sel, mean, pool_k, candidates, lower_is_better
+    cube, metric, over, **options
         As for `best`.
     decimals
         How many decimals the figures have.
@@ -64,144 +58,111 @@ def best_table(
     >>> somsweep.best_table(cube).data["depth"].tolist()
     [2, 3, 1]
     """
-    cube = select(cube, sel)
-    result = best(
-        cube,
-        metric,
-        over,
-        pick=pick,
-        mean=mean,
-        pool_k=pool_k,
-        candidates=candidates,
-        lower_is_better=lower_is_better,
-    )
+    result = best(cube, metric, over, **options)
     ranking = Ranking(result, result["setting"].values.item, decimals)
-    rows, direction = ranking.rows, result.attrs["direction"]
-    shown, verdicts = rows[:_MOST_ROWS], [unknown_direction(result.attrs["metric"])]
-    if direction:
-        notable = rows["verdict"].isin(["tied", "failed"]) | (np.arange(len(rows)) < _FEWEST_ROWS)
-        shown, verdicts = rows[notable][:_MOST_ROWS], [ranking.failures()]
-    if direction and len(ranking.ranked):
-        winner = f"Best: {ranking.overall['best'].item()}. {ranking.luck()}".strip()
-        verdicts = [winner, ranking.certainty(), ranking.failures(), ranking.safest()]
-    table = ranking.table(shown)
-    cut = f"{len(shown)} of the {len(rows):,} settings are shown; `--format csv` has them all."
+    rows, verdicts = ranking.rows, [unknown_direction(result.attrs["metric"])]
+    if result.attrs["direction"]:
+        rows = rows[
+            rows["verdict"].isin(["tied", "failed"]) | (np.arange(len(rows)) < _FEWEST_ROWS)
+        ]
+        winner = [f"Best: {ranking.name(place)}." for place in ranking.ranked.index[:1]]
+        verdicts = [*winner, ranking.certainty() * len(winner), ranking.failures()]
+    table, total = ranking.table(rows[:_MOST_ROWS]), len(ranking.rows)
+    cut = f"{len(table)} of the {total:,} settings are shown; `--format csv` has them all."
     return replace(
         table,
-        notes=[*verdicts, cut * (len(shown) < len(rows)), *table.notes],
-        records=pd.concat(map(_settings_in, [ranking.overall, *ranking.each]), ignore_index=True),
-        warning=changed_inputs(cube),
+        notes=[*verdicts, cut * (len(table) < total), *table.notes],
+        records=pd.concat([ranking.overall, *ranking.each], ignore_index=True),
         followed_by=ranking.by_problem(),
     )
 
 
-def _parameters(result: xr.Dataset) -> list[str]:
-    return [str(n) for n, c in result.coords.items() if c.dims == ("setting",) and n != "setting"]
-
-
-def _settings_in(scope: xr.Dataset) -> pd.DataFrame:
-    """The settings on one dataset, or over all, in order of rank and indexed by their places."""
-    if is_ranked := "rank" in scope:
-        is_best = scope["rank"] == 1
-        scope = scope.assign(
-            estimate=scope["estimate"].where(is_best),
-            tolerance=scope["tolerance"].where(is_best),
-            safest=scope["setting"] == scope.attrs["safest"],
-        )
-    columns = [scope.attrs["over"], *_parameters(scope), *_RECORDED]
-    frame = pd.DataFrame({name: scope[name].values[()] for name in columns if name in scope})
-    return (
-        frame.astype({"rank": "Int64"}).sort_values("rank", kind="stable") if is_ranked else frame
-    )
-
-
-@dataclass
 class Ranking:
     """What `best` found, as the tables and sentences that the terminal and the report share.
 
-    ``name`` gives a setting's name from its place in the ``result``.
+    ``name`` gives a setting's name from its place in the ``result``, which indexes the frames.
+
+    Attributes
+    ----------
+    overall, each
+        All settings in order of rank: over all datasets, and on each if there are several.
+    rows, ranked
+        Those of ``overall`` that have a mean or have failed; and only those that have a mean.
     """
 
-    result: xr.Dataset
-    name: Callable[[int], str]
-    chosen_decimals: int | None = None
+    def __init__(
+        self, result: xr.Dataset, name: Callable[[int], str], decimals: int | None = None
+    ) -> None:
+        self.result, self.name, self.over = result, name, result.attrs["over"]
+        self.parameters = [str(x) for x in result["setting"].coords if x not in result.dims]
+        scopes = [result.isel({self.over: n}) for n in range(result.sizes.get(self.over, 0))]
+        *self.each, self.overall = map(self._settings_in, scopes or [result])
+        self.rows = self.overall[self.overall["mean"].notna() | (self.overall["failed"] > 0)]
+        self.ranked = self.rows.dropna(subset="mean")
+        self.is_repeated = bool((self.ranked["repeats"] > 1).any())
+        leading = self.ranked["mean"][:_FEWEST_ROWS].median()  # Others may have diverged.
+        self.decimals = decimals_for(leading) if decimals is None else decimals
 
-    @cached_property
-    def overall(self) -> xr.Dataset:
-        over = self.result.attrs["over"]
-        return self.result.isel({over: -1}) if over else self.result
-
-    @cached_property
-    def each(self) -> list[xr.Dataset]:
-        """The result on each dataset, if there are several."""
-        over = self.result.attrs["over"]
-        return [self.result.isel({over: n}) for n in range(self.result.sizes.get(over, 1) - 1)]
-
-    @cached_property
-    def rows(self) -> pd.DataFrame:
-        """The settings that have a mean over all datasets, and then those that only failed."""
-        settings = _settings_in(self.overall)
-        return settings[settings["mean"].notna() | (settings["failed"] > 0)]
-
-    @cached_property
-    def ranked(self) -> pd.DataFrame:
-        return self.rows.dropna(subset="mean")
-
-    @cached_property
-    def decimals(self) -> int:
-        """Enough for the leading means. Others may have diverged."""
-        if self.chosen_decimals is not None:
-            return self.chosen_decimals
-        return decimals_for(self.ranked["mean"][:_FEWEST_ROWS].median())
-
-    @cached_property
-    def is_repeated(self) -> bool:
-        return bool((self.ranked["repeats"] > 1).any())
+    def _settings_in(self, scope: xr.Dataset) -> pd.DataFrame:
+        columns = [name for name in (self.over, *self.parameters, *_RECORDED) if name in scope]
+        frame = pd.DataFrame({name: scope[name].values[()] for name in columns})
+        if "rank" not in frame:
+            return frame
+        frame.loc[frame["rank"] != 1, ["estimate", "tolerance"]] = np.nan
+        is_safest = scope["setting"].values == scope.attrs["safest"]
+        frame.insert(frame.columns.get_loc("failed"), "safest", is_safest)
+        return frame.astype({"rank": "Int64"}).sort_values("rank", kind="stable")
 
     def number(self, value: float) -> str:
         return format_number(float(value), self.decimals)
 
     def table(self, rows: pd.DataFrame) -> ResultTable:
-        """Of some of the `rows`."""
+        """Of some of the ``rows``."""
         about, columns, notes = self.result.attrs, self._columns(rows), []
-        subject = with_picks(about["metric"], [about["pick"]])
-        where = f", over {self.overall[about['over']].item()}" if self.each else ""
+        subject = f"{about['metric']} {{picks}}"
+        where = f", over {self.overall[self.over].iloc[0]}" if self.each else ""
         title = f"Mean {subject} of each setting{where}"
         if about["direction"]:
             title = f"Best settings by {subject}{where}; {about['direction']} is better"
             verdicts = rows["verdict"].where(self.is_repeated | (rows["verdict"] != "tied"), "")
             columns[:0] = [Column("rank", rows["rank"]), Column("verdict", verdicts)]
-            notes = [
-                "Tied: the repeats cannot tell it from the best." * any(verdicts == "tied"),
-                "Failed: runs that crashed or gave no finite value. They count against a setting's "
-                "rank, though its mean is that of its other runs." * any(rows["failed"]),
+            notes += [
+                f"Expect {self.number(estimate)} from the best setting: its mean, less the luck "
+                "of coming first. Tied: the repeats cannot tell it from the best."
+                for estimate in rows["estimate"].dropna()
+            ]
+            notes += [
+                f"The safest setting is {self.name(place)}. Its worst regret, the most by which it "
+                f"trails the best on any {self.over}, is the least: {self.number(regret)}."
+                for place, regret in self.rows.query("safest").get("worst_regret", {}).items()
             ]
         if "worst_regret" in rows:
             columns.append(statistic("worst regret", rows["worst_regret"], self.decimals))
-            notes.append(
-                f"Worst regret: the most by which it trails the best on any {about['over']}."
-            )
         if about["raced"]:
             columns.append(Column("repeats", rows["repeats"]))
-            notes.append(
-                "A race dropped the settings with fewer repeats; the verdicts allow for it."
-            )
         if rows["failed"].any():
             columns.append(Column("failed", rows["failed"]))
-        if lacking := self.result.sizes["setting"] - len(self.rows):
+            notes.append("Failed: runs that crashed or diverged. A mean is of the other runs.")
+        if lacking := len(self.overall) - len(self.rows):
             notes.append(f"Left out, for lack of runs: {counted(lacking, 'setting')}.")
         if about["averaged"]:
             notes.append(f"Each repeat is a mean over {listing(about['averaged'])}.")
-        return ResultTable(title, [*columns, cells_column(rows)], notes + mark_notes(rows))
+        columns.append(cells_column(rows))
+        return statistic_table(title, columns, notes + mark_notes(rows), rows, self.result)
 
     def _columns(self, rows: pd.DataFrame) -> list[Column]:
         """The parameters, the mean and its standard error."""
         errors = rows["standard_error"]
-        margins = margin(errors, rows["repeats"])
         first = rows["verdict"] == "best" if "verdict" in rows else None
         return [
-            *(Column(self._heading(x), rows[x], label_text) for x in _parameters(self.result)),
-            Column("mean", rows["mean"], self.decimals, margins=margins, best=first),
+            *(Column(self._heading(name), rows[name], label_text) for name in self.parameters),
+            Column(
+                "mean",
+                rows["mean"],
+                self.decimals,
+                margins=margin(errors, rows["repeats"]),
+                best=first,
+            ),
             *[statistic("standard error", errors, self.decimals)] * self.is_repeated,
         ]
 
@@ -214,25 +175,14 @@ class Ranking:
         """A table of each dataset's own best setting, if there are several and a direction."""
         if not (self.each and self.result.attrs["direction"]):
             return []
-        over = self.result.attrs["over"]
-        firsts = (_settings_in(x)[:1].assign(tied=int(x["tied"].sum()) - 1) for x in self.each)
-        rows = pd.concat(firsts).dropna(subset="mean").drop(columns="verdict")
-        columns, notes = [Column(over, rows[over], label_text), *self._columns(rows)], []
+        rows = pd.concat(frame[:1].assign(tied=frame["tied"].sum() - 1) for frame in self.each)
+        rows = rows.dropna(subset="mean").drop(columns="verdict")
+        columns = [Column(self.over, rows[self.over], label_text), *self._columns(rows)]
         if self.is_repeated:
             columns += [statistic("expect", rows["estimate"], self.decimals)]
             columns += [Column("tied with", rows["tied"])]
-            notes = ["Expect: the mean, less the luck of coming first."]
-        title = f"The best setting for each {over}"
-        return [ResultTable(title, [*columns, cells_column(rows)], notes + mark_notes(rows))]
-
-    def luck(self) -> str:
-        mean, estimate = self.ranked.iloc[0][["mean", "estimate"]]
-        if np.isnan(estimate):
-            return ""
-        expect = f"Expect {self.number(estimate)} from the best setting"
-        if self.number(mean) == self.number(estimate):
-            return f"{expect}."
-        return f"{expect}: its mean of {self.number(mean)} includes the luck that put it first."
+        title = f"The best setting for each {self.over}"
+        return [ResultTable(title, [*columns, cells_column(rows)], mark_notes(rows))]
 
     def certainty(self) -> str:
         others = self.ranked[1:]
@@ -244,7 +194,7 @@ class Ranking:
             return worse if len(others) else "It is the only setting with a value."
         named = f"{len(rivals):,} of the {len(others):,} others"
         named = self.name(rivals[0]) if len(rivals) == 1 else named
-        tolerance = float(self.overall["tolerance"])
+        tolerance = self.ranked["tolerance"].iloc[0]
         bound = f", and is at most {self.number(tolerance)} better" * bool(np.isfinite(tolerance))
         return (
             f"The repeats cannot tell this setting from {named}. With {CONFIDENCE:.0%} confidence "
@@ -252,21 +202,13 @@ class Ranking:
         )
 
     def failures(self) -> str:
-        """How often settings failed, starting with the best and those whose means look better."""
+        """How often settings failed, for the one of them whose other runs look best."""
         failing = self.rows[self.rows["failed"] > 0].sort_values("regret", kind="stable")
-        parts = [
-            f"{self.name(row.Index)} failed in {row.failed:,} of "
-            f"{counted(row.failed + row.cells, 'run')}"
-            for row in failing[["failed", "cells"]][:2].itertuples()
-        ]
-        if len(failing) > len(parts):
-            parts.append(f"{counted(len(failing) - len(parts), 'more setting')} had failures")
-        return f"Failures count against a setting: {'; '.join(parts)}." * bool(parts)
-
-    def safest(self) -> str:
-        if not self.rows["safest"].any():
+        if failing.empty:
             return ""
-        place = self.rows["safest"].idxmax()
-        which = "also the best" if place == self.ranked.index[0] else self.name(place)
-        regret = self.number(self.rows["worst_regret"][place])
-        return f"The safest setting is {which}: it has the least worst regret, {regret}."
+        failed, finished = failing[["failed", "cells"]].iloc[0]
+        others = f", and {counted(len(failing) - 1, 'more setting')} had failures"
+        return (
+            f"Failures count against a setting: {self.name(failing.index[0])} failed in {failed:,} "
+            f"of {counted(failed + finished, 'run')}{others * (len(failing) > 1)}."
+        )

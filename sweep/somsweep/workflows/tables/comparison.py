@@ -1,9 +1,9 @@
 """A comparison as tables: means as in Table III of Wang and Tapan (2013), ranks, and tests."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,34 +18,13 @@ from somsweep.analysis.cells import (
     select,
 )
 from somsweep.analysis.comparison import Comparison
-from somsweep.analysis.metrics import default_metric
-from somsweep.analysis.runs import COUNTS, picks_for
+from somsweep.analysis.question import Question
+from somsweep.analysis.runs import COUNTS, MARGIN
 from somsweep.engine.cube import methods_of
-from somsweep.engine.selection import Selection
 from somsweep.render.columns import Column, decimals_for
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
-from somsweep.workflows.tables.counts import (
-    IS_BEST,
-    MARGIN,
-    cells_column,
-    is_best,
-    margins,
-    mark_notes,
-    marks,
-    mean_column,
-    side_by_side,
-    statistic,
-)
-from somsweep.workflows.tables.notes import (
-    averaging_note,
-    changed_inputs,
-    command,
-    pick_note,
-    race_note,
-    unknown_direction,
-    with_picks,
-)
+from somsweep.workflows.tables import counts, notes
 
 _PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}
 
@@ -55,23 +34,18 @@ def comparison_table(
     metric: str | Sequence[str] | None = None,
     over: str | None = None,
     *,
-    pick: str = "top",
-    sel: Selection | None = None,
-    candidates: int | None = None,
-    lower_is_better: bool | None = None,
     decimals: int | None = None,
+    **options: Any,
 ) -> ResultTable:
     """Lay out `comparison` as tables.
 
     Parameters
     ----------
-    cube, over, sel, candidates, lower_is_better
-        As for `comparison`.
+    cube, over, **options
+        As for `comparison`, but ``pick`` may also be ``"both"``.
     metric
         One or several, of which the last is ranked. For motif finders the default is recall,
         precision and F.
-    pick
-        ``"top"``, ``"best"`` or ``"both"``.
     decimals
         How many decimals the means have.
 
@@ -90,221 +64,194 @@ def comparison_table(
     >>> somsweep.comparison_table(cube, over="depth").followed_by[0].title
     'Ranks by loss over 3 labels of depth'
     """
-    source, cube = cube, select(cube, sel)
-    metrics = [metric] if isinstance(metric, str) else list(metric or [default_metric(cube)])
-    if not metric and metrics == ["f_measure"] and has_results(cube, "motifs"):
-        metrics = list(_PAPER_METRICS)
-    picks = picks_for(cube, metrics[-1], pick)
-    directions = dict.fromkeys(metrics) | {metrics[-1]: lower_is_better}
-    questions = {
-        name: [Comparison.of(cube, name, over, each, candidates, direction) for each in picks]
-        for name, direction in directions.items()
+    again = partial(notes.command, "table comparison", cube, metric=metric, **options)
+    cube = select(cube, options.pop("sel", None))
+    *others, last = [metric] if isinstance(metric, str) else metric or [""]
+    ranked = Question.of(cube, last, **options)
+    if not metric and ranked.metric == "f_measure" and has_results(cube, "motifs"):
+        others = ["recall", "precision"]
+    cube, options["lower_is_better"] = cube.sel(algorithm=ranked.cube["algorithm"].values), None
+    questions = [*(Question.of(cube, name, **options) for name in others), ranked]
+    picks = [each.pick for each in ranked.each_pick()]
+    metrics = {
+        question.metric: [Comparison.of(replace(question, pick=pick), over) for pick in picks]
+        for question in questions
     }
-    options = {"metric": metric, "pick": pick, "sel": sel, "lower_is_better": lower_is_better}
-    again = partial(command, "table comparison", source, **options)
-    return tabulate_comparison(cube, questions, again, decimals)
+    return tabulate_comparison(cube, metrics, again, decimals)
 
 
 def tabulate_comparison(
     cube: xr.Dataset,
-    questions: Mapping[str, Sequence[Comparison]],
+    metrics: Mapping[str, Sequence[Comparison]],
     again: Callable[..., str],
     decimals: int | None = None,
 ) -> ResultTable:
     """From each metric's comparison under each pick. ``again`` is `command`, for other options."""
-    *_, ranked = questions.values()
-    first, statistics = ranked[0], [question.statistics() for question in ranked]
-    paired = statistics[0]["paired"]
-    means = {name: [_means(cube, q, paired) for q in asked] for name, asked in questions.items()}
-    records = (
-        _records({name: frames[position] for name, frames in means.items()}, answer)
-        for position, answer in enumerate(statistics)
+    *_, ranked = metrics.values()
+    first, paired = ranked[0], ranked[0].statistics["paired"]
+    means = {
+        name: counts.interleaved([_rows(cube, found, paired) for found in picks])
+        for name, picks in metrics.items()
+    }
+    as_in_paper = list(metrics) == list(_PAPER_METRICS)
+    named = "recall (R), precision (P) and F" if as_in_paper else listing(metrics)
+    table = notes.statistic_table(
+        f"Comparison of {named} {{picks}}",
+        _columns(metrics, means, _PAPER_METRICS if as_in_paper else {}, decimals),
+        _notes(cube, first),
+        _records(ranked, means),
+        *(found.statistics for found in ranked),
     )
-    following = []
-    if len(first.runs.methods) > 1:
-        subject = first.runs.metric
-        if (count := int(paired.sum())) > 1:
-            (axis,) = first.over
-            things = f"{axis}s" if axis in ("dataset", "seed") else f"labels of {axis}"
-            subject += f" over {count:,} {things}"
-        if first.lower_is_better is not None:
-            following.append(_ranks(ranked, statistics, subject))
-        following.append(_tests(ranked, statistics, subject, again))
-    as_in_paper = list(means) == list(_PAPER_METRICS)
-    named = "recall (R), precision (P) and F" if as_in_paper else listing(means)
-    return ResultTable(
-        f"Comparison of {with_picks(named, [question.runs.pick for question in ranked])}",
-        _mean_columns(means, _PAPER_METRICS if as_in_paper else {}, decimals),
-        _notes(cube, ranked, statistics[0]),
-        records=_by_pick(ranked, records),
-        warning=changed_inputs(cube),
-        followed_by=following,
-    )
+    if len(first.runs.methods) == 1:
+        return table
+    subject = first.runs.metric
+    if (count := int(paired.sum())) > 1:
+        (axis,) = first.over
+        things = f"{axis}s" if axis in ("dataset", "seed") else f"labels of {axis}"
+        subject += f" over {count:,} {things}"
+    ranks = [] if first.lower_is_better is None else [_ranks(ranked, subject)]
+    return replace(table, followed_by=[*ranks, _tests(ranked, subject, again)])
 
 
-def _means(cube: xr.Dataset, question: Comparison, paired: xr.DataArray) -> pd.DataFrame:
+def _rows(cube: xr.Dataset, found: Comparison, paired: xr.DataArray) -> pd.DataFrame:
     """A row per label and method, and then each method's mean over the ``paired`` labels.
 
     Where keys name factors, each has its own rows, as in the paper's Table IV.
     """
-    runs, over = question.runs, question.over
-    also = ("factor",) if "factor" in runs.labels and over == ["dataset"] else ()
+    has_factors = "factor" in found.runs.labels and found.over == ["dataset"]
+    keep = found.over + ["factor"] * has_factors
+    means, labels = found.means(keep), [*keep, "algorithm"]
+    rows = as_frame(means.assign({MARGIN: (labels, found.runs.margins(labels))}), labels)
+    if has_factors and "factor_name" in cube:
+        names = cube["factor_name"].broadcast_like(means).transpose(*labels).values.ravel()
+        rows = rows.assign(factor=names)[(names != "") | (rows["factor"] == rows["factor"][0])]
+    rows = counts.with_averages(rows, found.means(found.over), paired, found.runs)
+    # An interval is of the runs with a value, so it does not fit a mean that scores refusals.
+    return rows.assign(**{MARGIN: rows[MARGIN].where(rows["refused"] == 0)})
 
-    def as_rows(means: xr.Dataset, labels: list[str]) -> pd.DataFrame:
-        # An interval is of the runs with a value, so it does not fit a mean that scores refusals.
-        means[MARGIN] = margins(runs, labels).where(means["refused"] == 0)
-        means[IS_BEST] = is_best(means["mean"], "algorithm", question.lower_is_better)
-        return as_frame(means, labels)
 
-    means = question.means(also)
-    if also and "factor_name" in cube:
-        means["factor_name"] = cube["factor_name"].reset_coords(drop=True)
-    rows = as_rows(means, [*over, *also, "algorithm"])
-    if "factor_name" in rows:
-        rows = rows[(rows["factor_name"] != "") | (rows["factor"] == means["factor"].values[0])]
-        rows["factor"] = rows.pop("factor_name")
-    if paired.sum() > 1:
-        each = question.means().isel({over[0]: paired.values})
-        overall = as_rows(
-            each[COUNTS].sum(over).assign(mean=each["mean"].mean(over)), ["algorithm"]
-        )
-        overall[MARGIN] = overall[MARGIN] if paired.all() else np.nan
-        labels = {over[0]: f"mean of {int(paired.sum())}"} | dict.fromkeys(also, "")
-        rows = pd.concat([rows, overall.assign(**labels)])
-    return rows.reset_index(drop=True)
+def _columns(
+    metrics: Mapping[str, Sequence[Comparison]],
+    means: Mapping[str, pd.DataFrame],
+    headings: Mapping[str, str],
+    decimals: int | None,
+) -> list[Column]:
+    """Methods side by side, each with those of the metrics that it has."""
+    *_, (last, ranked) = metrics.items()
+    by_method: dict[str, list[Column]] = {name: [] for name in ranked[0].runs.methods}
+    for metric, rows in means.items():
+        places = decimals_for(rows["mean"]) if decimals is None else decimals
+        lower_is_better = metrics[metric][0].lower_is_better
+        for column in counts.mean_columns(rows, "algorithm", places, lower_is_better):
+            grouped = replace(column, heading=headings.get(metric, metric), group=column.heading)
+            by_method[column.heading].append(grouped if len(means) > 1 else column)
+    figures = [counts.side_by_side(x, len(ranked)) for own in by_method.values() for x in own]
+    lines = _labels(means[last])[:: len(by_method) * len(ranked)].drop(columns="algorithm")
+    return [*(Column(axis, lines[axis], str, blank="") for axis in lines), *figures]
 
 
 def _labels(means: pd.DataFrame) -> pd.DataFrame:
     return means.loc[:, :"algorithm"]
 
 
-def _mean_columns(
-    means: Mapping[str, Sequence[pd.DataFrame]], headings: Mapping[str, str], decimals: int | None
-) -> list[Column]:
-    """Methods side by side, from each metric's rows under each pick."""
-    *_, (ranked, *_) = means.values()
-    names = ranked["algorithm"].unique()
-    labels = _labels(ranked).drop(columns="algorithm")[:: len(names)]
-    columns = [Column(axis, labels[axis], str) for axis in labels]
-    for name, (metric, picks) in product(names, means.items()):
-        group, heading = (name, headings.get(metric, metric)) if len(means) > 1 else ("", name)
-        places = decimals_for(picks[0]["mean"]) if decimals is None else decimals
-        own = [rows[rows["algorithm"] == name] for rows in picks]
-        column = side_by_side([mean_column(heading, rows, places, group=group) for rows in own])
-        # The metrics share their cells, so the last alone gives the counts.
-        columns.append(column if picks[0] is ranked else replace(column, marks=marks(own[0])))
-    return columns
+def _by_pick(picks: Sequence[Comparison], rows_of: Callable[[Comparison], Any]) -> pd.DataFrame:
+    """Each pick's rows in turn, after a column that names it if the metric has picks."""
+    joined = pd.concat({found.runs.pick: rows_of(found) for found in picks}, names=["pick", None])
+    return (joined.reset_index("pick") if picks[0].runs.pick else joined).reset_index(drop=True)
 
 
-def _records(means: Mapping[str, pd.DataFrame], statistics: xr.Dataset) -> pd.DataFrame:
-    """One pick's rows with a column for each metric, and their methods' overall standing."""
+def _records(ranked: Sequence[Comparison], means: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The rows with a column for each metric, and their methods' overall standing."""
     *_, last = means.values()
-    metrics = pd.DataFrame({metric: rows["mean"] for metric, rows in means.items()})
-    standing = statistics[["mean_rank", "wins"]].to_dataframe().loc[last["algorithm"]]
-    parts = [_labels(last), metrics, last[COUNTS], standing.reset_index(drop=True)]
-    overall_rows = statistics.sizes["algorithm"] * int(statistics["paired"].sum() > 1)
-    return pd.concat(parts, axis=1)[: len(last) - overall_rows].infer_objects()
+    labels = list(_labels(last))
+
+    def rows_of(found: Comparison) -> pd.DataFrame:
+        own = slice(ranked.index(found), None, len(ranked))
+        rows = last[own][~last[own][counts.IS_AVERAGE]]
+        records = rows[labels]
+        for metric, each in means.items():
+            records = records.merge(each[own][[*labels, "mean"]], how="left")
+            records = records.rename(columns={"mean": metric})
+        standing = as_frame(found.statistics[["mean_rank", "wins"]], ["algorithm"])
+        return records.merge(rows[labels + COUNTS]).merge(standing, how="left")
+
+    return _by_pick(ranked, rows_of).infer_objects()
 
 
-def _by_pick(questions: Sequence[Comparison], frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    keys = [question.runs.pick for question in questions]
-    joined = pd.concat(list(frames), keys=keys, names=["pick", None])
-    return (joined.reset_index("pick") if keys[0] else joined).reset_index(drop=True)
+def _standing(found: Comparison) -> pd.DataFrame:
+    """Each method's figures over the paired labels, best first, and indexed by its place."""
+    result = found.statistics
+    totals = result[COUNTS].where(result["paired"], 0).sum(found.over)
+    rows = as_frame(result[["overall_mean", "mean_rank", "wins"]].merge(totals), ["algorithm"])
+    return rows.rename(columns={"overall_mean": "mean"}).sort_values("mean_rank", kind="stable")
 
 
-def _paired_counts(statistics: xr.Dataset, over: list[str]) -> pd.DataFrame:
-    return as_frame(statistics[COUNTS].where(statistics["paired"], 0).sum(over), ["algorithm"])
-
-
-def _ranks(
-    questions: Sequence[Comparison], statistics: Sequence[xr.Dataset], subject: str
-) -> ResultTable:
-    first = questions[0]
-    frames = (
-        as_frame(answer[["overall_mean", "mean_rank", "wins"]], ["algorithm"])
-        .join(_paired_counts(answer, first.over)[COUNTS])
-        .sort_values("mean_rank", kind="stable")
-        for answer in statistics
-    )
-    rows = _by_pick(questions, frames).rename(columns={"overall_mean": "mean"})
+def _ranks(picks: Sequence[Comparison], subject: str) -> ResultTable:
+    rows = _by_pick(picks, _standing)
     columns = [
-        *(Column(name, rows[name]) for name in ["pick"] * (len(questions) > 1) + ["algorithm"]),
-        Column("mean", rows["mean"]),
-        statistic("mean rank", rows["mean_rank"], 2),
+        *(Column(name, rows[name]) for name in ["pick"] * (len(picks) > 1) + ["algorithm", "mean"]),
+        counts.statistic("mean rank", rows["mean_rank"], 2),
         Column("wins", rows["wins"]),
-        cells_column(rows),
+        counts.cells_column(rows),
     ]
-    direction = "Lower" if first.lower_is_better else "Higher"
-    notes = [f"{direction} is better. A win is first place outright; ties share their ranks."]
-    return ResultTable(f"Ranks by {subject}", columns, notes, records=rows)
+    direction = "Lower" if picks[0].lower_is_better else "Higher"
+    note = f"{direction} is better. A win is first place outright; ties share their ranks."
+    return ResultTable(f"Ranks by {subject}", columns, [note], records=rows)
 
 
-def _tests(
-    questions: Sequence[Comparison],
-    statistics: Sequence[xr.Dataset],
-    subject: str,
-    again: Callable[..., str],
-) -> ResultTable:
-    first = questions[0]
-    ahead, behind = ("higher", "lower") if first.lower_is_better is None else ("better", "worse")
+def _tests(picks: Sequence[Comparison], subject: str, again: Callable[..., str]) -> ResultTable:
+    runs, is_ranked = picks[0].runs, picks[0].lower_is_better is not None
+    ahead, behind = ("better", "worse") if is_ranked else ("higher", "lower")
 
-    def pairs(answer: xr.Dataset) -> pd.DataFrame:
-        names, paired = answer["algorithm"].values, int(answer["paired"].sum())
-        order = np.argsort(answer["mean_rank"].values, kind="stable")
-        order = order[answer["overall_mean"].notnull().values[order]]
-        a, b = np.array(list(combinations(order, 2)), int).reshape(-1, 2).T
-        better = answer[ahead].values
-        missing = _paired_counts(answer, first.over)["missing"].to_numpy()
+    def pairs(found: Comparison) -> pd.DataFrame:
+        result, methods = found.statistics, _standing(found).dropna(subset="mean")
+        first, second = (methods.iloc[places] for places in np.triu_indices(len(methods), 1))
+        pair, wins = (first.index, second.index), result[ahead].values
         return pd.DataFrame(
             {
-                "algorithm": names[a],
-                "versus": names[b],
-                "difference": answer["difference"].values[a, b],
-                ahead: better[a, b],
-                "tied": paired - better[a, b] - better[b, a],
-                behind: better[b, a],
-                "p_value": answer["p_value"].values[a, b],
-                "p_holm": answer["p_holm"].values[a, b],
-                "missing": missing[a] + missing[b],
+                "algorithm": first["algorithm"].to_numpy(),
+                "versus": second["algorithm"].to_numpy(),
+                "difference": result["difference"].values[pair],
+                ahead: wins[pair],
+                "tied": int(result["paired"].sum()) - wins[pair] - wins.T[pair],
+                behind: wins.T[pair],
+                **{name: result[name].values[pair] for name in ("p_value", "p_holm")},
+                "missing": first["missing"].to_numpy() + second["missing"].to_numpy(),
             }
         )
 
-    rows = _by_pick(questions, map(pairs, statistics))
-    labels = ["pick"] * (len(questions) > 1) + ["algorithm", "versus"]
-    incomplete = marks(rows.assign(refused=0))
+    rows = _by_pick(picks, pairs)
+    incomplete = counts.marks(rows.assign(refused=0))
+    decimals = decimals_for(picks[0].statistics["overall_mean"])
     columns = [
-        *(Column(name, rows[name]) for name in labels),
-        statistic("difference", rows["difference"], decimals_for(statistics[0]["overall_mean"])),
+        *(Column(x, rows[x]) for x in ["pick"] * (len(picks) > 1) + ["algorithm", "versus"]),
+        counts.statistic("difference", rows["difference"], decimals),
         *(Column(name, rows[name]) for name in (ahead, "tied", behind)),
-        statistic("p", rows["p_value"], 3, marks=incomplete),
-        statistic("p (Holm)", rows["p_holm"], 3, marks=incomplete),
+        counts.statistic("p", rows["p_value"], 3, marks=incomplete),
+        counts.statistic("p (Holm)", rows["p_holm"], 3, marks=incomplete),
     ]
-    notes = [
+    note = (
         "p: Wilcoxon's signed-rank test, two-sided, without the ties. Holm's correction is for "
         "testing every pair. Fewer than six differences can never give p < 0.05."
+    )
+    if rows["p_value"].isna().any() and runs.repeats in runs.averaged(picks[0].over):
+        note += f" To pair the repeats: {again(over=runs.repeats)}"
+    return ResultTable(f"Paired tests of {subject}", columns, [note], records=rows)
+
+
+def _notes(cube: xr.Dataset, found: Comparison) -> list[str]:
+    runs, paired = found.runs, found.statistics["paired"]
+    left_out = runs.labels[found.over[0]][~paired.values] if found.over else []
+    is_unranked = found.lower_is_better is None and len(runs.methods) > 1
+    refusals = "score 0" if found.refusal_score == 0 else "are left out, as 0 may not be the worst"
+    return [
+        notes.averaging_note(runs.averaged([*found.over, "algorithm", "factor"])),
+        _widths_given(cube),
+        f"Not in the mean, ranks or tests, as some method has no value: {listing(left_out)}."
+        * (len(left_out) > 0),
+        notes.unknown_direction(runs.metric) * is_unranked,
+        *counts.mark_notes(as_frame(found.statistics[COUNTS], runs.labels), refusals),
     ]
-    if rows["p_value"].isna().any():
-        notes.append("n/a: a test needs several pairs.")
-        if first.runs.repeats in first.runs.labels.keys() - {*first.over}:
-            notes[-1] += f" To pair the repeats: {again(over=first.runs.repeats)}"
-    return ResultTable(f"Paired tests of {subject}", columns, notes, records=rows)
-
-
-def _notes(cube: xr.Dataset, questions: Sequence[Comparison], answer: xr.Dataset) -> list[str]:
-    first = questions[0]
-    counts = as_frame(answer[COUNTS], [*first.over, "algorithm"])
-    varied = [axis for axis, labels in first.runs.labels.items() if len(labels) > 1]
-    averaged = [axis for axis in varied if axis not in (*first.over, "algorithm", "factor")]
-    notes = [pick_note(question.runs) for question in questions]
-    notes += [averaging_note(averaged, counts), _widths_given(cube)]
-    if first.over and not answer["paired"].all():
-        left_out = listing(answer[first.over[0]].values[~answer["paired"].values])
-        notes.append(f"Not in the mean, ranks or tests, as some method has no value: {left_out}.")
-    notes.append(race_note(first.runs.unraced_repeats))
-    if first.lower_is_better is None and len(first.runs.methods) > 1:
-        notes.append(unknown_direction(first.runs.metric))
-    refusals = "score 0" if first.refusal_score == 0 else "are left out, as 0 may not be the worst"
-    return notes + mark_notes(counts, refusals)
 
 
 def _widths_given(cube: xr.Dataset) -> str:

@@ -1,21 +1,18 @@
 """Columns of means, with the marks and notes that say which cells lie behind them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtrit
 
-from somsweep.analysis.robustness import by_seed
-from somsweep.analysis.runs import Runs
-from somsweep.analysis.spread import CONFIDENCE
-from somsweep.engine.moments import Moments
+from somsweep.analysis.cells import as_frame
+from somsweep.analysis.runs import COUNTS, MARGIN, Runs
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, REFUSED, Column
 
-MARGIN, IS_BEST = "half width", "is best"  # No parameter has a space in its name.
+IS_AVERAGE = "is average"  # No parameter has a space in its name.
+_AVERAGED = {"mean", "sd", "seed_noise", "range", "worst"}
 
 
 def planned_rows(frame: pd.DataFrame) -> pd.DataFrame:
@@ -29,62 +26,6 @@ def marks(counts: pd.DataFrame) -> np.ndarray:
     return incomplete + np.where(counts["refused"] > 0, REFUSED, "")
 
 
-def cells_column(counts: pd.DataFrame) -> Column:
-    """Each row's number of cells, as ``70`` or, where some are missing, ``63/70*``."""
-    planned = "/" + (counts["cells"] + counts["missing"]).astype(str)
-    after = np.where(counts["missing"] > 0, planned, "") + marks(counts)
-    return Column("cells", counts["cells"], marks=after)
-
-
-def mean_column(heading: str, means: pd.DataFrame, decimals: int, *, group: str) -> Column:
-    """From counts, ``mean``, `MARGIN` and `IS_BEST`. If cells lack: ``0.771 (63/70)*``."""
-    used = [
-        f" ({cells:.0f}/{cells + missing:.0f})" if missing > 0 else ""
-        for cells, missing in zip(means["cells"], means["missing"], strict=True)
-    ]
-    return Column(
-        heading,
-        means["mean"],
-        decimals,
-        group=group,
-        marks=np.array(used, object) + marks(means),
-        margins=means[MARGIN],
-        best=means[IS_BEST],
-    )
-
-
-def margin(standard_error: Any, repeats: Any) -> Any:
-    """Half the width of Student's 95% interval of a mean."""
-    return standard_error * stdtrit(repeats - 1, (1 + CONFIDENCE) / 2)
-
-
-def margins(runs: Runs, keep: list[str]) -> xr.DataArray:
-    """The `margin` of each mean over all axes but ``keep``."""
-    moments = Moments.of(by_seed(runs, keep))
-    labels = [(axis, runs.labels[axis]) for axis in keep]
-    return xr.DataArray(margin(moments.standard_error, moments.size), labels)
-
-
-def is_best(values: xr.DataArray, along: str, lower_is_better: bool | None) -> xr.DataArray:
-    """Without a direction, no value is."""
-    best = values.min(along) if lower_is_better else values.max(along)
-    return (values == best) & (lower_is_better is not None)
-
-
-def side_by_side(picks: Sequence[Column]) -> Column:
-    """The same figures under ``top`` and ``best``, as ``0.77 / 0.81``, with the first's marks."""
-    if len(picks) == 1:
-        return picks[0]
-    texts = zip(*(replace(column, marks=None).texts for column in picks), strict=True)
-    joined = [" / ".join(each) if set(each) != {picks[0].blank} else None for each in texts]
-    return replace(picks[0], values=joined, format=None, margins=None)
-
-
-def statistic(heading: str, values: Any, decimals: int, **how: Any) -> Column:
-    """A column in which a lacking value is one that cannot be computed."""
-    return Column(heading, values, decimals, blank=NOT_APPLICABLE, **how)
-
-
 def mark_notes(counts: pd.DataFrame, refused_runs: str = "are left out") -> list[str]:
     notes = {
         "missing": f"{INCOMPLETE} Incomplete: used/planned. The others failed, have "
@@ -92,3 +33,70 @@ def mark_notes(counts: pd.DataFrame, refused_runs: str = "are left out") -> list
         "refused": f"{REFUSED} The method refused the input. Such runs {refused_runs}.",
     }
     return [note for count, note in notes.items() if counts[count].any()]
+
+
+def _counted_marks(counts: pd.DataFrame, form: str) -> np.ndarray:
+    """`marks`, after the cells used and planned in the rows that lack some."""
+    pairs = zip(counts["cells"], counts["missing"], strict=True)
+    written = [form.format(used=n, planned=n + missing) if missing else "" for n, missing in pairs]
+    return np.array(written, object) + marks(counts)
+
+
+def cells_column(counts: pd.DataFrame) -> Column:
+    """Each row's number of cells, as ``70`` or, where some are missing, ``63/70*``."""
+    return Column("cells", counts["cells"], marks=_counted_marks(counts, "/{planned}"))
+
+
+def statistic(heading: str, values: Any, decimals: int, **how: Any) -> Column:
+    """A column in which a lacking value is one that cannot be computed."""
+    return Column(heading, values, decimals, blank=NOT_APPLICABLE, **how)
+
+
+def mean_columns(
+    means: pd.DataFrame, across: str, decimals: int, lower_is_better: bool | None, group: str = ""
+) -> list[Column]:
+    """A column of means for each label of an axis. If cells lack: ``0.771 (63/70)*``."""
+    parts = dict(iter(means.groupby(across, sort=False, dropna=False)))
+    best = (np.fmin if lower_is_better else np.fmax).reduce([x["mean"] for x in parts.values()])
+    return [
+        Column(
+            str(label),
+            rows["mean"],
+            decimals,
+            group=group,
+            marks=_counted_marks(rows, " ({used}/{planned})"),
+            margins=rows[MARGIN],
+            best=(rows["mean"] == best) & (lower_is_better is not None),
+        )
+        for label, rows in parts.items()
+    ]
+
+
+def side_by_side(column: Column, picks: int) -> Column:
+    """Join neighbouring rows, which differ in their pick, as ``0.77 / 0.81``."""
+    if picks == 1:
+        return column
+    texts = np.reshape(replace(column, marks=None).texts, (-1, picks))
+    joined = [" / ".join(each) if set(each) != {column.blank} else None for each in texts]
+    return replace(column.take(slice(None, None, picks)), values=joined, format=None, margins=None)
+
+
+def interleaved(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """The same rows under each pick, as one frame in which they are neighbours."""
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def with_averages(
+    rows: pd.DataFrame, result: xr.Dataset, shared: xr.DataArray, runs: Runs
+) -> pd.DataFrame:
+    """Below one pick's rows, the ``result``'s average over two or more ``shared`` datasets."""
+    rows = rows.assign(**{IS_AVERAGE: False})
+    if shared.sum() > 1:
+        (axis,), keep = shared.dims, [str(x) for x in result["cells"].dims if x not in shared.dims]
+        kept = result.isel({axis: shared.values})
+        average = kept[list(_AVERAGED & {*kept})].mean(axis).merge(kept[COUNTS].sum(axis))
+        if "mean" in average and shared.all():
+            average[MARGIN] = keep, runs.margins(keep)
+        labels = {str(axis): f"mean of {int(shared.sum())}", IS_AVERAGE: True}
+        rows = pd.concat([rows, as_frame(average, keep).assign(**labels)])
+    return rows.reset_index(drop=True).assign(pick=runs.pick)

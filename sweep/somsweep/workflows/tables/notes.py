@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from somsweep.analysis.cells import Source
-from somsweep.analysis.runs import Runs, free_name
 from somsweep.problems.directions import how_to_declare
+from somsweep.render.columns import Column
+from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
 
 
@@ -36,39 +37,47 @@ def _each(values: object) -> np.ndarray:
     return np.asarray(values, object).ravel()
 
 
-def given_name(axis: str) -> str:
-    """The user's name for an axis, which results write with an underscore if they use it too."""
-    return axis[:-1] if free_name(axis[:-1]) == axis else axis
-
-
-def changed_inputs(cube: xr.Dataset) -> str:
-    """The warning that goes with every table of a cube whose inputs changed under its cells."""
-    changes = json.loads(cube.attrs.get("unsteady", "[]"))
+def changed_inputs(result: xr.Dataset) -> str:
+    """The warning for a cube, or a statistic of one, whose inputs changed under its cells."""
+    changes = json.loads(result.attrs.get("unsteady", "[]"))
     return f"Some cells rest on inputs that have changed: {listing(changes)}." * bool(changes)
 
 
-def with_picks(metric: str, picks: Iterable[str | None]) -> str:
-    """A metric with its pooling, as ``f_measure (top / best)``."""
-    named = " / ".join(filter(None, picks))
-    return f"{metric} ({named})" if named else metric
+def statistic_table(
+    title: str,
+    columns: Sequence[Column],
+    notes: Sequence[str],
+    records: pd.DataFrame,
+    *picks: xr.Dataset,
+) -> ResultTable:
+    """A statistic's table, from its result under each pick, which says how its runs were formed.
+
+    In the ``title``, ``{picks}`` stands for a text such as ``(top / best)``.
+    """
+    abouts = [result.attrs for result in picks]
+    named = " / ".join(filter(None, (about["pick"] for about in abouts)))
+    race = (
+        "Cells that a race dropped are not missing. A mean over several settings uses only the "
+        f"first {abouts[0]['unraced_repeats']} repeats, which all of them have."
+    )
+    return ResultTable(
+        title.replace(" {picks}", f" ({named})" * bool(named)),
+        columns,
+        [*notes, *map(_pick_note, abouts), race * bool(abouts[0]["unraced_repeats"])],
+        records=records,
+        warning=changed_inputs(picks[0]),
+    )
 
 
-def pick_note(runs: Runs) -> str:
-    pool = "at all k" if runs.pooled_k else "at one k"
+def _pick_note(about: Mapping[str, Any]) -> str:
+    pool = "at all k" if about["pooled_k"] else "at one k"
     notes = {
         "top": f"top: of a method's motifs {pool}, the one that it scores highest. The known "
         "sites play no part in that.",
-        "best": f"best: of the {runs.candidates} motifs that a method scores highest {pool}, "
+        "best": f"best: of the {about['candidates']} motifs that a method scores highest {pool}, "
         "the closest to the known sites, by F.",
     }
-    return notes.get(runs.pick or "", "")
-
-
-def race_note(unraced_repeats: int | None) -> str:
-    return (
-        "A race gave further repeats to the leading settings alone, so this uses only the "
-        f"first {unraced_repeats}, which every setting has."
-    ) * bool(unraced_repeats)
+    return notes.get(about["pick"], "")
 
 
 def width_note(labels: Iterable[object]) -> str:
@@ -77,12 +86,8 @@ def width_note(labels: Iterable[object]) -> str:
     return "w is the dataset's known width." * centred
 
 
-def averaging_note(axes: list[str], counts: pd.DataFrame) -> str:
-    """Over which axes, and how many runs, the complete means are taken."""
-    runs = counts["runs"][(counts["missing"] == 0) & (counts["runs"] > 0)]
-    sizes = " to ".join(map(str, dict.fromkeys([runs.min(), runs.max()])))
-    over = f"Each mean is over {listing(axes)}. " * bool(axes)
-    return over + f"Values in each complete mean: {sizes}." * (not runs.empty)
+def averaging_note(axes: list[str]) -> str:
+    return f"Each mean is over {listing(axes)}." * bool(axes)
 
 
 def unknown_direction(metric: str) -> str:

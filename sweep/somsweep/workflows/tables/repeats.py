@@ -1,33 +1,24 @@
 """The repeats that a wanted precision will need, as a table."""
 
-from collections.abc import Iterable
+from typing import Any
 
-from somsweep.analysis.cells import Source, as_frame, select
+from somsweep.analysis.cells import Source, as_frame
 from somsweep.analysis.choice.repeats import repeats_needed
 from somsweep.engine.progress import duration
-from somsweep.engine.selection import Selection
 from somsweep.render.columns import Column, decimals_for
 from somsweep.render.table import ResultTable
 from somsweep.workflows.tables.counts import statistic
-from somsweep.workflows.tables.notes import changed_inputs, with_picks
+from somsweep.workflows.tables.notes import statistic_table
 
 
 def repeats_table(
-    cube: Source,
-    metric: str | None = None,
-    over: str | None = None,
-    *,
-    precision: float | None = None,
-    pick: str = "top",
-    sel: Selection | None = None,
-    mean: str | Iterable[str] = (),
-    lower_is_better: bool | None = None,
+    cube: Source, metric: str | None = None, over: str | None = None, **options: Any
 ) -> ResultTable:
     """Lay out `repeats_needed` as a table.
 
     Parameters
     ----------
-    cube, metric, over, precision, pick, sel, mean, lower_is_better
+    cube, metric, over, **options
         As for `repeats_needed`.
 
     Returns
@@ -45,16 +36,7 @@ def repeats_table(
     >>> somsweep.repeats_table(cube, precision=0.2).title
     'Repeats needed to know each mean loss to within 0.2'
     """
-    cube = select(cube, sel)
-    result = repeats_needed(
-        cube,
-        metric,
-        over,
-        precision=precision,
-        pick=pick,
-        mean=mean,
-        lower_is_better=lower_is_better,
-    )
+    result = repeats_needed(cube, metric, over, **options)
     about, rows = result.attrs, as_frame(result, result.dims)
     decimals = decimals_for(rows["sd"])
     columns = [
@@ -73,7 +55,6 @@ def repeats_table(
         "95% confidence, since that sd is itself an estimate.",
         "Cells and time are for giving every setting the repeats needed. A race takes fewer.",
     ]
-    subject = with_picks(about["metric"], [about["pick"]])
-    title = f"Repeats needed to know each mean {subject} to within {about['precision']:g}"
+    subject = f"each mean {about['metric']} {{picks}} to within {about['precision']:g}"
     records = rows.assign(precision=about["precision"])
-    return ResultTable(title, columns, notes, records=records, warning=changed_inputs(cube))
+    return statistic_table(f"Repeats needed to know {subject}", columns, notes, records, result)

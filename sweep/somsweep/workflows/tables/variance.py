@@ -1,27 +1,25 @@
 """Variance shares as a table."""
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from somsweep.analysis.cells import Source, select
+from somsweep.analysis.cells import Source
+from somsweep.analysis.runs import given_name
 from somsweep.analysis.variance import ALL_METHODS, UNATTRIBUTED, variance_shares
-from somsweep.engine.selection import Selection
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, Column
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
-from somsweep.workflows.tables.notes import changed_inputs, given_name, race_note, with_picks
+from somsweep.workflows.tables.notes import statistic_table
 
 
-def variance_table(
-    cube: Source, metric: str | None = None, *, pick: str = "top", sel: Selection | None = None
-) -> ResultTable:
+def variance_table(cube: Source, metric: str | None = None, **options: Any) -> ResultTable:
     """Lay out `variance_shares` as a table.
 
     Parameters
     ----------
-    cube, metric, pick, sel
+    cube, metric, **options
         As for `variance_shares`.
 
     Returns
@@ -39,13 +37,11 @@ def variance_table(
     >>> somsweep.variance_table(cube).title
     'Shares of the variance of loss'
     """
-    cube = select(cube, sel)
-    table = tabulate_shares(variance_shares(cube, metric, pick=pick))
-    return replace(table, warning=changed_inputs(cube))
+    return tabulate_shares(variance_shares(cube, metric, **options))
 
 
 def matters_most(result: xr.Dataset) -> str:
-    """A sentence that names the parameter with the largest total share, or nothing."""
+    """A sentence that names the parameter with the largest total share."""
     if ALL_METHODS in result.indexes["algorithm"]:
         result = result.sel(algorithm=[ALL_METHODS])
     leading = result["matters_most"].to_series()
@@ -54,7 +50,9 @@ def matters_most(result: xr.Dataset) -> str:
         given_name(parameter) + f" for {listing(names)}" * (len(names) < len(leading))
         for parameter, names in methods.items()
     )
-    return f"The parameter that matters most is {named}." * bool(named)
+    return (
+        f"The parameter that matters most is {named}." if named else "No parameter clearly matters."
+    )
 
 
 def tabulate_shares(result: xr.Dataset) -> ResultTable:
@@ -76,8 +74,6 @@ def tabulate_shares(result: xr.Dataset) -> ResultTable:
         "at fixed settings. n/a: the term does not vary for that method.",
         "Total: a parameter's own share and those of all its interactions. Not attributed: "
         "what no smooth function of the parameters explains; more points lessen it." * sampled,
-        race_note(result.attrs["unraced_repeats"]),
-        f"{pick} is picked at each k, so that k has a share too." * bool(pick),
         f"Cells used: {', '.join(used)}.",
         f"{INCOMPLETE} Incomplete: used/planned. A few combinations without a value are filled in "
         "from the axes' own effects; with more, their labels are left out."
@@ -88,5 +84,5 @@ def tabulate_shares(result: xr.Dataset) -> ResultTable:
     records.insert(2, "variable", metric)
     if pick:
         records.insert(3, "pick", pick)
-    title = f"Shares of the variance of {with_picks(metric, [pick])}"
-    return ResultTable(title, columns, notes, records=records)
+    title = f"Shares of the variance of {metric} {{picks}}"
+    return statistic_table(title, columns, notes, records, result)

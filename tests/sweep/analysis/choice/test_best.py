@@ -7,8 +7,7 @@ from scipy import stats
 import somsweep
 from somsweep.analysis.choice.best import verdict
 from somsweep.analysis.comparison import signed_rank_p
-from somsweep.analysis.robustness import unseen_reach
-from somsweep.analysis.spread import spread
+from somsweep.analysis.spread import spread, unseen_reach
 from somsweep.engine.contenders import Scores
 from somsweep.problems.directions import direction_of
 
