@@ -16,9 +16,9 @@ import optuna
 import pandas as pd
 from numpy.typing import NDArray
 
-import somsweep
 from somsweep.analysis.choice.best import verdict
 from somsweep.analysis.choice.settings import Settings
+from somsweep.analysis.question import Question
 from somsweep.engine import contenders
 from somsweep.render.table import ResultTable
 
@@ -82,7 +82,7 @@ def scenarios(results: str | None) -> Iterator[tuple[str, Draw]]:
     yield "all equal", lambda: normal(bowl(1e-9))
     yield "all equal, best 3 times as noisy", lambda: noisy_best(bowl(1e-9))
     if results:
-        values = Settings.of(somsweep.open(results), "f_measure", None, "top").values[:, 0]
+        values = Settings.of(Question.of(results, "f_measure")).values[:, 0]
         yield "READ, mean of 4 sets", resampled(values.mean(axis=0))
         yield "READ, Fur", resampled(values[0])
 

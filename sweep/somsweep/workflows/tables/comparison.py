@@ -154,28 +154,22 @@ def _labels(means: pd.DataFrame) -> pd.DataFrame:
     return means.loc[:, :"algorithm"]
 
 
-def _by_pick(picks: Sequence[Comparison], rows_of: Callable[[Comparison], Any]) -> pd.DataFrame:
+def _by_pick(rows: pd.DataFrame) -> pd.DataFrame:
     """Each pick's rows in turn, after a column that names it if the metric has picks."""
-    joined = pd.concat({found.runs.pick: rows_of(found) for found in picks}, names=["pick", None])
-    return (joined.reset_index("pick") if picks[0].runs.pick else joined).reset_index(drop=True)
+    rows = rows.sort_values("pick", ascending=False, kind="stable", ignore_index=True)
+    return rows[["pick"] * bool(rows["pick"].count()) + list(rows.columns.drop("pick"))]
 
 
 def _records(ranked: Sequence[Comparison], means: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The rows with a column for each metric, and their methods' overall standing."""
     *_, last = means.values()
-    labels = list(_labels(last))
-
-    def rows_of(found: Comparison) -> pd.DataFrame:
-        own = slice(ranked.index(found), None, len(ranked))
-        rows = last[own][~last[own][counts.IS_AVERAGE]]
-        records = rows[labels]
-        for metric, each in means.items():
-            records = records.merge(each[own][[*labels, "mean"]], how="left")
-            records = records.rename(columns={"mean": metric})
-        standing = as_frame(found.statistics[["mean_rank", "wins"]], ["algorithm"])
-        return records.merge(rows[labels + COUNTS]).merge(standing, how="left")
-
-    return _by_pick(ranked, rows_of).infer_objects()
+    keys = ["pick", *_labels(last)]
+    records = last[keys][~last[counts.IS_AVERAGE]]
+    for metric, rows in means.items():
+        name = f"{metric}_" if metric in COUNTS else metric
+        records = records.merge(rows[keys].assign(**{name: rows["mean"]}), "left")
+    standing = pd.concat(map(_standing, ranked))[["pick", "algorithm", "mean_rank", "wins"]]
+    return _by_pick(records.merge(last[keys + COUNTS]).merge(standing)).infer_objects()
 
 
 def _standing(found: Comparison) -> pd.DataFrame:
@@ -183,11 +177,12 @@ def _standing(found: Comparison) -> pd.DataFrame:
     result = found.statistics
     totals = result[COUNTS].where(result["paired"], 0).sum(found.over)
     rows = as_frame(result[["overall_mean", "mean_rank", "wins"]].merge(totals), ["algorithm"])
-    return rows.rename(columns={"overall_mean": "mean"}).sort_values("mean_rank", kind="stable")
+    rows = rows.rename(columns={"overall_mean": "mean"}).assign(pick=found.runs.pick)
+    return rows.sort_values("mean_rank", kind="stable")
 
 
 def _ranks(picks: Sequence[Comparison], subject: str) -> ResultTable:
-    rows = _by_pick(picks, _standing)
+    rows = _by_pick(pd.concat(map(_standing, picks)))
     columns = [
         *(Column(name, rows[name]) for name in ["pick"] * (len(picks) > 1) + ["algorithm", "mean"]),
         counts.statistic("mean rank", rows["mean_rank"], 2),
@@ -209,6 +204,7 @@ def _tests(picks: Sequence[Comparison], subject: str, again: Callable[..., str])
         pair, wins = (first.index, second.index), result[ahead].values
         return pd.DataFrame(
             {
+                "pick": found.runs.pick,
                 "algorithm": first["algorithm"].to_numpy(),
                 "versus": second["algorithm"].to_numpy(),
                 "difference": result["difference"].values[pair],
@@ -220,7 +216,7 @@ def _tests(picks: Sequence[Comparison], subject: str, again: Callable[..., str])
             }
         )
 
-    rows = _by_pick(picks, pairs)
+    rows = _by_pick(pd.concat(map(pairs, picks)))
     incomplete = counts.marks(rows.assign(refused=0))
     decimals = decimals_for(picks[0].statistics["overall_mean"])
     columns = [

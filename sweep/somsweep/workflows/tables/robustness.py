@@ -176,8 +176,7 @@ def _notes(
         f"or more repeats, here along {repeats}.",
         notes.unknown_direction(runs.metric) * (question.lower_is_better is None),
     ]
-    rows = as_frame(found.spreads, found.rows)
-    beyond = row_names(found, rows)[rows["beyond_noise"]]
+    beyond = row_names(found, spreads)[spreads["beyond_noise"].eq(True)].unique()
     lacking = runs.labels["algorithm"][~runs.takes(over)].tolist()
     sizes = found.means["cells"] + found.means["missing"]
     uneven = bool(((sizes > 0) & (sizes < sizes.max(over))).any())

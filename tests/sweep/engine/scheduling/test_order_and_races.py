@@ -7,6 +7,7 @@ import pytest
 
 import somsweep
 from somsweep.analysis.choice.settings import Settings
+from somsweep.analysis.question import Question
 from somsweep.engine import contenders
 from somsweep.engine.costs import seconds_of
 from somsweep.engine.packing import Status
@@ -151,10 +152,10 @@ def test_motif_finders_race_by_their_first_candidate_at_each_datasets_widths(her
     spec = {"datasets": datasets, "axes": axes | {"seed": {"count": 12}}}
     raced = run(spec, race="f_measure", race_mean="dataset", race_tolerance=0.3)
     assert somsweep.export(raced, "pooled")["seed"].max() == 11
-    settings = Settings.of(run(spec), "f_measure", None, "top", "dataset")
+    settings = Settings.of(Question.of(run(spec), "f_measure"), mean="dataset")
     repeats = contenders.Standings.replayed(settings.values[0], tolerance=0.3).repeats[:3]
     assert repeats.min() < 12
-    counts = Settings.of(raced, "f_measure", None, "top", "dataset").counts["cells"][0, :3]
+    counts = Settings.of(Question.of(raced, "f_measure"), mean="dataset").counts["cells"][0, :3]
     assert counts.tolist() == (3 * repeats).tolist()
 
 
