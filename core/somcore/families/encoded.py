@@ -128,10 +128,6 @@ class Encoded:
             np.array([other[i].tobytes() < self[i].tobytes() for i in range(len(self))])
         )
 
-    def differs_from(self, other: "Encoded") -> NDArray[np.bool_]:
-        """For each sequence; ``other`` has the same lengths."""
-        return np.logical_or.reduceat(self.codes != other.codes, self.starts[:-1])
-
     def composition(self) -> NDArray[np.float64]:
         """The frequency of each letter, none of them 0."""
         counts = np.bincount(self.codes, minlength=len(self.letters) + 1)[:-1] + _PSEUDOCOUNTS

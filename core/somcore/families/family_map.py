@@ -162,15 +162,19 @@ class FamilyMap:
 
         It is empty for a neuron of -1, and for neurons that are no profiles.
         """
-        spans, placed = np.zeros((len(sequences), 2), np.int64), np.flatnonzero(places.neurons >= 0)
-        if isinstance(self.neurons, ProfileNeurons) and placed.size:
-            neurons = places.neurons[placed]
-            encoded = self.encode([sequences[item] for item in placed.tolist()])
-            flips = places.on_other_strand[placed] ^ self.reversed_neurons[neurons]
-            with threaded(threads) as mapper:
-                found = self.neurons.matched_spans(encoded.flipped(flips), neurons, mapper)
-            found[flips] = encoded.lengths[flips, None] - found[flips, ::-1]
-            spans[placed] = found
+        spans = np.zeros((len(sequences), 2), np.int64)
+        if not isinstance(models := self.neurons, ProfileNeurons):
+            return spans
+        flips = places.on_other_strand ^ self.reversed_neurons[places.neurons]
+        encoded = self.encode(sequences).flipped(flips := flips & (places.neurons >= 0))
+
+        def match(neuron: int) -> None:
+            won = np.flatnonzero(places.neurons == neuron)
+            spans[won] = models.profiles[neuron].spans(encoded.take(won))
+
+        with threaded(threads) as mapper:
+            list(mapper(match, np.unique(places.neurons[places.neurons >= 0])))
+        spans[flips] = encoded.lengths[flips, None] - spans[flips, ::-1]
         return spans
 
     @property
@@ -198,30 +202,27 @@ class FamilyMap:
     def locate(self, sequences: Encoded, closest: Hits, mapper: Mapper) -> tuple[Places, Votes]:
         """Places without labels. A sequence takes after its ``closest`` example, if it has one."""
         models, count, sure = self.neurons, len(sequences), significant_score(len(self.neurons))
-        canonical, votes = sequences.canonical(), Votes.none(count)
+        votes = Votes.none(count)
         neurons, clusters = np.full((2, count), -1)
-        (log_odds, nats), flips = np.zeros((2, count)), canonical.differs_from(sequences)
+        (log_odds, nats), flips = np.zeros((2, count)), np.zeros(count, bool)
         if self.examples and self.examples.clusters is not None:
             related = closest.queries
             neurons[related] = votes.neurons[related, 0] = self.examples.neurons[closest.targets]
             clusters[related] = self.examples.clusters[closest.targets]
-            log_odds, other_strand = models.under_winners(canonical, neurons, mapper)
+            log_odds, flips = models.under_winners(sequences, neurons, mapper)
             # The example is evidence enough, whatever the neuron says.
             nats[related] = votes.scores[related, 0] = np.where(
                 neurons[related] < 0, closest.scores, log_odds[related]
             ).clip(min=sure + 1e-6)
-            flips ^= other_strand
         if self.tries_all and (rest := np.setdiff1d(np.arange(count), closest.queries)).size:
-            prepared = models.prepare(unprepared := canonical.take(rest), mapper)
-            ranked = models.scores(prepared, mapper).ranked
+            prepared = models.prepare(sequences.take(rest), mapper)
+            ranked = models.scores(prepared, mapper)
             votes.neurons[rest], votes.scores[rest] = Votes.of(ranked)
             neurons[rest], log_odds[rest] = votes.neurons[rest, 0], votes.scores[rest, 0]
             clusters[rest] = self.clusters[neurons[rest]]
             nats[rest] = log_odds[rest] - models.bias(prepared, neurons[rest])
             if self.both_strands:
-                flips[rest] ^= prepared.differs_from(unprepared)
-                unguided = np.where(prepared.guide < 0, neurons[rest], -1)
-                flips[rest] ^= models.under_winners(prepared, unguided, mapper)[1]
+                flips[rest] = models.under_winners(sequences.take(rest), neurons[rest], mapper)[1]
         places = Places(
             neurons=neurons,
             runners_up=np.where(votes.neurons[:, 1] < 0, neurons, votes.neurons[:, 1]),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,20 +22,6 @@ _CLEAR_SHARE, _MARGINAL_SHARE = 0.2, 0.1
 _LENIENT_QUANTILE = 0.002
 
 
-class Scores(NamedTuple):
-    """Log-odds as (sequences, neurons). ``exact`` is -inf where ``rough`` rules a neuron out."""
-
-    rough: Floats
-    exact: Floats
-
-    @property
-    def ranked(self) -> Floats:
-        """The exact scores, and below them the rough ones of the other neurons."""
-        listed = np.isfinite(self.exact)
-        last = self.exact.min(axis=1, keepdims=True, where=listed, initial=np.inf)
-        return np.where(listed, self.exact, np.minimum(self.rough, last - 1e-6))
-
-
 @dataclass(frozen=True)
 class Neurons:
     """An HMM for each node of a map. Scores are log-odds against ``background``, in nats."""
@@ -48,20 +34,16 @@ class Neurons:
         raise NotImplementedError
 
     def prepare(self, sequences: Encoded, mapper: Mapper = map) -> Encoded:
-        """The sequences as the other methods take them, some perhaps on their other strand."""
+        """The sequences as `log_odds` and `scores` take them."""
         return sequences.canonical()
-
-    def scores(self, sequences: Encoded, mapper: Mapper = map) -> Scores:
-        """Enough of `log_odds` to tell each sequence's best neurons."""
-        scores = self.log_odds(sequences, mapper)
-        return Scores(scores, scores)
 
     def log_odds(self, sequences: Encoded, mapper: Mapper = map) -> Floats:
         """(sequences, neurons), all finite."""
-        scores = self._log_odds(sequences, mapper)
-        if not np.isfinite(scores).all():
-            raise FloatingPointError("a log-likelihood is not finite, so no neuron can be chosen")
-        return scores
+        raise NotImplementedError
+
+    def scores(self, sequences: Encoded, mapper: Mapper = map) -> Floats:
+        """As `log_odds`, but need be exact only for each sequence's best neurons."""
+        return self.log_odds(sequences, mapper)
 
     def bias(self, sequences: Encoded, winners: Indices) -> Floats:
         """The part of each winning score that is due to length and composition, not homology."""
@@ -87,9 +69,6 @@ class Neurons:
     @classmethod
     def from_arrays(cls, letters: str, background: Floats, arrays: Mapping[str, Floats]) -> Self:
         """Undo `arrays`. Kernels check no bounds, so ill-fitting shapes raise `ValueError` here."""
-        raise NotImplementedError
-
-    def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
         raise NotImplementedError
 
 

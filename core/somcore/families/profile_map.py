@@ -89,9 +89,9 @@ class CompositeHMM(MapOfHMMs):
             scores = training.epoch()
             if restart == self.restarts:  # No sooner, so that remote families have their chance.
                 training.set_strangers_aside(scores)
-            after_starts.append(scores.rough)
+            after_starts.append(scores)
             share = np.interp(np.mean(sequences.guide >= 0), [0, 1], _NEURON_SHARES)
-            learned = embed(scores.rough, len(lattice))
+            learned = embed(scores, len(lattice))
             points = np.hstack([points * np.sqrt(1 - share), learned * np.sqrt(share)])
             yield Step(next(progress))
         start()
@@ -99,11 +99,11 @@ class CompositeHMM(MapOfHMMs):
             training.set_strangers_aside(scores := training.epoch())
             if epoch < self.epochs:
                 yield Step(next(progress), training.neurons())
-        neurons = np.hstack([*after_starts, scores.rough])
+        neurons = np.hstack([*after_starts, scores])
         patterns = Patterns(
             landmarks, neurons, training.belongs, training.significant, not is_faint
         )
-        sample = Sample(indices, sequences, patterns, scores.ranked)
+        sample = Sample(indices, sequences, patterns, scores)
         yield self._keep(training.neurons(), training.faintest, sample)
 
     def _train_in_place(
@@ -122,7 +122,7 @@ class CompositeHMM(MapOfHMMs):
         for _ in range(self.epochs):
             scores = training.epoch(reassign=False)
         training.set_strangers_aside(scores)
-        return training.neurons(), training.faintest, scores.ranked
+        return training.neurons(), training.faintest, scores
 
 
 @dataclass(kw_only=True)

@@ -71,7 +71,7 @@ class DenseNeurons(Neurons):
             raise ValueError("w, r and u do not fit together")
         return cls(letters, background, w, r, u)
 
-    def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
+    def log_odds(self, sequences: Encoded, mapper: Mapper = map) -> Floats:
         return np.max([self._on_one_strand(strand, mapper) for strand in sequences.strands], axis=0)
 
     def under_winners(
@@ -93,6 +93,8 @@ class DenseNeurons(Neurons):
 
         shares = np.array_split(np.arange(len(sequences)), min(tasks, len(sequences)))
         scores = np.vstack(list(mapper(score, shares)))[:, : len(self)]
+        if not np.isfinite(scores).all():
+            raise FloatingPointError("a log-likelihood is not finite, so no neuron can be chosen")
         return scores - sequences.sums(np.log(self.background))[:, None]
 
 

@@ -4,14 +4,14 @@ A profile has so many parameters that it would otherwise keep whatever it was fi
 sequences are dealt into parts, and each neuron holds its expected counts part by part.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, Indices, Scores, faintest_score, significant_score
+from somcore.families.neurons import Floats, Indices, faintest_score, significant_score
 from somcore.families.profile import seeding
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import Prior, Profile
@@ -53,7 +53,6 @@ class BaumWelch:
     belongs: NDArray[np.bool_] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._neurons = range(len(self.lattice))
         self.belongs = np.ones(len(self.sequences), bool)
 
     def start(self, winners: Indices, centrality: Floats, sigma: float) -> None:
@@ -62,41 +61,39 @@ class BaumWelch:
         self._pulls = self.lattice.neighbourhood(sigma) if sigma else np.eye(len(self.lattice))
         dealt = np.lexsort((self.random.random(len(winners)), winners))
         self._parts = [dealt[part::_PARTS].copy() for part in range(min(_PARTS, len(dealt)))]
-        firsts = list(self.mapper(lambda n: self._first_profile(n, centrality), self._neurons))
-        self._guide_of = [profile.guide for profile in firsts]
+        firsts = self._first_profiles(centrality)
         # No scores say yet which neighbours are relatives.
         self._recognised = np.full((len(self.sequences), len(self.lattice)), self.is_faint)
         by_part = [self._recount(firsts, part) for part in self._parts]
         self._counts = [np.array(counts) for counts in zip(*by_part, strict=True)]
 
-    def epoch(self, *, reassign: bool = True) -> Scores:
+    def epoch(self, *, reassign: bool = True) -> Floats:
         """Score, reassign and recount each part in turn. Returns the cross-validated scores."""
-        scores = Scores(*np.empty((2, len(self.sequences), len(self.lattice))))
+        scores = np.empty((len(self.sequences), len(self.lattice)))
         for number, part in enumerate(self._parts):
-            neurons = self._estimate([np.delete(counts, number, 0) for counts in self._counts])
-            rough, exact = neurons.scores(self.sequences.take(part), self.mapper)
-            scores.rough[part], scores.exact[part] = rough, exact
+            neurons = self._estimate(np.delete(one, number, 0).sum(axis=0) for one in self._counts)
+            scores[part] = neurons.scores(self.sequences.take(part), self.mapper)
             if reassign:
-                self.winners[part] = exact.argmax(axis=1)
+                self.winners[part] = scores[part].argmax(axis=1)
             # Forced into line, an unrelated neighbour would only echo the profile.
-            self._recognised[part] = (rough > 0) | self.is_faint
+            self._recognised[part] = (scores[part] > 0) | self.is_faint
             recounted = self._recount(neurons.profiles, part)
             for counts, new in zip(self._counts, recounted, strict=True):
                 counts[number] = new
         return scores
 
-    def set_strangers_aside(self, scores: Scores) -> None:
+    def set_strangers_aside(self, scores: Floats) -> None:
         """From now on, train only on the sequences that belong to some family.
 
         Strangers would otherwise take up neurons, which would learn them by heart.
         """
-        evidence = self._evidence(scores.exact)
+        evidence = self._evidence(scores)
         self.faintest = faintest_score(evidence, len(self.lattice))
         self.significant = self.has_kin | (evidence >= significant_score(len(self.lattice)))
         self.belongs = self.has_kin | (evidence >= self.faintest)
 
     def neurons(self) -> ProfileNeurons:
-        return self._estimate(self._counts)
+        return self._estimate(counts.sum(axis=0) for counts in self._counts)
 
     def _evidence(self, scores: Floats) -> Floats:
         winners = scores.argmax(axis=1)
@@ -113,17 +110,19 @@ class BaumWelch:
                 evidence[won] = evidence[won].clip(max=plain)
         return evidence
 
-    def _first_profile(self, neuron: int, centrality: Floats) -> Profile:
-        gaps = self.lattice.squared_distances[neuron, self.winners]
+    def _first_profiles(self, centrality: Floats) -> Sequence[Profile]:
+        everyone = np.flatnonzero(self.belongs)
+        gaps = self.lattice.squared_distances[:, self.winners[everyone]]
         # A neuron that has no sequences borrows the nearest ones.
-        members = np.flatnonzero(self.belongs & (gaps == gaps[self.belongs].min()))
-        founder = seeding.founder(self.sequences, members, centrality, self.prior)
-        profile = self.prior.around(self.sequences, founder)
-        return self.prior.refined(profile, self.sequences, members)
+        members = gaps == gaps.min(axis=1, keepdims=True)
+        founders = [seeding.founder(self.sequences, everyone[row], centrality) for row in members]
+        profiles = [self.prior.around(self.sequences, founder) for founder in founders]
+        self._guide_of = [profile.guide for profile in profiles]
+        counts = all_counts(profiles, self.sequences, everyone, 1.0 * members, self.mapper)
+        return self._estimate(counts).profiles
 
-    def _estimate(self, counts_by_part: list[Floats]) -> ProfileNeurons:
-        pairs = zip(counts_by_part, self._guide_of, strict=True)
-        profiles = tuple(self.prior.estimate(counts.sum(axis=0), guide) for counts, guide in pairs)
+    def _estimate(self, counts: Iterable[Floats]) -> ProfileNeurons:
+        profiles = tuple(map(self.prior.estimate, counts, self._guide_of))
         return ProfileNeurons(self.sequences.letters, self.prior.background, profiles, self.guides)
 
     def _recount(self, profiles: Sequence[Profile], part: Indices) -> list[Floats]:

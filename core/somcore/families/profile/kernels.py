@@ -100,8 +100,11 @@ def striped_table(odds: Any, transitions: Any) -> Any:
 def _forward(
     table: Any, columns: int, flank: float, partial: float, sequence: Any, cells: Any, stride: int,
     rescaled: Any,
-) -> tuple[float, int]:  # fmt: skip
-    """The sequence's odds, and how often they were rescaled. A ``stride`` of 0 keeps one row."""
+) -> tuple[float, int, int]:  # fmt: skip
+    """The sequence's odds, how often they were rescaled, and where its last pass likeliest ends.
+
+    A ``stride`` of 0 keeps only one row of ``cells``.
+    """
     stripes = -(-columns // LANES)
     scans, entering = stripes * _STEP, stripes * _CELL
     final = _place(columns - 1, stripes, _CELL) + _M
@@ -110,6 +113,7 @@ def _forward(
         store(cells, at, splat(0))
     flank = _flank_for(flank, sequence)
     anywhere, outside, begin, odds, rescalings = partial / columns, flank, 1.0, 1.0, 0
+    end, peak = 0, 0.0
     for t in range(len(sequence)):
         old, new, emissions = t * stride, (t + 1) * stride, _emissions(stripes, sequence[t])
         carried, entry = load(cells, old + entering), splat(begin * anywhere)
@@ -137,6 +141,8 @@ def _forward(
         carried += shift(carried, 8) * load(table, scans + 3 * LANES)
         store(cells, new + entering, carried)
         ended = total(matched) * anywhere + cells[new + final] * (1 - partial)
+        if ended > peak:
+            end, peak = t + 1, ended
         odds = outside + ended
         outside += ended * flank
         rescale = outside > 1 / _RESCALE and t + 1 < len(sequence)
@@ -145,10 +151,10 @@ def _forward(
         if rescale:
             for at in range(new, new + entering + LANES, LANES):
                 store(cells, at, load(cells, at) * _RESCALE)
-            outside *= _RESCALE
+            outside, peak = outside * _RESCALE, peak * _RESCALE
             rescalings += 1
         begin = outside
-    return odds, rescalings
+    return odds, rescalings, end
 
 
 @subroutine(allocates=False)
@@ -214,22 +220,24 @@ def _backward(
 _PROFILE_AND_SEQUENCES = "f4[::1], i8, f8, f8, u1[::1], i8[::1], i8[::1]"
 
 
-@kernel(f"f8[::1]({_PROFILE_AND_SEQUENCES})")
-def log_odds(
+@kernel(f"Tuple((f8[::1], i8[::1]))({_PROFILE_AND_SEQUENCES})")
+def log_odds_and_ends(
     table: Any, columns: int, flank: float, partial: float, codes: Any, starts: Any, which: Any
 ) -> Any:
-    """The natural log-odds of the sequences ``which``; i is ``codes[starts[i]:starts[i + 1]]``.
+    """The natural log-odds of the sequences ``which``, and where their matches end.
 
-    ``flank`` is the weight of a stretch of background, and ``partial`` the chance of entering, or
-    leaving, at a random column.
+    Sequence i is ``codes[starts[i]:starts[i + 1]]``. ``flank`` is the weight of a stretch of
+    background, and ``partial`` the chance of entering, or leaving, at a random column.
     """
-    scores = np.empty(len(which))
+    scores, ends = np.empty(len(which)), np.empty_like(which)
     cells, unused = aligned(-(-columns // LANES) * _CELL + LANES), np.empty(1, np.bool_)
     for place, index in enumerate(which):
         sequence = codes[starts[index] : starts[index + 1]]
-        scaled, rescalings = _forward(table, columns, flank, partial, sequence, cells, 0, unused)
+        scaled, rescalings, ends[place] = _forward(
+            table, columns, flank, partial, sequence, cells, 0, unused
+        )
         scores[place] = math.log(scaled) - rescalings * math.log(_RESCALE)
-    return scores
+    return scores, ends
 
 
 @kernel(f"f8[:, ::1]({_PROFILE_AND_SEQUENCES}, f8[::1], i8)")
@@ -242,24 +250,20 @@ def expected_counts(
     for index in which:
         longest = max(longest, starts[index + 1] - starts[index])
     stride, rescaled = stripes * _CELL + LANES, np.empty(longest, np.bool_)
-    cells, later, counts = (
-        aligned((longest + 1) * stride),
-        aligned(stride),
-        aligned_zeros(len(table)),
-    )
+    cells, later = aligned((longest + 1) * stride), aligned(stride)
+    counts = aligned_zeros(len(table))
     for place, index in enumerate(which):
         sequence = codes[starts[index] : starts[index + 1]]
-        scaled, _ = _forward(table, columns, flank, partial, sequence, cells, stride, rescaled)
+        scaled = _forward(table, columns, flank, partial, sequence, cells, stride, rescaled)[0]
         _backward(
             table, columns, flank, partial, sequence, cells, stride, rescaled,
             weights[place] / scaled, later, counts,
         )  # fmt: skip
     result, deletions = np.empty((columns, letters + 7)), 0.0
     for column in range(columns):
+        at = _place(column, stripes, LANES)
         for letter in range(letters):
-            result[column, letter] = counts[
-                _emissions(stripes, letter) + _place(column, stripes, LANES)
-            ]
+            result[column, letter] = counts[_emissions(stripes, letter) + at]
         at, leaving = _place(column, stripes, _STEP), result[column, letters:]
         leaving[MM], leaving[MD] = counts[at + _MM], counts[at + _MD]
         leaving[MI] = leaving[IM] = counts[at + _MI]

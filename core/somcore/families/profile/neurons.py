@@ -1,6 +1,6 @@
 """A map's neurons as profile HMMs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, Indices, Neurons, Scores
+from somcore.families.neurons import Floats, Indices, Neurons
 from somcore.families.profile.guides import align_to_guides
 from somcore.families.profile.profiles import TRANSITIONS, Profile
-from somcore.families.profile.scoring import rough_scores, shortlisted
+from somcore.families.profile.scoring import exact_scores, rough_scores
 from somcore.threads import Mapper
 
-_MOST_ALIGNED = 10_000  # Letters. An alignment keeps a byte for each letter and column.
+_SHORTLIST = 3
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,17 @@ class ProfileNeurons(Neurons):
     def prepare(self, sequences: Encoded, mapper: Mapper = map) -> Encoded:
         return align_to_guides(sequences.canonical(), self.guides, mapper)
 
-    def scores(self, sequences: Encoded, mapper: Mapper = map) -> Scores:
+    def log_odds(self, sequences: Encoded, mapper: Mapper = map) -> Floats:
+        everything = np.ones((len(sequences), len(self)), bool)
+        return exact_scores(self.profiles, sequences, everything, mapper)
+
+    def scores(self, sequences: Encoded, mapper: Mapper = map) -> Floats:
+        """Exact for each sequence's few best neurons, and below those rough for the rest."""
         rough = rough_scores(self.profiles, sequences, mapper)
-        return Scores(rough, shortlisted(self.profiles, sequences, rough, mapper))
+        listed = np.argsort(-rough, axis=1, kind="stable").argsort(axis=1) < _SHORTLIST
+        exact = exact_scores(self.profiles, sequences, listed, mapper)
+        last = exact.min(axis=1, keepdims=True, where=listed, initial=np.inf)
+        return np.where(listed, exact, np.minimum(rough, last - 1e-6))
 
     def bias(self, sequences: Encoded, winners: Indices) -> Floats:
         """What the sequence scores backwards: the same length and composition, but no homology.
@@ -58,24 +66,6 @@ class ProfileNeurons(Neurons):
         list(mapper(score, np.unique(winners[winners >= 0])))
         return scores.max(axis=0), scores.argmax(axis=0) == 1
 
-    def matched_spans(self, sequences: Encoded, winners: Indices, mapper: Mapper = map) -> Indices:
-        """(sequences, 2): the start and end of each one's best alignment to its winner.
-
-        The sequences must be on the strand that their winners read.
-        """
-
-        def span(index: int) -> tuple[int, int]:
-            profile, offset = self.profiles[winners[index]], 0
-            if sequences.lengths[index] > _MOST_ALIGNED:  # Only its best stretch is aligned.
-                offsets = np.arange(0, sequences.lengths[index], _MOST_ALIGNED // 2)
-                stretches = sequences.pieces(np.full(len(offsets), index), offsets, _MOST_ALIGNED)
-                offset = offsets[profile.log_odds(stretches).argmax()]
-            columns = profile.aligner.columns(sequences[index][offset : offset + _MOST_ALIGNED])
-            matched = offset + np.flatnonzero(columns >= 0)
-            return matched[0], matched[-1] + 1
-
-        return np.array(list(mapper(span, range(len(sequences)))))
-
     def emissions(self, neuron: int) -> Floats:
         return self.profiles[neuron].odds * self.background
 
@@ -91,7 +81,7 @@ class ProfileNeurons(Neurons):
 
     @classmethod
     def from_arrays(cls, letters: str, background: Floats, arrays: Mapping[str, Floats]) -> Self:
-        columns, guide_of = arrays["columns"].astype(int), arrays["guide"].astype(int).tolist()
+        columns, guide_of = arrays["columns"].astype(int), arrays["guide"].astype(int)
         tables = [np.ascontiguousarray(arrays[name]) for name in ("odds", "transitions")]
         shapes = [(columns.sum(), len(letters)), (columns.sum(), TRANSITIONS)]
         if [table.shape for table in tables] != shapes or columns.min() < 1:
@@ -99,18 +89,9 @@ class ProfileNeurons(Neurons):
         split = [np.split(table, columns.cumsum()[:-1]) for table in tables]
         every = [Profile(*parts) for parts in zip(*split, *arrays["ends"].T, strict=True)]
         guides = tuple(every[len(guide_of) :])
-        profiles = (_with_guide(*pair, guides) for pair in zip(every, guide_of, strict=False))
+        profiles = every[: len(guide_of)]
+        for number in np.flatnonzero(guide_of >= 0):
+            if len(guides[guide_of[number]]) != len(profiles[number]):
+                raise ValueError("a profile does not fit its guide")
+            profiles[number] = replace(profiles[number], guide=guide_of[number])
         return cls(letters, background, tuple(profiles), guides)
-
-    def _log_odds(self, sequences: Encoded, mapper: Mapper) -> Floats:
-        return np.column_stack(
-            list(mapper(lambda profile: profile.log_odds(sequences), self.profiles))
-        )
-
-
-def _with_guide(profile: Profile, guide: int, guides: Sequence[Profile]) -> Profile:
-    if guide < 0:
-        return profile
-    if guide >= len(guides) or len(guides[guide]) != len(profile):
-        raise ValueError("a profile does not fit its guide")
-    return replace(profile, guide=guide)

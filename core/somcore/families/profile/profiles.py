@@ -1,6 +1,7 @@
 """Profile HMMs: estimating one from expected counts, and scoring sequences with it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +12,6 @@ from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices
 from somcore.families.profile import kernels
 from somcore.families.profile.screen import GAP_EXTEND, GAP_OPEN
-from somcore.families.profile.viterbi import Aligner
 from somcore.families.substitutions import blosum62
 from somcore.sequences import PROTEIN
 
@@ -22,6 +22,7 @@ _SAME_SOURCE = np.equal.outer(*[[0, 0, 0, 1, 1, 2, 2]] * 2).astype(np.float64)
 TRANSITIONS = len(_SAME_SOURCE)
 # With so few partial passes, windows of a profile's length are read letter for column.
 GAPLESS = 1e-6
+_RARE_FLANK = 1e-6  # So that no chance match in a flank counts as a further pass.
 
 # The prior's constants were chosen by hand for held-out accuracy on simulated families and SCOP.
 _MOST_PSEUDOCOUNTS_PER_LETTER = 1.5  # For the most diverse families, and those of one sequence.
@@ -52,10 +53,6 @@ class Profile:
         """Flat, in the order of `Alignments.counts`."""
         return np.log(np.hstack([self.odds, self.transitions], dtype=np.float32)).ravel()
 
-    @cached_property
-    def aligner(self) -> Aligner:
-        return Aligner(self.odds, self.transitions, self.partial)
-
     def local_cost(self, lengths: Indices) -> Floats:
         """The log chance of one pass that starts and stops anywhere, in sequences this long."""
         return self.unmatched(lengths) + 2 * np.log(self.partial / len(self))
@@ -65,16 +62,9 @@ class Profile:
         return np.log(np.minimum(self.flank, 1 / lengths))
 
     def log_odds(self, sequences: Encoded, which: Indices | None = None) -> Floats:
+        """On the better strand."""
         which = np.arange(len(sequences)) if which is None else which
-        scores, fixed = np.empty(len(which)), sequences.guide[which] == self.guide
-        scores[~fixed] = self.by_strand(sequences, which[~fixed]).max(axis=0)
-        if sequences.alignments and fixed.any():
-            counts = sequences.alignments.counts[which[fixed]]
-            counts.resize(counts.shape[0], len(self.log_parameters))
-            lengths = sequences.lengths[which[fixed]]
-            passes = counts @ self.log_parameters + self.local_cost(lengths)
-            scores[fixed] = np.maximum(passes, self.unmatched(lengths))
-        return scores
+        return self.by_strand(sequences, which).max(axis=0)
 
     def by_strand(self, sequences: Encoded, which: Indices) -> Floats:
         """(strands, sequences): log-odds summed over all alignments."""
@@ -83,22 +73,28 @@ class Profile:
             if (places := self._gapless_places(strand, which)) is not None:
                 row[:] = self._letter_scores.take(places).sum(axis=1)
             elif len(which):
-                row[:] = kernels.log_odds(*self._on(strand), which)
+                row[:] = kernels.log_odds_and_ends(*self._on(strand), which)[0]
         return scores
 
-    def prefers_other_strand(self, sequences: Encoded, which: Indices) -> NDArray[np.bool_]:
-        if not sequences.both_strands:
-            return np.zeros(len(which), bool)
-        return self.by_strand(sequences, which).argmax(axis=0) == 1
+    def spans(self, sequences: Encoded) -> Indices:
+        """(sequences, 2): the slice of each, on the strand given, from its first match to its last.
+
+        A match starts where it would end if the sequence and the profile were read backwards.
+        """
+        everyone, forwards = np.arange(len(sequences)), replace(self, flank=_RARE_FLANK)
+        transitions = np.roll(self.transitions[::-1], -1, axis=0)
+        backwards = replace(forwards, odds=self.odds[::-1].copy(), transitions=transitions)
+        _, ends = kernels.log_odds_and_ends(*forwards._on(sequences), everyone)
+        matched = sequences.pieces(everyone, 0, ends).reversed()
+        _, lengths = kernels.log_odds_and_ends(*backwards._on(matched), everyone)
+        return np.column_stack([ends - lengths, ends])
 
     def counts(self, sequences: Encoded, which: Indices, weights: Floats) -> Floats:
         """(columns, letters + `TRANSITIONS`): Baum-Welch's expected counts."""
         counts = np.zeros((len(self), self.odds.shape[1] + TRANSITIONS))
-        if sequences.alignments and (fixed := sequences.guide[which] == self.guide).any():
-            summed = weights[fixed].astype(np.float32) @ sequences.alignments.counts[which[fixed]]
-            counts += summed[: counts.size].reshape(counts.shape)
-            which, weights = which[~fixed], weights[~fixed]
-        sides = self.prefers_other_strand(sequences, which)
+        sides = np.zeros(len(which))
+        if sequences.both_strands:
+            sides = self.by_strand(sequences, which).argmax(axis=0)
         for side, strand in enumerate(sequences.strands):
             chosen, shares = which[sides == side], weights[sides == side]
             if (places := self._gapless_places(strand, chosen)) is not None:
@@ -120,11 +116,7 @@ class Profile:
 
     def _gapless_places(self, sequences: Encoded, which: Indices) -> Indices | None:
         """(sequences, columns) into the odds with a place for unknown letters, if no gap can be."""
-        if (
-            self.partial > GAPLESS
-            or not len(which)
-            or (sequences.lengths[which] != len(self)).any()
-        ):
+        if self.partial > GAPLESS or (sequences.lengths[which] != len(self)).any():
             return None
         columns = np.arange(len(self))
         codes = sequences.codes[sequences.starts[which, None] + columns]
@@ -162,7 +154,7 @@ class Prior:
 
     def around(self, sequences: Encoded, index: int) -> Profile:
         """The profile of one sequence's relatives: with its guide's columns, else one a letter."""
-        codes, guide = aligned_row(sequences, index), sequences.guide[index]
+        codes, guide = _aligned_row(sequences, index), sequences.guide[index]
         emissions = np.vstack([self.substitutions, self.background])[codes]
         transitions = np.tile(self.transitions, (len(codes), 1))
         return self._profile(emissions, transitions, guide if guide >= 0 else None)
@@ -179,8 +171,7 @@ class Prior:
 
     def refined(self, profile: Profile, sequences: Encoded, members: Indices) -> Profile:
         """The profile after one step of Baum-Welch on ``members``."""
-        counts = profile.counts(sequences, members, np.ones(len(members)))
-        return self.estimate(counts, profile.guide)
+        return self.estimate(profile.counts(sequences, members, np.ones(len(members))))
 
     def _pseudocounts(self, emitted: Floats) -> float:
         """A fixed number for a diverse family, and a fixed share of the counts for a tight one.
@@ -202,13 +193,17 @@ class Prior:
         return Profile(emissions / self.background, transitions, self.flank, self.partial, guide)
 
 
-def aligned_row(sequences: Encoded, index: int) -> NDArray[np.uint8]:
+def consensus_of(profiles: Sequence[Profile], like: Encoded) -> Encoded:
+    """Each profile's likeliest letters, with the alphabet and strands of ``like``."""
+    likeliest = [profile.odds.argmax(axis=1) for profile in profiles]
+    return Encoded.joined(likeliest, like.letters, like.both_strands)
+
+
+def _aligned_row(sequences: Encoded, index: int) -> NDArray[np.integer]:
     """A sequence's letter in each column of its guide, unknown for a gap; or, unguided, itself."""
     if sequences.alignments is None or (guide := sequences.guide[index]) < 0:
         return sequences[index][:MAX_COLUMNS]
-    counts, unknown = sequences.alignments.counts, len(sequences.letters)
-    used = counts.indices[counts.indptr[index] : counts.indptr[index + 1]]
-    columns, parameters = np.divmod(used, unknown + TRANSITIONS)
-    row = np.full(sequences.alignments.consensus.lengths[guide], unknown, np.uint8)
-    row[columns[parameters < unknown]] = parameters[parameters < unknown]
-    return row
+    counts, unknown = sequences.alignments.counts[[index]].toarray(), len(sequences.letters)
+    columns = sequences.alignments.consensus.lengths[guide]
+    emitted = counts.reshape(-1, unknown + TRANSITIONS)[:columns, :unknown]
+    return np.where(emitted.sum(axis=1) > 0.5, emitted.argmax(axis=1), unknown)

@@ -27,7 +27,6 @@ _ORDERING_STEPS, _FINAL_RADIUS = 30, 0.6
 _SWAP_RADIUS = 0.8  # Little beyond the nearest neighbours.
 _STEEPNESS = 6  # So that close relatives decide the places.
 _CANDIDATES = 5
-_JUDGES = 16
 
 
 def landmark_scores(
@@ -103,17 +102,7 @@ def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:
             table[pair] = table[pair[::-1]]
 
 
-def founder(sequences: Encoded, members: Indices, centrality: Floats, prior: Prior) -> int:
-    """The central member whose profile best explains the others, which is rarely a fragment."""
-    central = members[np.argsort(-centrality[members], kind="stable")]
-    judges = central[:: 1 + len(central) // _JUDGES]
-
-    candidates = central[:_CANDIDATES]
-    if len(candidates) == 1 or (sequences.guide[candidates] >= 0).all():
-        return candidates[0]
-
-    def merit(candidate: int) -> float:
-        others = judges[judges != candidate]
-        return prior.around(sequences, candidate).log_odds(sequences, others).mean()
-
-    return max(candidates, key=merit)
+def founder(sequences: Encoded, members: Indices, centrality: Floats) -> int:
+    """The member that gives a neuron its columns: a central one, and of a usual length."""
+    central = members[np.argsort(-centrality[members], kind="stable")[:_CANDIDATES]]
+    return central[sequences.lengths[central].argsort(kind="stable")[len(central) // 2]]

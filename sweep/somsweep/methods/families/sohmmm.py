@@ -39,7 +39,7 @@ def _sweepable(name: str, summary: str) -> Any:
         def watch(step: Step) -> None:
             if track_epochs and step.neurons is not None and step.done < 1:
                 prepared = step.neurons.prepare(encoded)
-                history.append(step.neurons.scores(prepared).exact.argmax(axis=1))
+                history.append(step.neurons.scores(prepared).argmax(axis=1))
 
         training = [sequences[item] for item in dataset.training]
         estimator.fit(training, letters=dataset.letters, watch=watch)

@@ -11,9 +11,8 @@ from somcore.families.clusters.grouping import CLUSTER, group
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
-from somcore.families.profile import screen, viterbi
+from somcore.families.profile import screen
 from somcore.families.profile.corpus import Corpus
-from somcore.families.profile.guides import parameters_used
 from somcore.families.profile.profiles import Prior, Profile
 from somcore.families.profile.scoring import rough_scores
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
@@ -65,27 +64,14 @@ def test_the_screen_equals_the_reference(columns, seed):
     assert screen.summed_odds(lanes, encoded)[0] == pytest.approx(expected, abs=0.1)
 
 
-@given(st.integers(1, 60), st.integers(0, 1000))
-def test_an_alignment_has_the_best_score(columns, seed):
-    profile, encoded = profile_and_relative(columns, seed)
-    path = profile.aligner.columns(encoded.codes)
-    ends = [path[path >= 0][0] == 0, path.max() == columns - 1]
-    score = profile.log_parameters[parameters_used(path, encoded.codes, 20)].sum()
-    score += np.log(0.3 / columns + 0.7 * np.array(ends)).sum()
-    expected = reference.best_alignment_score(profile.odds, profile.transitions, 0.3, encoded.codes)
-    assert score == pytest.approx(expected, abs=1e-3)
-
-
-def test_a_band_changes_no_alignment(evolver, monkeypatch):
-    evolve = evolver(DNA)
-    gene = evolve.unrelated(900)
-    relative = evolve.relative(gene[30:400] + evolve.unrelated(70) + gene[400:], 0.15)
-    pair = Encoded.of([gene, relative], DNA)
-    aligner = Prior.of(DNA, pair.composition()).around(pair, 0).aligner
-    assert np.ptp(aligner._band(pair[1])) < 250
-    banded = aligner.columns(pair[1])
-    monkeypatch.setattr(viterbi, "_BANDED_FROM", np.inf)
-    assert np.array_equal(banded, aligner.columns(pair[1]))
+@pytest.mark.parametrize("letters", [DNA, PROTEIN])
+def test_a_span_runs_from_the_first_match_to_the_last(evolver, letters):
+    evolve = evolver(letters)
+    gene, flank = evolve.unrelated(600), evolve.unrelated(300)
+    gapped = gene[30:400] + evolve.unrelated(70) + gene[450:]
+    texts = Encoded.of([gene, flank + gapped + flank, gene[:80] + flank + gene[:80]], letters)
+    spans = Prior.of(letters, texts.composition()).around(texts, 0).spans(texts)
+    np.testing.assert_allclose(spans, [[0, 600], [300, 300 + len(gapped)], [0, 460]], atol=15)
 
 
 def test_guided_sequences_score_nearly_as_if_aligned_anew(evolver):
