@@ -68,10 +68,10 @@ def test_the_screen_equals_the_reference(columns, seed):
 def test_a_span_runs_from_the_first_match_to_the_last(evolver, letters):
     evolve = evolver(letters)
     gene, flank = evolve.unrelated(600), evolve.unrelated(300)
-    gapped = gene[30:400] + evolve.unrelated(70) + gene[450:]
+    gapped = gene[100:400] + evolve.unrelated(70) + gene[450:]
     texts = Encoded.of([gene, flank + gapped + flank, gene[:80] + flank + gene[:80]], letters)
     spans = Prior.of(letters, texts.composition()).around(texts, 0).spans(texts)
-    np.testing.assert_allclose(spans, [[0, 600], [300, 300 + len(gapped)], [0, 460]], atol=15)
+    np.testing.assert_allclose(spans, [[0, 600], [300, 300 + len(gapped)], [0, 460]], atol=8)
 
 
 def test_guided_sequences_score_nearly_as_if_aligned_anew(evolver):
