@@ -16,7 +16,7 @@ from somcore.formats.text import Source, name_of, read_blocks
 MAX_SIZE = 10_000_000_000
 MAX_LINES = 50_000_000
 
-_ATTRIBUTE = re.compile(r'(\w+)(?:=| +)"?([^";]*)')
+_ATTRIBUTE = re.compile(r'(\w+)(?:=| +)"*([^";]*)')
 _CANONICAL = re.compile(r"Ensembl_canonical|(MANE|RefSeq)[_ ]Select")
 _STRANDS = {"+": 1, "-": -1}
 # Attributes, the preferred one first.
@@ -76,9 +76,9 @@ def read_genes(source: Source) -> list[Gene]:
                 *(unquote(cells[0]), start, end, _STRANDS[cells[6]]),
                 all(value == "protein_coding" for key in _TYPES for value in attributes[key]),
             )
-    if not genes:
+    if not (named := [gene for gene in genes.values() if gene.names]):
         raise InputError(f"{name_of(source)}: it holds no gene in the format of GTF or GFF3")
-    return [gene for gene in genes.values() if gene.names]
+    return named
 
 
 def _features(source: Source) -> Iterator[list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 
 from somcore.errors import InputError
-from somcore.formats.intervals import Interval, read_table
+from somcore.formats.intervals import Interval, read_intervals
 from somcore.formats.text import Source
 
 STRANDS = {"+": 1, "-": -1, ".": 0}
@@ -12,7 +12,7 @@ STRAND_SIGNS = ".+-"  # Indexed by strand.
 
 def read_bed(source: Source, ids: Container[str] = ()) -> Iterator[Interval]:
     """The intervals of a file. ``ids``, the sequences that it may name, settle its layout."""
-    for interval in read_table(source, ids).intervals():
+    for interval in read_intervals(source, ids).rows:
         if interval.start < 0:
             raise InputError(f"{interval.place}: '{interval.start}' is not a position in BED")
         yield interval

@@ -1,15 +1,13 @@
 """A square table of dissimilarities, as R, pandas, a spreadsheet or PHYLIP saves it."""
 
-from contextlib import suppress
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import InputError, located
-from somcore.formats.layouts import are_numbers
-from somcore.formats.matrices import floats
-from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_rows
+from somcore.formats.tables import NUMBER, Cells, floats, split_table
+from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_lines
 
 MAX_ITEMS = 10_000
 
@@ -44,17 +42,16 @@ def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.fl
     (('a', 'b'), [[0.0, 2.5], [2.5, 0.0]])
     """
     name = name_of(source)
-    lines = read_rows(source, _has_numbers)
-    top = list(islice(lines, 20))
-    # Whatever stands above a line that names the next one's id among its columns is a title.
-    pairs = enumerate(pairwise(cells for _, cells in top))
-    named = (at for at, (line, below) in pairs if below[0] in line[:2] and not _has_numbers(line))
-    del top[: next(named, 0)]
+    titles, header, lines = split_table(read_lines(source), _is_row, _is_header)
+    top = list(islice(lines, 2))
+    if any(cells[0].startswith(">") for _, cells in titles + top):
+        raise InputError(f"{name}: this is FASTA, not a matrix; give it as `sequences`")
     if len(top) < 2:
         raise InputError(f"{name}: a matrix needs two rows or more")
-    if top[0][1][0].startswith(">"):
-        raise InputError(f"{name}: this is FASTA, not a matrix; give it as `sequences`")
-    header = top.pop(0)[1] if _is_header(top[0][1], top[1][1]) else []
+    if _numbers_columns(top[0][1], top[1][1]):
+        header = top.pop(0)[1]
+    elif titles and len(top[0][1]) == 2 and top[0][1][1].strip("0."):
+        top.insert(0, titles[-1])  # Without its diagonal, a lower half begins with an id alone.
     rows: dict[str, NDArray[np.float64]] = {}
     for number, (item, *cells) in chain(top, lines):
         place = f"{name}, line {number}"
@@ -64,39 +61,41 @@ def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.fl
             raise InputError(f"{place}: {NOT_UTF8}")
         if item in rows:
             raise InputError(f"{place}: a second row begins {item!r}; each needs its own id")
-        rows[item] = _numbers(cells, place)
+        with located(place):
+            rows[item] = floats(_trimmed(cells))
 
     ids, matrix = tuple(rows), _square(name, rows)
-    if len(_trimmed(header)) >= len(ids):
-        matrix = matrix[:, _column_order(name, header[-len(ids) :], ids)]
+    columns = {heading: at for at, heading in enumerate(_trimmed(header)[-len(ids) :])}
+    if columns.keys() == set(ids):
+        matrix = matrix[:, [columns[item] for item in ids]]
+    # Headings that share nothing with the ids, such as R's V1 and V2, leave the order as it is.
+    elif len(columns) == len(ids) and any(columns.get(x, at) != at for at, x in enumerate(ids)):
+        raise InputError(f"{name}: the header's ids are not the rows' ids")
     _check_entries(name, ids, matrix)
     np.fill_diagonal(matrix, 0)
     return ids, (matrix + matrix.T) / 2
 
 
-def _has_numbers(cells: list[str]) -> bool:
-    return len(cells) > 1 and any(map(are_numbers, cells[1:4]))
+def _is_row(cells: Cells) -> bool:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in cells[1:5]) > 1
 
 
-def _is_header(first: list[str], second: list[str]) -> bool:
-    """Whether the first line is a header. With numeric ids, the diagonal's zero decides."""
-    if not (first[0] and _has_numbers(first)):
-        return len(first) > 1 or first[0].isdigit() or " " in first[0]
+def _is_header(cells: Cells) -> bool:
+    if len(cells) == 1:
+        return cells[0].isdigit()  # PHYLIP's count.
+    return any(cells[1:]) and not (cells[0] and any(map(NUMBER.fullmatch, cells[1:5])))
+
+
+def _numbers_columns(first: Cells, second: Cells) -> bool:
+    """Whether the first row is a header of ids that are numbers: the next has the diagonal's 0."""
     is_numbering = all(cell.isdigit() for cell in first[1:] if cell)
     return is_numbering and second[0] in first[:2] and "".join(second[1:2]).strip("0.") == ""
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def _trimmed(cells: Cells) -> Cells:
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def _numbers(cells: list[str], place: str) -> NDArray[np.float64]:
-    with suppress(ValueError):
-        return np.array(_trimmed(cells), np.float64)
-    with located(place):
-        return floats([cells])[0]
 
 
 def _square(name: str, rows: dict[str, NDArray[np.float64]]) -> NDArray[np.float64]:
@@ -113,17 +112,6 @@ def _square(name: str, rows: dict[str, NDArray[np.float64]]) -> NDArray[np.float
     for index, row in enumerate(rows.values()):
         lower[index, : len(row)] = row
     return lower + np.tril(lower, -1).T
-
-
-def _column_order(name: str, headings: list[str], ids: tuple[str, ...]) -> list[int]:
-    """Headings that share nothing with the ids, such as R's V1, V2, leave the order as it is."""
-    columns = {heading: column for column, heading in enumerate(headings)}
-    if columns.keys() >= set(ids):
-        return [columns[item] for item in ids]
-    for column, item in enumerate(ids):
-        if columns.get(item, column) != column:
-            raise InputError(f"{name}: the header's ids are not the rows' ids, from {item} on")
-    return list(range(len(ids)))
 
 
 def _check_entries(name: str, ids: tuple[str, ...], matrix: NDArray[np.float64]) -> None:

@@ -6,23 +6,27 @@ and is in forward coordinates.
 
 import re
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from itertools import dropwhile
+from dataclasses import replace
+from itertools import dropwhile, takewhile
 from operator import not_
 from statistics import mode
 from typing import NamedTuple
 
 from somcore.errors import InputError
 from somcore.formats import layouts
-from somcore.formats.layouts import NUMBER, REGION, STRANDS, Cells, Row, column_of, role_of, whole
-from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_rows
+from somcore.formats.layouts import REGION, STRANDS, Span, column_of, most, role_of, whole
+from somcore.formats.tables import MISSING, NUMBER, Cells, TextTable, plain_headings, read_table
+from somcore.formats.text import NOT_UTF8, UNDECODED, Source, name_of, read_lines
 
-MAX_COLUMNS = 1000  # Further ones are not looked at.
-
-_SAMPLE_ROWS = 1000  # A layout is judged from about this many rows, spread over the file.
-_COMMENT = re.compile(r"#(?!N/A|NULL!)|(track|browser)(\s|$)")  # A spreadsheet's #N/A is none.
+_SAMPLE_ROWS = 200  # Columns are judged from about this many rows, spread over the file.
+_HIGHEST_CHROMOSOME = 99  # What tells a column of numbered chromosomes from one of starts.
+_POSITIONS = ("sequence", "start", "end")
+_GFF = ["seqid", "source", "name", "start", "end", "score", "strand", "phase"]
 # Headings that only tables which count from 1 have: those of GRanges, MACS, FIMO and GFF.
 _FROM_ONE = {"seqnames", "space", "abssummit", "motifaltid", "phase", "frame"}
+_ONLY_HOMER = re.compile(r"(peakid|name)cmd|normalizedtagcount|focusratio")
+_ANNOUNCED = {name.lower(): name for name in ("narrowPeak", "broadPeak", "gappedPeak", "BED12")}
+_ANNOUNCED |= dict.fromkeys(["gff", "gff3", "gtf"], "GFF")
 
 
 class Interval(NamedTuple):
@@ -37,183 +41,202 @@ class Interval(NamedTuple):
     place: str
 
 
-@dataclass(frozen=True)
-class IntervalTable:
-    """The rows of a file, all equally long, and what is known of its columns.
+class IntervalFile(NamedTuple):
+    """A file's rows, which may start below 0, and what is known of its columns.
 
-    ``headings`` are the file's own, or those that its ``format`` implies, or "". ``announced`` is
-    the format that the file's name or track line gives. ``origin`` is the number of a first base.
+    The table's header has the plain headings of the file, or those that its ``format`` implies.
+    ``origin`` is the number that the file gives to a first base.
     """
 
-    rows: list[Row]
-    sample: list[Row]
-    headings: Cells
-    format: str = "BED"
-    announced: str | None = None
-    origin: int = 0
-
-    def column(self, role: str) -> int | None:
-        return column_of(self.headings, role)
-
-    def cells(self, column: int | None) -> Cells:
-        """A column's cells; empty ones if there is no such column."""
-        return ["" if column is None else row.cells[column] for row in self.rows]
-
-    def intervals(self) -> list[Interval]:
-        """Each row's interval, which may start below 0."""
-        names, scores = self._as_in_bed("name", 1), self._as_in_bed("score", 2)
-        strands = self._strands()
-        return [
-            Interval(row.sequence, row.start - self.origin, row.end, name, score, strand, row.place)
-            for row, name, score, strand in zip(self.rows, names, scores, strands, strict=True)
-        ]
-
-    def _as_in_bed(self, role: str, step: int) -> Cells:
-        """The cells of a role's column, or else of the one that is ``step`` after the end."""
-        column, usual = self.column(role), (self.column("end") or 0) + step
-        is_free = usual < len(self.headings) and not role_of(self.headings[usual])
-        return self.cells(usual if column is None and is_free else column)
-
-    def _strands(self) -> list[int]:
-        column, spellings = self.column("strand"), STRANDS
-        cells = [cell.lower().removeprefix("'") for cell in self.cells(column)]
-        # Without a -1, a 1 is HOMER's minus strand if there are 0s too, or if the table is HOMER's.
-        numbers = {cell: STRANDS.get(cell) for cell in set(cells) if NUMBER.fullmatch(cell)}
-        if {*numbers.values(), *([0, 1] if self.format == "HOMER" else [])} == {0, 1}:
-            spellings = STRANDS | {cell: -1 if number else 1 for cell, number in numbers.items()}
-        for cell, row in zip(cells, self.rows, strict=True):
-            if cell not in spellings:
-                raise row.misfit(column or 0, "a strand such as +, - or '.'")
-        return [spellings[cell] for cell in cells]
+    rows: list[Interval]
+    table: TextTable
+    kinds: Cells
+    format: str
+    origin: int
 
 
-def read_table(source: Source, ids: Container[str] = ()) -> IntervalTable:
-    """A file's rows and columns. ``ids``, the sequences that it may name, help to find those."""
-    above, header, lines = _read_lines(source, ids)
-    if not lines:
-        return IntervalTable([], [], [])
-    announced = layouts.announced_format(name_of(source), above)
-    width = max(3, len(header), *map(len, lines.values()), len(layouts.GFF) * (announced == "GFF"))
-    width = min(width, MAX_COLUMNS)
-    for cells in lines.values():
-        cells[width:] = [""] * (width - len(cells))
+def read_intervals(source: Source, ids: Container[str] = ()) -> IntervalFile:
+    """``ids``, the sequences that the file may name, help to find its columns."""
+    table, announced = _read(source, ids)
+    if not table.lines:
+        return IntervalFile([], table, [], "BED", 0)
+    step = 1 + len(table.lines) // _SAMPLE_ROWS
+    is_commented = table.header[0].startswith("#")
+    table, is_split = _with_positions(table, announced, ids)
+    positions = [table.columns[column] for column in _position_columns(table.header)]
+    places = list(map(table.place, range(len(table.lines))))
+    spans = list(map(_span, places, *positions))
+    kinds = [layouts.kind_of(cells[::step], spans[::step]) for cells in table.columns]
+    found = _beyond_bed(table, kinds, is_commented)
+    format, headings = found or layouts.recognise(table, kinds, announced)
+    table = replace(table, header=headings)
 
-    step = 1 + len(lines) // _SAMPLE_ROWS
-    written = list(lines.values())[::step]
-    has_plain_header = bool(header) and not header[0].startswith("#")
-    headings = layouts.place_header(written, _headings(header), announced, ids, has_plain_header)
-    if is_split := "region" in headings and not layouts.position_columns(headings):
-        headings = _split_regions(lines, headings)
-    columns = layouts.position_columns(headings)
-    rows = [_row(cells, place, columns) for place, cells in lines.items()]
-    sample = rows[::step]
-    format, headings = layouts.recognise(sample, headings, announced, has_plain_header)
-
-    origin = int(is_split or format == "HOMER" or bool(_FROM_ONE.intersection(headings)))
+    origin = int(is_split or format in ("GFF", "HOMER") or bool(_FROM_ONE.intersection(headings)))
     if (length := column_of(headings, "length")) is not None:  # It shows if both ends are included.
-        excess = mode((whole(row.cells[length]) or -1) - row.end + row.start for row in sample)
+        pairs = zip(table.columns[length][::step], spans[::step], strict=True)
+        excess = mode((whole(cell) or -1) - end + start for cell, (_, start, end) in pairs)
         origin = excess if excess in (0, 1) else origin
-    return IntervalTable(rows, sample, headings, format, announced, origin)
+    names, scores = _as_in_bed(table, "name", 1), _as_in_bed(table, "score", 2)
+    rest = zip(names, scores, _strands(table, format), places, strict=True)
+    rows = [
+        Interval(sequence, start - origin, end, *others)
+        for (sequence, start, end), others in zip(spans, rest, strict=True)
+    ]
+    return IntervalFile(rows, table, kinds, format, origin)
 
 
-def _read_lines(source: Source, ids: Container[str]) -> tuple[Cells, Cells, dict[str, Cells]]:
-    """The comments above the rows, the header, and each row by its place.
+def _read(source: Source, ids: Container[str]) -> tuple[TextTable, str | None]:
+    """The table, and the format that its track line, GFF's first line or its suffix announces."""
+    name, lines = name_of(source), read_lines(source)
+    said = re.findall(r'^"?(?:track\b.*\btype=\W*|##(?=gff))(\w+)', "\n".join(lines[:99]), re.M)
+    suffix = re.findall(r"\.(\w+?)(?:\.txt|\.[ct]sv)?(?:\.b?gz|\.bz2|\.xz|\.zst)?$", name)
+    announced = next(filter(None, (_ANNOUNCED.get(word.lower()) for word in said + suffix)), None)
+    if "".join(lines[:99]).lstrip().startswith(">"):
+        raise InputError(f"{name}: this is FASTA, not BED")
+    ends = ("##FASTA", ">") if announced == "GFF" else "##FASTA"
+    lines = list(takewhile(lambda line: not line.startswith(ends), lines))
 
-    The header is the last line above the rows that names the positions, or else the last.
-    """
-    name = name_of(source)
-    comments: Cells = []
-    header: Cells = []
-    rows: dict[str, Cells] = {}
-    # A line that looks like a damaged row is an error, unless a header below shows it is a title.
-    is_headed, broken = False, None
-    for number, written in read_rows(source, _fit):
-        cells, place = written if written[0] else _trimmed(written), f"{name}, line {number}"
-        is_id = cells[0] in ids
-        is_comment = not is_id and _COMMENT.match(cells[0])
-        is_fasta = not is_id and cells[0].startswith(">")
-        is_in_gff = is_fasta and layouts.announced_format(name, comments) == "GFF"
-        if cells[0] == "##FASTA" or is_in_gff:
-            break
-        if rows:  # Files that were joined repeat their header.
-            if not (is_comment or cells == header):
-                rows[place] = written if is_headed else cells
-        elif is_fasta:
-            raise InputError(f"{name}: this is FASTA, not BED")
-        elif _names_positions(cells):
-            header, is_headed, broken = cells, True, None
-        elif is_comment:
-            comments.append(" ".join(cells))
-        elif not is_id and len(cells) > 2 and cells == list(map(str, range(len(cells)))):
-            continue  # The header that pandas writes for columns without names.
-        elif is_headed or _is_row(cells):
-            rows[place] = written if is_headed else cells
-        else:
-            header = cells
-            if is_id or any(map(NUMBER.fullmatch, cells[1:])):
-                broken = broken or _not_an_interval(place, cells)
-    if broken:
-        raise broken
-    if header and not rows and "start" not in "".join(header).lower():
-        raise InputError(f"{name}: this is not BED: no row has a sequence id, a start and an end")
-    return comments, header, rows
+    def is_row(cells: Cells) -> bool:
+        # The commas in BED12's lists also seem to split a row that is delimited by spaces.
+        has_numbers = _has_two_numbers(cells) and not _has_two_numbers(cells[0].split())
+        return has_numbers or any(map(REGION.fullmatch, cells[:2]))
+
+    def is_header(cells: Cells) -> bool:
+        numbers = list(dropwhile(not_, cells))  # As pandas heads columns without names.
+        if len(numbers) > 2 and numbers == list(map(str, range(len(numbers)))):
+            return cells[0] not in ids
+        return len(cells) > 2 and bool(_position_columns(plain_headings(cells)))
+
+    return read_table(name, lines, is_row, is_header, ids), announced
 
 
-def _row(cells: Cells, place: str, columns: Sequence[int]) -> Row:
-    sequence, first, last = cells[columns[0]], cells[columns[1]], cells[columns[2]]
+def _has_two_numbers(cells: Sequence[str]) -> bool:
+    """Whether a start and an end stand anywhere after the first cell."""
+    return any(map(_are_numbers, cells[1:], cells[2:]))
+
+
+def _are_numbers(*cells: str) -> bool:
+    return all(map(NUMBER.fullmatch, cells))
+
+
+def _position_columns(headings: Cells) -> tuple[int, ...]:
+    """The columns of sequence, start and end; none if these headings do not name them."""
+    sequence, start, end = (column_of(headings, role) for role in _POSITIONS)
+    if (not start and sequence is None) or start is None or end is None:
+        return ()
+    return start - 1 if sequence is None else sequence, start, end
+
+
+def _with_positions(
+    table: TextTable, announced: str | None, ids: Container[str]
+) -> tuple[TextTable, bool]:
+    """With plain headings, of which three name the interval; and whether that was one cell."""
+    headings, step = plain_headings(table.header), 1 + len(table.lines) // _SAMPLE_ROWS
+    columns = [cells[::step] for cells in table.columns]
+
+    def are_intervals(positions: Sequence[int]) -> bool:
+        return most(
+            (name in ids or (whole(name) or 0) <= _HIGHEST_CHROMOSOME)
+            and (first := whole(start)) is not None
+            and first <= (whole(end) or -1)
+            for name, start, end in zip(*(columns[at] for at in positions), strict=True)
+        )
+
+    if named := _position_columns(headings):
+        if table.has_row_names and not most(map(_are_numbers, *(columns[at] for at in named[1:]))):
+            return replace(table, header=[*headings[1:], ""]), False  # The last lacks a heading.
+        if are_intervals(named) or not table.header[0].startswith("#"):
+            return replace(table, header=headings), False
+        headings = [""] * len(headings)  # A comment only seemed to be a header.
+    if len(columns) > 4 and (announced == "GFF" or most(map(_is_gff, zip(*columns, strict=True)))):
+        return replace(table, header=(_GFF + [""] * len(columns))[: len(columns)]), False
+    starts = [at for at in range(len(columns))[1:-1][:3] if are_intervals([at - 1, at, at + 1])]
+    regions = [at for at, cells in enumerate(columns[:2]) if most(map(REGION.fullmatch, cells))]
+    if regions and not (starts or ids):
+        return _with_regions_split(replace(table, header=headings), regions[0]), True
+    if len(columns) < 3:
+        raise InputError(f"{table.name}: this is not BED: no row has an id, a start and an end")
+    # Where chromosomes are numbers, row names, chromosome and start pass for an interval too.
+    is_numbered = any(table.header) and not table.header[0]
+    if (is_numbered or len(set(columns[0])) == len(columns[0])) and not ids:
+        starts.reverse()
+    start = max(starts or [1], key=lambda at: sum(cell in ids for cell in columns[at - 1]))
+    # A header may name the positions in words that we do not know, and still name the rest.
+    headings = ["" if role_of(each) in _POSITIONS else each for each in headings]
+    headings[start - 1 : start + 2] = "chr", "start", "end"
+    return replace(table, header=headings), False
+
+
+def _is_gff(cells: Sequence[str]) -> bool:
+    if len(cells) < 7 or _are_numbers(cells[2]) or not _are_numbers(*cells[3:5]):
+        return False
+    return cells[6].lower() in STRANDS and set(cells[7:8]) <= {"0", "1", "2", *MISSING}
+
+
+def _with_regions_split(table: TextTable, column: int) -> TextTable:
+    """Put ``chr1:101-300`` in three columns. It counts from 1, as in genome browsers."""
+    parts = []
+    for row, cell in enumerate(table.columns[column]):
+        if not (region := REGION.fullmatch(cell)):
+            raise table.misfit(row, column, "a region such as chr1:101-300")
+        parts.append(region.groups())
+    header, columns = table.header.copy(), table.columns.copy()
+    del header[column], columns[column]
+    columns[:0] = zip(*parts, strict=True)
+    return replace(table, header=["chr", "start", "end", *header], columns=columns)
+
+
+def _span(place: str, sequence: str, first: str, last: str) -> Span:
     start, end = whole(first), whole(last)
     if UNDECODED in sequence:
         raise InputError(f"{place}: {NOT_UTF8}")
     if start is None or end is None or not sequence:
-        if not (sequence and layouts.are_numbers(first, last)):
-            raise _not_an_interval(place, [sequence, first, last])
-        wrong = first if start is None else last
-        raise InputError(f"{place}: {wrong!r} is not a position; write a whole number, in full")
+        if sequence and _are_numbers(first, last):
+            wrong = first if start is None else last
+            raise InputError(f"{place}: {wrong!r} is not a position; write a whole number, in full")
+        raise InputError(
+            f"{place}: a row needs a sequence id, a start and an end, not "
+            f"{f'{sequence} {first} {last}'.strip()[:80]!r}; unless it begins with them, head "
+            "those columns chr, start and end"
+        )
     if end < start:
         raise InputError(f"{place}: the end, {end}, comes before the start, {start}")
-    return Row(cells, place, sequence, start, end)
+    return sequence, start, end
 
 
-def _trimmed(cells: Cells) -> Cells:
-    """A row without the empty cells that a spreadsheet may have on the left."""
-    return list(dropwhile(not_, cells))
+def _beyond_bed(table: TextTable, kinds: Cells, is_commented: bool) -> tuple[str, Cells] | None:
+    """GFF; or HOMER's tables and featureCounts', which begin with an id, interval and strand."""
+    headings = table.header
+    if headings[:5] == _GFF[:5]:
+        return "GFF", headings
+    sequence, _, end = _position_columns(headings)
+    begins_with_id = (sequence, end) == (1, 3) and role_of(headings[0]) in (None, "name")
+    if begins_with_id and not any(headings[4:]) and kinds[4:5] in (["flag"], ["sign"]):
+        return "HOMER", [*headings[:4], "strand", "score", *headings[6:]][: len(headings)]
+    has_id = {"peakid", "geneid"} & {*headings[:sequence]} or {"peakid", "peakscore"} <= {*headings}
+    is_named = (has_id and "start" in headings) or any(map(_ONLY_HOMER.match, headings))
+    # Under an ordinary header, only the 0s and 1s tell HOMER's table from anybody's.
+    if begins_with_id and headings[4:5] == ["strand"]:
+        is_named = is_named or is_commented or (kinds[4] == "flag" and "-1" not in table.columns[4])
+    return ("HOMER", headings) if is_named else None
 
 
-def _headings(cells: Cells) -> Cells:
-    """R's ``X.log10.pvalue.`` and MACS's ``-log10(pvalue)`` both become ``log10pvalue``."""
-    plain = (re.sub(r"^x[.\d]+|^-10|[^a-z\d]", "", cell.lower()) for cell in cells[:MAX_COLUMNS])
-    return _trimmed(_trimmed(list(plain)[::-1])[::-1])
+def _as_in_bed(table: TextTable, role: str, step: int) -> Sequence[str]:
+    """The cells of a role's column, or else of the one that is ``step`` after the end."""
+    column, usual = column_of(table.header, role), _position_columns(table.header)[2] + step
+    if column is None and usual < len(table.header) and not role_of(table.header[usual]):
+        column = usual
+    return [""] * len(table.lines) if column is None else table.columns[column]
 
 
-def _names_positions(cells: Cells) -> bool:
-    return len(cells) > 2 and bool(layouts.position_columns(_headings(cells)))
-
-
-def _is_row(cells: Cells) -> bool:
-    has_region = any(map(REGION.fullmatch, cells[:2]))
-    return has_region or any(map(layouts.are_numbers, cells[1:], cells[2:]))
-
-
-def _fit(cells: Cells) -> int:
-    """A header outweighs all rows, which the commas in BED12's lists can also seem to split."""
-    if _is_row(_trimmed(cells)):
-        return not (" " in cells[0] and _is_row(cells[0].split()))
-    return _SAMPLE_ROWS * _names_positions(cells)
-
-
-def _split_regions(lines: dict[str, Cells], headings: Cells) -> Cells:
-    """Make ``chr1:101-300`` the first three columns. It counts from 1, as in genome browsers."""
-    column = headings.index("region")
-    for place, cells in lines.items():
-        if not (region := REGION.fullmatch(cell := cells.pop(column))):
-            raise InputError(f"{place}: {cell!r} is not a region such as chr1:101-300")
-        cells[:0] = region.groups()
-    return ["chr", "start", "end", *headings[:column], *headings[column + 1 :]]
-
-
-def _not_an_interval(place: str, cells: Cells) -> InputError:
-    return InputError(
-        f"{place}: a row needs a sequence id, a start and an end, not "
-        f"{' '.join(cells[:4]).strip()[:80]!r}; unless it begins with them, head those columns "
-        "chr, start and end"
-    )
+def _strands(table: TextTable, format: str) -> list[int]:
+    if (column := column_of(table.header, "strand")) is None:
+        return [0] * len(table.lines)
+    cells, spellings = [cell.lower().removeprefix("'") for cell in table.columns[column]], STRANDS
+    # Without a -1, a 1 is HOMER's minus strand if there are 0s too, or if the table is HOMER's.
+    numbers = {cell: STRANDS.get(cell) for cell in set(cells) if NUMBER.fullmatch(cell)}
+    if {*numbers.values(), *([0, 1] if format == "HOMER" else [])} == {0, 1}:
+        spellings = STRANDS | {cell: -1 if number else 1 for cell, number in numbers.items()}
+    if wrong := [row for row, cell in enumerate(cells) if cell not in spellings]:
+        raise table.misfit(wrong[0], column, "a strand such as +, - or '.'")
+    return [spellings[cell] for cell in cells]

@@ -6,45 +6,61 @@ know STREME.
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import takewhile
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from numpy.typing import NDArray
 
 from somcore.errors import InputError
-from somcore.formats.matrices import Doubts, WrittenMotif, floats, from_log_odds
-from somcore.formats.text import MISSING
+from somcore.formats.matrices import Matrix, WrittenMotif, from_log_odds, matrix_of
+from somcore.formats.tables import MISSING, Cells, floats
 
 _BACKGROUND = "Background letter frequencies"
 _ROW = re.compile(r"-?[.\d]|(\S+)( -?\.?\d\S*){3}$")  # Also one whose first number is spoilt.
 
 
-def parse_meme_text(text: str, doubts: Doubts) -> Iterator[WrittenMotif]:
-    """The motifs of a minimal or full file, or of several that were joined."""
+def parse_meme_text(text: str) -> Iterator[WrittenMotif]:
+    """The motifs of a file with single spaces and no blank line, or of several that were joined."""
     if other := re.search(r"^(P[O0] [Aa] |[Aa] ?\[|>.*\n[-.\d]).*", text, re.MULTILINE):
         raise InputError(f"it mixes MEME's format with another, at {other[0][:40]!r}")
     header, *blocks = re.split(r"^MOTIF ", text, flags=re.MULTILINE)
-    background, is_rna = None, False
+    stated: dict[str, Any] = {}
     for block in blocks:
         # What follows one motif may be the header of the next file.
         if re.search(r"^(MEME version|ALPHABET)", header, re.MULTILINE):
-            background, is_rna = None, _says_rna(header)
+            said = re.findall(r'^ALPHABET(?: ?= ?(\S+)|.*(?:RNA-LIKE|"RNA"))', header, re.MULTILINE)
+            stated = _alphabet((said[-1] or "ACGU") if said else "ACGT")
         if _BACKGROUND in header:
             frequencies = header.rpartition(_BACKGROUND)[2]
-            background = parse_background(frequencies)
-            is_rna |= bool(re.search(r" U [.\d]", frequencies[:500]))
+            stated["background"] = parse_background(frequencies)
+            stated |= _alphabet("ACGU") if re.search(r" U [.\d]", frequencies[:500]) else {}
         title, _, body = block.partition("\n")
         words = list(takewhile(lambda word: not word.startswith("width"), title.split()))
         name, alias = [*(words or [title]), ""][:2]
-        stated = {"alias": alias, "background": background, "alphabet": "rna" if is_rna else "dna"}
-        with doubts.about(name):
-            yield _text_motif(name, body, stated)
+        yield name, partial(_text_motif, body, stated | {"alias": alias})
         header = block
 
 
-def parse_background(text: str) -> NDArray[np.float64]:
+def parse_meme_xml(text: str) -> Iterator[WrittenMotif]:
+    """The motifs of meme.xml, streme.xml or dreme.xml, named as in the text output beside it."""
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise InputError(f"it is not whole XML ({error}); is it cut off?") from None
+    if root.tag.upper() not in ("MEME", "STREME", "DREME"):
+        raise InputError(f"this is the XML of {root.tag[:40]}, not of MEME, STREME or DREME")
+    letters = (each for each in root.iterfind(".//alphabet/letter") if not each.get("equals"))
+    stated = _alphabet("".join(letter.get("symbol", "") for letter in letters) or "ACGT")
+    for given in root.findall("model/background") + root.findall("model/background_frequencies"):
+        stated["background"] = _background(_by_letter(given))
+    for number, motif in enumerate(root.iterfind("motifs/motif"), 1):
+        name = _first(motif.attrib, "name", "seq", "id") or f"motif_{number}"
+        yield name, partial(_xml_motif, motif, stated)
+
+
+def parse_background(text: str) -> Matrix:
     """Frequencies of ACGT from text such as ``A 0.3 C 0.2 G 0.2 T 0.3``."""
     pairs = re.findall(r"(?<!\S)([ACGTU])\s+(\d*\.?\d+(?:E-?\d+)?)(?!\S)", text.upper())
     stated = {letter.replace("U", "T"): float(value) for letter, value in pairs[:4]}
@@ -54,55 +70,17 @@ def parse_background(text: str) -> NDArray[np.float64]:
     return frequencies / frequencies.sum()
 
 
-def parse_meme_xml(text: str, doubts: Doubts) -> Iterator[WrittenMotif]:
-    """The motifs of meme.xml, streme.xml or dreme.xml, named as in the text output beside it."""
-    try:
-        root = ElementTree.fromstring(text.lstrip())
-    except ElementTree.ParseError as error:
-        raise InputError(f"it is not whole XML ({error}); is it cut off?") from None
-    if root.tag.upper() not in ("MEME", "STREME", "DREME"):
-        raise InputError(f"this is the XML of {root.tag[:40]}, not of MEME, STREME or DREME")
-    alphabet = "".join(
-        letter.get("symbol", "")
-        for letter in root.iterfind(".//alphabet/letter")
-        if "equals" not in letter.attrib
-    )
-    _check_alphabet(alphabet or "ACGT")
-    given = [*root.iterfind("model/background_frequencies"), *root.iterfind("model/background")]
-    background = _background(_by_letter(given[0])) if given else None
-    for number, motif in enumerate(root.iterfind("motifs/motif"), 1):
-        attributes = motif.attrib
-        name = _first(attributes, "name", "seq", "id") or f"motif_{number}"
-        positions = [*motif.iterfind("pos"), *motif.iterfind("probabilities/*/alphabet_array")]
-        with doubts.about(name):
-            parts = [_number(attributes, f"{part}_pos_count") or 0 for part in ("train", "test")]
-            stated = {
-                "alias": attributes.get("alt", ""),
-                "background": background,
-                "alphabet": "rna" if "U" in alphabet else "dna",
-                "sites": _number(attributes, "sites", "nsites", "total_sites") or sum(parts),
-                "evalue": _number(attributes, "e_value", "evalue", "test_evalue"),
-            }
-            yield WrittenMotif(name, _matrix(list(map(_by_letter, positions))), stated)
-
-
-def _background(values: list[str]) -> NDArray[np.float64]:
+def _background(values: Cells) -> Matrix:
     return parse_background(" ".join(map(" ".join, zip("ACGT", values, strict=False))))
 
 
-def _says_rna(header: str) -> bool:
-    if listed := re.findall(r"^ALPHABET ?= ?(\S+)", header, re.MULTILINE):
-        _check_alphabet(listed[-1])
-        return listed[-1].upper() == "ACGU"
-    return bool(re.search(r'^ALPHABET .*(RNA-LIKE|"RNA")', header, re.MULTILINE))
-
-
-def _check_alphabet(letters: str) -> None:
+def _alphabet(letters: str) -> dict[str, Any]:
     if letters.upper() not in ("ACGT", "ACGU"):
         raise InputError(f"its alphabet is {letters}, but DNA or RNA motifs are needed")
+    return {"alphabet": "rna" if "U" in letters.upper() else "dna"}
 
 
-def _text_motif(name: str, body: str, stated: dict[str, Any]) -> WrittenMotif:
+def _text_motif(body: str, stated: dict[str, Any]) -> tuple[Matrix, dict[str, Any]]:
     kind = "letter-probability" if "letter-probability matrix" in body else "log-odds"
     _, *matrices = re.split(rf"^{kind} matrix", body, flags=re.MULTILINE)
     if not matrices:
@@ -128,25 +106,32 @@ def _text_motif(name: str, body: str, stated: dict[str, Any]) -> WrittenMotif:
     if "bg" in attributes:
         stated["background"] = _background(attributes["bg"].split(","))
     if kind == "log-odds":
-        background = stated["background"]
-        counts = from_log_odds(counts, 0.25 if background is None else background)
-    return WrittenMotif(name, counts, stated)
+        counts = from_log_odds(counts, stated.get("background", 0.25))
+    return counts, stated
 
 
-def _matrix(rows: list[list[str]]) -> NDArray[np.float64]:
-    if not rows:
-        raise InputError("its matrix has no rows; is the file cut off?")
+def _xml_motif(motif: ElementTree.Element, stated: dict[str, Any]) -> tuple[Matrix, dict[str, Any]]:
+    positions = [*motif.iterfind("pos"), *motif.iterfind("probabilities/*/alphabet_array")]
+    parts = [_number(motif.attrib, f"{part}_pos_count") or 0 for part in ("train", "test")]
+    return _matrix(list(map(_by_letter, positions))), stated | {
+        "alias": motif.get("alt", ""),
+        "sites": _number(motif.attrib, "sites", "nsites", "total_sites") or sum(parts),
+        "evalue": _number(motif.attrib, "e_value", "evalue", "test_evalue"),
+    }
+
+
+def _matrix(rows: list[Cells]) -> Matrix:
     if wrong := next((row for row in rows if len(row) != 4 or not all(row)), None):
         raise InputError(f"each row needs four numbers, unlike {' '.join(wrong)[:60]!r}")
-    return floats(rows)
+    return matrix_of(rows)
 
 
 def _number(attributes: Mapping[str, str], *keys: str) -> float | None:
     written = _first(attributes, *keys)
-    return None if written in MISSING or written.lower() == "inf" else floats([[written]]).item()
+    return None if written in MISSING or written.lower() == "inf" else floats([written]).item()
 
 
-def _by_letter(element: ElementTree.Element) -> list[str]:
+def _by_letter(element: ElementTree.Element) -> Cells:
     """The values for A, C, G and T or U, which are attributes or else ``value`` elements."""
     values = dict(element.attrib)
     for value in element.iter("value"):

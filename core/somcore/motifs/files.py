@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, located
-from somcore.formats.matrices import HIGHER_ORDER, Doubts, WrittenMotif, parse_matrices
+from somcore.formats.matrices import HIGHER_ORDER, WrittenMotif, parse_matrices
 from somcore.formats.meme import parse_meme_text, parse_meme_xml
 from somcore.formats.text import Source, name_of, read_lines, some_of
 from somcore.sequences import DNA, encode
@@ -226,12 +227,19 @@ def read_motifs(source: Source) -> list[Motif]:
     """
     name = name_of(source)
     lines = [" ".join(line.split()) for line in read_lines(source, MAX_FILE_SIZE)]
-    motifs, doubts = [], Doubts()
+    motifs, doubts = [], []
     with located(name):
-        kind, parsed = _parse(lines, Path(name), doubts)
-        for written in parsed:
-            with doubts.about(written.name):
-                motifs.append(_checked(written))
+        kind, parsed = _parse(lines, Path(name))
+        for written, read in parsed:
+            try:
+                counts, stated = read()
+                motif = Motif.from_counts(_one_word(written), counts)
+            except InputError as error:  # One doubtful motif is no reason to refuse a database.
+                doubts.append(f"motif {written}: {str(error).removeprefix(f'motif {written}: ')}")
+                continue
+            if not 0 < (stated.get("sites") or 0) < np.inf:
+                stated["sites"] = motif.sites
+            motifs.append(replace(motif, **stated))
             if len(motifs) > MAX_MOTIFS:
                 raise InputError(f"it is over the limit of {MAX_MOTIFS:,} motifs")
         if len(doubts) > 2 * len(motifs):  # Then the few that pass are doubtful too.
@@ -240,11 +248,8 @@ def read_motifs(source: Source) -> list[Motif]:
             raise InputError("it holds no motif in a format such as MEME's, JASPAR's or HOMER's")
     logger.info("%s: read as %s; motifs: %d.", name, kind, len(motifs))
     if doubts:
-        total, shown = (
-            len(doubts) + len(motifs),
-            "; ".join(doubts[:5]) + "; ..." * (len(doubts) > 5),
-        )
-        logger.warning("%s: left out %d of %d motifs: %s", name, len(doubts), total, shown)
+        share = f"{len(doubts)} of {len(doubts) + len(motifs)}"
+        logger.warning("%s: left out %s motifs: %s", name, share, some_of(doubts))
     return uniquely_named(motifs, name)
 
 
@@ -312,7 +317,7 @@ def _attributes(motif: Motif, file_is_rna: bool) -> Iterator[str]:
         yield "alphabet= rna"
 
 
-def _parse(lines: list[str], file: Path, doubts: Doubts) -> tuple[str, Iterable[WrittenMotif]]:
+def _parse(lines: list[str], file: Path) -> tuple[str, Iterable[WrittenMotif]]:
     """What kind of file it is, and its motifs."""
     stem = _one_word(Path(file.name.removesuffix(".gz")).stem)
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
@@ -323,32 +328,24 @@ def _parse(lines: list[str], file: Path, doubts: Doubts) -> tuple[str, Iterable[
         if (not is_meme or "\\A" in pattern) and re.search(pattern, text[:10_000], re.MULTILINE):
             raise InputError(f"this is {kind}")
     if text.startswith("<"):
-        return "MEME's XML", parse_meme_xml(text, doubts)
+        return "MEME's XML", parse_meme_xml(text)
     if is_meme:
-        return "MEME's text", parse_meme_text(text, doubts)
+        return "MEME's text", parse_meme_text(text)
     if re.match(r">.*\n[A-Za-z]{4,}(\n|$)", text):
         if ".sites" not in file.suffixes:  # Only its name tells JASPAR's list of sites from FASTA.
             raise InputError("these are sequences, not motifs; the motif file comes first")
-        return "a list of sites", _from_sites(stem, text)
-    return "plain matrices", parse_matrices(lines, stem, doubts)
+        return "a list of sites", [(stem, partial(_from_sites, text))]
+    return "plain matrices", parse_matrices(lines, stem)
 
 
-def _from_sites(name: str, text: str) -> Iterator[WrittenMotif]:
+def _from_sites(text: str) -> tuple[NDArray[np.float64], dict[str, Any]]:
     """JASPAR's list of sites has each in upper case, between flanks in lower case."""
     sites = [re.sub("[^A-Z]", "", record.partition("\n")[2]) for record in text.split("\n>")]
     if len(set(map(len, sites))) > 1:
         raise InputError("its sites, which are the upper-case letters, are not equally long")
     codes = encode("".join(sites)).reshape(len(sites), -1)
     alphabet = "rna" if "U" in "".join(sites) else "dna"
-    yield WrittenMotif(name, (codes[:, :, None] == range(4)).sum(0), {"alphabet": alphabet})
-
-
-def _checked(written: WrittenMotif) -> Motif:
-    motif = Motif.from_counts(_one_word(written.name), written.counts)
-    stated = dict(written.stated)
-    if not 0 < (stated.get("sites") or 0) < np.inf:
-        stated["sites"] = motif.sites
-    return replace(motif, **stated)
+    return (codes[:, :, None] == range(4)).sum(0, float), {"alphabet": alphabet}
 
 
 def uniquely_named(motifs: list[Motif], source: str) -> list[Motif]:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from somcore.formats.annotations import read_genes
 from somcore.formats.genomes import Chromosome
+from somcore.formats.ids import NO_SEQUENCE, Directory
 from somcore.formats.peaks import Peak
-from somcore.formats.sets import NO_SEQUENCE, Directory
 from somcore.formats.text import Source, name_of
 from somcore.motifs.peak_windows import NARROWEST, Peaks, Window, WindowWidth, cut_windows
 from somcore.settings import check_setting

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from somcore.errors import InputError, suggest
 from somcore.formats.bed import read_bed
+from somcore.formats.ids import check_names
 from somcore.formats.intervals import Interval
-from somcore.formats.text import Source, check_names, name_of
+from somcore.formats.text import Source, name_of
 from somcore.motifs.candidates import SITE, Sites, join_sites
 from somcore.motifs.peak_windows import Peaks
 from somcore.sequences import Sequences

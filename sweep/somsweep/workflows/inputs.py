@@ -15,18 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from somcore.errors import InputError
+from somcore.formats.ids import NO_SEQUENCE, Directory
 from somcore.formats.peaks import read_peak_file
 from somcore.formats.records import SequenceSource
-from somcore.formats.sets import (
-    NO_SEQUENCE,
-    Directory,
-    is_path,
-    listed,
-    read_sets,
-    read_values,
-    sets_in_memory,
-    stem_of,
-)
+from somcore.formats.sets import is_path, listed, read_sets, read_values, sets_in_memory, stem_of
 from somcore.formats.text import (
     MAX_TABLE_LINES,
     MAX_TABLE_SIZE,

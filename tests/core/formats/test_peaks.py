@@ -54,6 +54,7 @@ WITH_SUMMITS = {
     "R's star for no strand": NARROW_PEAK.replace("\t.\t", "\t*\t"),
     "row names without a header": tabs(f"1 {WEAK}", f"2 {STRONG}"),
     "pandas' defaults": tabs(" 0 1 2 3 4 5 6 7 8 9", f"0 {WEAK}", f"1 {STRONG}").replace("\t", ","),
+    "pandas' joined frames": tabs(" 0 1 2 3 4 5 6 7 8 9", f"0 {WEAK}", f"0 {STRONG}"),
     "pandas without an index": tabs("0 1 2 3 4 5 6 7 8 9", WEAK, STRONG),
     "summits as positions": "pvalue,Summit,Chr,End,Start\n"
     "0.01,350,1,1800,200\n1e-9,4000,2,4700,3100",
@@ -73,6 +74,7 @@ WITHOUT_SUMMITS = {
     + tabs("#PeakID chr start end strand Normalized~Tag~Count focus~ratio")
     + HOMER,
     "HOMER without a header": HOMER,
+    "HOMER under a title": "My peaks\n" + HOMER,
     "HOMER's annotations": tabs(
         "PeakID~(cmd=annotatePeaks.pl~a,b~hg38) Chr Start End Strand Peak~Score Distance~to~TSS",
         "1-1 1 201 1800 0 9.5 700",
@@ -108,6 +110,7 @@ def test_tables_without_summits_are_ranked(write, form):
         (tabs("chr1 200 900 7 9 0.5", "chr1 2000 2900 8 3 0.1"), "it may be column 4 or 5 or 6"),
         (tabs("chr start end mine", "chr1 200 900 7", "chr1 2000 2900 8"), "it may be column 4"),
         (tabs("chr start end strand", "chr1 200 900 up"), "line 2: column 4 should be a strand"),
+        (tabs("1 1.200 1.800 9.5 7 1:1340-1360"), "line 1: '1.200' is not a position"),
         (MACS + "Total\t2\n", "line 4: a row needs a sequence id, a start and an end"),
         (MACS.replace("4001", "9001"), "line 3: the summit, at position 9001, is outside"),
     ],

@@ -1,7 +1,11 @@
+from random import Random
+
 import pytest
 
 from somcore.errors import InputError
-from somcore.formats.sets import Directory, read_sets, read_values, sets_in_memory
+from somcore.formats.ids import Directory
+from somcore.formats.sets import read_sets, read_values, sets_in_memory
+from support.dialects import moved, write_table
 
 IDS = ["ARG5,6", "b", "c", "d", "e", "f", "g", "h"]
 UP, DOWN = IDS[:4], IDS[4:]
@@ -29,6 +33,8 @@ def lines(form, header=""):
         lines("{0}\t0.{n}\tchr1\t{1}", "# Made by R\nid\tp\tchromosome\tCluster\n")
         + "i\t1\tchr1\tNA",
         "up\tdown\nARG5,6\te\nb\tf\nc\tg\nd\th\n",
+        "Our lists\n\nup\tdown\nARG5,6\te\nb\tf\nc\tg\nd\th\n",
+        lines("{0};{1}", "sep=;\nThe clusters;\ngene;cluster\n"),
     ],
 )
 def test_every_layout_gives_the_same_sets(write, directory, text):
@@ -71,6 +77,30 @@ def test_values_are_the_log_fold_changes_unless_a_column_is_named(write, directo
     path = write(";baseMean;log2FoldChange;padj\nb;10;-1,5;0,1\nc;20;2;NA\n")
     assert read_values(path, directory) == {"b": -1.5, "c": 2}
     assert read_values(path, directory, column="baseMean") == {"b": 10, "c": 20}
+
+
+def test_values_are_found_under_a_title_and_none_is_lost_silently(write, directory):
+    table = "Day 2,,\ngene,baseMean,logFC\nb,10,\N{MINUS SIGN}1.5\nc,20,2\n"
+    assert read_values(write(table), directory) == {"b": -1.5, "c": 2}
+    with pytest.raises(InputError, match=r"line 5: column 3 should be a number .* '\(3\)'"):
+        read_values(write(table + "d,5,(3)\n"), directory)
+
+
+def test_a_set_that_is_spelt_in_two_ways_is_refused(write, directory):
+    with pytest.raises(InputError, match="both 'Up' and 'up'"):
+        read_sets(write(lines("{0}\t{1}").replace("up", "Up", 1)), directory)
+
+
+def test_sets_and_values_in_any_dialect_and_order_of_columns(write):
+    names = [f"g{number}" for number in range(12)]
+    directory = Directory("gene", [(name, row) for row, name in enumerate(names)])
+    for seed in range(100):
+        random = Random(seed)
+        rows = [[name, f"set {at % 2}", at - 3.5, random.random()] for at, name in enumerate(names)]
+        text = write_table(random, *moved(random, ["gene", "cluster", "log2FC", "padj"], rows))
+        path = write(random.choice(["", "Results\n\n", "# Made by R\n"]) + text)
+        assert read_sets(path, directory) == {"set 0": names[::2], "set 1": names[1::2]}, text
+        assert read_values(path, directory) == {row[0]: row[2] for row in rows}, text
 
 
 def test_sets_in_memory_go_either_way():

@@ -105,6 +105,7 @@ REFUSED = {
     "M1: each position needs four numbers": TRANSFAC.replace("2 3 0 5 N", "2 3"),
     "not numbered in order": TRANSFAC.replace("02  0 0 10 0 G\n", ""),
     "'O' is not a number": ">M1\n" + POSITIONS.replace("0 0", "O 0"),
+    "'NA' is not": ">M1\n" + POSITIONS + "NA NA NA NA\n",
     "write decimals with a point": ">M1\n1,700 100 100 100\n100 100 100 1,700\n",
     "needs four numbers, not 3": "".join(f"{row} 0.7 0.1 0.1\n" for row in range(1, 6)),
     "could be letters or positions": ">x\n0 9 0 0\n0 0 9 0\n0 0 0 9\n9 0 0 0\n",
@@ -151,6 +152,11 @@ def consensus(motif):
 )
 def test_a_motif_four_wide_is_not_transposed(write, text):
     assert consensus(read_motifs(write(text))[0]) == "CGTA"
+
+
+def test_bare_rows_that_are_double_spaced_are_one_motif(write):
+    (motif,) = read_motifs(write(POSITIONS.replace("\n", "\n\n")))
+    np.testing.assert_allclose(motif.matrix, MATRIX)
 
 
 def test_homers_names(write):

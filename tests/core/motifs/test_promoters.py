@@ -2,7 +2,7 @@ import pytest
 
 from somcore.errors import InputError
 from somcore.formats.annotations import read_genes
-from somcore.formats.sets import NO_SEQUENCE
+from somcore.formats.ids import NO_SEQUENCE
 from somcore.motifs.promoters import read_promoters
 from somcore.sequences import reverse_complement
 
