@@ -1,14 +1,13 @@
 """The motifs that were found in many sets, merged, and each tested in every set."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
-from somcore.motifs.enrichment.strata import Flags
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
 from somcore.motifs.known.counts import Counts, count_sites, judge
@@ -41,14 +40,13 @@ class Merged(NamedTuple):
     counts: Counts
 
 
-def merge(
-    findings: Sequence[Finding], comparisons: Comparisons, shared_with: Callable[[str], Flags]
-) -> Merged:
+def merge(findings: Sequence[Finding], comparisons: Comparisons) -> Merged:
     """Let the best of each motif's variants stand for it, and test that in every set.
 
     A set has two ways to a motif, and gets the better p-value. Its own search may have found it,
-    and has then allowed for being a search. Or it is tested there as a given motif, with allowance
-    for the number of those, and without the sequences ``shared_with`` the set that it came from.
+    and has then allowed for being a search. Or it is counted there as a given motif, with allowance
+    for the number of those. But a motif was fitted to one set and its control, whose sequences
+    other sets may share. So no count makes it surer than the search that found it.
     """
     groups, left = [], sorted(findings, key=lambda finding: -finding.evidence)
     while left:
@@ -57,13 +55,12 @@ def merge(
         alike = variants_of(best.motif.matrix, others, comparisons.both_strands)
         groups.append([best, *(each for each, joins in zip(rest, alike, strict=True) if joins)])
         left = [each for each, joins in zip(rest, alike, strict=True) if not joins]
-    seen = np.array([shared_with(group[0].set) for group in groups])
-    counts = count_sites([group[0].motif for group in groups], comparisons, fitted_to=seen)
+    counts = count_sites([group[0].motif for group in groups], comparisons)
     own, sets = np.full(counts.shape, -np.inf), list(comparisons.by_set)
     for number, group in enumerate(groups):
         for finding in reversed(group):
             own[sets.index(finding.set), number] = finding.evidence
-    given = counts["evidence"] - math.log(len(groups))
+    given = np.minimum(counts["evidence"], own.max(axis=0)) - math.log(len(groups))
     # Unless it is significant, a motif from elsewhere is a worse guess than the set's own.
     ceiling = np.maximum(own.max(axis=1, keepdims=True) - 1e-6, -math.log(len(groups)))
     given = np.where(given > -math.log(SIGNIFICANT), given, given.clip(max=ceiling))

@@ -69,21 +69,19 @@ class Inputs:
         """The records', and then the control's."""
         return [*self.records.sequences, *(self.control or ())]
 
-    def shared_with(self, name: str) -> NDArray[np.bool_]:
-        """Which of the `sequences` are a set's, copy one of them, or overlap one in the genome."""
-        members = self.sets[name]
-        shared = np.isin(self.first_copies, self.first_copies[members], kind="table")
+    def others(self, name: str) -> Rows:
+        """The rows of `sequences` that may serve as a set's control.
+
+        None is a member, copies one, or overlaps one in the genome.
+        """
+        members, first = self.sets[name], len(self.records) if self.control else 0
+        is_shared = np.isin(self.first_copies, self.first_copies[members], kind="table")
         if self.peaks:
             starts, ends = self._places
             order = members[np.argsort(starts[members])]
             reached = np.append(-1, np.maximum.accumulate(ends[order]))
-            shared[: len(starts)] |= reached[starts[order].searchsorted(ends)] > starts
-        return shared
-
-    def others(self, name: str) -> Rows:
-        """The rows of `sequences` that may serve as a set's control."""
-        first = len(self.records) if self.control else 0
-        return first + np.flatnonzero(~self.shared_with(name)[first:])
+            is_shared[: len(starts)] |= reached[starts[order].searchsorted(ends)] > starts
+        return first + np.flatnonzero(~is_shared[first:])
 
     def compared(self, both_strands: bool) -> Comparisons:
         """Each set beside its control."""
@@ -269,12 +267,8 @@ def named_inputs(sources: Any) -> dict[str, Any]:
         first = next(iter(sources.values()))
         if is_file(first) or not hasattr(first, "upper"):  # Every kind of single sequence has that.
             return {str(name): each for name, each in sources.items()}
-    if (
-        isinstance(sources, list | tuple)
-        and sources
-        and is_file(sources[0])
-        and all(map(is_path, sources))
-    ):
+    is_listed = isinstance(sources, list | tuple) and all(map(is_path, sources))
+    if is_listed and any(map(is_file, sources[:1])):
         paths = list(dict.fromkeys(map(os.fspath, sources)))
         stems = list(map(stem_of, paths))
         return dict(zip(stems if len(set(stems)) == len(stems) else paths, paths, strict=True))

@@ -78,7 +78,7 @@ def discover_sets(
         findings = list(_findings(cube.squeeze("algorithm"), is_rna))
     if not findings:
         raise InputError("no set gave even a guess; are the sequences too few or too short?")
-    merged = merge(findings, compared, inputs.shared_with)
+    merged = merge(findings, compared)
     found = {motif.name: motif for motif in merged.motifs}
     best_sets = merged.counts["evidence"].argmax(axis=0).tolist()
     named = compare_known(known, compared, found, best_sets) if known else None

@@ -221,6 +221,26 @@ def test_a_guess_is_no_finding_in_a_set_that_shares_its_sequences():
     assert not findings(by_set)
 
 
+def test_a_guess_is_no_finding_in_a_replicate_whose_sequences_are_shifted_and_reversed():
+    texts = markov_sequences(30, 110)
+    sets = {"a": [x[:100] for x in texts], "b": [reverse_complement(x[10:]) for x in texts]}
+    control = markov_sequences(500, 100, seed=9)
+    by_set = somsweep.discover(sets, control=control, effort="quick", workers=0).by_set
+    assert by_set["fold"].min() > 3
+    assert not findings(by_set)
+
+
+def test_a_guess_is_no_finding_in_a_set_that_shares_its_control():
+    sets = {str(seed): markov_sequences(500, 100, seed=seed) for seed in range(4)}
+    control = markov_sequences(260, 100, seed=9)
+    assert not findings(somsweep.discover(sets, control=control, effort="quick", workers=0).by_set)
+
+
+def test_a_motif_that_one_set_gives_is_a_finding_in_a_set_too_small_to_search():
+    by_set = discover({"large": SETS["up"][3:], "small": SETS["up"][:3]}).by_set
+    assert [(name, share) for name, _, share in findings(by_set)] == [("large", 1), ("small", 1)]
+
+
 def test_adding_a_set_searches_only_that_one(files, monkeypatch):
     before = discover({name: SETS[name] for name in WORDS}, "out")
     searched, fit = [], Discover.fit

@@ -150,14 +150,10 @@ class Strata:
         expected = control_size * statistics.scaled_share(usual, self.null_factors(widths)[:, None])
         return statistics.separation(in_input, size, expected, control_size)
 
-    def evidence(self, has_site: Flags, widths: ArrayLike, among: Flags | None = None) -> Floats:
-        """For each row: minus the log p-value of the input's having no more sites than allowed.
-
-        ``among``, of the same shape, marks the only sequences that each row's test may count.
-        """
-        hits = self._marked(has_site if among is None else has_site & among)
-        sizes = self.sizes if among is None else self._marked(among).swapaxes(0, 1)
-        return statistics.fisher_evidence(hits, sizes, self.null_factors(widths))
+    def evidence(self, has_site: Flags, widths: ArrayLike) -> Floats:
+        """For each row: minus the log p-value of the input's having no more sites than allowed."""
+        hits = self._marked(has_site)
+        return statistics.fisher_evidence(hits, self.sizes, self.null_factors(widths))
 
     def enrichment(self, scores: Scores, widths: ArrayLike) -> tuple[Scores, Floats]:
         """For matrices that were not fitted to these sequences, as `over_thresholds`."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from somcore.motifs.enrichment import statistics
 from somcore.motifs.enrichment.contrast import Stretches
 from somcore.motifs.enrichment.scorer import Floats, Scorer
-from somcore.motifs.enrichment.strata import Flags, Scores, Strata
+from somcore.motifs.enrichment.strata import Scores
 from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparison, Comparisons
 
@@ -29,21 +29,17 @@ COUNT = [
 Counts = NDArray[Any]  # A `COUNT` for each set and motif.
 
 
-def count_sites(
-    motifs: Sequence[Motif], comparisons: Comparisons, *, fitted_to: Flags | None = None
-) -> Counts:
+def count_sites(motifs: Sequence[Motif], comparisons: Comparisons) -> Counts:
     """Count each motif in each set, at its own threshold or else at the best of a few.
 
-    ``fitted_to`` marks the sequences that each motif was found in. They are counted, but give no
-    evidence for a set that they belong to. The p-values and q-values are left to `judge`.
+    The p-values and q-values are left to `judge`.
     """
     counts = np.zeros((len(comparisons.by_set), len(motifs)), COUNT)
     step = max(SCORES_AT_ONCE // len(comparisons.stretches.bounds), 8)
     for some in (slice(first, first + step) for first in range(0, len(motifs), step)):
         scores = scores_of(motifs[some], comparisons.stretches, comparisons.both_strands)
-        seen = None if fitted_to is None else fitted_to[some]
         for row, each in zip(counts, comparisons.by_set.values(), strict=True):
-            _count(row[some], motifs[some], scores.take(each.rows, axis=1), each, seen)
+            _count(row[some], motifs[some], scores.take(each.rows, axis=1), each)
     return counts
 
 
@@ -85,15 +81,9 @@ def scores_of(
     return scores
 
 
-def _count(
-    counts: Counts,
-    motifs: Sequence[Motif],
-    scores: Scores,
-    comparison: Comparison,
-    seen: Flags | None,
-) -> None:
+def _count(counts: Counts, motifs: Sequence[Motif], scores: Scores, comparison: Comparison) -> None:
     """Fill in one set's ``counts``, from the ``scores`` of its comparison's rows."""
-    rows, strata, distinct, test = comparison
+    _, strata, distinct, test = comparison
     thresholds, evidence = counts["threshold"], counts["evidence"]
     widths = np.array([len(motif.matrix) for motif in motifs])
     thresholds[:] = [motif.threshold for motif in motifs]
@@ -101,10 +91,7 @@ def _count(
         tested = scores[free].take(distinct, axis=1)
         thresholds[free], evidence[free] = test.enrichment(tested, widths[free])
     has_site = scores >= thresholds[:, None].astype(np.float32)
-    if seen is not None and isinstance(test, Strata):
-        unseen = ~(seen[:, rows[distinct]] & test.in_input)
-        evidence[:] = test.evidence(has_site[:, distinct], widths, among=unseen)
-    elif not free.all():
+    if not free.all():
         evidence[~free] = test.evidence(has_site[~free][:, distinct], widths[~free])
     counts["sequences"] = np.count_nonzero(has_site[:, strata.in_input], axis=1)
     counts["control_sequences"] = np.count_nonzero(has_site, axis=1) - counts["sequences"]

@@ -62,11 +62,3 @@ def test_groups_with_nothing_in_common_prove_nothing():
     strata = Strata.of(features, in_input)
     assert strata.evidence(in_input[None], [8]) == 0
     assert strata.shares(in_input[None], [8]).control == 0
-
-
-def test_sequences_that_are_left_out_count_for_nothing():
-    features, in_input, has_site = leaning(0)
-    strata, among = Strata.of(features * [1, 1, 0], in_input), np.arange(3000) % 3 > 0
-    found = strata.evidence(has_site, [8] * 200, np.tile(among, (200, 1)))
-    expected = strata.part(np.flatnonzero(among)).evidence(has_site[:, among], [8] * 200)
-    np.testing.assert_allclose(found, expected)

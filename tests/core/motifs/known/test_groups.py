@@ -97,7 +97,7 @@ def test_one_search_of_many_with_a_small_p_value_is_no_finding(uneven):
     p_values = np.linspace(0.02, 1, 60)
     findings = list(map(Finding, motifs, -np.log(p_values), map(str, range(60))))
     compared = Comparisons.of_sets(sequences, sets, True)
-    merged = merge(findings, compared, lambda name: rows % 60 == int(name))
+    merged = merge(findings, compared)
     assert len(merged.motifs) == 60
     assert all(motif.guess for motif in merged.motifs)
 
