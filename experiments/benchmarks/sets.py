@@ -1,7 +1,7 @@
 """`discover` and `enrich` on many sets: accuracy, false findings, time and memory.
 
     python experiments/benchmarks/sets.py enrich DATA/targets/yeast --known jaspar:fungi [--ame]
-    python experiments/benchmarks/sets.py discover DATA/targets/yeast [--one-by-one]
+    python experiments/benchmarks/sets.py discover DATA/targets/yeast [--one-by-one] [--streme]
     python experiments/benchmarks/sets.py enrich DATA/targets/yeast --random 200
     python experiments/benchmarks/sets.py enrich --generated 200 --known jaspar:vertebrates
 
@@ -70,6 +70,29 @@ def one_by_one(letters, sets, work, rng):
         yield name, *(write_fasta(work / x, ((i, letters[i]) for i in groups[x])) for x in groups)
 
 
+def ame(own, control, work):
+    command = ["ame", "--text", "--evalue-report-threshold", 1000, "--control", control]
+    text, seconds, _ = timed(*command, own, work / "known.meme")
+    best = text.splitlines()[1].split("\t")[2]
+    return next(x.matrix for x in load_motifs(work / "known.meme") if x.name == best), seconds
+
+
+def streme(own, control, work):
+    text, seconds, _ = timed(
+        "streme", "--p", own, "--n", control, "--dna", "--nmotifs", 5, "--text"
+    )
+    (work / "streme.txt").write_text(text)
+    return load_motifs(work / "streme.txt")[0].matrix, seconds
+
+
+def discover(own, control, work):
+    _, seconds, _ = timed("somsweep", "discover", own, "--control", control, "-o", work / "one")
+    return load_motifs(work / "one" / "motifs.meme")[0].matrix, seconds
+
+
+PEERS = {"ame": ame, "streme": streme, "one-by-one": discover}  # Each gives a set's first motif.
+
+
 def report(label, firsts, key, seconds):
     right = [name for name in firsts if variants_of(key[name], [firsts[name]], True)[0]]
     print(f"{label}: right first in {len(right)} of {len(key)}, {seconds:.1f} s:", *right[:30])
@@ -82,8 +105,8 @@ def main(work):
     parser.add_argument("--known", default="jaspar:fungi")
     parser.add_argument("--random", type=int)
     parser.add_argument("--generated", type=int)
-    parser.add_argument("--one-by-one", action="store_true")
-    parser.add_argument("--ame", action="store_true")
+    for peer in PEERS:
+        parser.add_argument(f"--{peer}", dest="peers", action="append_const", const=peer)
     options, rng = parser.parse_args(), np.random.default_rng(0)
     if options.generated:
         letters, sets, key = generated_sets(options.generated, rng)
@@ -107,20 +130,13 @@ def main(work):
         shares = [f"{(table.p_value < limit).mean():.2g} < {limit}" for limit in (0.05, 1e-3)]
         print(f"Of the rows' p-values, {', '.join(shares)}; {seconds:.1f} s")
 
-    if options.ame or options.one_by_one:
+    (work / "known.meme").write_text(somcore.format_meme(motifs))
+    for peer in options.peers or ():
         firsts, total = {}, 0
-        (work / "known.meme").write_text(somcore.format_meme(motifs))
-        for name, own, control in one_by_one(letters, sets, work, rng):
-            if options.ame:
-                command = ["ame", "--text", "--evalue-report-threshold", 1000, "--control", control]
-                text, seconds, _ = timed(*command, own, work / "known.meme")
-                firsts[name] = matrices[text.splitlines()[1].split("\t")[2]]
-            else:
-                command = ["somsweep", "discover", own, "--control", control, "-o", work / name]
-                _, seconds, _ = timed(*command)
-                firsts[name] = load_motifs(work / name / "motifs.meme")[0].matrix
+        for name, own, control in one_by_one(letters, sets, work, np.random.default_rng(0)):
+            firsts[name], seconds = PEERS[peer](own, control, work)
             total += seconds
-        report("AME" if options.ame else "one by one", firsts, key, total)
+        report(peer, firsts, key, total)
 
 
 if __name__ == "__main__":

@@ -26,10 +26,8 @@ def read_sets(
 
     A table's other columns are passed over. ``column`` is the heading of the one with the sets.
     """
-    lines = read_lines(source)
-    rows = [cells for _, cells in split_table(lines, directory.is_row, lambda _: False)[2]]
-    if ".gmt" in Path(source).name.lower() or _is_gmt(rows[:100], directory):
-        return _gathered((cells[0], name) for cells in rows for name in cells[2:])
+    if pairs := _gmt_pairs(source, lines := read_lines(source), directory):
+        return _gathered(pairs)
     found = _table(source, lines, directory, _SET_HEADING)
     columns, ids = found.table.columns, found.table.columns[found.ids]
     repeating = [at for at in found.others if _names_sets(columns[at])]
@@ -58,11 +56,13 @@ def sets_in_memory(mapping: Any) -> dict[str, list[str]]:
 
 def listed(source: Any, directory: Directory) -> list[int]:
     """The rows that a list names, each once. Of a table, the column with the most ids is read."""
-    if is_path(source):
-        table, ids, _ = _table(source, read_lines(source), directory, "")
-        rows = directory.rows(table.columns[ids], table.name)
-    else:
+    if not is_path(source):
         rows = directory.rows(map(str, source), "the list")
+    elif pairs := _gmt_pairs(source, lines := read_lines(source), directory):
+        rows = directory.rows((name for _, name in pairs), name_of(source))
+    else:
+        table, ids, _ = _table(source, lines, directory, "")
+        rows = directory.rows(table.columns[ids], table.name)
     return list(dict.fromkeys(rows.values()))
 
 
@@ -89,6 +89,13 @@ def _table(source: Source, lines: list[str], directory: Directory, headings: str
     if sum(map(bool, lines)) == 1:  # Names in a line, as they are typed or pasted.
         lines = re.findall(r"[^\s,;]+", "".join(lines))
     return read_id_table(name_of(source), lines, directory, headings)
+
+
+def _gmt_pairs(source: Source, lines: list[str], directory: Directory) -> list[tuple[str, str]]:
+    """Each set's name with each of its members, if the file is GMT."""
+    rows = [cells for _, cells in split_table(lines, directory.is_row, lambda _: False)[2]]
+    is_gmt = ".gmt" in Path(source).name.lower() or _is_gmt(rows[:100], directory)
+    return [(cells[0], name) for cells in rows for name in cells[2:]] if is_gmt else []
 
 
 def _is_gmt(rows: list[Cells], directory: Directory) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 
 from somsweep.engine.cube import as_dataset
-from somsweep.engine.driver import RunOptions, compute
+from somsweep.engine.driver import RunOptions, compute, note_stale_report
 from somsweep.engine.edits import Edited
 from somsweep.engine.packing import is_unfinished
 from somsweep.engine.selection import Selection
@@ -103,7 +103,9 @@ def run(
     """
     given = locals()
     options = RunOptions(**{option.name: given[option.name] for option in fields(RunOptions)})
-    return as_dataset(compute(spec, out, options).view)
+    view = compute(spec, out, options).view
+    note_stale_report(out)
+    return as_dataset(view)
 
 
 def is_complete(cube: xr.Dataset) -> bool:

@@ -18,6 +18,7 @@ from somsweep.engine.costs import seconds_of
 from somsweep.engine.dispatch import Dispatcher
 from somsweep.engine.edits import Edited, Review
 from somsweep.engine.errors import Stopped
+from somsweep.engine.folder import Folder
 from somsweep.engine.history import History, State
 from somsweep.engine.lock import claim
 from somsweep.engine.log import Record
@@ -236,7 +237,11 @@ def _summarise(setup: Setup, counts: list[int], already_done: int, seconds: floa
             "or with --edited keep if that alters no result.",
             "; ".join(unsteady),
         )
-    folder = setup.folder
+
+
+def note_stale_report(out: str | PathLike[str]) -> None:
+    """For after a run, unless its caller writes the folder's page anew."""
+    folder = Folder(out)
     with suppress(OSError):
         if (report := folder.path / "report.html").stat().st_mtime < folder.log.stat().st_mtime:
             command = shlex.join(["somsweep", "report", str(folder.path)])

@@ -23,8 +23,9 @@ from somcore.motifs.files import Motif, format_meme
 from somcore.motifs.known.comparisons import Comparisons
 from somcore.motifs.known.counts import SHARES
 from somcore.sequences import write_fasta
-from somsweep.engine.api import is_complete, run
+from somsweep.engine.cube import as_dataset
 from somsweep.engine.cube import open as open_results
+from somsweep.engine.driver import RunOptions, compute
 from somsweep.engine.errors import Stopped
 from somsweep.engine.folder import Folder
 from somsweep.outputs import check_outputs, write_outputs
@@ -66,16 +67,7 @@ def discover_sets(
         if Folder(out).cube.exists() and open_results(out)["algorithm"].values.tolist() != [METHOD]:
             raise InputError(f"{out} holds another sweep; choose a new folder")
     compared = inputs.compared(settings.both_strands)
-    is_rna = inputs.records.is_rna and not settings.both_strands
-    with TemporaryDirectory() as name:
-        scratch = Path(name)
-        spec = {
-            "datasets": dict(_datasets(inputs, compared, scratch)),
-            "axes": {"algorithm": [METHOD]},
-            "settings": settings.get_params(),
-        }
-        cube = run(spec, out or scratch / "sweep", **placement)
-        findings = list(_findings(cube.squeeze("algorithm"), is_rna))
+    findings = list(_search(inputs, compared, settings, out, RunOptions(**placement)))
     if not findings:
         raise InputError("no set gave even a guess; are the sequences too few or too short?")
     merged = merge(findings, compared)
@@ -91,6 +83,32 @@ def discover_sets(
     return result
 
 
+def _search(
+    inputs: Inputs,
+    compared: Comparisons,
+    settings: Discover,
+    out: Source | None,
+    options: RunOptions,
+) -> Iterator[Finding]:
+    """What each set's cell gives."""
+    alphabet = "rna" if inputs.records.is_rna and not settings.both_strands else "dna"
+    with TemporaryDirectory() as scratch:
+        spec = {
+            "datasets": dict(_datasets(inputs, compared, Path(scratch))),
+            "axes": {"algorithm": [METHOD]},
+            "settings": settings.get_params(),
+        }
+        view, failed, pending = compute(spec, out or Path(scratch, "sweep"), options)
+        cube = as_dataset(view).squeeze("algorithm")
+        if failed or pending:
+            reason = max(cube["reason"].values.tolist(), key=len).strip().rpartition("\n")[2]
+            raise Stopped(f"not every set has been searched, so no motif is reported: {reason}")
+        for name, text in zip(cube["dataset"].values.tolist(), cube["found"].values, strict=True):
+            for fields, evidence in json.loads(text):
+                fields |= {key: np.array(fields[key]) for key in ("matrix", "background")}
+                yield Finding(Motif(**fields | {"alphabet": alphabet}), evidence, name)
+
+
 def _datasets(
     inputs: Inputs, compared: Comparisons, scratch: Path
 ) -> Iterator[tuple[str, dict[str, str]]]:
@@ -103,18 +121,6 @@ def _datasets(
             letters = sorted(inputs.sequences[row] for row in rows[chosen])
             entry[key] = str(write_fasta(scratch / f"{key}{number}.fa", enumerate(letters)))
         yield name, entry
-
-
-def _findings(cube: Any, is_rna: bool) -> Iterator[Finding]:
-    if not is_complete(cube):
-        reason = max(cube["reason"].values.ravel().tolist(), key=len).strip().rpartition("\n")[2]
-        raise Stopped(f"not every set has been searched, so no motif is reported: {reason}")
-    for name, text in zip(cube["dataset"].values.tolist(), cube["found"].values, strict=True):
-        for fields, evidence in json.loads(text):
-            fields |= {key: np.array(fields[key]) for key in ("matrix", "background")}
-            yield Finding(
-                Motif(**fields | {"alphabet": "rna" if is_rna else "dna"}), evidence, name
-            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

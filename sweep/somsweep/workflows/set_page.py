@@ -72,11 +72,9 @@ class Overview:
         if len(self.findings):
             clearest = self.findings.sort_values("q_value", kind="stable")["set"].iloc[0]
             finding += f" In the set {clearest}, {self._sentence(clearest)}"
-            false = self.findings["q_value"].max() * len(self.findings)
-            chance = "under one" if false < 1 else f"about {false:,.0f}"
             certainty = (
-                f"That makes {counted(len(self.findings), 'finding')}, where chance would give "
-                f"{chance}. This allows for the number of sets and of motifs."
+                f"That makes {counted(len(self.findings), 'finding')}. With the number of sets and "
+                f"of motifs allowed for, at most {SIGNIFICANT:.0%} of findings should be false."
             )
         page.answer(Answer(finding, certainty, next_step))
         if self.findings.empty:
@@ -105,9 +103,9 @@ class Overview:
         """Each set's best motif comes before any set's second, and sets that share one adjoin."""
         ranked = self.findings.assign(rank=self.findings.groupby("set").cumcount())
         ranked = ranked.sort_values(["rank", "q_value"], kind="stable")
-        rows = ranked.drop_duplicates("id")[:_MOST_MAPPED]
+        firsts = ranked.drop_duplicates("set")[:_MOST_MAPPED]
+        rows = ranked[ranked["set"].isin(firsts["set"])].drop_duplicates("id")[:_MOST_MAPPED]
         ids = list(rows["id"])
-        firsts = ranked[ranked["id"].isin(ids)].drop_duplicates("set")[:_MOST_MAPPED]
         sets = list(firsts.sort_values("id", key=lambda x: x.map(ids.index), kind="stable")["set"])
         is_whole = len(sets) == len(self._by_set) and len(ids) == ranked["id"].nunique()
         if len(self.compared.by_set) <= _MOST_MAPPED:

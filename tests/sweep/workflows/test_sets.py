@@ -191,7 +191,7 @@ def test_motifs_are_merged_named_and_tested_in_every_set(files):
     [
         "up.fa down.fa",
         "up.bed down.bed --genome genome.fa --window 60",
-        "up.txt down.txt --genome genome.fa --annotation genes.gtf",
+        "sets.gmt --genome genome.fa --annotation genes.gtf",
     ],
 )
 def test_the_pages_advice_can_be_pasted(cli, files, arguments):
@@ -241,7 +241,8 @@ def test_a_motif_that_one_set_gives_is_a_finding_in_a_set_too_small_to_search():
     assert [(name, share) for name, _, share in findings(by_set)] == [("large", 1), ("small", 1)]
 
 
-def test_adding_a_set_searches_only_that_one(files, monkeypatch):
+def test_adding_a_set_searches_only_that_one(files, monkeypatch, caplog):
+    caplog.set_level("INFO")
     before = discover({name: SETS[name] for name in WORDS}, "out")
     searched, fit = [], Discover.fit
 
@@ -253,6 +254,7 @@ def test_adding_a_set_searches_only_that_one(files, monkeypatch):
     after = discover(SETS, "out")
     assert searched == [{LETTERS[name] for name in SETS["=neither"]}]
     assert after.table["consensus"][:2].equals(before.table["consensus"][:2])
+    assert "out of date" not in caplog.text
     searched.clear()
     assert set(discover({"up": SETS["up"][1:], "down": SETS["down"]}, "out").by_set["set"]) == {
         *WORDS

@@ -59,10 +59,11 @@ def command(
         if choices["race"] or choices["budget"]:
             click.echo("\nThat is the whole grid. A race or a budget computes part of it.")
         return
-    from somsweep.engine.driver import RunOptions, compute
+    from somsweep.engine.driver import RunOptions, compute, note_stale_report
 
     chosen = RunOptions(fail_fast=fail_fast, dashboard=dashboard, **choices)
     _, failed, pending = compute(spec, out, chosen)
+    note_stale_report(out)
     click.echo(f"The cube is {out / 'cube.zarr'}", err=True)
     if failed or (pending and choices["budget"] is None):
         raise click.ClickException(f"not every cell is done; see `somsweep status {out}`")
