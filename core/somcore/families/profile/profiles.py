@@ -80,10 +80,13 @@ class Profile:
         """(sequences, 2): the slice of each, on the strand given, from its first match to its last.
 
         A match starts where it would end if the sequence and the profile were read backwards.
+        All chances are squared, so that many poor alignments cannot outweigh the best one.
         """
-        everyone, forwards = np.arange(len(sequences)), replace(self, flank=_RARE_FLANK)
-        transitions = np.roll(self.transitions[::-1], -1, axis=0)
-        backwards = replace(forwards, odds=self.odds[::-1].copy(), transitions=transitions)
+        odds, transitions, everyone = self.odds**2, self.transitions**2, np.arange(len(sequences))
+        forwards = Profile(odds, transitions, _RARE_FLANK, self.partial / len(self))
+        backwards = replace(
+            forwards, odds=odds[::-1].copy(), transitions=np.roll(transitions[::-1], -1, 0)
+        )
         _, ends = kernels.log_odds_and_ends(*forwards._on(sequences), everyone)
         matched = sequences.pieces(everyone, 0, ends).reversed()
         _, lengths = kernels.log_odds_and_ends(*backwards._on(matched), everyone)
