@@ -46,18 +46,8 @@ def read_promoters(
             yield Window(rank, chromosome.name, start, end, (summit,), gene.strand, (gene,))
 
     as_peaks = [
-        Peak(
-            each.chromosome,
-            each.start,
-            each.end,
-            None,
-            each.strand,
-            name,
-            each.names[0],
-            number,
-            (),
-        )
-        for number, each in enumerate(genes)
+        Peak(gene.chromosome, gene.start, gene.end, None, gene.strand, name, gene.names[0], number)
+        for number, gene in enumerate(genes)
     ]
     promoters = cut_windows(
         {name: as_peaks}, genome, before, noun="gene", merge=False, mask_lower_case=mask_lower_case

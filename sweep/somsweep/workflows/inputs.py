@@ -280,11 +280,6 @@ def _pooled(parts: Mapping[str, Inputs]) -> Inputs:
     first, *rest = parts.values()
     if not rest:
         return first
-    rows: dict[str, int] = {}
-    sets = {
-        name: np.unique([rows.setdefault(text, len(rows)) for text in part.records.sequences])
-        for name, part in parts.items()
-    }
     records = Sequences(
         tuple(chain(*(part.records.ids for part in parts.values()))),
         tuple(chain(*(part.records.sequences for part in parts.values()))),
@@ -293,7 +288,9 @@ def _pooled(parts: Mapping[str, Inputs]) -> Inputs:
     )
     windows = tuple(chain(*(part.peaks.windows for part in parts.values() if part.peaks)))
     joined = Inputs(records, first.peaks and Peaks(records, windows, None), noun=first.noun)
-    return replace(joined.take(np.unique(joined.first_copies)), sets=sets)
+    kept, rows = np.unique(joined.first_copies, return_inverse=True)
+    by_part = np.split(rows, np.cumsum([len(part.records) for part in parts.values()])[:-1])
+    return replace(joined.take(kept), sets=dict(zip(parts, map(np.unique, by_part), strict=True)))
 
 
 def _directory(inputs: Inputs) -> Directory:

@@ -241,13 +241,9 @@ class Scan:
             return [(cut.records.ids[n], cut.windows[n], cut.records.sequences[n]) for n in rows]
         if not is_path(self.fasta):
             raise InputError("with a genome, give the path of a BED or narrowPeak file")
-        file, peaks = (
-            name_of(self.fasta),
-            sorted(read_peak_file(self.fasta), key=attrgetter("number")),
-        )
-        around = placement(
-            peaks, file, window=self.window, stranded=bool(self._one_strand), whole=True
-        )
+        peaks = sorted(read_peak_file(self.fasta), key=attrgetter("number"))
+        file, stranded = name_of(self.fasta), bool(self._one_strand)
+        around = placement(peaks, file, window=self.window, stranded=stranded, whole=True)
         # Sites are listed once, so for them windows that overlap are merged.
         cut = cut_windows({file: peaks}, genome, around, merge=not self.best, **masking)[file]
         names = [peak.name for peak in peaks]
