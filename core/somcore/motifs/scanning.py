@@ -25,6 +25,7 @@ SCORE_LEVELS = 1000  # The rounding is FIMO's, so that the two report the same s
 # So many letters are searched at a time; or fewer, if their sites would hold over SITE_LETTERS.
 BATCH, SITE_LETTERS = 1_000_000, 4_000_000
 MARGIN = 4  # Motifs' widths. A batch sees so far past its ends, to tell which sites overlap.
+OUTCOME = [("motif", int), ("score", float), ("p_value", float), ("q_value", float)]
 
 
 class Levels(NamedTuple):
@@ -77,8 +78,8 @@ class Scanner:
     """Finds the sites whose p-value is at most ``p_value``.
 
     Without one, a motif's own threshold applies, and `DEFAULT_P_VALUE` to a motif that has none.
-    ``background`` and ``both_strands`` are as for `as_sought`. ``outcomes`` has the ``motif``'s
-    number, ``score``, ``p_value`` and ``q_value`` for each level of each motif.
+    ``background`` and ``both_strands`` are as for `as_sought`. ``outcomes`` has an `OUTCOME` for
+    each level of each motif.
     """
 
     outcomes: NDArray[Any]
@@ -168,7 +169,8 @@ class Scanner:
         outcome = self._edges[motifs] + np.rint((best - scores) / step).astype(np.int64)
         columns = codes >> 1, 1 - 2 * (codes & 1), outcome
         spelt = _spelt(letters, codes, self._widths[motifs])
-        return np.rec.fromarrays([*columns, spelt], names="start,strand,outcome,letters")
+        fields = [("start", int), ("strand", int), ("outcome", int), ("letters", spelt.dtype)]
+        return np.rec.fromarrays([*columns, spelt], fields)
 
     def _outcomes(self, found: Integers, tests: Integers) -> NDArray[Any]:
         """With Benjamini and Hochberg's q-values, from the numbers of sites and of windows.
@@ -182,7 +184,7 @@ class Scanner:
             q_values = np.minimum.accumulate(rates.clip(max=1)[::-1])[::-1]
             by_motif.append((np.full(len(scores), motif), scores, p_values, q_values))
         columns = [np.concatenate(column) for column in zip(*by_motif, strict=True)]
-        return np.rec.fromarrays(columns, names="motif,score,p_value,q_value")
+        return np.rec.fromarrays(columns, OUTCOME)
 
 
 def as_sought(motif: Motif, background: ArrayLike | None, both_strands: bool | None) -> Motif:

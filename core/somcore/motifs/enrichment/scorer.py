@@ -109,7 +109,7 @@ class Scorer:
         """The windows that reach each matrix's threshold, in order of start, matrix and strand."""
         order = np.argsort([len(matrix) for matrix in weights], kind="stable")
         tables, chunks, narrowest = self._tables([weights[index] for index in order])
-        limits = np.array(thresholds, np.float32)[order].repeat(self.strands)
+        limits = np.array(thresholds, np.float32).clip(RULED_OUT)[order].repeat(self.strands)
 
         def find(part: slice) -> list[Reached]:
             found = []

@@ -59,7 +59,7 @@ def _groups(
 
     def tested(changed: Integers) -> Floats:
         """The evidence of the motifs that are left, each at its threshold."""
-        evidence, some = np.zeros(len(motifs)), [motifs[each] for each in left]
+        evidence, some = np.zeros(len(motifs)), [motifs[each] for each in left.tolist()]
         scores = scores_of(some, hidden.take(changed), comparisons.both_strands)
         has_site[np.ix_(left, changed)] = scores >= thresholds[left, None].astype(np.float32)
         evidence[left] = comparison.test.evidence(has_site[left], widths[left])
@@ -72,8 +72,8 @@ def _groups(
         if groups and evidence[leader] < np.log(len(motifs) / (len(groups) + 1) / SIGNIFICANT):
             break
         both = motifs[leader].both_strands and comparisons.both_strands
-        alike = variants_of(motifs[leader].matrix, [motifs[each].matrix for each in left], both)
-        alike |= left == leader
+        matrices = [motifs[each].matrix for each in left.tolist()]
+        alike = variants_of(motifs[leader].matrix, matrices, both) | (left == leader)
         groups.append(Group(left[alike].tolist(), evidence[leader]))
         if not len(left := left[~alike]):
             break
