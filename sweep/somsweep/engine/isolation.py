@@ -20,6 +20,7 @@ from itertools import takewhile
 from typing import Any
 
 from somsweep.engine.libraries import library_of
+from somsweep.engine.recording import Output
 from somsweep.engine.shipping import users_modules
 from somsweep.engine.watcher import callers
 
@@ -31,12 +32,12 @@ _THOROUGH_SECONDS = 2e-5
 
 
 class ProcessState:
-    """As it is now. ``owns_timer`` says that no alarm is anyone's but a cell's."""
+    """As it is now. In a runner's own process, alarms and streams are the cells' alone."""
 
-    def __init__(self, *, owns_timer: bool) -> None:
+    def __init__(self, output: Output) -> None:
         self._folder, self._umask = os.getcwd(), os.umask(0o077)
         os.umask(self._umask)
-        self._stops_timer = owns_timer and hasattr(signal, "alarm")
+        self._output, self._stops_timer = output, output.is_runner and hasattr(signal, "alarm")
         self._settings, self._modules = _copied(_settings()), len(sys.modules)
         self._variables: dict[str, str | None] = {}  # Those that the cell has set, as they were.
         self._slow_settings = [(read, write, read()) for read, write in _slow_settings()]
@@ -71,13 +72,15 @@ class ProcessState:
             self._settle_imports()
         if _settings() == self._settings:
             return
-        sys.stdin, sys.stdout, sys.stderr, limit, collects, level, *lists = self._settings
+        sys.stdin, sys.stdout, sys.stderr, _, limit, collects, level, *lists = self._settings
         sys.setrecursionlimit(limit)
         (gc.enable if collects else gc.disable)()
         logging.root.setLevel(level)
         sys.path[:], sys.argv[:], logging.root.handlers[:], warnings.filters[:] = lists  # type: ignore[index]
         with warnings.catch_warnings():
             pass  # Leaving it makes Python read the filters again.
+        self._output.reconnect()
+        self._settings = _copied(_settings())
 
     def _settle_imports(self) -> None:
         """Forget the user's modules that a cell found on a path of its own: the next has others."""
@@ -109,6 +112,7 @@ def _settings() -> tuple[Any, ...]:
         sys.stdin,
         sys.stdout,
         sys.stderr,
+        getattr(sys.stdout, "closed", False),
         sys.getrecursionlimit(),
         gc.isenabled(),
         logging.root.level,

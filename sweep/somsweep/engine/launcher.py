@@ -231,9 +231,8 @@ def _be_parent(scratch: str, conversation: int, lifeline: int, ending: int) -> N
     def observe() -> None:
         try:
             serve_runner(Link(ours, heard), runner)
-        except BaseException:
+        finally:
             _kill_group(runner)  # Or it would wait for ever to open its next file.
-            raise
 
     with suppress(OSError):
         os.write(lifeline, _NUMBER.pack(runner))

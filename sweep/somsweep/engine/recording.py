@@ -4,6 +4,7 @@ A cell that is quick and silent costs one look at the clock and one at its outpu
 """
 
 import faulthandler
+import io
 import os
 import re
 import sys
@@ -73,6 +74,9 @@ class Output:
         with redirect_stdout(out), redirect_stderr(err):
             yield
 
+    def reconnect(self) -> None:
+        """The user's own streams are not ours to make."""
+
     def take(self) -> str:
         """What has been printed since the last call."""
         return self._excerpt.take() if self._excerpt else ""
@@ -101,10 +105,17 @@ class RunnerOutput(Output):
         self._terminal = os.fdopen(os.dup(2), "wb", 0)
         self._writer, self._reader = path.open("ab", 0), path.open("rb", 0)
         self._descriptor, self._lock = self._writer.fileno(), threading.Lock()
-        os.dup2(self._descriptor, 1)
-        os.dup2(self._descriptor, 2)
+        self.reconnect()
         faulthandler.enable(self._descriptor, all_threads=False)  # Where a crash happened.
         threading.Thread(target=self._follow, daemon=True).start()
+
+    def reconnect(self) -> None:
+        """Make the standard streams anew. A cell may close them, or drop a wrapper that does."""
+        for number, name in ((1, "stdout"), (2, "stderr")):
+            os.dup2(self._descriptor, number)
+            file = io.FileIO(number, "w", closefd=False)
+            stream = io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
+            vars(sys).update({name: stream, f"__{name}__": stream})
 
     @contextmanager
     def capturing(self) -> Iterator[None]:

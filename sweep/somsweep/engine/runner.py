@@ -78,7 +78,7 @@ class Runner(ExitStack):
     ) -> None:
         super().__init__()
         self._work, self._fetch, self._folder, self._position = work, fetch, folder, position
-        self._recorder, self._is_alone = Recorder(output), output.is_runner
+        self._recorder, self._output = Recorder(output), output
         self._caught = (Exception, SystemExit) if catch else ()
         self._inputs, self._pid = Recent[Any](RUNNER_BYTES), os.getpid()
         self._watcher: Watcher | None = None
@@ -103,7 +103,7 @@ class Runner(ExitStack):
         self._batch, self._has_checkpoints, watcher = batch, False, self._watcher
         where = self._work.locate(batch.places)
         with self._recorder.batch():
-            process = ProcessState(owns_timer=self._is_alone)
+            process = ProcessState(self._output)
             with (
                 auditing(process.audit_handlers),
                 watcher.paused(False) if watcher else nullcontext(),

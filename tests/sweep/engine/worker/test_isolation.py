@@ -57,6 +57,21 @@ def process_state():
     )
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "sys.stdout.close()",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer)",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach())",
+        "sys.stdout = os.fdopen(sys.stdout.fileno(), 'w', 1)",
+    ],
+)
+def test_a_cell_that_closes_its_output_leaves_the_next_one_open(statement):
+    write("mine.py", f"import io, os, sys\ndef f(x): print('hello'); {statement}; return x")
+    assert sweep("mine:f", 3) == [0, 1, 2]
+    assert {somsweep.show("out", sel={"x": x}).output for x in range(3)} == {"hello\n"}
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_nothing_that_a_cell_sets_in_its_process_reaches_the_next(workers):
     def meddle(*, x):
