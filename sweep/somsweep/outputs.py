@@ -69,22 +69,23 @@ def write_outputs(folder: Path, files: Mapping[str, str | bytes]) -> None:
 def writing_output(path: Path) -> Iterator[Path]:
     """For a file too large for memory: a path to write to, which then takes the place of this."""
     check_outputs(folder := path.parent, [path.name])
-    partial = path.with_name(f".{path.name}.partial")
-    with _refusing_os_errors(folder):
+    with _refusing_os_errors(folder), _replacing(path) as partial:
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            _list_hashes(folder, {_file_hash(partial)})
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        yield partial
+        _list_hashes(folder, {_file_hash(partial)})
 
 
 def replace_file(path: Path, content: str | bytes) -> None:
     """Write a file, unchecked, so that no reader and no kill ever finds half of it."""
+    with _replacing(path) as partial:
+        partial.write_bytes(_encoded(content))
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(_encoded(content))
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

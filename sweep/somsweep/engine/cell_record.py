@@ -1,8 +1,5 @@
 """All that a results folder holds about one cell."""
 
-import os
-import shlex
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,6 +24,7 @@ from somsweep.engine.provenance import records_of
 from somsweep.engine.restoring import labelled
 from somsweep.engine.running import running_cells
 from somsweep.engine.selection import Selection
+from somsweep.engine.status import aligned, run_arguments, run_command, some_labels
 from somsweep.engine.values import Index
 from somsweep.outputs import write_outputs
 
@@ -164,19 +162,19 @@ class CellRecord:
         }
         files = {key: f"{file.name}, {decimal(file.size)}" for key, file in self.files.items()}
         sections = {
-            "Parameters": _aligned({key: repr(value) for key, value in self.parameters.items()}),
-            "Stages that it needs": _aligned(self.needs),
-            "Results": _aligned({key: _summary(value) for key, value in self.results.items()}),
-            "Files": _aligned(files),
+            "Parameters": aligned([(key, repr(value)) for key, value in self.parameters.items()]),
+            "Stages that it needs": aligned(self.needs.items()),
+            "Results": aligned([(key, _summary(value)) for key, value in self.results.items()]),
+            "Files": aligned(files.items()),
             "Output": self.output,
             "Warnings": self.warnings,
             "Traceback": self.traceback,
             "To run it under a debugger": self.debug_command,
         }
         parts = [
-            f"{title}\n{indent(text.rstrip(), '  ')}" for title, text in sections.items() if text
+            f"{name}\n{indent(text.rstrip(), '  ')}" for name, text in sections.items() if text
         ]
-        return "\n\n".join([_aligned(facts), *parts])
+        return "\n\n".join([aligned([fact for fact in facts.items() if fact[1]]), *parts])
 
 
 def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
@@ -215,11 +213,9 @@ def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
     # The same cell may lie under two labels, and should go by the one that was asked for.
     where |= {axis: positions[0] for axis, positions in chosen.items() if len(positions) == 1}
     method = plan.methods[plan.axes["algorithm"][where["algorithm"]]]
-    labels = {a: plan.axes[a][at] for a, at in where.items() if a in {"algorithm", *method.axes}}
-    absent = {
-        name for name in plan.conditions if not plan.is_passed(name, plan.cells.places[[cell]])
-    }
-    labels = {axis: label for axis, label in labels.items() if axis not in absent}
+    absent = {n for n in plan.conditions if not plan.is_passed(n, plan.cells.places[[cell]])}
+    taken = {"algorithm", *method.axes} - absent
+    labels = {axis: plan.axes[axis][at] for axis, at in where.items() if axis in taken}
     swept = {
         name: values[where[axis]]
         for axis, columns in method.axes.items()
@@ -227,13 +223,10 @@ def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
         if name != "dataset" and name not in absent
     }
     state = history.state(plan.cells.keys[[cell]], plan.outdated)
-    status = Status(state.status[0])
-    record = CellRecord(
-        labels=labels,
-        parameters=swept | method.settings,
-        status=_WORDS[status],
-        debug_command=_debug_command(folder, history.runs[-1:], labels, status),
-    )
+    status, last_run = Status(state.status[0]), history.runs[-1] if history.runs else {}
+    # A folder of its own needs no lock on this one, and changes none of its cells.
+    command = _debug_command(folder.path / "debug", last_run, labels, status)
+    record = CellRecord(labels, swept | method.settings, _WORDS[status], command)
     for name, (stage,) in plan.needed(np.array([cell])).items():
         record.needs[name] = plan.name(plan.cells.places[stage])
     key = plan.cells.keys[[cell]].tobytes()
@@ -254,10 +247,7 @@ def _only_cell(plan: Plan, history: History, chosen: dict[str, list[int]]) -> in
     choices = []
     for axis, labels in plan.axes.items():
         if len(left := np.unique(plan.along(axis, plan.cells.places[cells]))) > 1:
-            few = [str(labels[at]) for at in left[:_MOST_SHOWN]] + ["..."] * (
-                len(left) > _MOST_SHOWN
-            )
-            choices.append(f"{axis} ({', '.join(few)})")
+            choices.append(f"{axis} ({some_labels([labels[at] for at in left])})")
     failed = cells[history.state(plan.cells.keys[cells], plan.outdated).status == Status.FAILED]
     hint = f". One that failed is {plan.name(plan.cells.places[failed[0]])}" if len(failed) else ""
     raise InputError(
@@ -274,8 +264,8 @@ def _read_row(record: CellRecord, history: History, state: State) -> None:
         record.watched = states[0].get("watched", "python")
         record.kept |= len(states) > 1  # Keeping adds the state that things were in by then.
     index = history.index(state.batch, state.row)
-    for layout, (_, text) in index.values(index.in_use(Role.NOTE))[0].items():
-        setattr(record, layout.name, decode(TEXT, text).item())  # type: ignore[union-attr]
+    for note in index.in_use(Role.NOTE):
+        setattr(record, note.name, decode(TEXT, _content(index, note)).item())
     record.results = labelled(index.values(index.in_use(*set(Role) - {Role.FILE}))[0])
     for layout in index.in_use(Role.FILE):
         size = int(index.column([layout]).spans["size"][0])
@@ -283,27 +273,17 @@ def _read_row(record: CellRecord, history: History, state: State) -> None:
         record.files[layout.name] = CellFile(name, size, partial(_content, index, layout))
 
 
-def _content(index: Index, file: Layout) -> bytes:
-    return index.values([file])[0][file][1]
+def _content(index: Index, layout: Layout) -> bytes:
+    return index.values([layout])[0][layout][1]
 
 
-def _debug_command(folder: Folder, runs: list[Record], labels: Selection, status: Status) -> str:
-    """In a folder of its own, which needs no lock on this one and changes none of its cells."""
-    out, spec = str(folder.path / "debug"), runs[0].get("spec") if runs else None
-    if spec is None:
-        options = f"workers=0, fail_fast=True, recompute=True, sel={labels!r}"
-        return f"pdb.runcall(somsweep.run, spec, {out!r}, {options})"
+def _debug_command(out: Path, run: Record, labels: Selection, status: Status) -> str:
+    options = {"workers": 0, "fail_fast": True, "recompute": True, "sel": labels}
+    if "spec" not in run:
+        return f"pdb.runcall(somsweep.run, {run_arguments(out, options)})"
     # A failure stops the debugger where it happens; any other cell needs a breakpoint first.
-    words = ["python", "-m", "pdb", *(["-c", "continue"] if status == Status.FAILED else [])]
-    words += ["-m", "somsweep", "run", spec, "-o", out, "--workers=0", "--fail-fast", "--recompute"]
-    for option, pairs in [("--path", runs[0]["paths"]), ("--sel", labels)]:
-        words += [word for name, value in pairs.items() for word in (option, f"{name}={value}")]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-
-def _aligned(pairs: dict[str, Any]) -> str:
-    width = max(map(len, pairs), default=0)
-    return "\n".join(f"{name:<{width}}  {text}" for name, text in pairs.items() if text)
+    debugger = ["python", "-m", "pdb", *(["-c", "continue"] if status == Status.FAILED else [])]
+    return run_command([*debugger, "-m", "somsweep"], run, out, options)
 
 
 def _summary(value: Any) -> str:

@@ -47,6 +47,9 @@ def exact_array(value: Any, attrs: dict[str, Any]) -> np.ndarray:
     if hasattr(type(value), "to") and (unit := getattr(value, "units", getattr(value, "unit", 0))):
         attrs["units"], value = str(unit), getattr(value, "magnitude", value)  # pint or astropy.
     array = np.asarray(value)
+    if hasattr(value, "null_count") and array.dtype.kind == "f" and np.isnan(array).any():
+        # Arrow and Polars make floats of whole numbers that have a gap.
+        return _from_items(value.to_pylist() if hasattr(value, "to_pylist") else [*value], attrs)
     if array.dtype.kind in "Mm":
         return _in_nanoseconds(array)
     if array.dtype.kind not in "biufc":

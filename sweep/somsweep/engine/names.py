@@ -36,6 +36,6 @@ def renaming(portable: Mapping[str, str]) -> dict[str, str]:
 def _safe(name: str) -> str:
     name = re.sub(r"[^\w .+-]", "_", normalize("NFC", name))
     name = name.encode()[:_MOST_BYTES].decode(errors="ignore")
-    name = re.sub(r"^(\W|__+)|[ .]$", "_", name)
+    name = re.sub(r"^\W|[ .]$|^$", "_", name)
     name = re.sub(r"^__+", "_", name)  # Zarr reserves these.
     return _WINDOWS_DEVICE.sub(r"\g<0>_", name, 1) if _WINDOWS_DEVICE.match(name) else name

@@ -26,37 +26,10 @@ _FIRST_BYTES, _LAST_BYTES = 4_000, 12_000  # What is kept of a cell's output.
 _LATEST_BYTES = 2_000  # What is shown of a running cell's.
 _MOST_WARNINGS, _WARNING_CHARACTERS = 20, 1_000
 _MAX_REASON = 2000
+_CALLERS = ("somsweep.engine.", "somsweep.problems.")  # The modules between a batch and a method.
 _ECHO_SECONDS = 0.1
 _OUTPUT_FILE_BYTES = 16 << 20
 _MEMORY_SECONDS = 0.005  # Quicker cells share a measurement, which takes some 30 microseconds.
-
-
-class Excerpt:
-    """The start and the end of a stream of bytes."""
-
-    def __init__(self) -> None:
-        self._kept, self._skipped = bytearray(), 0
-
-    def __bool__(self) -> bool:
-        return bool(self._kept)
-
-    def add(self, data: bytes) -> None:
-        self._kept += data
-        if (excess := len(self._kept) - _FIRST_BYTES - _LAST_BYTES) > 0:
-            del self._kept[_FIRST_BYTES : _FIRST_BYTES + excess]
-            self._skipped += excess
-
-    def end(self) -> str:
-        return self._kept[-_LATEST_BYTES:].decode(errors="replace")
-
-    def take(self) -> str:
-        """The text so far, which is then forgotten."""
-        if self._skipped:
-            note = f"\n[{self._skipped:,} bytes left out]\n"
-            self._kept[_FIRST_BYTES:_FIRST_BYTES] = note.encode()
-        text = self._kept.decode(errors="replace")
-        self._kept, self._skipped = bytearray(), 0
-        return text
 
 
 class Output:
@@ -65,25 +38,36 @@ class Output:
     is_runner = False
 
     def __init__(self) -> None:
-        self._excerpt = Excerpt()
+        self._kept, self._skipped = bytearray(), 0
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
         self._stderr = sys.stderr
-        out, err = (_Tee(stream, self._excerpt) for stream in (sys.stdout, sys.stderr))
-        with redirect_stdout(out), redirect_stderr(err):
+        with redirect_stdout(_Tee(sys.stdout, self)), redirect_stderr(_Tee(sys.stderr, self)):
             yield
 
     def reconnect(self) -> None:
         """The user's own streams are not ours to make."""
 
-    def take(self) -> str:
-        """What has been printed since the last call."""
-        return self._excerpt.take() if self._excerpt else ""
+    def add(self, data: bytes) -> None:
+        """Only the start and the end of a cell's output are kept."""
+        self._kept += data
+        if (excess := len(self._kept) - _FIRST_BYTES - _LAST_BYTES) > 0:
+            del self._kept[_FIRST_BYTES : _FIRST_BYTES + excess]
+            self._skipped += excess
+
+    def take(self) -> Values | None:
+        """What has been printed since the last call, as a cell's note."""
+        if not (kept := self._kept):
+            return None
+        if self._skipped:
+            kept[_FIRST_BYTES:_FIRST_BYTES] = f"\n[{self._skipped:,} bytes left out]\n".encode()
+        self._kept, self._skipped = bytearray(), 0
+        return text_value("output", kept.decode(errors="replace"), Role.NOTE)
 
     def latest(self) -> str:
         """The end of what the running cell has printed."""
-        return self._excerpt.end()
+        return self._kept[-_LATEST_BYTES:].decode(errors="replace")
 
     def echo(self, text: str) -> None:
         """Show the user text that is no part of the output."""
@@ -122,12 +106,12 @@ class RunnerOutput(Output):
         self.take()  # What was printed between cells belongs to none.
         yield
 
-    def take(self) -> str:
-        if not os.lseek(self._descriptor, 0, os.SEEK_END) and not self._excerpt:
-            return ""
+    def take(self) -> Values | None:
+        if not os.lseek(self._descriptor, 0, os.SEEK_END) and not self._kept:
+            return None
         with self._lock:
             self._drain(keep=0)
-            return self._excerpt.take()
+            return super().take()
 
     def echo(self, text: str) -> None:
         self._show(text.encode(errors="replace"))
@@ -140,7 +124,7 @@ class RunnerOutput(Output):
 
     def _drain(self, keep: int) -> None:
         while data := self._reader.read(1 << 20):
-            self._excerpt.add(data)
+            self.add(data)
             self._show(data)
         if self._reader.tell() > keep:
             self._writer.truncate(0)
@@ -161,11 +145,11 @@ def latest_output(scratch: str) -> str:
 
 def last_output(scratch: str) -> Values:
     """What a cell had printed when its runner died."""
-    excerpt = Excerpt()
+    output = Output()
     with suppress(OSError), Path(scratch, _OUTPUT_FILE).open("rb") as file:
         while data := file.read(1 << 20):
-            excerpt.add(data)
-    return text_value("output", excerpt.take(), Role.NOTE) if excerpt else {}
+            output.add(data)
+    return output.take() or {}
 
 
 class Recorder:
@@ -198,7 +182,7 @@ class Recorder:
     def finish_cell(self, values: Values) -> int:
         """Add the cell's output and warnings to its ``values``, and return its peak memory."""
         if printed := self._output.take():
-            values |= text_value("output", printed, Role.NOTE)
+            values |= printed
         if self._warnings:
             values |= text_value("warnings", "".join(self._warnings), Role.NOTE)
             self._warnings = {}
@@ -214,9 +198,8 @@ class Recorder:
     def _note_warning(
         self, message: Any, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
     ) -> None:
-        text = warnings.formatwarning(
-            str(message)[:_WARNING_CHARACTERS], category, filename, lineno
-        )
+        start = str(message)[:_WARNING_CHARACTERS]
+        text = warnings.formatwarning(start, category, filename, lineno)
         if len(self._warnings) < _MOST_WARNINGS:
             self._warnings[text] = None
         if (filename, lineno) not in self._echoed:
@@ -229,31 +212,29 @@ def describe(error: BaseException) -> str:
     text = " ".join(f"{type(error).__name__}: {error}".split())[:_MAX_REASON].removesuffix(":")
     frames = traceback.extract_tb(error.__traceback__)
     places = [f for f in frames if not (f.filename[:7] == "<frozen" or library_of(f.filename))]
-    return (
-        f"{text} ({Path(places[-1].filename).name}, line {places[-1].lineno})" if places else text
-    )
+    return text + "".join(f" ({Path(at.filename).name}, line {at.lineno})" for at in places[-1:])
 
 
 def traceback_of(error: BaseException) -> Values:
     """The values of a cell that failed. Its traceback starts where the engine called the method."""
     frames = error.__traceback__
-    while frames and frames.tb_next and _is_callers(str(frames.tb_frame.f_globals.get("__name__"))):
+    while frames and frames.tb_next:
+        if not str(frames.tb_frame.f_globals.get("__name__")).startswith(_CALLERS):
+            break
         frames = frames.tb_next
     lines = traceback.format_exception(type(error), error, frames)
     return text_value("traceback", "".join(lines), Role.NOTE)
 
 
-def _is_callers(module: str) -> bool:
-    return module.startswith(("somsweep.engine.", "somsweep.problems."))
-
-
 class _Tee:
-    def __init__(self, stream: TextIO, excerpt: Excerpt) -> None:
-        self._stream, self._excerpt = stream, excerpt
+    """A stream that also adds what is written to a cell's output."""
+
+    def __init__(self, stream: TextIO, output: Output) -> None:
+        self._stream, self._output = stream, output
 
     def write(self, text: str) -> int:
         written = self._stream.write(text)
-        self._excerpt.add(text.encode(errors="replace"))
+        self._output.add(text.encode(errors="replace"))
         return written
 
     def __getattr__(self, name: str) -> Any:

@@ -218,7 +218,11 @@ def _as_table(value: Any) -> tuple[How, list[tuple[Any, Any]]] | None:
         index = value.index
         only_counts = not any(index.names) and index.tolist() == list(range(len(index)))
         levels = {} if only_counts else _levels(index)
-        pairs = [(key, _as_labels(level)) for key, level in levels.items() if key not in value]
+        pairs = [
+            (f"{key}_index" if key in value else key, _as_labels(level))
+            for key, level in levels.items()
+            if key not in value or list(level) != list(value[key])
+        ]
         return {"form": Form.FRAME, "levels": len(pairs)}, [*pairs, *value.items()]
     if hasattr(type(value), "columns"):  # A table of Arrow or Polars.
         keys = getattr(value, "column_names", value.columns)

@@ -1,9 +1,11 @@
 """How far a sweep has come: done, failed and why, pending, and the time left."""
 
+import os
 import shlex
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +13,8 @@ import numpy as np
 from somsweep.engine import costs
 from somsweep.engine.folder import Folder
 from somsweep.engine.history import History, State
-from somsweep.engine.lock import running
+from somsweep.engine.lock import describe_owner, running
+from somsweep.engine.log import Record
 from somsweep.engine.packing import Status, kind_of
 from somsweep.engine.plan import Mask, Plan
 from somsweep.engine.progress import duration
@@ -19,6 +22,7 @@ from somsweep.engine.running import RunningCell, running_cells
 
 _MOST_TROUBLES = 10
 _MOST_RUNNING = 30
+_ALWAYS_COUNTED = ("done", "failed", "pending")
 
 
 class Trouble(NamedTuple):
@@ -90,44 +94,32 @@ class Standing:
         counts = {name: getattr(self, name) for name in ("done", "failed", "refused", "dropped")}
         at_work = min(self.pending, len(self.running_cells))
         counts |= {"in progress": at_work, "pending": self.pending - at_work}
-        rows = [(axis, _shown(labels)) for axis, labels in self.axes.items()]
-        rows += [("", ""), ("cells", f"{sum(counts.values()):,}")]
-        rows += [
-            (name, f"{n:,}")
-            for name, n in counts.items()
-            if n or name in ("done", "failed", "pending")
-        ]
-        if self.pending or self.failed:
-            rows.append(("time left", self._time_left()))
+        facts = {"cells": f"{sum(counts.values()):,}"}
+        facts |= {name: f"{n:,}" for name, n in counts.items() if n or name in _ALWAYS_COUNTED}
+        if is_unfinished := self.pending or self.failed:
+            facts["time left"] = self._time_left()
         if self.running:
-            rows.append(
-                ("running", "process {pid} on {host}, since {started}".format(**self.running))
-            )
-        width = max(len(name) for name, _ in rows)
-        lines = [f"{name:<{width}}  {value}".rstrip() for name, value in rows]
-        if self.running_cells:
-            lines += ["", "Running now:"]
-            shown = self.running_cells[:_MOST_RUNNING]
-            lines += [f"  {c.name}  on {c.host}, for {duration(c.seconds)}" for c in shown]
-            lines += [f"  and {len(self.running_cells) - len(shown):,} more"] * (
-                shown != self.running_cells
-            )
+            facts["running"] = describe_owner(self.running)
+        axes = [(axis, some_labels(labels)) for axis, labels in self.axes.items()]
+        parts = [aligned([*axes, ("", ""), *facts.items()])]
+        if cells := self.running_cells:
+            lines = [f"{cell.name}  on {cell.host}, for {duration(cell.seconds)}" for cell in cells]
+            if len(lines) > _MOST_RUNNING:
+                lines[_MOST_RUNNING:] = [f"and {len(lines) - _MOST_RUNNING:,} more"]
+            parts.append("\n  ".join(["Running now:", *lines]))
         if self.unsteady:
-            lines += [
-                "",
-                f"Some cells rest on inputs that have changed: {'; '.join(self.unsteady)}.",
-            ]
-        for cells, failed, example, reason in self.troubles[:_MOST_TROUBLES]:
-            lines += [
-                "",
-                f"{cells:,} {'failed' if failed else 'refused'}, such as {example}",
-                f"  {reason}",
-            ]
+            parts.append(
+                f"Some cells rest on inputs that have changed: {'; '.join(self.unsteady)}."
+            )
+        for n, failed, example, reason in self.troubles[:_MOST_TROUBLES]:
+            parts.append(
+                f"{n:,} {'failed' if failed else 'refused'}, such as {example}\n  {reason}"
+            )
         if len(self.troubles) > _MOST_TROUBLES:
-            lines += ["", "The cube's variable `reason` has the others."]
-        if self.command and (self.pending or self.failed) and not self.running:
-            lines += ["", f"To go on: {self.command}"]
-        return "\n".join(lines)
+            parts.append("The cube's variable `reason` has the others.")
+        if self.command and is_unfinished and not self.running:
+            parts.append(f"To go on: {self.command}")
+        return "\n\n".join(parts)
 
     def _time_left(self) -> str:
         if self.seconds_left is None:
@@ -136,7 +128,7 @@ class Standing:
         return f"about {duration(self.seconds_left / slots)} on {slots} core{'s' * (slots > 1)}"
 
 
-def status(out: str | PathLike[str]) -> Standing:
+def status(out: str | os.PathLike[str]) -> Standing:
     """Where the sweep in a results folder stands, during a run or after it.
 
     Parameters
@@ -170,7 +162,7 @@ def status(out: str | PathLike[str]) -> Standing:
     return standing
 
 
-def command_to_continue(out: str | PathLike[str]) -> str:
+def command_to_continue(out: str | os.PathLike[str]) -> str:
     """What computes a folder's pending and failed cells, ready to paste. A race goes on as one."""
     folder = Folder(out)
     return _command(folder, *folder.read())
@@ -180,17 +172,34 @@ def _command(folder: Folder, plan: Plan, history: History) -> str:
     run = history.runs[-1] if history.runs else {}
     options = {f"race_{name}".removesuffix("_metric"): v for name, v in plan.race.items() if v}
     options |= {"cluster": run["cluster"]} if "cluster" in run else {}
-    if "spec" not in run:
-        keywords = "".join(f", {name}={value!r}" for name, value in options.items())
-        return f"somsweep.run(spec, {str(folder.path)!r}{keywords})"
-    words = ["somsweep", "run", run["spec"], "-o", str(folder.path)]
-    options["path"] = [f"{name}={path}" for name, path in run["paths"].items()]
-    for name, values in options.items():
-        for value in values if isinstance(values, list) else [values]:
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(words)
+    if "spec" in run:
+        return run_command(["somsweep"], run, folder.path, options)
+    return f"somsweep.run({run_arguments(folder.path, options)})"
 
 
-def _shown(labels: list[Any]) -> str:
+def run_command(program: list[str], run: Record, out: Path, options: dict[str, Any]) -> str:
+    """The command for a recorded run's spec, with options as `somsweep.run` takes them."""
+    words = [*program, "run", run["spec"], "-o", str(out)]
+    for name, value in (options | {"path": run["paths"]}).items():
+        option = f"--{name.replace('_', '-')}"
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, item in value.items()]
+        for item in value if isinstance(value, list) else [value]:
+            words += [option] if item is True else [option, str(item)]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def run_arguments(out: Path, options: dict[str, Any]) -> str:
+    """For a spec that was handed over from Python, the arguments of `somsweep.run`."""
+    return ", ".join(["spec", repr(str(out)), *(f"{k}={v!r}" for k, v in options.items())])
+
+
+def aligned(rows: Collection[tuple[str, Any]]) -> str:
+    """Names and values in two columns."""
+    width = max((len(name) for name, _ in rows), default=0)
+    return "\n".join(f"{name:<{width}}  {value}".rstrip() for name, value in rows)
+
+
+def some_labels(labels: list[Any]) -> str:
     few = labels if len(labels) <= 7 else [*labels[:3], "...", labels[-1]]
     return ", ".join(map(str, few)) + (f" ({len(labels):,})" if len(labels) > 7 else "")

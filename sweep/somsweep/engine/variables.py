@@ -5,11 +5,12 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, product, repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from somsweep.engine.exact_arrays import MISSING
+from somsweep.engine.exact_arrays import MISSING, exact_array
 from somsweep.engine.grids import Grid, fitted
 from somsweep.engine.log import packed
 from somsweep.engine.packing import Layout, encode_text
@@ -25,6 +26,7 @@ Places = range | dict[Any, int]
 
 # The attribute that gives the number which marks a gap among whole numbers too large for floats.
 GAP_VALUE = "gap_value"
+_GAPS = {"i": 2 - 2**63, "u": 2**64 - 2}  # NetCDF's. The very limits are likelier as results.
 
 _CHUNK_BYTES = 2 << 20
 _CELL_CHUNK_BYTES = 16 << 20  # One cell's array is not split into chunks below this size.
@@ -64,9 +66,11 @@ class Labels(Variable):
     """Labels along one dimension. Text is never of fixed width, which would cut longer ones."""
 
     def __init__(self, dimension: str, labels: Sequence[Any]) -> None:
-        types = set(map(type, labels))
-        is_text = str in types or (len(types) > 1 and types & {np.datetime64, np.timedelta64})
-        self.values = np.array(list(map(str, labels)), object) if is_text else np.array(labels)
+        types = set(map(type, labels)) - {NoneType}
+        if str in types or (len(types) > 1 and types & {np.datetime64, np.timedelta64}):
+            self.values = np.array(list(map(str, labels)), object)
+        else:
+            self.values = exact_array(labels, {}) if None in labels else np.array(labels)
         super().__init__({dimension: len(labels)}, self.values.dtype)
 
     def read(self, chosen: Chosen) -> np.ndarray:
@@ -115,7 +119,7 @@ class StoredResult(Variable):
             dtype = np.dtype(_WIDEST_TYPES[min(kinds)])
         super().__init__(sizes, dtype)
         if has_gaps and dtype.kind in "iu":
-            self.attrs[GAP_VALUE] = self.fill = np.iinfo(dtype).min or np.iinfo(dtype).max
+            self.attrs[GAP_VALUE] = self.fill = _GAPS[dtype.kind]
         # Which result this is, for fingerprints.
         self._sources = sorted({(*at[:2], at.dimensions, at.holding_kinds) for at in layouts})
 
@@ -275,6 +279,11 @@ def positions_of(variable: Variable, chunk: Sequence[int]) -> list[range]:
     return [range(at * step, min((at + 1) * step, size)) for at, step, size in extents]
 
 
+def label_key(label: Any) -> Any:
+    """NaN and NaT do not equal themselves, so `Places` has None for them."""
+    return label if label == label else None
+
+
 def _owners(grid: Grid, chosen: Chosen) -> np.ndarray:
     return grid.owners(list(map(_listed, chosen[: len(grid.sizes)])))
 
@@ -290,7 +299,7 @@ def _match(
         sources = np.where(_listed(wanted) < size, _listed(wanted), -1)
     else:
         sources = np.full(len(places), -1)
-        sources[[places[label] for label in labels or range(size)]] = range(size)
+        sources[[places[label_key(label)] for label in labels or range(size)]] = range(size)
         sources = sources[_listed(wanted)]
     return np.flatnonzero(sources >= 0), sources[sources >= 0]
 

@@ -25,13 +25,15 @@ from somsweep.engine.variables import (
     Rows,
     TableColumn,
     Variable,
+    label_key,
 )
 
 # Series whose labels differ from cell to cell would be nearly all padding if aligned. Past
 # this many values, and this many for each real one, they are shown as a table.
 _MOST_ALIGNED_VALUES = 20_000_000
 _MOST_PADDING = 20
-_SORTED_APART = {np.datetime64: 1, np.timedelta64: 2, str: 3}  # Labels of these follow numbers.
+# Labels of these types follow numbers.
+_SORTED_APART = {np.datetime64: 1, np.timedelta64: 2, str: 3, type(None): 4}
 # Readers of a stored cube would change its values by these attributes. The values are already as
 # the cell meant them, so such an attribute is shown as "returned_scale_factor" and so on.
 _ENCODINGS = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_Encoding"}
@@ -316,7 +318,7 @@ def _places(layouts: list[tuple[Index, Layout]]) -> dict[str, Places]:
             places[name] = range(unlabelled[name])
             continue
         lists = labelled[name] | ({tuple(range(unlabelled[name]))} - {()})
-        union = list(dict.fromkeys(label for labels in lists for label in labels))
+        union = list(dict.fromkeys(label_key(label) for labels in lists for label in labels))
         if len(lists) > 1:
             union.sort(key=lambda label: (_SORTED_APART.get(type(label), 0), label))
         places[name] = {label: place for place, label in enumerate(union)}

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -17,7 +17,7 @@ from somsweep.analysis.cells import (
     blocks_of,
     cells_by_method,
     has_results,
-    is_planned,
+    inner_dims,
     lazy_cells_by_method,
     methods_solving,
     select,
@@ -38,28 +38,33 @@ logger = logging.getLogger(__name__)
 
 _ROWS_AT_A_TIME = 200_000
 _STRANDS = np.array([".", "+", "-"], object)
+_WITH_BLANKS = {"i": "Int64", "b": "boolean"}  # A blank would turn these labels into floats.
+
+Frames = Iterable[pd.DataFrame]  # The parts of one table.
 
 
-def _joined(cube: xr.Dataset, frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The methods' rows under one header, with a blank where a method lacks an axis."""
-    exact = {"i": "Int64", "b": "boolean"}  # A blank would turn these labels into floats.
-    kinds = {a: exact[cube[a].dtype.kind] for a in cell_axes(cube) if cube[a].dtype.kind in exact}
-    frame = pd.concat(
-        [
-            rows.assign(algorithm=method).astype({a: kinds[a] for a in kinds if a in rows})
-            for method, rows in frames.items()
-        ],
-        ignore_index=True,
-    )
-    first = []
-    for axis in (axis for axis in cell_axes(cube) if axis in frame):
-        companions = {n: c for n, c in cube.coords.items() if c.dims == (axis,) and n != axis}
-        frame = frame.assign(
-            **{str(n): frame[axis].map(c.to_series()) for n, c in companions.items()}
-        )
-        first += [axis, *companions]
-    frame = _as_passed(cube, frame)
-    return frame[first + [column for column in frame if column not in first]]
+def _by_method(
+    cube: xr.Dataset, methods: Mapping[str, xr.Dataset], rows_of: Callable[[xr.Dataset], Frames]
+) -> Frames:
+    """The rows of each method's cells under one header, with a blank where it lacks an axis."""
+    taken = {"algorithm", *(axis for cells in methods.values() for axis in cells.dims)}
+    labels = {
+        (axis, name): cube[name].to_series().astype(_WITH_BLANKS.get(at.dtype.kind, at.dtype))
+        for axis in cell_axes(cube)
+        for name, at in {axis: cube[axis], **cube.coords}.items()
+        if axis in taken and at.dims == (axis,)
+    }
+    for method, cells in methods.items():
+        for rows in rows_of(cells):
+            rows = rows.assign(algorithm=method).reset_index(drop=True)
+            leading = {
+                name: rows[axis].map(along)
+                if axis in rows
+                else along.iloc[:0].reset_index(drop=True)
+                for (axis, name), along in labels.items()
+            }
+            rest = rows.drop(columns=list(leading), errors="ignore")
+            yield _as_passed(cube, pd.DataFrame(leading, rows.index).join(rest))
 
 
 def _as_passed(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
@@ -73,24 +78,39 @@ def _as_passed(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _cells(cube: xr.Dataset) -> pd.DataFrame:
+def _variables(cube: xr.Dataset, names: list[str], inner: Sequence[Hashable] = ()) -> Frames:
+    """A row for each planned cell, and within it for each place along the ``inner`` dimensions."""
+    room = max(1, _ROWS_AT_A_TIME // max(1, math.prod(cube.sizes[axis] for axis in inner)))
+
+    def rows_of(cells: xr.Dataset) -> Frames:
+        for block in blocks_of(cells["status"].sizes, room):
+            rows = as_frame(cells.isel(block), [*cell_axes(cube), *inner])
+            yield rows[(rows["status"] != Status.NOT_APPLICABLE) | rows["refused"]]
+
+    return _by_method(cube, lazy_cells_by_method(cube, names), rows_of)
+
+
+def _cells(cube: xr.Dataset) -> Frames:
     axes = set(cell_axes(cube))
     bookkeeping = {f"{table}_{part}" for table in tables_of(cube) for part in ("offset", "count")}
     names = [str(n) for n, v in cube.items() if axes <= set(v.dims) and n not in bookkeeping]
     names.sort(key=lambda name: (name not in CELL_VARIABLES, name))
     if arrays := [name for name in names if cube[name].ndim > len(axes)]:
         command = "export candidates" if has_results(cube, "motifs") else "export NAME"
-        logger.info(
-            "%s: several values per cell, so see `somsweep %s`", listing(arrays, 10), command
-        )
-    frames = {
-        method: as_frame(cells, cells.dims)[is_planned(cells).values.ravel()]
-        for method, cells in cells_by_method(cube, [n for n in names if n not in arrays]).items()
-    }
-    frame = _joined(cube, frames)
+        message = "%s: several values per cell, so see `somsweep %s`"
+        logger.info(message, listing(arrays, 10), command)
     words = {int(status): status.name.lower() for status in Status}
-    frame["status"] = frame["status"].map(words).mask(frame.pop("refused"), "refused")
-    return frame
+    for rows in _variables(cube, [name for name in names if name not in arrays]):
+        status = rows["status"].map(words).mask(rows["refused"], "refused")
+        yield rows.assign(status=status).drop(columns="refused")
+
+
+def _array(cube: xr.Dataset, name: str) -> Frames:
+    """A row for each value of a variable, with its labels, without those that only pad it."""
+    beside = [str(n) for n, at in cube[name].coords.items() if n != name and at.ndim > 1]
+    cube = cube.reset_coords([n for n in cube.coords if cube[n].ndim > 1])
+    for rows in _variables(cube, [*beside, name], inner_dims(cube, name)):
+        yield rows[rows[name].notna() & (rows[name] != "")].drop(columns=["status", "refused"])
 
 
 def _candidate_variables(cube: xr.Dataset) -> list[str]:
@@ -103,53 +123,45 @@ def _with_factor_names(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
     """Name each row's factor, and drop the rows that only pad a dataset with fewer of them."""
     if "factor" not in frame or "factor_name" not in cube:
         return frame
-    names = (
-        cube["factor_name"]
-        .to_series()
-        .reindex(pd.MultiIndex.from_frame(frame[["dataset", "factor"]]))
-    )
+    wanted = pd.MultiIndex.from_frame(frame[["dataset", "factor"]])
+    names = cube["factor_name"].to_series().reindex(wanted)
     frame.insert(frame.columns.get_loc("factor") + 1, "factor_name", names.to_numpy())
-    return frame[(frame["factor_name"] != "") | (frame["factor"] == frame["factor"].min())]
+    return frame[(frame["factor_name"] != "") | (frame["factor"] == cube["factor"].values.min())]
 
 
-def _candidates(cube: xr.Dataset) -> pd.DataFrame:
-    frames = {}
-    for method, cells in cells_by_method(cube, _candidate_variables(cube)).items():
-        frame = as_frame(cells, [*cell_axes(cube), "candidate", "factor"])
-        found = (frame["status"] == Status.DONE) & frame["sites"].notna()
-        frames[method] = frame[found].drop(columns=["status", "refused"])
-    return _with_factor_names(cube, _joined(cube, frames))
-
-
-def _pooled(cube: xr.Dataset, pick: str | None, candidates: int | None) -> pd.DataFrame:
+def _candidates(cube: xr.Dataset) -> Frames:
     names = _candidate_variables(cube)
-    picks = [pick] if pick else PICKS[: 1 + ("f_measure" in cube)]
-    frames = []
-    for chosen in picks:
+    inner = [axis for axis in ("candidate", "factor") if axis in cube[names].dims]
+    for rows in _variables(cube, names, inner):
+        found = rows[(rows["status"] == Status.DONE) & rows["sites"].notna()]
+        yield _with_factor_names(cube, found.drop(columns=["status", "refused"]))
+
+
+def _pooled(cube: xr.Dataset, pick: str | None, candidates: int | None) -> Frames:
+    names = _candidate_variables(cube)
+    for chosen in [pick] if pick else PICKS[: 1 + ("f_measure" in cube)]:
         pooled = {
             name: Runs.of(cube, name, chosen, candidates=candidates, every_repeat=True)
             for name in names
         }
         by_method = {}
         for method, counted in pooled["sites"].methods.items():
-            values = xr.Dataset(
-                {name: runs.methods[method]["value"] for name, runs in pooled.items()}
-            )
-            values = values.merge(counted.drop_vars(["value", "failed"]).astype(int))
-            by_method[method] = planned_rows(as_frame(values, values.dims))
-        frame = _joined(cube, by_method)
-        frame.insert(frame.columns.get_loc(names[0]), "pick", chosen)
-        frames.append(frame)
-    return _with_factor_names(cube, pd.concat(frames, ignore_index=True))
+            values = {name: runs.methods[method]["value"] for name, runs in pooled.items()}
+            counts = counted.drop_vars(["value", "failed"]).astype(int)
+            by_method[method] = xr.Dataset(values).merge(counts)
+        for rows in _by_method(cube, by_method, lambda r: [planned_rows(as_frame(r, r.dims))]):
+            rows.insert(rows.columns.get_loc(names[0]), "pick", chosen)
+            yield _with_factor_names(cube, rows)
 
 
-def _picked(cube: xr.Dataset, pick: str, candidates: int | None) -> dict[str, np.ndarray]:
-    """For each method, its runs' chosen candidates, as `_candidate_codes`."""
-    codes = _candidate_codes(cube["site_offset"].where(cube["site_count"] > 0), cube["candidate"])
+def _picked(cube: xr.Dataset, table: str, pick: str, candidates: int | None) -> np.ndarray:
+    """All runs' chosen candidates, as `_candidate_codes`."""
+    offsets = cube[f"{table}_offset"].where(cube[f"{table}_count"] > 0)
+    codes = _candidate_codes(offsets, cube["candidate"])
     runs = Runs.of(
         cube.assign({"its code": codes}), "its code", pick, candidates=candidates, every_repeat=True
     )
-    return {method: found["value"].values.ravel() for method, found in runs.methods.items()}
+    return np.concatenate([found["value"].values.ravel() for found in runs.methods.values()])
 
 
 def _candidate_codes(offset: Any, candidate: Any) -> Any:
@@ -157,45 +169,33 @@ def _candidate_codes(offset: Any, candidate: Any) -> Any:
     return offset + candidate / 2**16
 
 
-def _table(
-    cube: xr.Dataset, table: str, pick: str | None, candidates: int | None
-) -> Iterator[pd.DataFrame]:
+def _table(cube: xr.Dataset, table: str, pick: str | None, candidates: int | None) -> Frames:
     offset, count = f"{table}_offset", f"{table}_count"
-    of_motifs = bool(methods_solving(cube, "motifs"))
-    by_cell = "algorithm" in cube[offset].dims
-    if by_cell:
-        owners = cells_by_method(cube, [offset, count])
-    else:
-        owners = {"": cube[[offset, count]].reset_coords(drop=True)}
-    labels = {key: as_frame(at[[offset, count]], at[offset].dims) for key, at in owners.items()}
     taken = {name for name, at in cube.coords.items() if set(at.dims) <= set(cell_axes(cube))}
-    picked = None
-    if pick and table in ("site", "matrix") and has_results(cube, "motifs"):
-        picked = _picked(cube, pick, candidates)
+    is_picked = pick and table in ("site", "matrix") and has_results(cube, "motifs")
+    picked = _picked(cube, table, pick, candidates) if pick and is_picked else None
 
-    def labelled(cells: pd.DataFrame) -> pd.DataFrame:
-        rows = table_rows(cube, xr.Dataset(cells[[offset, count]]), table)
-        leading = [name for name in ("candidate", "id", "sequence", "start", "end") if name in rows]
-        rows = rows[leading + [name for name in rows if name not in leading]]
-        rows = rows.rename(columns={name: f"{table}_{name}" for name in rows if name in taken})
-        parts = cells.iloc[rows.index].drop(columns=count), rows
-        return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    def rows_of(owners: xr.Dataset) -> Frames:
+        labels = as_frame(owners[[offset, count]], owners[offset].dims)
+        for block in _blocks(labels[count].to_numpy()):
+            rows = table_rows(cube, xr.Dataset(labels[block][[offset, count]]), table)
+            leading = [n for n in ("candidate", "id", "sequence", "start", "end") if n in rows]
+            rows = rows[leading + [name for name in rows if name not in leading]]
+            rows = rows.rename(columns={name: f"{table}_{name}" for name in rows if name in taken})
+            rows = labels[block].reset_index(drop=True).join(rows, how="right")
+            if picked is not None:
+                rows = rows[_candidate_codes(rows[offset], rows["candidate"]).isin(picked)]
+            yield rows.drop(columns=[offset, count])
 
-    # Every block has the columns of all methods.
-    empty = {method: labelled(cells[:0]) for method, cells in labels.items()}
-    for method, cells in labels.items():
-        for block in _blocks(cells[count].to_numpy()):
-            frame = labelled(cells[block])
-            if picked:
-                frame = frame[
-                    _candidate_codes(frame[offset], frame["candidate"]).isin(picked[method])
-                ]
-            frame = _joined(cube, empty | {method: frame}) if by_cell else frame
-            if table in ("site", "key") and of_motifs:
-                frame = _with_sequence_ids(cube, frame)
-            if table == "item" and methods_solving(cube, "families"):
-                frame = _with_members(cube, frame)
-            yield frame.drop(columns=offset)
+    if "algorithm" in cube[offset].dims:
+        frames = _by_method(cube, cells_by_method(cube, [offset, count]), rows_of)
+    else:
+        frames = rows_of(cube[[offset, count]].reset_coords(drop=True))
+    if table in ("site", "key") and methods_solving(cube, "motifs"):
+        return (_with_sequence_ids(cube, frame) for frame in frames)
+    if table == "item" and methods_solving(cube, "families"):
+        return (_with_members(cube, frame) for frame in frames)
+    return frames
 
 
 def _blocks(rows: np.ndarray) -> Iterator[slice]:
@@ -218,25 +218,6 @@ def _with_members(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(id=cube["member_id"].values[row], label=cube["member_label"].values[row])
 
 
-def _array(cube: xr.Dataset, name: str) -> Iterator[pd.DataFrame]:
-    """A row for each value of a variable, with its labels, without those that only pad it."""
-    inner = [axis for axis in cube[name].dims if axis not in cell_axes(cube)]
-    room = max(1, _ROWS_AT_A_TIME // max(1, math.prod(cube.sizes[axis] for axis in inner)))
-    beside = [str(n) for n, at in cube[name].coords.items() if n != name and at.ndim > 1]
-    cube, names = cube.reset_coords([n for n in cube.coords if cube[n].ndim > 1]), [*beside, name]
-
-    def labelled(cells: xr.Dataset) -> pd.DataFrame:
-        frame = as_frame(cells[names], cells[name].dims)
-        return frame[frame[name].notna() & (frame[name] != "")]
-
-    methods = lazy_cells_by_method(cube, names)
-    nothing = {inner[0]: slice(0)}
-    empty = {method: labelled(cells.isel(nothing)) for method, cells in methods.items()}
-    for method, cells in methods.items():
-        for block in blocks_of(cells["status"].sizes, room):
-            yield _joined(cube, empty | {method: labelled(cells.isel(block))})
-
-
 def tidy_frames(
     cube: xr.Dataset, what: str, pick: str | None = None, candidates: int | None = None
 ) -> Iterator[pd.DataFrame]:
@@ -248,26 +229,20 @@ def tidy_frames(
         if (gap := variable.attrs.get(GAP_VALUE)) is not None
     }
     for frame in _frames(cube, what, pick, candidates):
-        yield frame.astype(
-            {name: types[name] for name in types if name in frame and frame[name].dtype == object}
-        )
+        yield frame.astype({n: types[n] for n in types if n in frame and frame[n].dtype == object})
 
 
-def _frames(
-    cube: xr.Dataset, what: str, pick: str | None, candidates: int | None
-) -> Iterator[pd.DataFrame]:
+def _frames(cube: xr.Dataset, what: str, pick: str | None, candidates: int | None) -> Frames:
     renamed = {"site": "sites"} if methods_solving(cube, "motifs") else {}
     tables = {renamed.get(table, table): table for table in tables_of(cube)}
     axes = set(cell_axes(cube))
     arrays = [str(name) for name, variable in cube.variables.items() if set(variable.dims) > axes]
     if what == "cells":
-        return iter([_cells(cube)])
+        return _cells(cube)
     if what in tables:
         return _table(cube, tables[what], pick, candidates)
-    if what == "candidates" and (renamed or what not in arrays):
-        return iter([_candidates(cube)])
-    if what == "pooled" and (renamed or what not in arrays):
-        return iter([_pooled(cube, pick, candidates)])
+    if what in ("candidates", "pooled") and (renamed or what not in arrays):
+        return _candidates(cube) if what == "candidates" else _pooled(cube, pick, candidates)
     if what in arrays:
         return _array(cube, what)
     of_motifs = ["candidates", "pooled"] if has_results(cube, "motifs") else []

@@ -24,7 +24,6 @@ from somsweep.workflows.export import tidy_frames
 
 _FORMATS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".nc": "netcdf"}
 _PACKAGES = {"parquet": ["pyarrow"], "netcdf": ["h5netcdf", "h5py"]}
-_TEXT_ROWS_AT_A_TIME = 200_000
 _NETCDF_CHUNK_BYTES = 4 << 20
 _MOST_NETCDF_PLACES = 1_000_000_000
 
@@ -96,12 +95,8 @@ def export_file(
 
 def delimited(frames: Iterator[pd.DataFrame], format: str) -> Iterator[str]:
     """The parts of a table as CSV or TSV, under one header."""
-    header = True
-    for frame in frames:
-        for first in range(0, max(len(frame), header), _TEXT_ROWS_AT_A_TIME):
-            rows = frame[first : first + _TEXT_ROWS_AT_A_TIME]
-            yield format_delimited(rows, SEPARATORS[format], header=header)
-            header = False
+    for number, frame in enumerate(frames):
+        yield format_delimited(frame, SEPARATORS[format], header=not number)
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:

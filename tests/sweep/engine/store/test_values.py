@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -179,6 +180,36 @@ def test_a_gap_among_large_whole_numbers_is_no_number():
     assert stored("out")["id"].values[0, 2] == stored("out")["id"].attrs["gap_value"]
     Path("out/cells.somlog").unlink()
     assert plain(somsweep.open("out")["id"].values[0]) == [2**53 + 1, -1, None]
+
+
+def test_the_limits_of_whole_numbers_are_no_gap():
+    sweep({"low": -(2**63), "high": 2**64 - 1}, None)
+    alone = somsweep.open(shutil.move("out/cube.zarr", "alone.zarr"))
+    assert plain(alone.low.values[0]) == [-(2**63), None] and alone.high[0, 0] == 2**64 - 1
+
+
+def test_arrow_rounds_no_whole_number_beside_a_gap():
+    arrow = pytest.importorskip("pyarrow")
+    cube = sweep(
+        {"t": arrow.table({"id": [2**53 + 1, None]})}, {"t": arrow.table({"id": [1, None]})}
+    )
+    assert "missing values" in cube.reason.values[0] and plain(cube.t_id.values) == [1, None]
+
+
+def test_a_missing_label_is_one_label_for_all_cells():
+    counts = [pd.Series(seen).value_counts(dropna=False) for seen in ([2, None], [None, None, 1])]
+    cube = sweep(*({"seen": each} for each in counts))
+    assert plain(cube.seen_index.values) == [1, 2, None]
+    assert plain(cube.seen.values) == [[None, 1, 1], [1, None, 2]]
+
+
+def test_an_index_is_kept_beside_a_column_of_its_name_unless_they_are_equal():
+    frame = pd.DataFrame({"g": [5, 6]})
+    cube = sweep(
+        {"a": frame.set_axis(pd.Index([1, 2], name="g")), "b": frame.set_index("g", drop=False)}
+    )
+    assert somsweep.rows(cube, "a").to_dict("list") == {"g": [5, 6], "g_index": [1, 2]}
+    assert list(somsweep.rows(cube, "b")) == ["g"]
 
 
 def test_masked_values_are_missing():
