@@ -38,7 +38,6 @@ logger = logging.getLogger(__name__)
 
 _ROWS_AT_A_TIME = 200_000
 _STRANDS = np.array([".", "+", "-"], object)
-_WITH_BLANKS = {"i": "Int64", "b": "boolean"}  # A blank would turn these labels into floats.
 
 Frames = Iterable[pd.DataFrame]  # The parts of one table.
 
@@ -49,22 +48,25 @@ def _by_method(
     """The rows of each method's cells under one header, with a blank where it lacks an axis."""
     taken = {"algorithm", *(axis for cells in methods.values() for axis in cells.dims)}
     labels = {
-        (axis, name): cube[name].to_series().astype(_WITH_BLANKS.get(at.dtype.kind, at.dtype))
+        (axis, name): _with_room_for_blanks(coordinate.to_series())
         for axis in cell_axes(cube)
-        for name, at in {axis: cube[axis], **cube.coords}.items()
-        if axis in taken and at.dims == (axis,)
+        for name, coordinate in {axis: cube[axis], **cube.coords}.items()
+        if axis in taken and coordinate.dims == (axis,)
     }
     for method, cells in methods.items():
         for rows in rows_of(cells):
             rows = rows.assign(algorithm=method).reset_index(drop=True)
             leading = {
-                name: rows[axis].map(along)
-                if axis in rows
-                else along.iloc[:0].reset_index(drop=True)
+                name: rows[axis].map(along) if axis in rows else pd.Series(dtype=along.dtype)
                 for (axis, name), along in labels.items()
             }
             rest = rows.drop(columns=list(leading), errors="ignore")
             yield _as_passed(cube, pd.DataFrame(leading, rows.index).join(rest))
+
+
+def _with_room_for_blanks(labels: pd.Series) -> pd.Series:
+    """A blank would turn numpy's whole numbers and flags into floats."""
+    return labels.convert_dtypes() if labels.dtype.kind in "iub" else labels
 
 
 def _as_passed(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
