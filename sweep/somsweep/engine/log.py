@@ -165,7 +165,7 @@ def append(path: Path, records: Iterable[Record]) -> list[Frame]:
                 payload = _BODY_FIELDS.pack(len(body), crc32(body)) + packed(fields)
                 header = _FIELDS.pack(_MARK, FORMAT_VERSION, len(payload), crc32(payload))
                 frames.append(_frame(file.tell(), payload, has_body=True))
-                for rest in map(memoryview, (_with_checksum(header) + payload, body)):
+                for rest in (memoryview(_with_checksum(header) + payload), memoryview(body)):
                     while rest:
                         rest = rest[file.write(rest) :]
             os.fsync(file.fileno())

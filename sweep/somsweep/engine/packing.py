@@ -205,5 +205,5 @@ def layouts_digest(layouts: bytes) -> bytes:
     return hashlib.blake2b(layouts, digest_size=16).digest()
 
 
-def unpack_layouts(layouts: bytes) -> list[Layout]:
+def unpack_layouts(layouts: bytes | memoryview) -> list[Layout]:
     return [Layout(*fields) for fields in unpacked(layouts, use_list=False)]

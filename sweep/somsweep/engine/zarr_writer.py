@@ -70,7 +70,7 @@ def _notes_of(cube: Path) -> dict[str, Any]:
     """A cube's files and chunk sizes. Without notes, the labels that it has had are unknown."""
     with suppress(OSError, ValueError):
         return json.loads((cube / _NOTES).read_bytes())
-    meanings = {}
+    meanings: dict[str, Any] = {}
     with suppress(OSError, ValueError):
         for file in cube.glob("*/zarr.json"):
             array = json.loads(file.read_bytes())

@@ -157,6 +157,7 @@ def test_exported_sites_are_each_cells_own(motifs):
 def test_a_picks_sites_are_those_of_its_candidates(motifs, pick):
     runs = export(motifs, "pooled", pick=pick)
     assert len(export(motifs, "sites", pick=pick)) == runs["sites"].sum() > 0
+    assert len(export(motifs, "matrix", pick=pick)) == runs["width"].sum() > 0
 
 
 def test_exported_factors_are_named(factors):
