@@ -64,6 +64,12 @@ def unstable_peak(means: Array) -> tuple[Array, Array]:
     return failing(means, 0.3 * unstable.reshape(-1, 1), np.where(unstable, means.min(), means))
 
 
+def blown_up_peak(means: Array) -> tuple[Array, Array]:
+    """The same, but a run that diverges ends at a huge finite value."""
+    true_means, runs = unstable_peak(means)
+    return true_means, np.where(np.isinf(runs), -(10 ** rng.uniform(3, 30, runs.shape)), runs)
+
+
 def resampled(runs: Array) -> Draw:
     truth = runs.mean(axis=1).reshape(3, 4, 3)
     return lambda: (truth, runs[:, rng.integers(runs.shape[1], size=REPEATS)])
@@ -79,12 +85,18 @@ def scenarios(results: str | None) -> Iterator[tuple[str, Draw]]:
     yield "plateau", lambda: normal(np.minimum(bowl(1.5), -2.5) + bowl(1e-9))
     yield "failing at random", lambda: failing(means := bowl(1.5), 0.05, means)
     yield "unstable peak", lambda: unstable_peak(bowl(1.5))
+    yield "unstable peak, finite", lambda: blown_up_peak(bowl(1.5))
     yield "all equal", lambda: normal(bowl(1e-9))
     yield "all equal, best 3 times as noisy", lambda: noisy_best(bowl(1e-9))
     if results:
         values = Settings.of(Question.of(results, "f_measure")).values[:, 0]
         yield "READ, mean of 4 sets", resampled(values.mean(axis=0))
         yield "READ, Fur", resampled(values[0])
+
+
+def has_failures(scenario: str) -> bool:
+    """The peers have no rule for those."""
+    return scenario.startswith(("failing", "unstable"))
 
 
 def tpe(truth: Array, runs: Array, cells: int) -> tuple[int, int]:
@@ -155,7 +167,7 @@ def races(
             }
         )
         picks = {"race": winner}
-        if "all equal" not in name and np.isfinite(runs).all():  # The peers have no rule for inf.
+        if "all equal" not in name and not has_failures(name):
             picks["sequential halving"] = halving(runs, cells)
         if with_optuna and name in WITH_OPTUNA and number < RACES_FOR_PRUNER:
             picks["Optuna's halving"] = pruner(runs, cells)
@@ -196,7 +208,7 @@ def full_grid(name: str, draw: Draw, repeats: int) -> dict[str, object]:
         rank, tied, estimate, _ = verdict(scores, np.indices(grid.shape).reshape(grid.ndim, -1))
         winner = np.nanargmin(rank)
         row = {"best among the tied": tied[truth.argmax()], "tied": tied.sum()}
-        if "fail" not in name and "unstable" not in name:
+        if not has_failures(name):
             row |= {"Hsu: best kept": hsu(runs)[truth.argmax()], "Hsu: tied": hsu(runs).sum()}
         row["mean's error"] = np.nanmean(scores.finished[winner]) - truth[winner]
         rows.append(row | {"estimate's error": estimate - truth[winner]})

@@ -26,6 +26,9 @@ _INDEPENDENT_LOOKS = 2 / 3
 # A failed run scores this many times as far below the best run as the worst does. So a setting that
 # fails in a tenth of its runs ranks behind all that never fail, and a rare failure costs little.
 _FAILURE_COST = 10
+# A run has blown up if it is behind the leader by this many times the size of the leader's values.
+# That size counts as at least 1, or every miss would be a blow-up beside a loss that is nearly 0.
+_BLOWN_UP = 100
 _LARGEST = 1e100  # A run that blows up can reach values whose squares overflow.
 
 # experiments/benchmarks/race_simulation.py checks these constants.
@@ -107,15 +110,22 @@ class Scores:
         return order[np.isfinite(self.finished[order]).any(axis=1)]
 
     def ruled_out(self, error: float = ERROR_RATE, parameters: Sequence[Indices] = ()) -> Mask:
-        """The settings that the leaders beat, and those without a value.
+        """The settings that the leaders beat, those that blew up, and those without a value.
 
         ``parameters`` number each setting's label of each parameter. They help to find the leaders.
         """
         out = np.isnan(mean_of_known(self.finished))
         if out.all():
             return out
-        out |= _beaten(self.penalised, self.penalised, error, parameters)
-        if self.penalised is not self.finished:
+        # One huge value makes its setting's variance so large that no t test could rule it out.
+        leader = self.finished[self.ranking()[0]]
+        reach = _BLOWN_UP * max(np.nanmax(np.abs(leader)), 1)
+        blown_up = np.fmin.reduce(self.finished, axis=1) < np.nanmin(leader) - reach
+        has_failures = self.penalised is not self.finished
+        if has_failures or blown_up.any():  # A leader that looks sound may only have been lucky.
+            error /= 2
+        out |= blown_up | _beaten(self.penalised, self.penalised, error, parameters)
+        if has_failures:
             # A failure makes a setting's values so noisy that it would hide how poor the rest are.
             handicaps = self.costs - np.nanmin(self.costs)
             out |= _beaten(self.finished, self.finished - handicaps[:, None], error, parameters)
@@ -256,9 +266,12 @@ class Standings:
         """
         look = int(self.repeats.max())
         groups = np.where(np.arange(look) < self.repeats[:, None], groups[..., :look], np.nan)
-        # A leader that has begun to fail may have knocked out settings that are better than it.
+        # A leader that has begun to fail, or has fallen behind a setting that was dropped, may
+        # have knocked out better ones. Then all are judged again.
         failed = np.isinf(groups[np.isfinite(groups).any(axis=(1, 2))])
-        judged = self.left | (failed & (np.arange(look) >= self._seen[:, None])).any()
+        has_new_failure = (failed & (np.arange(look) >= self._seen[:, None])).any()
+        is_overtaken = not self.left[Scores.of(groups).ranking()[:1]].all()
+        judged = self.left | has_new_failure | is_overtaken
         scores, error = Scores.of(groups[:, judged]), error_per_look(self._total)
         out = scores.ruled_out(error)
         if self._tolerance and len(leaders := scores.ranking()):

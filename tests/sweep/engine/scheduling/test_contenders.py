@@ -63,6 +63,28 @@ def test_a_failure_does_not_hide_that_a_setting_is_poor():
     assert beaten(values).tolist() == [False, True, True]
 
 
+@pytest.mark.parametrize("huge", [[500], [1e30], [1e4, 1e9, 1e200], 10.0 ** np.arange(3, 13)])
+def test_a_loss_that_blows_up_to_finite_values_is_not_tied(huge):
+    losses = np.array([[0.2], [0.3], [0.1]]) + np.random.default_rng(0).normal(0, 0.01, (3, 10))
+    losses[2, -len(huge) :] = huge
+    assert beaten(-losses).tolist() == [False, True, True]
+    assert race(-losses[None]).left.tolist() == [True, False, False]
+
+
+def test_a_miss_is_no_blow_up_however_small_the_loss_of_a_hit():
+    losses = np.full((2, 5), 1e-12)
+    losses[1, 0] = 1
+    assert not beaten(-losses).any()
+
+
+def test_the_best_stable_setting_is_kept_where_unstable_ones_have_not_failed_yet():
+    rng = np.random.default_rng(0)
+    means = np.append([1, 0.7, 0.3, 0], np.linspace(-0.5, -4, 20))[:, None]
+    runs = means + rng.normal(size=(400, 24, 3))
+    runs[:, :3][rng.random((400, 3, 3)) < 0.3] = np.inf
+    assert np.mean([beaten(values)[3] for values in runs]) <= 0.05
+
+
 def test_a_seed_at_which_all_fail_counts_against_none():
     values = np.array([[np.inf, 1, 1.1, 0.9], [np.inf, 0, 0.2, -0.1]])
     assert not contenders.Scores.of(values[None]).costs.any()
