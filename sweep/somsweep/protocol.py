@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
@@ -52,7 +53,7 @@ class Declaration:
     problem: str = "plain"
     version: int | Callable[..., str] | None = None
     settings: type[Estimator] | None = None
-    without: tuple[str, ...] = ()
+    without: Sequence[str] = ()
     takes: Callable[[Mapping[str, Any]], Iterable[str]] | None = None
     supervised: bool = False
     metrics: Mapping[str, str] = field(default_factory=dict)
@@ -113,18 +114,13 @@ def method(
     >>> somsweep.run({"axes": {"algorithm": [play], "rate": 1}}, "results", workers=0).regret.item()
     0.5
     """
+    if callable(problem):
+        raise InputError("write @somsweep.method(), with its brackets")
+    declaration = Declaration(
+        problem, version, settings, without, takes, supervised, metrics or {}, needs or {}
+    )
 
     def declare(function: Function) -> Function:
-        declaration = Declaration(
-            problem,
-            version,
-            settings,
-            tuple(without),
-            takes,
-            supervised,
-            dict(metrics or {}),
-            dict(needs or {}),
-        )
         function.__somsweep__ = declaration  # type: ignore[attr-defined]
         return function
 
@@ -132,7 +128,9 @@ def method(
 
 
 def declaration_of(function: Callable[..., Any]) -> Declaration:
-    return getattr(function, "__somsweep__", Declaration())
+    """A partial has that of its function, unless it has its own."""
+    inherited = declaration_of(function.func) if isinstance(function, partial) else Declaration()
+    return getattr(function, "__somsweep__", inherited)
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:

@@ -21,6 +21,9 @@ def add_conditions(
 ) -> None:
     """Give a plan its ``conditions``, and its methods what they have in a parameter's absence."""
     written = {name: when for axis in axes.values() for name, when in axis.when.items()}
+    for name, when in written.items():
+        if not isinstance(when, Mapping) or not when:
+            raise InputError(f'{name}: `when` should be a table, as in when = {{ kernel = "rbf" }}')
     try:
         order = [name for name in TopologicalSorter(written).static_order() if name in written]
     except CycleError as error:
@@ -70,7 +73,7 @@ def _bind(plan: Plan, name: str, method: BoundMethod) -> None:
             return
     if (default := method.parameters[name].default) is not REQUIRED:
         planned.defaults[name] = method.identity(name, default, typed=planned.typed)
-    elif name in method.method.parameters:
+    elif name in method.method.keywords or method.method.declaration.settings:
         raise InputError(
             f"it is passed only when its condition holds, so give it a default in {method.label}, "
             f"such as {name}=None"

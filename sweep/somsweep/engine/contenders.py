@@ -270,7 +270,8 @@ class Standings:
         # have knocked out better ones. Then all are judged again.
         failed = np.isinf(groups[np.isfinite(groups).any(axis=(1, 2))])
         has_new_failure = (failed & (np.arange(look) >= self._seen[:, None])).any()
-        is_overtaken = not self.left[Scores.of(groups).ranking()[:1]].all()
+        means = mean_of_known(Scores.of(groups).penalised)
+        is_overtaken = (means > np.fmax.reduce(means[self.left]) + self._tolerance).any()
         judged = self.left | has_new_failure | is_overtaken
         scores, error = Scores.of(groups[:, judged]), error_per_look(self._total)
         out = scores.ruled_out(error)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from enum import Enum
 from os import PathLike, fspath
@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from somcore.errors import InputError
 from somsweep.digests import file_digest
 
 _SAME_IN_JSON = (int, str, bool, NoneType)
+_LONGEST_NAME = 80
+_LARGEST_LISTED = 10_000  # A larger array would swell the plan, which is logged with every run.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,42 +34,48 @@ class Named:
 
 def as_value(value: Any, name: str | None = None) -> Any:
     """A value as it is if it is plain data, and otherwise `Named`, by default after itself."""
-    try:
-        plain(value)
-    except InputError:
-        if name is None and not str(name := getattr(value, "__name__", "")).isidentifier():
-            raise
-        return Named(str(name), value)
-    return value
+    objects: list[Any] = []
+    plain(value, objects.append)
+    return Named(name or as_text(value), value) if objects else value
 
 
-def plain(value: Any) -> Any:
-    """A value from Python as the data that a spec file could have held, or an `InputError`."""
+def _own_name(thing: Any) -> str:
+    """Its name, or else how it prints if that is short and has no address, or else its type."""
+    text = " ".join(str(getattr(thing, "__name__", thing)).split())
+    return type(thing).__name__ if " at 0x" in text or len(text) > _LONGEST_NAME else text
+
+
+def plain(value: Any, name_of: Callable[[Any], Any] = _own_name) -> Any:
+    """A value from Python as the data that a spec file could have held, with objects as names."""
     match value:
+        case np.ndarray() if value.size > _LARGEST_LISTED and not value.dtype.hasobject:
+            return f"array {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:8]}"
         case np.ndarray() | np.generic():
-            return plain(value.tolist())
+            return plain(value.tolist(), name_of)
         case Enum():
-            return plain(value.value)
-        case float() if math.isnan(value):
-            raise InputError("nan equals nothing, so it cannot identify a cell")
-        case int() if abs(value) >= 2**63:
-            raise InputError(f"{value} is too large; whole numbers end at 2**63 - 1")
+            return plain(value.value, name_of)
+        case float() if math.isnan(value):  # As a number, it could not be selected.
+            return name_of(value)
+        case int() if abs(value) >= 2**63:  # No coordinate of numbers holds it.
+            return name_of(value)
         case str() | int() | float() | None:
             return value
         case list() | tuple() | range():
-            return [plain(item) for item in value]
+            return [plain(item, name_of) for item in value]
         case Set():
-            return [plain(item) for item in in_order(value)]
+            return [plain(item, name_of) for item in in_order(value)]
         case Mapping():
-            return {str(key): plain(item) for key, item in value.items()}
+            return {str(key): plain(item, name_of) for key, item in value.items()}
         case PathLike():
             return fspath(value)
         case Named():
             return value.name
-    raise InputError(
-        f"{value!r} should be a number, text, or a list or table of those. Any other object needs "
-        'a name, as a label of an axis such as "model": {"forest": forest, "svm": svm}'
-    )
+    return name_of(value)
+
+
+def as_text(value: Any) -> str:
+    """A value's label on an axis whose labels are text."""
+    return data if isinstance(data := plain(value), str) else json.dumps(data)
 
 
 def in_order(values: Set[Any]) -> list[Any]:
@@ -89,8 +96,7 @@ def as_labels(values: Sequence[Any]) -> list[Any]:
         return list(values)
     data = [plain(value) for value in values]
     kinds = set(map(type, data))
-    texts = [value if isinstance(value, str) else json.dumps(value) for value in data]
-    choices: list[list[Any]] = [texts, list(map(repr, values))]
+    choices: list[list[Any]] = [list(map(as_text, data)), list(map(repr, values))]
     if kinds in ({int}, {float}, {bool}, {int, float}):
         choices.insert(0, list(map(float, data)) if len(kinds) > 1 else data)
     return next((labels for labels in choices if len(set(labels)) == len(labels)), choices[0])

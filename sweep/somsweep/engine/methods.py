@@ -5,8 +5,8 @@ import pathlib
 import pkgutil
 import typing
 from collections import abc
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from graphlib import CycleError, TopologicalSorter
@@ -58,6 +58,12 @@ class Method:
         return _signature(self.function)
 
     @cached_property
+    def keywords(self) -> dict[str, inspect.Parameter]:
+        """The parameters that can be passed by name, and ``dataset`` however it is passed."""
+        kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        return {n: p for n, p in self.signature.items() if p.kind in kinds or n == "dataset"}
+
+    @cached_property
     def provided(self) -> frozenset[str]:
         return frozenset(self.signature.keys() & PROVIDED)
 
@@ -65,24 +71,26 @@ class Method:
     def has_keywords(self) -> bool:
         return any(p.kind is p.VAR_KEYWORD for p in self.signature.values())
 
-    @property
-    def takes_any(self) -> bool:
-        """Whether its ``**keywords`` stand for whatever the spec has."""
-        return self.has_keywords and not (self.declaration.settings or self.declaration.takes)
+    def parameters_among(
+        self, given: list[str], fixed: Mapping[str, Any]
+    ) -> dict[str, inspect.Parameter]:
+        """Those that a spec may set, which has the names ``given`` and the settings ``fixed``.
 
-    @cached_property
-    def parameters(self) -> dict[str, inspect.Parameter]:
-        """Those that a spec may set: the function's, and its estimator's."""
-        parameters = {}
-        if estimator := self.declaration.settings:
-            defaults, kind = inspect.signature(estimator).parameters, inspect.Parameter.KEYWORD_ONLY
-            parameters = {
+        Its ``**keywords`` stand for what it has declared, or else for whatever is given.
+        """
+        declared, kind = self.declaration, inspect.Parameter.KEYWORD_ONLY
+        names = given if self.has_keywords and not declared.settings else []
+        names = list(declared.takes(fixed)) if declared.takes else names
+        parameters = dict.fromkeys(names, inspect.Parameter("any", kind))
+        if estimator := declared.settings:
+            defaults = inspect.signature(estimator).parameters
+            parameters |= {
                 name: inspect.Parameter(name, kind, default=defaults[name].default, annotation=hint)
                 for name, hint in annotations_of(estimator).items()
-                if name not in self.declaration.without
+                if name not in declared.without
             }
-        filled = {*PROVIDED, *self.declaration.needs}
-        return parameters | _keywords(p for p in self.signature.values() if p.name not in filled)
+        parameters |= self.keywords
+        return {n: p for n, p in parameters.items() if n not in ("spec_folder", *declared.needs)}
 
     @cached_property
     def problem_parameters(self) -> dict[str, inspect.Parameter]:
@@ -90,84 +98,72 @@ class Method:
         return {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
-def load_methods(
-    targets: Mapping[str, Any], shipped: ShippedModules, built_in: Mapping[str, str]
-) -> dict[str, Method]:
-    """The method for each label, and after them the stages that they need.
+class Loader:
+    """Finds methods, and adds the user's modules that they come from to ``shipped``.
 
-    The user's modules that they come from are added to ``shipped``. ``built_in`` has the import
-    path of each built-in method.
+    ``built_in`` has the import path of each built-in method.
     """
-    among_fresh_modules = partial(shipped.importable, dict[str, ModuleType]())
-    load = partial(
-        _load, shipped=shipped, built_in=built_in, among_fresh_modules=among_fresh_modules
-    )
-    methods = {label: load(label, target) for label, target in targets.items()}
-    labels = list(methods)
-    for label in labels:  # It grows as stages are found.
-        dependent = methods[label]
-        for parameter in dependent.declaration.needs:
-            with located(label), located(f"needs {parameter!r}"):
-                stage_label, stage = _stage(dependent, parameter, methods, load)
-            dependent.needs[parameter] = stage_label
-            if stage_label not in methods:
-                methods[stage_label] = stage
-                labels.append(stage_label)
-    try:
-        TopologicalSorter({label: m.needs.values() for label, m in methods.items()}).prepare()
-    except CycleError as error:
-        raise InputError(f"stages form a cycle: {' needs '.join(error.args[1][::-1])}") from None
-    return methods
 
+    def __init__(self, shipped: ShippedModules, built_in: Mapping[str, str]) -> None:
+        self._shipped, self._built_in = shipped, built_in
+        self._among_fresh_modules = partial(shipped.importable, dict[str, ModuleType]())
 
-def _load(
-    label: str,
-    target: Any,
-    *,
-    shipped: ShippedModules,
-    built_in: Mapping[str, str],
-    among_fresh_modules: Callable[[], AbstractContextManager[object]],
-) -> Method:
-    if not isinstance(target, str):
-        if not callable(target):
-            raise InputError(f"algorithm = {target!r}: it should be a name or a function")
-        return Method(label, target)
-    if target in built_in:
-        return Method(target, pkgutil.resolve_name(built_in[target]), built_in[target])
-    path = _import_path(target)
-    imports = shipped.add(path.partition(":")[0])
-    with among_fresh_modules(), _importing(path):
-        function = pkgutil.resolve_name(path)
-    if not callable(function):
-        raise InputError(f"{path} is not a function")
-    return Method(target, function, path, imports, among_fresh_modules)
+    def methods(self, targets: Mapping[str, Any]) -> dict[str, Method]:
+        """The method for each label, and after them the stages that they need."""
+        methods = {label: self._load(label, target) for label, target in targets.items()}
+        waiting = list(methods)
+        for label in waiting:  # It grows as stages are found.
+            dependent = methods[label]
+            for parameter in dependent.declaration.needs:
+                with located(label), located(f"needs {parameter!r}"):
+                    dependent.needs[parameter] = self._add_stage(dependent, parameter, methods)
+            waiting += list(methods)[len(waiting) :]
+        try:
+            TopologicalSorter({label: m.needs.values() for label, m in methods.items()}).prepare()
+        except CycleError as error:
+            cycle = " needs ".join(error.args[1][::-1])
+            raise InputError(f"stages form a cycle: {cycle}") from None
+        return methods
 
+    def _load(self, label: str, target: Any) -> Method:
+        if callable(target):
+            return Method(label, target)
+        if not isinstance(target, str):
+            raise InputError(f"{target!r} should be a method's name or a function")
+        if path := self._built_in.get(target):
+            return Method(target, pkgutil.resolve_name(path), path)
+        path = _import_path(target)
+        imports = self._shipped.add(path.partition(":")[0])
+        try:
+            with self._among_fresh_modules():
+                function = pkgutil.resolve_name(path)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
+        if not callable(function):
+            raise InputError(f"{path} is not a function")
+        return Method(target, function, path, imports, self._among_fresh_modules)
 
-def _stage(
-    dependent: Method,
-    parameter: str,
-    methods: Mapping[str, Method],
-    load: Callable[[str, Any], Method],
-) -> tuple[str, Method]:
-    """The stage that a parameter needs, under the label that it has in ``methods`` or a new one."""
-    is_taken = dependent.has_keywords or parameter in _keywords(dependent.signature.values())
-    if parameter in PROVIDED or not is_taken:
-        raise InputError("the function should have a keyword parameter of that name")
-    target = dependent.declaration.needs[parameter]
-    if isinstance(target, str) and target in methods:
-        return target, methods[target]
-    target = _name_of(target, dependent) or target
-    stage = load(label_of(target), target)
-    if stage.import_path is None:  # A partial, say, that was made in its dependent's module.
-        stage.among_its_modules = dependent.among_its_modules
-    same = [label for label, method in methods.items() if method.function is stage.function]
-    if len(same) > 1 and stage.reference not in same:
-        raise InputError(f"that function is both {same[0]} and {same[1]}; name one of those labels")
-    if not same and stage.reference in methods:
-        raise InputError(
-            f"two functions are called {stage.reference}; give each a label under algorithm"
-        )
-    return same[0] if len(same) == 1 else stage.reference, stage
+    def _add_stage(self, dependent: Method, parameter: str, methods: dict[str, Method]) -> str:
+        """The label of the stage that a parameter needs, which joins ``methods`` if it is new."""
+        is_taken = dependent.has_keywords or parameter in dependent.keywords
+        if parameter in PROVIDED or not is_taken:
+            raise InputError("the function should have a keyword parameter of that name")
+        target = dependent.declaration.needs[parameter]
+        if isinstance(target, str) and target in methods:
+            return target
+        stage = self._load(label_of(target), _name_of(target, dependent) or target)
+        if stage.import_path is None:  # A partial, say, that was made in its dependent's module.
+            stage.among_its_modules = dependent.among_its_modules
+        same = [label for label, method in methods.items() if method.function is stage.function]
+        if len(same) == 1:
+            return same[0]
+        if same and stage.reference not in same:
+            raise InputError(f"that function is both {same[0]} and {same[1]}; name one of those")
+        if methods.setdefault(stage.reference, stage).function is not stage.function:
+            raise InputError(
+                f"two functions are called {stage.reference}; give each a label under algorithm"
+            )
+        return stage.reference
 
 
 def _name_of(stage: Any, dependent: Method) -> str | None:
@@ -199,23 +195,17 @@ def _import_path(name: str) -> str:
     return installed[name]
 
 
-@contextmanager
-def _importing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
-
-
 def _signature(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Its parameters, with annotations evaluated. One that cannot be spoils none of the others."""
     missing: dict[str, Any] = {}
     while True:
         try:
             return dict(inspect.signature(function, locals=missing, eval_str=True).parameters)
-        except NameError as error:
-            if not error.name or error.name in missing:
-                raise
+        except Exception as error:
+            if not isinstance(error, NameError) or not error.name or error.name in missing:
+                raise InputError(
+                    f"cannot read {label_of(function)}'s parameters: {error}"
+                ) from None
             missing[error.name] = _USUAL_TYPES.get(error.name, _UnknownType)
 
 
@@ -233,7 +223,3 @@ class _Absorbing(type):
 
 class _UnknownType(metaclass=_Absorbing):
     """Pydantic cannot check values against it, so they are passed as they are."""
-
-
-def _keywords(parameters: Iterable[inspect.Parameter]) -> dict[str, inspect.Parameter]:
-    return {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}

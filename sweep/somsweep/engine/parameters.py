@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -35,79 +35,70 @@ class BoundMethod:
     ) -> None:
         self.label, self.method, self.fixed = label, method, fixed
         self._spec_axes, self._folder = axes, folder
-        self._swept = swept_names(axes)
         self.dataset_keys: list[str] = []
-        further = [*self._swept, *fixed] if method.takes_any else []
-        if method.declaration.takes:
-            with located(label):
-                further = list(method.declaration.takes(fixed))
-        blank = inspect.Parameter("any", inspect.Parameter.KEYWORD_ONLY)
-        further = [name for name in further if name not in method.needs]
-        self.function_parameters = dict.fromkeys(further, blank) | method.parameters
-        if "dataset" in method.provided:
-            self.function_parameters["dataset"] = method.signature["dataset"]
+        given = [*swept_names(axes), *fixed]
+        with located(label):
+            self.function_parameters = method.parameters_among(given, fixed)
         self.parameters = method.problem_parameters | self.function_parameters
         # Where the spec's datasets are plain labels, ``dataset`` is a parameter like any other.
         self.uses_data = method.declaration.problem != "plain" or (
-            "dataset" in self.parameters and "dataset" not in {*self._swept, *fixed}
+            "dataset" in self.parameters and "dataset" not in given
         )
         if self.uses_data:
             self.parameters.pop("dataset", None)
+        self.defaults = {
+            name: p.default for name, p in self.parameters.items() if name not in given
+        }
 
     @property
     def watches_code(self) -> bool:
         """Whether an edit to its code counts. One that declares a version answers for that."""
         return self.method.declaration.version is None
 
+    def is_annotated(self, name: str) -> bool:
+        return self.parameters[name].annotation not in (REQUIRED, Any, object)
+
     def check(self, name: str, values: list[Any]) -> list[Any]:
         """Values as the function will get them; the same list if its annotation says nothing."""
         if self.is_annotated(name):
-            annotation = self.parameters[name].annotation
-            with suppress(PydanticUserError):  # Pydantic cannot judge every user's annotation.
-                given = (
-                    v.tolist() if isinstance(v, np.generic | np.ndarray) else v for v in values
-                )
-                checked = (
-                    v
-                    if type(v) is Named and not self.method.built_in
-                    else check_setting(name, v, annotation)
-                    for v in given
-                )
-                return [
-                    (self._folder / v).absolute() if isinstance(v, Path) else v for v in checked
-                ]
+            with suppress(PydanticUserError), located(self.label):  # It cannot judge every type.
+                return [self._converted(name, value) for value in values]
         return values
 
-    def is_annotated(self, name: str) -> bool:
-        return self.parameters[name].annotation not in (REQUIRED, Any, object)
+    def _converted(self, name: str, value: Any) -> Any:
+        if type(value) is Named and not self.method.built_in:
+            return value
+        value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        value = check_setting(name, value, self.parameters[name].annotation)
+        return (self._folder / value).absolute() if isinstance(value, Path) else value
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        settings = {n: self.check(n, [v])[0] for n, v in self.fixed.items() if n in self.parameters}
+        for name, default in self.defaults.items():
+            if default is REQUIRED:
+                raise InputError(
+                    f"{self.label}: it needs {name!r}; give that under [axes] or [settings], or, "
+                    "if it stands for the data, name it 'dataset'"
+                )
+            if name in self.method.problem_parameters:
+                settings[name] = default
+        return settings
+
+    @cached_property
+    def _axes(self) -> Columns:
+        taken = self.parameters.keys() - self.fixed.keys()
+        axes = {name: axis for name, axis in self._spec_axes.items() if taken & axis.columns.keys()}
+        check_combinations(map(len, axes.values()))  # Before the labels are checked one by one.
+        return {
+            name: {n: self.check(n, values) for n, values in axis.columns.items() if n in taken}
+            for name, axis in axes.items()
+        }
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The fixed values that it is called with."""
         return {name: _unnamed([value])[0] for name, value in self._settings.items()}
-
-    @cached_property
-    def _settings(self) -> dict[str, Any]:
-        with located(self.label):
-            settings = {
-                name: self.check(name, [value])[0]
-                for name, value in self.fixed.items()
-                if name in self.parameters
-            }
-            for name, default in self.defaults.items():
-                if default is REQUIRED:
-                    raise InputError(
-                        f"it needs {name!r}; give that under [axes] or [settings], or, if it "
-                        "stands for the data, name it 'dataset'"
-                    )
-                if name in self.method.problem_parameters:
-                    settings[name] = default
-        return settings
-
-    @cached_property
-    def defaults(self) -> dict[str, Any]:
-        given = {*self._swept, *self.fixed}
-        return {name: p.default for name, p in self.parameters.items() if name not in given}
 
     @cached_property
     def axes(self) -> Columns:
@@ -120,28 +111,7 @@ class BoundMethod:
     @property
     def named(self) -> dict[tuple[str, str], Any]:
         """By parameter and label, the objects that its cells' identities hold by name alone."""
-        columns = {name: [value] for name, value in self._settings.items()}
-        for swept in self._axes.values():
-            columns |= swept
-        return {
-            (name, value.name): value.value
-            for name, values in columns.items()
-            for value in values
-            if type(value) is Named
-        }
-
-    @cached_property
-    def _axes(self) -> Columns:
-        with located(self.label):
-            return {
-                axis: {
-                    name: self.check(name, self._spec_axes[axis].columns[name]) for name in names
-                }
-                for axis, names in self._taken_columns().items()
-            }
-
-    def check_size(self) -> None:
-        check_combinations(len(self._spec_axes[axis]) for axis in self._taken_columns())
+        return _objects([self._settings], self._axes.values())
 
     def identity(self, name: str, value: Any, *, typed: bool) -> Any:
         if not typed:
@@ -160,13 +130,15 @@ class BoundMethod:
 
     def plan(self) -> MethodPlan:
         method, declaration = self.method, self.method.declaration
+        version = declaration.version
         typed = not method.built_in or declaration.takes is not None
         settings, axes = self.identities(lambda name, v: self.identity(name, v, typed=typed))
         return MethodPlan(
             reference=method.reference,
             problem=declaration.problem,
             problem_version=method.problem.version,
-            version=_version_text(declaration.version),
+            # An outside program has yet to be asked for its version.
+            version="" if callable(version) else "unversioned" if version is None else str(version),
             settings=settings,
             axes=axes,
             typed=typed,
@@ -195,13 +167,6 @@ class BoundMethod:
             with located(self.label):
                 estimator(**{name: values[name] for name in values.keys() & known}).check()
 
-    def _taken_columns(self) -> dict[str, list[str]]:
-        taken = self.parameters.keys() - self.fixed.keys()
-        columns = {
-            a: [n for n in axis.columns if n in taken] for a, axis in self._spec_axes.items()
-        }
-        return {axis: names for axis, names in columns.items() if names}
-
 
 def bind_methods(
     methods: Mapping[str, Method], axes: dict[str, Axis], settings: dict[str, Any], folder: Path
@@ -211,14 +176,9 @@ def bind_methods(
     def is_method_table(key: str) -> bool:  # One for a method that is dropped for now may stay.
         return isinstance(settings[key], dict) and (key in methods or key in METHODS or ":" in key)
 
-    with located("[settings]"):
-        tables = {
-            key: {name: as_value(value) for name, value in table.items()}
-            for key, table in settings.items()
-            if is_method_table(key)
-        }
-        shared = {key: as_value(value) for key, value in settings.items() if key not in tables}
-    _refuse_namesakes(axes, [shared, *tables.values()])
+    tables = {key: _as_values(settings[key]) for key in filter(is_method_table, settings)}
+    shared = _as_values({key: value for key, value in settings.items() if key not in tables})
+    _objects([shared, *tables.values()], (axis.columns for axis in axes.values()))
     bound = {
         label: BoundMethod(label, method, axes, shared | tables.get(label, {}), folder)
         for label, method in methods.items()
@@ -236,8 +196,11 @@ def bind_methods(
         for name in method.fixed.keys() - shared.keys() - method.parameters.keys():
             hint = suggest(name, method.parameters)
             raise InputError(f"[settings.{label}]: it takes no {name!r}; {hint}")
-        method.check_size()  # Before its labels are checked one by one.
     return bound
+
+
+def _as_values(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: as_value(value) for name, value in settings.items()}
 
 
 def _unnamed(values: list[Any]) -> list[Any]:
@@ -247,19 +210,19 @@ def _unnamed(values: list[Any]) -> list[Any]:
     return [value.value if type(value) is Named else value for value in values]
 
 
-def _refuse_namesakes(axes: Mapping[str, Axis], settings: list[dict[str, Any]]) -> None:
-    """Two objects under one name, as a factory's functions are, would make one cell."""
-    swept = ((n, v) for axis in axes.values() for n, values in axis.columns.items() for v in values)
+def _objects(
+    settings: Iterable[dict[str, Any]], columns: Iterable[dict[str, list[Any]]]
+) -> dict[tuple[str, str], Any]:
+    """By parameter and label. Two under one name are refused, since they would make one cell."""
+    swept = ((name, v) for table in columns for name, values in table.items() for v in values)
     objects: dict[tuple[str, str], Any] = {}
-    for name, value in chain(swept, *(table.items() for table in settings)):
-        if (
-            type(value) is Named
-            and objects.setdefault((name, value.name), value.value) is not value.value
-        ):
+    for name, v in chain(swept, *(table.items() for table in settings)):
+        if type(v) is Named and objects.setdefault((name, v.name), v.value) is not v.value:
             raise InputError(
-                f"{name} has two values called {value.name}; name them, as the labels of an axis "
+                f"{name} has two values called {v.name}; name them, as the labels of an axis "
                 f'such as "{name}": {{"first": one, "second": other}}'
             )
+    return objects
 
 
 def swept_names(axes: Mapping[str, Axis]) -> list[str]:
@@ -284,12 +247,6 @@ def _check_axis_names(
     for name in swept_names(axes):
         if name not in taken:
             raise InputError(f"no method takes {name!r}; {suggest(name, taken)}")
-
-
-def _version_text(version: object) -> str:
-    if callable(version):
-        return ""  # Until the outside program has been asked.
-    return "unversioned" if version is None else str(version)
 
 
 def _identifying(

@@ -10,11 +10,11 @@ import numpy as np
 
 from somcore.errors import InputError, located
 from somcore.settings import check_setting
-from somsweep.engine.axes import Axis, read_axes, refuse_repeats, repeats_axis, split_algorithms
+from somsweep.engine.axes import Axis, read_axis, refuse_repeats, split_algorithms
 from somsweep.engine.conditions import add_conditions
 from somsweep.engine.inputs import Loaded, load_datasets, provenance
-from somsweep.engine.labels import Named, as_labels, as_value, plain
-from somsweep.engine.methods import load_methods
+from somsweep.engine.labels import Named, as_labels, plain
+from somsweep.engine.methods import Loader
 from somsweep.engine.parameters import BoundMethod, bind_methods, swept_names
 from somsweep.engine.plan import CELL_VARIABLES, Columns, Plan
 from somsweep.engine.shipping import ShippedModules
@@ -52,14 +52,18 @@ def prepare(source: SpecSource, paths: Mapping[str, Any]) -> Sweep:
 
 def _prepare(spec: Spec, folder: Path) -> Sweep:
     shipped = ShippedModules(folder)
+    has_sequences = any("sequences" in entry for entry in spec.datasets.values())
+    loader = Loader(shipped, METHODS if has_sequences else METHODS_WITHOUT_SEQUENCES)
     with located("[axes]"):
         targets, written = split_algorithms(spec.axes)
-        axes = read_axes(written)
-        repeats = repeats_axis(axes)
-        has_sequences = any("sequences" in entry for entry in spec.datasets.values())
-        functions = load_methods(
-            targets, shipped, METHODS if has_sequences else METHODS_WITHOUT_SEQUENCES
-        )
+        functions, axes = loader.methods(targets), {}
+        parameters = {name for function in functions.values() for name in function.keywords}
+        for name in written:
+            with located(name):
+                axes[name] = read_axis(name, written[name], parameters)
+        repeats = [name for name, axis in axes.items() if axis.replicate] or ["seed"]
+        if len(repeats) > 1:
+            raise InputError(f"only one axis can be the repeats, not {' and '.join(repeats)}")
     if spec.datasets and "dataset" in {*axes, *spec.settings}:
         raise InputError("give either [datasets] tables or plain labels under `dataset`, not both")
     methods = bind_methods(functions, axes, spec.settings, folder)
@@ -77,8 +81,8 @@ def _prepare(spec: Spec, folder: Path) -> Sweep:
         descriptions={
             n: text for f in functions.values() for n, text in f.problem.variables.items()
         },
-        spec=_resolved(spec, written, {label: methods[label] for label in targets}),
-        repeats=repeats,
+        spec=_recorded(spec, axes, {label: functions[label].reference for label in targets}),
+        repeats=repeats[0],
         directions=_directions(spec, methods),
         sampled={name: axis.sampled for name, axis in axes.items() if axis.sampled},
     )
@@ -122,24 +126,13 @@ def _exclude(
             raise InputError("that leaves no cell to run")
 
 
-def _recorded(setting: Any) -> Any:
-    is_table = isinstance(setting, dict)
-    return (
-        {key: _recorded(each) for key, each in setting.items()} if is_table else as_value(setting)
-    )
-
-
-def _resolved(
-    spec: Spec, written: dict[str, Any], methods: Mapping[str, BoundMethod]
-) -> dict[str, Any]:
-    """The spec as plain data, for the record."""
-    algorithms = {label: bound.method.reference for label, bound in methods.items()}
-    renamed = any(label != reference for label, reference in algorithms.items())
-    return plain(
-        spec.model_dump(exclude={"axes", "paths", "settings"}, exclude_none=True)
-        | {"settings": _recorded(spec.settings)}
-        | {"axes": {"algorithm": algorithms if renamed else list(algorithms), **written}}
-    )
+def _recorded(spec: Spec, axes: Mapping[str, Axis], references: dict[str, str]) -> dict[str, Any]:
+    """The spec as plain data. ``references`` are those of the methods that it names, by label."""
+    is_renamed = list(references) != list(references.values())
+    written = {name: axis.written for name, axis in axes.items()}
+    written = {"algorithm": references if is_renamed else list(references)} | written
+    others = spec.model_dump(exclude={"axes", "paths", "settings", "exclude"}, exclude_none=True)
+    return plain(others | {"exclude": spec.exclude, "settings": spec.settings, "axes": written})
 
 
 def _apply_rules(

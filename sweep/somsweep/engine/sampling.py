@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.errors import InputError, located, suggest
+from somcore.errors import InputError, suggest
 from somsweep.engine.labels import plain
 from somsweep.engine.plan import check_cells
 
@@ -18,22 +18,6 @@ _KINDS = ("uniform", "log_uniform", "integers", "choice", "distribution")
 _BITS = 30
 # Rounded, a value can be typed, and its cell's identity does not hang on a library's last bit.
 _DIGITS = 6
-
-
-def sample(
-    options: Mapping[str, Any], distributions: Mapping[str, Mapping[str, Any]]
-) -> dict[str, list[Any]]:
-    """Each parameter's value at every point."""
-    size, seed = checked_count("sample", options["sample"]), plain(options.get("design_seed", 0))
-    if (design := options.get("design", DESIGNS[0])) not in DESIGNS:
-        raise InputError(f"design = {design!r}: {suggest(str(design), DESIGNS)}")
-    if not distributions:
-        raise InputError("it needs a parameter to sample, such as rate = { uniform = [0, 1] }")
-    units, columns = _unit_points(design, size, sorted(distributions), seed), {}
-    for name, distribution in distributions.items():
-        with located(name):
-            columns[name] = _quantiles(distribution, units[name])
-    return columns
 
 
 def checked_count(key: str, written: Any) -> int:
@@ -52,19 +36,25 @@ def checked_ends(key: str, written: Any, *, whole: bool = False) -> list[Any]:
 
 
 def described(distribution: Mapping[str, Any]) -> dict[str, Any]:
-    """A distribution as plain data. One of SciPy's is named."""
-    if (frozen := distribution.get("distribution")) is None:
-        return plain(distribution)
-    if not hasattr(frozen, "dist"):
-        return {"distribution": " ".join(str(frozen).split())}
-    arguments = [*map(str, frozen.args), *(f"{k}={v}" for k, v in frozen.kwds.items())]
-    return {"distribution": f"{frozen.dist.name}({', '.join(arguments)})"}
+    """A distribution as plain data. One of SciPy's is named, with its parameters."""
+    data = plain(distribution)
+    if (frozen := distribution.get("distribution")) is not None and hasattr(frozen, "dist"):
+        arguments = [*map(str, frozen.args), *(f"{k}={v}" for k, v in frozen.kwds.items())]
+        data["distribution"] = f"{frozen.dist.name}({', '.join(arguments)})"
+    return data
 
 
-def _unit_points(design: str, size: int, names: list[str], seed: Any) -> dict[str, NDArray]:
+def unit_points(
+    names: list[str], sample: Any, design: Any = DESIGNS[0], design_seed: Any = 0
+) -> dict[str, NDArray]:
     """Points strictly inside the unit cube. Except in a Latin hypercube, more extend fewer."""
-    digests = (hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest() for name in names)
-    seeds = [int.from_bytes(digest) for digest in digests]
+    size = checked_count("sample", sample)
+    if design not in DESIGNS:
+        raise InputError(f"design = {design!r}: {suggest(str(design), DESIGNS)}")
+    if not names:
+        raise InputError("it needs a parameter to sample, such as rate = { uniform = [0, 1] }")
+    digests = (hashlib.blake2b(f"{design_seed} {name}".encode(), digest_size=8) for name in names)
+    seeds = [int.from_bytes(digest.digest()) for digest in digests]
     if design == "sobol":
         from scipy.stats import qmc
 
@@ -81,7 +71,8 @@ def _unit_points(design: str, size: int, names: list[str], seed: Any) -> dict[st
     return dict(zip(names, units, strict=True))
 
 
-def _quantiles(distribution: Mapping[str, Any], units: NDArray) -> list[Any]:
+def quantiles(distribution: Mapping[str, Any], units: NDArray) -> list[Any]:
+    """A parameter's value at each point, given the points' coordinates from 0 to 1."""
     for key in distribution.keys() - set(_KINDS):
         raise InputError(f"unknown key {key!r}; {suggest(key, [*_KINDS[:-1], 'when'])}")
     if len(distribution) != 1:

@@ -1,6 +1,6 @@
 """Choosing labels along axes, as ``--sel AXIS=VALUES`` or as a mapping."""
 
-from collections.abc import Collection, Container, Hashable, Mapping
+from collections.abc import Collection, Container, Hashable, Mapping, Set
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from somcore.errors import InputError, suggest
 from somcore.settings import MapSize, check_setting
+from somsweep.engine.labels import as_text
 
 # Per axis: a label, several labels, or text such as "8,10", "0..4" or "ecoli/*".
 Selection = Mapping[str, Any]
@@ -51,12 +52,14 @@ def positions(
 def _positions_of(name: str, labels: list[Any], wanted: Any) -> list[int]:
     index = {label: position for position, label in enumerate(labels)}
     chosen: set[int] = set()
-    for value in np.asarray(wanted, dtype=object).ravel():
-        parts = value.split(",") if isinstance(value, str) and value not in index else [value]
-        for part in parts:
-            matches = [index[part]] if part in index else _matches(name, index, str(part))
+    is_listed = isinstance(wanted, list | tuple | Set)
+    for value in wanted if is_listed else np.asarray(wanted, dtype=object).ravel():
+        if isinstance(value, tuple) or not isinstance(value, Hashable) or value not in index:
+            value = as_text(value)  # A function, say, stands for its name.
+        for part in [value] if value in index else value.split(","):
+            matches = [index[part]] if part in index else _matches(name, index, part)
             if not matches:
-                hint = suggest(str(part), map(str, index))
+                hint = suggest(part, map(str, index))
                 raise InputError(f"{name} has no label {part!r}; {hint}")
             chosen.update(matches)
     if len(index) == len(labels):

@@ -93,7 +93,7 @@ def test_exclusions_reach_both_ways(algorithm, exclusion, expected):
     assert counts(plan_of(algorithm, exclude=[exclusion])) == expected
 
 
-def test_stages_of_a_named_function_are_named_too():
+def test_stages_of_a_named_function_are_named_too(here):
     write("a.fa", ">a\nACGTACGTAGCTAGCTAGCATCGATCGAT\n")
     write(
         "steps.py",

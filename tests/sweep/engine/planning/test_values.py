@@ -1,6 +1,9 @@
 """A function gets the value that was given, and no cell stands in for one of another type."""
 
+import math
 from collections import namedtuple
+from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +106,15 @@ class Forest:
         ([abs, float], ["abs", "float"], [repr(abs), repr(float)]),
         ({"trees": Forest(), "none": None}, ["trees", "none"], ["a forest", "None"]),
         ({"values": {"thin": [8], "deep": [8, 8]}}, ["thin", "deep"], ["[8]", "[8, 8]"]),
+        ({"thin": (8,), "deep": (8, 8)}, ["thin", "deep"], ["(8,)", "(8, 8)"]),
+        ({"adam": {"lr": 1}, "sgd": {"lr": 2}}, ["adam", "sgd"], ["{'lr': 1}", "{'lr': 2}"]),
+        (
+            [Forest(), date(2020, 1, 2)],
+            ["a forest", "2020-01-02"],
+            ["a forest", repr(date(2020, 1, 2))],
+        ),
+        ([{"act": abs}, [max]], ['{"act": "abs"}', '["max"]'], [repr({"act": abs}), repr([max])]),
+        ([2**64, math.nan], [str(2**64), "nan"], [str(2**64), "nan"]),
         ({"linspace": [-0.3, 0.3], "count": 3}, [-0.3, 0, 0.3], ["-0.3", "0.0", "0.3"]),
         (
             {"logspace": [1e-4, 0.1], "count": 4},
@@ -129,10 +141,54 @@ def made(number):
 
 
 @pytest.mark.parametrize(
+    "make",
+    [made, lambda n: [made(n), 1], lambda n: pd.DataFrame({"a": [*range(50), n, *range(50)]})],
+)
+def test_another_object_under_the_same_name_is_an_edit(make):
+    got(settings={"x": make(1)})
+    got(settings={"x": make(1)})
+    with pytest.raises(somsweep.InputError, match="edited"):
+        got(settings={"x": make(2)})
+
+
+def test_a_large_array_identifies_its_cell_without_swelling_the_log():
+    def total(x):
+        return {"got": x.sum()}
+
+    for size in (500_000, 500_001):
+        assert got(settings={"x": np.arange(size)}, method=total) == [sum(range(size))]
+    assert Path("out/cells.somlog").stat().st_size < 100_000
+
+
+@pytest.mark.parametrize("value", [abs, None, (1, 2), [8], Path("a"), True])
+def test_a_label_is_selected_by_its_value(value):
+    assert got({"x": ["other", value]}, sel={"x": [value]}) == ["", repr(value)]
+
+
+def test_a_partial_keeps_what_its_function_declares():
+    def train(x):
+        return 2 * x
+
+    @somsweep.method(needs={"model": train})
+    def evaluate(model, shift=0):
+        return {"got": model["value"] + shift}
+
+    assert got({"x": [1, 2]}, method=partial(evaluate, shift=10))[:2] == [12, 14]
+
+
+def test_what_is_no_method_is_refused():
+    with pytest.raises(somsweep.InputError, match="with its brackets"):
+        somsweep.method(show)
+    with pytest.raises(somsweep.InputError, match="cannot read max's parameters"):
+        got(method=max)
+
+
+@pytest.mark.parametrize(
     ("axes", "message"),
     [
-        ({"x": [Forest()]}, "needs a name"),
-        ({"x": [lambda: 1]}, "needs a name"),
+        ({"x": [Forest(), Forest()]}, "two values called a forest; name them"),
+        ({"x": [lambda: 1, lambda: 2]}, "two values called <lambda>"),
+        ({"x": {"log_space": [1, 100], "count": 3}}, "write a list of labels"),
         ({"trial": {"sample": 2, "x": [made(1), made(2)]}}, "two values called scale"),
         ({"x": {"logspace": [-4, -1], "count": 4}}, "not exponents"),
         ({"x": {"linspace": [0, 1]}}, "count = N"),
