@@ -15,7 +15,7 @@ import msgpack
 import numpy as np
 
 from somsweep.engine.exact_arrays import holding_kinds
-from somsweep.engine.log import Record, packed, unpacked
+from somsweep.engine.log import Record, packed
 
 # A batch ends once its results pass this size, however little time it has taken.
 BATCH_BYTES = 8 << 20
@@ -174,18 +174,6 @@ def _columns(
             yield layout, list(compress(rows, is_of_kind)), extents, array.tobytes()
 
 
-def unpack(record: Record, rows: int) -> list[Values]:
-    """The values of each row of what `pack` made, with a layout for every one."""
-    body, cells = memoryview(record["body"]), [Values() for _ in range(rows)]
-    layouts = unpack_layouts(body[: record["layouts"][1]])
-    for layout, _, first, held, length, size, start in np.frombuffer(
-        record["spans"], SPAN
-    ).tolist():
-        for at in range(held):
-            cells[first + at][layouts[layout]] = length, bytes(body[start + at * size :][:size])
-    return cells
-
-
 def find_spans(
     layout: int, rows: list[int], extents: list[tuple[int, int]], data: Any, start: int
 ) -> Iterator[tuple[int, ...]]:
@@ -203,7 +191,3 @@ def find_spans(
 
 def layouts_digest(layouts: bytes) -> bytes:
     return hashlib.blake2b(layouts, digest_size=16).digest()
-
-
-def unpack_layouts(layouts: bytes | memoryview) -> list[Layout]:
-    return [Layout(*fields) for fields in unpacked(layouts, use_list=False)]

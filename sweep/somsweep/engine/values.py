@@ -14,16 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from somsweep.engine import format1
-from somsweep.engine.log import Frame, Log
-from somsweep.engine.packing import (
-    SPAN,
-    TEXT,
-    Layout,
-    Values,
-    decode,
-    layouts_digest,
-    unpack_layouts,
-)
+from somsweep.engine.log import Frame, Log, unpacked
+from somsweep.engine.packing import SPAN, TEXT, Layout, Values, decode, layouts_digest
 from somsweep.engine.plan import Indices, Mask
 
 # Ranges of the log are fetched in one read if they are this close, and within one window.
@@ -113,7 +105,8 @@ class Index:
         if digest not in self._lists:
             if layouts_digest(layouts := self.log.read(frame.body, length)) != digest:
                 raise self.log.damaged(frame.body)
-            self._lists[digest] = np.fromiter(map(self._number, unpack_layouts(layouts)), np.uint32)
+            fields = unpacked(layouts, use_list=False)
+            self._lists[digest] = np.array([self._number(Layout(*at)) for at in fields], np.uint32)
         spans = np.frombuffer(bytearray(record["spans"]), SPAN)
         spans["layout"] = self._lists[digest][spans["layout"]]
         spans["start"] += frame.body

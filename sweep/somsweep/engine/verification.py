@@ -19,7 +19,8 @@ from somsweep.engine.edits import Review
 from somsweep.engine.folder import Folder
 from somsweep.engine.history import History, State
 from somsweep.engine.janitor import scratch_folder
-from somsweep.engine.packing import Status, unpack
+from somsweep.engine.log import append
+from somsweep.engine.packing import Status
 from somsweep.engine.plan import Indices, Mask, Plan
 from somsweep.engine.restoring import differences
 from somsweep.engine.schedule import Queue
@@ -140,7 +141,7 @@ def verify(
         def compare(answered: Answered) -> None:
             for cells, answer in answered:
                 checked[cells] = True
-                result.differing |= _differing(setup, history, stored, cells, answer)
+                result.differing |= _differing(setup, history, stored, cells, answer, scratch)
 
         sample = _sample(plan, candidates, review.stale)
         state = replace(stored, status=stored.status.copy(), seconds=stored.seconds.copy())
@@ -156,16 +157,16 @@ def verify(
 
 
 def _differing(
-    setup: Setup, history: History, stored: State, cells: Indices, answer: Answer
+    setup: Setup, history: History, stored: State, cells: Indices, answer: Answer, scratch: Path
 ) -> Iterator[tuple[str, str]]:
     """The name of each of these cells that has come out otherwise, and what differs in it."""
     plan, reasons = setup.sweep.plan, iter(answer.reasons)
-    fresh = unpack(answer.values, len(cells))
-    for cell, status, values in zip(cells, answer.status, fresh, strict=True):
+    (frame,) = append(fresh := scratch / "fresh.somlog", [answer.values])
+    for row, (cell, status) in enumerate(zip(cells, answer.status, strict=True)):
         batch = history.batches[stored.batch[cell]]
         if status == Status.DONE:
             old = read_cell(setup.folder.log, batch.frame, stored.row[cell])
-            what = ", ".join(differences(old, values))
+            what = ", ".join(differences(old, read_cell(fresh, frame, row)))
         else:
             what = f"it does not finish now: {next(reasons)}"
         if what:
