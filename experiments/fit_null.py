@@ -4,8 +4,8 @@
     python experiments/fit_null.py SETS
 
 The script prints each set's best bound or best count, and then BOUND_NULL and COUNT_NULL of
-somcore/motifs/discovery/constants.py: Gumbel distributions whose locations depend on the sizes of
-input and control.
+somcore/motifs/discovery/significance.py: Gumbel distributions whose locations depend on the sizes
+of input and control.
 """
 
 import argparse

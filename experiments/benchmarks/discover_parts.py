@@ -19,7 +19,7 @@ import discover_real
 import pandas as pd
 
 from somcore import read_fasta
-from somcore.motifs.discovery import alignment, constants, discover, few, many, refine, seeds
+from somcore.motifs.discovery import alignment, discover, few, many, refine, seeds
 
 WHOLE_WORDS = [seeds.Shape(4, span) for span in (6, 7, 8)]
 LEFT_OUT = {
@@ -29,10 +29,9 @@ LEFT_OUT = {
         "starts from counting": patch.object(few, "_from_counts", lambda *_: []),
         "second starts of one motif": patch.object(few, "VARIANTS", 1),
         "palindromes": patch.object(alignment, "MIRRORED", math.inf),
-        "ranking beyond the bound": patch.dict(
-            constants.MERIT_WEIGHTS, dict.fromkeys(constants.MERIT_WEIGHTS, 0) | {"bound": 1}
-        ),
-        "allowance for second sites": patch.object(few, "MORE_SITES", 0),
+        "ranking by occupancy": patch.object(few, "OCCUPANCY_WEIGHT", 0),
+        "ranking by further sites": patch.object(few, "FURTHER_WEIGHT", 0),
+        "leaving a site out of its own matrix": patch.object(alignment, "LEFT_OUT", 0),
     },
     "many": {
         "refinement": patch.object(refine, "STEP_SIZE", 0),

@@ -15,7 +15,7 @@ import numpy as np
 from somcore.motifs.discovery import columns, posterior
 from somcore.motifs.discovery.background import Modelled
 from somcore.motifs.discovery.corpus import FLANK
-from somcore.motifs.enrichment.scorer import Floats, Integers
+from somcore.motifs.enrichment.scorer import Floats
 from somcore.motifs.enrichment.windows import Windows
 from somcore.motifs.kmers import GAP
 from somcore.motifs.likeness import overlaps
@@ -53,11 +53,6 @@ class Alignment(Windows):
     further: float = FURTHER
     bound: float = -math.inf
 
-    @property
-    def rate(self) -> float:
-        """About the Poisson rate at which a sequence with a site averages ``further`` more."""
-        return min(self.further * (1 + 1 / (1 + 2 * self.further / 3)), 200.0)
-
     def moved(self, first: int, width: int, *, palindrome: bool) -> Self:
         """As `reframed`, in order again, and with the windows that now coincide joined."""
         moved = self.reframed(first, width)
@@ -76,14 +71,11 @@ class Alignment(Windows):
 class Polisher:
     """Improves alignments on one corpus, within a range of widths."""
 
-    def __init__(self, corpus: Modelled, min_width: int, max_width: int) -> None:
-        self.corpus, self.min_width, self.max_width = corpus, min_width, max_width
+    def __init__(self, corpus: Modelled, widths: range) -> None:
+        self.corpus, self.widths = corpus, widths
         self.prior = columns.column_prior(corpus.frequencies)
-        self._width_prior = np.full(max_width + 2 * FLANK + 1, -np.inf)
-        self._width_prior[min_width : max_width + 1] = -math.log(max_width - min_width + 1)
-
-    def on(self, corpus: Modelled) -> "Polisher":
-        return Polisher(corpus, self.min_width, self.max_width)
+        self._width_prior = np.full(widths.stop + 2 * FLANK, -np.inf)
+        self._width_prior[widths] = -math.log(len(widths))
 
     def screen(self, seeds: Sequence[Floats]) -> list[tuple[Floats, Alignment]]:
         """Many seeds at once, each with its sites and roughly their bound, the best first."""
@@ -97,7 +89,9 @@ class Polisher:
         """Refit the motif and move its ends, in turn, until its bound no longer changes."""
         for _ in range(frames):
             before, motif = motif.bound, self._best_frame(motif)
-            motif = self._rounds(motif)
+            for _ in range(ROUNDS):
+                motif = self.located(motif, self.predict(motif))
+            motif = replace(motif, bound=motif.bound + self._bound_of_letters(motif))
             if abs(motif.bound - before) < SETTLED + SETTLED_SHARE * abs(motif.bound):
                 break
         return motif
@@ -129,30 +123,35 @@ class Polisher:
         counts, _ = self.counts(motif)
         return columns.predict(counts, columns.marginals(counts, self.prior)[0], self.prior)
 
-    def ratios(
-        self, motif: Alignment, prediction: Floats, left_out: float = LEFT_OUT
-    ) -> tuple[Integers, Floats]:
-        """The windows that score well enough to be sites, and their log likelihood ratios."""
-        corpus, strands = self.corpus, self._strands(motif)
+    def located(self, motif: Alignment, prediction: Floats) -> Alignment:
+        """With the sites that a matrix gives, and the part of the bound for their places."""
+        corpus = self.corpus
+        strands = 2 if corpus.both_strands and not motif.palindrome else 1
         codes, ratios = posterior.scan(
             corpus.quads, corpus.cumulative, corpus.segments, prediction[0], strands
         )
-        if left_out:
-            counted = left_out * motif.weights
-            posterior.leave_out(corpus.letters, codes, ratios, motif.codes, counted, prediction)
-        return codes, ratios
-
-    def layouts(
-        self, motif: Alignment, codes: Integers, ratios: Floats
-    ) -> tuple[Floats, float, float, int]:
-        """`posterior.layouts` with the motif's occupancy and rate."""
-        segments, strands = self.corpus.segments, self._strands(motif)
-        return posterior.layouts(
-            codes, ratios, segments, motif.width, strands, motif.occupancy, motif.rate
+        counted = LEFT_OUT * motif.weights
+        posterior.leave_out(corpus.letters, codes, ratios, motif.codes, counted, prediction)
+        rate = _rate(motif.further)
+        weights, fit, occupied, eligible = posterior.layouts(
+            codes, ratios, corpus.segments, motif.width, strands, motif.occupancy, rate
         )
-
-    def _strands(self, motif: Alignment) -> int:
-        return 2 if self.corpus.both_strands and not motif.palindrome else 1
+        extra, empty = max(weights.sum() - occupied, 0.0), max(eligible - occupied, 0.0)
+        occupancy = (OCCUPIED + occupied) / (OCCUPIED + EMPTY + eligible)
+        further = (FURTHER * FURTHER_WEIGHT + extra) / (FURTHER_WEIGHT + occupied)
+        kept = weights > NEGLIGIBLE
+        # The layouts' expected log prior plus their entropy, at the occupancy and rate just used;
+        bound = fit - float(weights[kept] @ ratios[kept])
+        # then with the occupancy integrated out exactly,
+        bound -= occupied * math.log(motif.occupancy) + empty * math.log1p(-motif.occupancy)
+        bound += _log_beta(OCCUPIED + occupied, EMPTY + empty) - _log_beta(OCCUPIED, EMPTY)
+        # and the rate by Laplace's method.
+        bound += _log_further(_rate(further), occupied, extra) - _log_further(rate, occupied, extra)
+        shape, relative = FURTHER * FURTHER_WEIGHT, further / FURTHER
+        bound += shape * (math.log(relative) - relative + 1) - math.log1p(extra / shape) / 2
+        return Alignment(
+            codes[kept], weights[kept], motif.width, motif.palindrome, occupancy, further, bound
+        )
 
     def _screen(self, matrices: Floats) -> list[Alignment]:
         """Two rounds, which each take the best window of every segment."""
@@ -183,33 +182,6 @@ class Polisher:
             Alignment(codes[row, kept], weights[row, kept], width, False, share, bound=bounds[row])
             for row, (kept, share) in enumerate(zip(weights > NEGLIGIBLE, shares, strict=True))
         ]
-
-    def _rounds(self, motif: Alignment) -> Alignment:
-        """A few rounds at a fixed width. Only the last one's bound is worked out."""
-        for _ in range(ROUNDS - 1):
-            codes, ratios = self.ratios(motif, self.predict(motif))
-            weights, _, occupied, eligible = self.layouts(motif, codes, ratios)
-            motif = _located(motif, codes, weights, occupied, eligible)
-        motif, placing = self._locate(motif)
-        return replace(motif, bound=placing + self._bound_of_letters(motif))
-
-    def _locate(self, motif: Alignment) -> tuple[Alignment, float]:
-        """New sites, and the part of their bound that concerns where they lie."""
-        codes, ratios = self.ratios(motif, self.predict(motif))
-        weights, fit, occupied, eligible = self.layouts(motif, codes, ratios)
-        extra, empty = max(weights.sum() - occupied, 0.0), max(eligible - occupied, 0.0)
-        located = _located(motif, codes, weights, occupied, eligible)
-        # The layouts' expected log prior plus their entropy, at the occupancy and rate just used;
-        placing = fit - float(located.weights @ ratios[weights > NEGLIGIBLE])
-        # then with the occupancy integrated out exactly,
-        placing -= occupied * math.log(motif.occupancy) + empty * math.log1p(-motif.occupancy)
-        placing += _log_beta(OCCUPIED + occupied, EMPTY + empty) - _log_beta(OCCUPIED, EMPTY)
-        # and the rate by Laplace's method.
-        placing += _log_further(located.rate, occupied, extra)
-        placing -= _log_further(motif.rate, occupied, extra)
-        shape, relative = FURTHER * FURTHER_WEIGHT, located.further / FURTHER
-        placing += shape * (math.log(relative) - relative + 1) - math.log1p(extra / shape) / 2
-        return located, placing
 
     def _bound_of_letters(self, motif: Alignment) -> float:
         counts, background = self.counts(motif)
@@ -243,8 +215,8 @@ class Polisher:
         matches = overlaps(excess, excess[::-1, ::-1])
         mirror = int(matches.argmax())  # Column c faces column mirror - c.
         width = max(mirror + 1, 2 * motif.width - 1 - mirror)
-        width -= max(width - self.max_width + 1, 0) // 2 * 2
-        if matches[mirror] <= MIRRORED * (excess**2).sum() or width < self.min_width:
+        width -= max(width - self.widths[-1] + 1, 0) // 2 * 2
+        if matches[mirror] <= MIRRORED * (excess**2).sum() or width < self.widths[0]:
             return None
         return self._inside(motif.moved((mirror + 1 - width) // 2, width, palindrome=True))
 
@@ -254,19 +226,9 @@ class Polisher:
         return motif.where((starts >= FLANK) & (starts <= last))
 
 
-def _located(
-    motif: Alignment, codes: Integers, weights: Floats, occupied: float, eligible: int
-) -> Alignment:
-    """The motif with the sites, occupancy and rate that a posterior gives."""
-    kept, extra = weights > NEGLIGIBLE, max(weights.sum() - occupied, 0.0)
-    return Alignment(
-        codes[kept],
-        weights[kept],
-        motif.width,
-        motif.palindrome,
-        occupancy=(OCCUPIED + occupied) / (OCCUPIED + EMPTY + eligible),
-        further=(FURTHER * FURTHER_WEIGHT + extra) / (FURTHER_WEIGHT + occupied),
-    )
+def _rate(further: float) -> float:
+    """About the Poisson rate at which a sequence with a site averages ``further`` more."""
+    return min(further * (1 + 1 / (1 + 2 * further / 3)), 200.0)
 
 
 def _log_further(rate: float, occupied: float, extra: float) -> float:

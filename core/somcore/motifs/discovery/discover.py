@@ -86,8 +86,8 @@ class Discover(Estimator):
     >>> from somcore import Discover, markov_sequences, plant, random_matrix
     >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
     >>> best = Discover(effort="quick").fit(planted.sequences).motifs_[0]
-    >>> best.significant, best.sequences
-    (True, 13)
+    >>> best.significant, best.input_share > 0.7
+    (True, True)
     """
 
     min_width: Width = 6

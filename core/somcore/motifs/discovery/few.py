@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from somcore.motifs.discovery import many, repeats, seeds, significance
 from somcore.motifs.discovery.alignment import Alignment, Polisher
 from somcore.motifs.discovery.background import Modelled
-from somcore.motifs.discovery.constants import COUNT_WEIGHT, MERIT_WEIGHTS
 from somcore.motifs.discovery.search import Pick, Reason, Search
 from somcore.motifs.discovery.significance import LEAST_EVIDENCE, Count
 from somcore.motifs.enrichment.contrast import Contrast
@@ -21,15 +19,21 @@ TRIED, POLISHED = 40, 12  # So many starts get a first round of polish, and so m
 VARIANTS = 2  # So many of them may lead to the same sites.
 WORDS = 100
 RESCREENED = 100  # Once a strong motif is hidden, so many of the seeds try again.
+# Motifs are ranked by their bound. Against a control, so much of the count's evidence is added.
+COUNT_WEIGHT = 0.5
+# Without one, the motif that is sought is more often in most sequences than crowded into some. So
+# the log of its occupancy is added with this weight, and that of its further sites taken away.
+OCCUPANCY_WEIGHT, FURTHER_WEIGHT = 6.0, 2.0
 STRONG = 10.0  # Most starts slide towards a motif whose bound is above this.
 SAME = 0.5  # Alignments that have this share of their sites in common are one motif.
 HIDDEN_FROM = 0.2  # The probability from which a picked motif's window is hidden.
 # No background is exact, and over many thousands of sites even blank columns gain from its errors.
 # So each letter that the sites cover, beyond the first few thousand, pays this many nats.
 MISFIT, FREE_LETTERS = 0.005, 5000
-MORE_SITES = 0.2  # Known motifs have more second sites than their best-fitting ones suggest.
 TOUCH = 4  # A site is called rightly if it shares this many bases with a true one.
-WIDESPREAD = 0.6  # In this share of the records, related flanks rather mean a wider motif.
+# Few sites seldom have related flanks by chance, so a lower score makes a repeat. But in this share
+# of the records, they rather mean a wider motif.
+RELATED_SCORE, WIDESPREAD = 10, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +42,6 @@ class Ranked:
 
     Attributes
     ----------
-    terms
-        What `MERIT_WEIGHTS` weighs.
     evidence, reason
         As in a `Pick`.
     count
@@ -47,7 +49,6 @@ class Ranked:
     """
 
     motif: Alignment
-    terms: Floats
     evidence: float
     reason: Reason | None
     count: Count | None
@@ -56,7 +57,8 @@ class Ranked:
     def merit(self) -> float:
         if self.count:
             return self.motif.bound + COUNT_WEIGHT * self.count.evidence
-        return float(self.terms @ [*MERIT_WEIGHTS.values()])
+        spread = OCCUPANCY_WEIGHT * math.log(self.motif.occupancy)
+        return self.motif.bound + spread - FURTHER_WEIGHT * math.log(self.motif.further)
 
 
 def matrices(search: Search) -> Iterator[Floats]:
@@ -67,28 +69,28 @@ def matrices(search: Search) -> Iterator[Floats]:
 
 def picks(search: Search) -> Iterator[Pick]:
     """The best pattern, then the best once its sites are hidden, and so on."""
-    whole, run = search.corpus.with_copies(), None
+    longest = int(np.diff(search.corpus.bounds).max())
+    left, run = search.corpus.with_copies(), None  # Sites are called in the copies too.
     for number, (best, polisher, contrast) in enumerate(_best_in_turn(search)):
         if not number:
             run = repeats.enriched_run(search.corpus, contrast, search.widths)
         if run and run.evidence > max(best.evidence, LEAST_EVIDENCE):
             yield run
             run = None
-        if (count := best.count) and not best.reason:
+        motif, count, reason = best.motif, best.count, best.reason
+        if count and not reason:
             sites = significance.sites(count.weights, count.threshold, contrast, search.corpus)
         else:
-            sites = call_sites(_everywhere(best.motif, polisher, whole.hidden))
-            whole = whole.hiding(sites)
-        yield Pick(sites, best.evidence, _objection(best.motif, polisher) or best.reason)
-
-
-def _everywhere(motif: Alignment, polisher: Polisher, hidden: NDArray[np.bool_]) -> Windows:
-    """Each window's probability of being a site, with only ``hidden`` hidden, and so in copies."""
-    corpus = polisher.corpus.with_copies().cut(int(np.diff(polisher.corpus.bounds).max()))
-    scanner = polisher.on(replace(corpus, hidden=hidden))
-    codes, ratios = scanner.ratios(motif, polisher.predict(motif))
-    motif = replace(motif, further=motif.further + MORE_SITES)
-    return Windows(codes, scanner.layouts(motif, codes, ratios)[0], motif.width)
+            whole = replace(polisher.corpus.with_copies().cut(longest), hidden=left.hidden)
+            sites = call_sites(
+                Polisher(whole, search.widths).located(motif, polisher.predict(motif))
+            )
+            left = left.hiding(sites)
+        if motif.occupancy < WIDESPREAD and repeats.has_related_flanks(
+            motif, polisher.corpus, RELATED_SCORE
+        ):
+            reason = Reason.REPEAT
+        yield Pick(sites, best.evidence, reason)
 
 
 def call_sites(windows: Windows) -> Windows:
@@ -110,16 +112,13 @@ def call_sites(windows: Windows) -> Windows:
 
 def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]:
     """Each best motif, with the polisher and the contrast of what was left when it was found."""
-    corpus = Modelled.of_corpus(search.corpus, search.control)
-    polisher = Polisher(corpus, search.widths[0], search.widths[-1])
-    contrast = corpus.against(search.control, search.seed)
+    corpus, widths = Modelled.of_corpus(search.corpus, search.control), search.widths
+    polisher, contrast = Polisher(corpus, widths), corpus.against(search.control, search.seed)
     nodes = [node for settings in search.maps for node in seeds.from_map(corpus, **settings)]
     matrices, pool = [*search.given, *nodes], list[Alignment]()
     while True:
         if not pool:
-            words = seeds.from_words(
-                contrast, seeds.shapes(search.widths), round(WORDS * search.starts)
-            )
+            words = seeds.from_words(contrast, seeds.shapes(widths), round(WORDS * search.starts))
             screened = polisher.screen(matrices + words)
             pool = _polish([start for _, start in screened], polisher, search.starts)
             pool += _from_counts(contrast, polisher, search)
@@ -130,17 +129,17 @@ def _best_in_turn(search: Search) -> Iterator[tuple[Ranked, Polisher, Contrast]]
         yield best, polisher, contrast
 
         motif = best.motif
-        polisher = polisher.on(polisher.corpus.hiding(motif.where(motif.weights > HIDDEN_FROM)))
+        corpus = corpus.hiding(motif.where(motif.weights > HIDDEN_FROM))
         count = best.count or significance.count(contrast, [motif.unfolded()])[0]
         contrast = contrast.without(count.weights, count.threshold)
-        others = [each for each in pool if each.share_near(motif) < SAME and each is not motif]
-        if motif.bound > STRONG or not others:
+        pool = [each for each in pool if each.share_near(motif) < SAME and each is not motif]
+        if motif.bound > STRONG or not pool:
             # A strong motif's sites have also bent the background.
-            polisher = polisher.on(Modelled.of_corpus(polisher.corpus, search.control))
+            corpus = Modelled.of_corpus(corpus, search.control)
             starts = [seed for seed, start in screened if start.share_near(motif) < SAME]
             matrices, pool = starts[:RESCREENED], []
-        else:
-            pool = [polisher.settle(x, frames=1) if x.share_near(motif) else x for x in others]
+        polisher = Polisher(corpus, widths)
+        pool = [polisher.settle(x, frames=1) if x.share_near(motif) else x for x in pool]
 
 
 def _polish(starts: list[Alignment], polisher: Polisher, effort: float) -> list[Alignment]:
@@ -183,18 +182,10 @@ def _ranked(motifs: list[Alignment], polisher: Polisher, control: Contrast | Non
     ranked = []
     for motif, count in zip(motifs, counts, strict=True):
         sites, reason = motif.weights.sum(), None
-        fit = polisher.layouts(motif, *polisher.ratios(motif, polisher.predict(motif), 1.0))[1]
-        logs = map(math.log, [sites, motif.occupancy, motif.further])
-        terms = np.array([motif.bound, fit, *logs])
         bound = motif.bound - MISFIT * max(sites * motif.width - FREE_LETTERS, 0)
         evidence = significance.of_bound(bound, len(corpus.bounds), corpus.bases)
         if control and count:
             evidence, is_in_control = significance.against_control(evidence, count, control)
             reason = Reason.IN_CONTROL if is_in_control else None
-        ranked.append(Ranked(motif, terms, evidence, reason, count))
+        ranked.append(Ranked(motif, evidence, reason, count))
     return ranked
-
-
-def _objection(motif: Alignment, polisher: Polisher) -> Reason | None:
-    is_repeat = motif.occupancy < WIDESPREAD and repeats.has_related_flanks(motif, polisher.corpus)
-    return Reason.REPEAT if is_repeat else None

@@ -5,7 +5,6 @@ and counts a new matrix from the input's windows above it. Many matrices share e
 letters.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -137,14 +136,13 @@ def _best_in_turn(contrast: Contrast, search: Search) -> Iterator[tuple[Cut, Con
 
 
 def _tested(search: Search, guide: Contrast, control: Contrast | None) -> Iterator[_Tested]:
-    """If shuffles guide the search, further ones test it. Any control then has the last word."""
-    shuffles = None if guide is control else _against_shuffles(search, TEST_BASES, search.seed + 1)
+    """Shuffles that did not guide the search test it. Any control then has the last word."""
+    shuffles = _against_shuffles(search, TEST_BASES, search.seed + 1)
     for best, left in _best_in_turn(guide, search):
-        evidence, is_in_control, weights = -math.inf, False, left.weights(best.matrix)
-        if shuffles:
-            (count,) = significance.count(shuffles, [best.sites])
-            evidence = significance.of_count(count.evidence, shuffles)
-            shuffles = shuffles.without(weights, best.threshold)
+        weights, is_in_control = left.weights(best.matrix), False
+        (count,) = significance.count(shuffles, [best.sites])
+        evidence = significance.of_count(count.evidence, shuffles)
+        shuffles = shuffles.without(weights, best.threshold)
         if control:
             (count,) = significance.count(control, [best.sites])
             evidence, is_in_control = significance.against_control(evidence, count, control)
@@ -159,7 +157,7 @@ def _pick(tested: _Tested, fitted: Floats, search: Search) -> Pick:
     sites = significance.sites(weights, threshold, left, corpus)
     if repeats.is_periodic(tested.matrix - corpus.frequencies):
         reason = None if search.control else Reason.RUN
-    elif repeats.lies_in_long_repeats(sites, corpus):
+    elif repeats.has_related_flanks(sites, corpus):
         reason = Reason.REPEAT
     if reason and centrality(corpus.sites(sites), corpus.lengths).p_value < CENTRAL:
         reason = None
@@ -175,8 +173,5 @@ def _recount(sites: Windows, contrast: Contrast, widths: range) -> Floats:
     around = around + AROUND_PSEUDO_LETTERS * contrast.background
     expected = np.outer(counts.sum(axis=1), around / around.sum())
     information = (counts * np.log((counts + 1e-9) / (expected + 1e-9))).sum(axis=1)
-    worth = np.append(0, (information - COLUMN_COST - COLUMN_COST_PER_SITE * len(sites)).cumsum())
-    ends = np.arange(len(counts))[:, None] + np.arange(widths.start, widths.stop)
-    totals = np.where(ends < len(worth), worth.take(ends, mode="clip") - worth[:-1, None], -np.inf)
-    first, choice = divmod(int(totals.argmax()), len(widths))
-    return estimated(counts[first : first + widths[choice]], contrast.background)
+    worths = information - COLUMN_COST - COLUMN_COST_PER_SITE * len(sites)
+    return estimated(counts[seeds.best_columns(worths, widths)], contrast.background)

@@ -19,7 +19,7 @@ from somcore.motifs.enrichment.scorer import Floats
 STEPS, STEP_SIZE, MOMENTUM, SQUARE_MOMENTUM = 14, 0.25, 0.6, 0.9
 # The precision of a Gaussian prior around the counted weights. With less, logos get ragged for
 # little gain on unseen sequences; with more, the gain goes.
-PULL = 3.0
+PULL = 2.0
 # Flat columns are added at each end, if a sequence has so many windows. In a shorter one, a wider
 # matrix would lose too many sites off its ends.
 PADDING, ROOM = 2, 20

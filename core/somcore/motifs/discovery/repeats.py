@@ -19,11 +19,10 @@ from somcore.motifs.kmers import GAP
 # that makes it a simple repeat, if that holds most of its information.
 PERIODIC = {1: (0.8, 8), 2: (0.9, 9), 3: (0.9, 12)}
 IN_TRACT = 0.65
-COMPARED = 60  # So many sites' flanks are aligned with each other.
-# In few sequences, a repeat is a motif with this share of sites whose next letters align so well.
-NEAR, NEAR_SCORE, NEAR_SHARE = range(12), 7, 0.25
-# Among many, it must stay alike further out than the longest true motifs, such as ZNF143's, reach.
-FAR, FAR_SCORE, FAR_SHARE = range(24, 48), 11, 0.35
+# A repeat has this share of sites whose flanks, of so many letters, align with another's by so
+# much. The longest true motifs, such as ZNF143's, reach only a few letters beyond 24 columns.
+RELATED_SHARE, FLANK_LETTERS, RELATED_SCORE = 0.4, 48, 18
+COMPARED = 60  # So many sites are aligned with each other.
 RUN_WIDTHS = {1: (6, 9), 2: (8, 12), 3: (12,)}  # By the length of the word that is repeated.
 COPIED_WIDTH, COPIED_MISMATCHES = 20, 4
 COPIED_SHARE = 0.05  # Of the sequences. Any genome's transposons give a word in fewer.
@@ -47,14 +46,22 @@ def is_periodic(excess: Floats) -> bool:
     return False
 
 
-def has_related_flanks(sites: Windows, corpus: Corpus) -> bool:
+def has_related_flanks(sites: Windows, corpus: Corpus, score: int = RELATED_SCORE) -> bool:
     """Whether the sites stay alike beyond the motif's ends, as a repeat's copies do."""
-    return _are_related(sites, corpus, NEAR, NEAR_SCORE, NEAR_SHARE)
-
-
-def lies_in_long_repeats(sites: Windows, corpus: Corpus) -> bool:
-    """Whether the sites are still alike far beyond the motif's ends, as a transposon's are."""
-    return _are_related(sites, corpus, FAR, FAR_SCORE, FAR_SHARE)
+    sites = sites.where(sites.weights >= LIKELY)
+    sites = sites.where(slice(None, None, 1 + len(sites) // COMPARED))
+    # (sites, sides, letters), leading away from the site. A palindrome's sites may face either way.
+    as_read, flipped = (
+        np.stack([letters, letters[:, ::-1]], axis=1)[:, :, -FLANK_LETTERS:]
+        for letters in (x.read(corpus.letters, FLANK_LETTERS) for x in (sites, sites.flipped()))
+    )
+    related = np.zeros(len(sites), bool)
+    for compared in as_read, flipped:
+        same = (as_read[:, None] == compared) & (compared < GAP)
+        scores = np.where(same, 1, -MISMATCH).cumsum(axis=3).max(axis=3, initial=0).sum(axis=2)
+        scores[sites.starts[:, None] == sites.starts] = 0
+        related |= (scores >= score).any(axis=1)
+    return bool(related.sum() >= max(RELATED_SHARE * len(sites), 3))
 
 
 def enriched_run(corpus: Corpus, contrast: Contrast, widths: range) -> Pick:
@@ -95,23 +102,3 @@ def most_copied(corpus: Corpus, contrast: Contrast) -> Pick | None:
     evidence = contrast.strata.evidence(has_site, [COPIED_WIDTH])[0]
     sites = significance.sites(matches, least, contrast, corpus)
     return Pick(sites, evidence - math.log(corpus.bases), Reason.COPIES)  # A word for each window.
-
-
-def _are_related(
-    sites: Windows, corpus: Corpus, distances: range, score: int, share: float
-) -> bool:
-    """Whether ``share`` of the sites align with another, by ``score``, at these ``distances``."""
-    sites = sites.where(sites.weights >= LIKELY)
-    sites = sites.where(slice(None, None, 1 + len(sites) // COMPARED))
-    # (sites, sides, letters), leading away from the site. A palindrome's sites may face either way.
-    as_read, flipped = (
-        np.stack([letters, letters[:, ::-1]], axis=1)[:, :, -len(distances) :]
-        for letters in (x.read(corpus.letters, distances.stop) for x in (sites, sites.flipped()))
-    )
-    related = np.zeros(len(sites), bool)
-    for compared in as_read, flipped:
-        same = (as_read[:, None] == compared) & (compared < GAP)
-        scores = np.where(same, 1, -MISMATCH).cumsum(axis=3).max(axis=3, initial=0).sum(axis=2)
-        scores[sites.starts[:, None] == sites.starts] = 0
-        related |= (scores >= score).any(axis=1)
-    return bool(related.sum() >= max(share * len(sites), 3))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from somcore.motifs.candidates import Sites
 from somcore.motifs.discovery.corpus import Corpus
 from somcore.motifs.discovery.search import Pick, Reason
+from somcore.motifs.discovery.seeds import best_columns
 from somcore.motifs.discovery.significance import LEAST_EVIDENCE
 from somcore.motifs.enrichment import statistics
 from somcore.motifs.enrichment.contrast import Contrast
@@ -16,7 +17,9 @@ from somcore.motifs.enrichment.scorer import ROUNDING, Floats, without_overlaps
 from somcore.motifs.enrichment.windows import Windows
 from somcore.motifs.files import Motif
 
-FLAT = 0.15  # Bits. A logo's end columns are trimmed if they are lower.
+# A logo's ends are trimmed where they are lower, on average, than so many bits, and than a column
+# of its number of sites is by chance.
+FLAT, CHANCE_BITS = 0.12, 2.2
 RECOUNTS = 2
 # How far a fitted frequency may lie from that in the sites: towards a quarter, and away from it.
 SOFTER, SHARPER = 0.15, 0.05
@@ -101,7 +104,7 @@ def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> 
         # fitted matrices does it help to tell bound sequences from others.
         if fitted is None or corpus.both_strands:
             bits *= [letter != "N" for letter in replace(motif, matrix=matrix).consensus]
-        kept = _without_flat_ends(bits, min_width)
+        kept = best_columns(bits - FLAT - CHANCE_BITS / number, range(min_width, len(bits) + 1))
         sites = sites.reframed(kept.start, kept.stop - kept.start)
         fitted = None if fitted is None else fitted[kept]
         motif = replace(motif, matrix=matrix[kept], sites=len(sites)).rounded()
@@ -144,13 +147,6 @@ def _held_to(fitted: Floats, counted: Floats) -> Floats:
         fitted = fitted.clip(low, high)
         fitted /= fitted.sum(axis=1, keepdims=True)
     return fitted
-
-
-def _without_flat_ends(bits: Floats, min_width: int) -> slice:
-    first, last = 0, len(bits) - 1
-    while last - first >= min_width and min(bits[first], bits[last]) < FLAT:
-        first, last = (first + 1, last) if bits[first] < bits[last] else (first, last - 1)
-    return slice(first, last + 1)
 
 
 def _with_threshold(

@@ -90,7 +90,7 @@ def from_given(
     seeds, gains = [], []
     for rows in matrices:
         counts = np.array(rows) + 1e-9
-        matrix = _resized(counts / counts.sum(axis=1, keepdims=True), nearest(len(rows), widths))
+        matrix = _resized(counts / counts.sum(axis=1, keepdims=True), widths)
         seeds.append(softened(matrix, contrast.background))
     for first in range(0, len(seeds), MATRICES_AT_ONCE):
         weights = list(map(contrast.weights, seeds[first : first + MATRICES_AT_ONCE]))
@@ -107,12 +107,20 @@ def softened(matrix: Floats, background: Floats, weight: float = MATRIX_WEIGHT) 
     return weight * matrix + (1 - weight) * background
 
 
-def _resized(matrix: Floats, width: int) -> Floats:
-    """A matrix's sharpest columns, or all of them with flat ones around."""
-    spare = max(width - len(matrix), 0)
+def best_columns(worths: Floats, widths: range) -> slice:
+    """The neighbouring columns that are worth most together, as many as one of the ``widths``."""
+    sums = np.append(0, worths.cumsum())
+    ends = np.arange(len(worths))[:, None] + np.arange(widths.start, widths.stop)
+    totals = np.where(ends < len(sums), sums.take(ends, mode="clip") - sums[:-1, None], -np.inf)
+    first, choice = divmod(int(totals.argmax()), len(widths))
+    return slice(first, first + widths[choice])
+
+
+def _resized(matrix: Floats, widths: range) -> Floats:
+    """A matrix's sharpest columns if it is too wide, or with flat ones around if too narrow."""
+    spare = max(widths[0] - len(matrix), 0)
     matrix = np.pad(matrix, [(spare // 2, spare - spare // 2), (0, 0)], constant_values=0.25)
-    first = np.convolve((matrix**2).sum(axis=1), np.ones(width), "valid").argmax()
-    return matrix[first : first + width]
+    return matrix[best_columns((matrix**2).sum(axis=1), widths)]
 
 
 def _word_matrix(word: int, shape: Shape, background: Floats) -> Floats:

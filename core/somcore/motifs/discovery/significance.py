@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from somcore.motifs.discovery import constants
 from somcore.motifs.discovery.corpus import Corpus
 from somcore.motifs.enrichment.contrast import Contrast
 from somcore.motifs.enrichment.scorer import Floats
@@ -27,6 +27,24 @@ DOUBT, CHOICE = math.log(20), 9.0
 SLIGHT = 6.0  # With less evidence from its count, a real pattern is put down to the control.
 TRIES = 2  # Later picks and the second way are tested too, so a count's p-value is about doubled.
 CONFIDENCE_BINS, LEAST_CONFIDENCE = 8, 0.001
+
+
+class Gumbel(NamedTuple):
+    """A distribution whose ``location`` is given as the weights of some terms."""
+
+    scale: float
+    location: tuple[float, ...]
+
+    def evidence(self, statistic: float, terms: Sequence[float]) -> float:
+        """Minus the log of the chance of so high a statistic."""
+        excess = float(statistic - np.dot(self.location, terms)) / self.scale
+        # Beyond these limits, the p-value is 1 or exp(-excess) to within rounding.
+        return excess if excess > 30 else -math.log(-math.expm1(-math.exp(min(-excess, 3))))
+
+
+# Of the best statistic in sequences without a motif, as experiments/fit_null.py fits them.
+BOUND_NULL = Gumbel(1.97, (0.38, -4.83, -0.03))
+COUNT_NULL = Gumbel(2.65, (8.18, -0.16, -0.17, 1.56, -12.58))
 
 
 class Count(NamedTuple):
@@ -53,13 +71,13 @@ def count(contrast: Contrast, motifs: Sequence[Windows]) -> list[Count]:
     weights = [contrast.weights(estimated(each, contrast.background)) for each in totals]
     best, widths = contrast.scorer.best(weights), [motif.width for motif in motifs]
     for number, (motif, total) in enumerate(zip(motifs, totals, strict=True)):
-        rows, which = np.unique(motif.rows(contrast.bounds[: contrast.size]), return_inverse=True)
+        homes = motif.rows(contrast.bounds[: contrast.size])
+        rows, firsts, which = np.unique(homes, return_index=True, return_inverse=True)
         judged = Windows.certain(best.codes(number, rows), motif.width).read(contrast.letters)
         counted = motif.read(contrast.letters)
         # By sequence and column: how many of its sites have the judged letter, and any letter.
-        own = np.zeros((2, len(rows), motif.width))
-        for tally, matches in zip(own, (counted == judged[which], counted != GAP), strict=True):
-            np.add.at(tally, which, motif.weights[:, None] * matches)
+        matches = np.array([counted == judged[which], counted != GAP])
+        own = np.add.reduceat(motif.weights[:, None] * matches, firsts, axis=1)
         judged %= GAP  # Where no window fits, the score stays at its floor.
         agreeing, others = total[np.arange(motif.width), judged] - own[0], total.sum(1) - own[1]
         pseudo = PSEUDO_SITES + PSEUDO_SHARE * others
@@ -67,14 +85,25 @@ def count(contrast: Contrast, motifs: Sequence[Windows]) -> list[Count]:
         # Never a higher score, which would lift it over the control's copies of the same word.
         best.scores[number, rows] = np.minimum(np.log(odds).sum(axis=1), best.scores[number, rows])
     thresholds = contrast.cuts(best.scores, widths).thresholds
-    evidence = contrast.strata.evidence(best.scores >= thresholds[:, None], widths)
+    has_site = best.scores >= thresholds[:, None]
+    evidence = contrast.strata.evidence(has_site, widths) * _is_commoner(has_site, contrast)
     return list(map(Count, weights, thresholds.tolist(), evidence.tolist()))
+
+
+def _is_commoner(has_site: NDArray[np.bool_], contrast: Contrast) -> NDArray[np.bool_]:
+    """For each motif, whether the input as it is has more of it, by sequence or else by letter.
+
+    Like sequences alone can mislead: in an input that is rich in U, those with the control's GC
+    content have more runs of C, although the input as a whole has fewer.
+    """
+    ours, theirs = (x.mean(axis=1) for x in np.split(has_site, [contrast.size], axis=1))
+    lengths = np.split(np.diff(contrast.bounds), [contrast.size])
+    return ours > theirs * min(lengths[0].mean() / lengths[1].mean(), 1)
 
 
 def of_count(fisher: float, contrast: Contrast) -> float:
     """Minus the log p-value of a search whose best motif has this `Count.evidence`."""
-    null = constants.COUNT_NULL
-    return _gumbel(fisher - null.scale * math.log(TRIES), null, count_terms(contrast))
+    return COUNT_NULL.evidence(fisher - COUNT_NULL.scale * math.log(TRIES), count_terms(contrast))
 
 
 def of_bound(bound: float, sequences: int, bases: int) -> float:
@@ -83,7 +112,7 @@ def of_bound(bound: float, sequences: int, bases: int) -> float:
     The Bayes factor averages over all motifs, so one over it is a p-value too. That is the smaller
     one far out in the tail.
     """
-    return max(bound, _gumbel(bound, constants.BOUND_NULL, bound_terms(sequences, bases)))
+    return max(bound, BOUND_NULL.evidence(bound, bound_terms(sequences, bases)))
 
 
 def against_control(alone: float, counted: Count, contrast: Contrast) -> tuple[float, bool]:
@@ -123,9 +152,3 @@ def count_terms(contrast: Contrast) -> tuple[float, ...]:
 def bound_terms(sequences: int, bases: int) -> tuple[float, ...]:
     """What the location of the best bound is a weighted sum of."""
     return 1.0, math.log(sequences), math.log(max(bases / sequences, 1))
-
-
-def _gumbel(statistic: float, null: constants.Gumbel, terms: Sequence[float]) -> float:
-    excess = float(statistic - np.dot(null.location, terms)) / null.scale
-    # Beyond these limits, the p-value is 1 or exp(-excess) to within rounding.
-    return excess if excess > 30 else -math.log(-math.expm1(-math.exp(min(-excess, 3))))

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+from Bio.Data.IUPACData import ambiguous_dna_values
 from numpy.typing import NDArray
 
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
@@ -17,19 +18,6 @@ from somsweep.workflows.discover.result import CENTRAL, Discovery
 # middle base has no partner, gives 0.81.
 _PALINDROME = 0.8
 _SLIGHT_FOLD = 2  # A smaller enrichment may come from the sequences' composition.
-_AMBIGUOUS = {
-    "R": "A or G",
-    "Y": "C or T",
-    "S": "C or G",
-    "W": "A or T",
-    "K": "G or T",
-    "M": "A or C",
-    "B": "not A",
-    "D": "not C",
-    "H": "not G",
-    "V": "not T",
-    "N": "any base",
-}
 
 
 def is_palindrome(matrix: NDArray[np.floating]) -> bool:
@@ -41,7 +29,11 @@ def is_palindrome(matrix: NDArray[np.floating]) -> bool:
 
 def explained_letters(consensus: str, letters: str) -> str:
     """A sentence on the IUPAC letters in it that stand for several bases."""
-    used = [f"{letter} is {bases}" for letter, bases in _AMBIGUOUS.items() if letter in consensus]
+    used = [
+        f"{letter} is {'any base' if letter == 'N' else ' or '.join(bases)}"
+        for letter, bases in ambiguous_dna_values.items()
+        if letter in consensus and len(bases) > 1
+    ]
     return f"In the consensus, {'; '.join(used).replace('T', letters[-1])}." if used else ""
 
 
@@ -134,7 +126,7 @@ def _support(discovery: Discovery, name: str) -> str:
         return ""
     if "algorithm" in discovery.cells:
         return f"{found_by.sum():,} of the sweep's {counted(len(found_by), 'cell')} found it."
-    return f"{found_by.sum()} of {len(found_by)} searches, each of its own sequences, found it."
+    return f"Of {len(found_by)} parts of the input, each searched alone, {found_by.sum()} gave it."
 
 
 def _nothing_found(discovery: Discovery) -> Answer:
@@ -144,7 +136,9 @@ def _nothing_found(discovery: Discovery) -> Answer:
         certainty = (
             f"Chance could well have given even the best guess ({p_equals(least)}). {certainty}"
         )
-    step = "Try more sequences or shorter ones around the likeliest sites, or `--effort thorough`."
+    step = "Try more sequences, or shorter ones around the likeliest sites."
+    if discovery.search.effort != "thorough":
+        step += " `--effort thorough` tries more starts."
     if discovery.patterns:
         step = f"See the enriched patterns that were set aside, below. {step}"
     return Answer(

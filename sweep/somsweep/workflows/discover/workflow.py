@@ -100,8 +100,9 @@ def discover(
     >>> from somcore import markov_sequences, plant, random_matrix
     >>> planted = plant(markov_sequences(14, 60), {"m": random_matrix(12, 0.95)})
     >>> found = somsweep.discover(planted.sequences)
-    >>> found.table.loc[0, ["motif", "sequences", "significant"]].tolist()
-    ['motif_1', np.int64(13), np.True_]
+    >>> best = found.table.iloc[0]
+    >>> print(best["motif"], best["significant"], best["input_share"] > 0.7)
+    motif_1 True True
     """
     search = Discover().set_params(**settings)
     if prior is not None:

@@ -185,3 +185,29 @@ def test_no_threshold_lets_most_of_the_control_through():
 
 def test_a_chance_pattern_has_little_support():
     assert np.mean([motif.support for motif in fit(PLAIN, support=True, motifs=3).motifs_]) < 0.2
+
+
+def test_pieces_of_a_transposon_in_short_reads_are_set_aside():
+    """Most reads end before the transposon does, and on either side of a site."""
+    copies = planted(random_matrix(160, 0.88, seed=5), markov_sequences(150, 200), without=0)
+    starts = np.random.default_rng(0).integers(0, 120, 150)
+    reads = [text[start : start + 80] for text, start in zip(copies, starts, strict=True)]
+    found = fit([*reads, *PLAIN], CONTROL)
+    assert not significant(found)
+    assert Reason.REPEAT in [pattern.reason for pattern in found.set_aside_]
+
+
+def test_what_is_rarer_in_the_whole_input_is_no_finding():
+    """Only among the GC-rich sequences, of which the input has few, is it commoner there."""
+    word, rich = exact("GCCGGACCGC"), markov_sequences(700, 80, gc=0.7, seed=2)
+    poor = markov_sequences(900, 80, gc=0.3, seed=3)
+    sequences = [*planted(word, rich[:100], without=0), *poor[:700]]
+    control = [*planted(word, rich[100:], without=2), *poor[700:]]
+    assert not significant(fit(sequences, control))
+
+
+@pytest.mark.parametrize("count", [195, 205])
+def test_a_motif_beyond_doubt_needs_a_lower_count_on_both_sides_of_200_sequences(count):
+    """By its count against the control alone, p would be above 0.001."""
+    sequences = planted(random_matrix(12, 0.95, seed=3), PLAIN[:count], without=3)
+    assert fit(sequences, CONTROL[:200], motifs=1).motifs_[0].p_value < 1e-4
