@@ -7,24 +7,7 @@ from typing import Any
 import click
 
 Command = Callable[..., Any]
-Pairs = Iterable[tuple[str, str]]
-
-
-class _Pair(click.ParamType):
-    """NAME=VALUE, split at the first equals sign."""
-
-    name = "pair"
-
-    def __init__(self, form: str, example: str) -> None:
-        self._advice = f"write {form}, such as {example}"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[str, str]:
-        name, _, text = (part.strip() for part in value.partition("="))
-        if not (name and text):
-            self.fail(f"{value!r}: {self._advice}", param, ctx)
-        return name, text
+Pairs = Iterable[Any]  # Of a name and a value each.
 
 
 def _by_axis(pairs: Pairs) -> dict[str, list[str]]:
@@ -39,14 +22,14 @@ def pairs(
     *names: str, metavar: str, example: str, help: str, collect: Callable[[Pairs], Any] = dict
 ) -> Callable[[Command], Command]:
     """A repeatable NAME=VALUE option. The command gets ``collect`` of its pairs."""
-    return click.option(
-        *names,
-        multiple=True,
-        metavar=metavar,
-        type=_Pair(metavar, example),
-        callback=lambda context, option, given: collect(given),
-        help=help,
-    )
+
+    def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+        for text in given:
+            if not all(map(str.strip, text.partition("="))):
+                raise click.BadParameter(f"{text!r}: write {metavar}, such as {example}")
+        return collect(tuple(map(str.strip, text.split("=", 1))) for text in given)
+
+    return click.option(*names, multiple=True, metavar=metavar, callback=split, help=help)
 
 
 def labels(name: str, *, help: str) -> Callable[[Command], Command]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -159,7 +160,7 @@ def _race(setup: Setup, options: RunOptions) -> "Race | None":
     plan.race = dict(
         zip(("metric", "over", "mean", "tolerance"), (options.race, *rules), strict=True)
     )
-    return Race(setup.sweep, selected, options.race, *rules)
+    return Race(setup.sweep, setup.stages, selected, options.race, *rules)
 
 
 def _dispatch(
@@ -183,11 +184,8 @@ def _dispatch(
         will_stop=options.budget is not None,
         by_dataset=setup.datasets_are_large(),
     )
-    rounds = None
-    if race:
-        from somsweep.engine.race import Rounds
-
-        rounds = Rounds(race, queue, setup.folder.log, log.append)
+    if rounds := race and partial(race.next_round, queue, setup.folder.log, log.append):
+        rounds()
     if queue:  # A finished race leaves nothing in it.
         pool.start(setup.work, setup.fetch, len(queue))
         log.begin(spec, options.paths or {}, options.cluster)

@@ -40,9 +40,6 @@ class Loaded:
         key = hashlib.sha256(packed(values)).hexdigest()
         return {"kind": "dataset", "key": key, **values}
 
-    def pickled(self) -> bytes:
-        return pickle.dumps(self.data, pickle.HIGHEST_PROTOCOL)
-
 
 def unpickled(key: str, pickled: bytes, fetch: Callable[[str], bytes], folder: Path) -> Any:
     """A dataset on a worker, its file copied into ``folder``. ``fetch`` calls `Sweep.fetch`."""
@@ -66,11 +63,10 @@ def load_datasets(
     datasets = {}
     for name, entry in entries.items():
         with located(f"dataset {name}"):
-            datasets[name] = _load_dataset(entry, problems, folder)
+            datasets[name] = {problem: _load(entry, problem, folder) for problem in problems}
     for user in users:
-        user.dataset_keys = [
-            data[user.method.declaration.problem].key for data in datasets.values()
-        ]
+        problem = user.method.declaration.problem
+        user.dataset_keys = [loaded[problem].key for loaded in datasets.values()]
     for key in dict.fromkeys(key for entry in entries.values() for key in entry):
         if all(_is_for_others(key, problem) for problem in problems):
             readers = [name for name in PROBLEMS if key in problem_named(name).Entry.model_fields]
@@ -81,21 +77,16 @@ def load_datasets(
     return datasets
 
 
-def _load_dataset(
-    entry: dict[str, Any], problems: Collection[str], folder: Path
-) -> dict[str, Loaded]:
-    loaded = {}
-    for name in problems:
-        problem = problem_named(name)
-        keys = {key: value for key, value in entry.items() if not _is_for_others(key, name)}
-        checked = validated(problem.Entry, keys, folder=folder)
-        try:
-            data = problem.load(checked)
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-        files = {key: value for key, value in checked if isinstance(value, Path)}
-        loaded[name] = Loaded(name, data, f"{name} {problem.digest(data)}", files)
-    return loaded
+def _load(entry: dict[str, Any], problem_name: str, folder: Path) -> Loaded:
+    problem = problem_named(problem_name)
+    keys = {key: value for key, value in entry.items() if not _is_for_others(key, problem_name)}
+    checked = validated(problem.Entry, keys, folder=folder)
+    try:
+        data = problem.load(checked)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    files = {key: value for key, value in checked if isinstance(value, Path)}
+    return Loaded(problem_name, data, f"{problem_name} {problem.digest(data)}", files)
 
 
 def provenance(loaded: Collection[Loaded]) -> dict[str, Any]:

@@ -4,22 +4,22 @@ A small companion process does it. It reads a pipe from the owner, which the sys
 owner dies. This file is that process's program, so it imports only the standard library.
 """
 
-import os
+import json
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 
 class Janitor:
     """Makes a folder that only this user can enter, under ``parent`` or the temporary folder.
 
-    `close`, or the death of this process, deletes it and cancels the jobs that are still watched,
-    by commands that run in ``environment``.
+    `close`, or the death of this process, deletes it and runs the commands that were last given to
+    `run_at_end`, in ``environment``.
     """
 
     def __init__(
@@ -35,11 +35,9 @@ class Janitor:
             start_new_session=True,  # Out of reach of a signal to the owner's process group.
         )
 
-    def watch(self, job: str, cancel_command: Sequence[str]) -> None:
-        self._tell(f"+ {job} {' '.join(cancel_command)}")
-
-    def forget(self, job: str, cancel_command: Sequence[str]) -> None:
-        self._tell(f"- {job} {' '.join(cancel_command)}")
+    def run_at_end(self, commands: list[list[str]]) -> None:
+        with suppress(OSError, ValueError):
+            print(json.dumps(commands), file=self._process.stdin, flush=True)
 
     def close(self) -> None:
         # An empty line, since a process forked from this one may hold the pipe open.
@@ -47,36 +45,26 @@ class Janitor:
             self._process.communicate("\n", timeout=10)
         shutil.rmtree(self.folder, ignore_errors=True)  # In case the janitor was killed.
 
-    def _tell(self, line: str) -> None:
-        with suppress(OSError, ValueError):
-            print(line, file=self._process.stdin, flush=True)
-
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder that is deleted even if this process is killed."""
-    janitor = Janitor()
-    try:
+    with closing(Janitor()) as janitor:
         yield janitor.folder
-    finally:
-        janitor.close()
 
 
 def _serve(folder: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A batch scheduler signals all of a job.
-    jobs_by_command: dict[tuple[str, ...], set[str]] = {}
-    while words := sys.stdin.readline().split():
-        sign, job, *command = words
-        jobs = jobs_by_command.setdefault(tuple(command), set())
-        (jobs.add if sign == "+" else jobs.discard)(job)
+    commands = []
+    with suppress(ValueError):  # At the empty line, or where the pipe ends.
+        while True:
+            commands = json.loads(sys.stdin.readline())
     # Keys go first: a cancel command hangs while the batch scheduler is down.
     shutil.rmtree(folder, ignore_errors=True)
-    for cancel, jobs in jobs_by_command.items():
-        if jobs:
-            with suppress(OSError, subprocess.TimeoutExpired):
-                subprocess.run([*cancel, *jobs], capture_output=True, check=False, timeout=120)
+    for command in commands:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, capture_output=True, check=False, timeout=120)
     shutil.rmtree(folder, ignore_errors=True)  # A job may have been opening its log.
-    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class CommandFailed(Exception):
 
 class JobId(NamedTuple):
     number: str
-    options: tuple[str, ...] = ()  # What a command needs besides the number to find the job.
+    options: tuple[str, ...] = ()  # What a command needs to find it, in SLURM's federations.
 
 
 class Listed(NamedTuple):
@@ -62,9 +62,10 @@ class BatchSystem:
         """The script of a job that runs one worker. Nothing but the profile decides it."""
         profile = self.profile
         arguments = ["--keys", keys, "--version", version("somsweep")]
-        if profile.worker_port:
-            arguments += ["--port", profile.worker_port.replace("-", ":")]
+        if ports := profile.worker_port:
+            arguments += ["--port", f"{ports[0]}:{ports[-1]}"]
         minutes, seconds = divmod(profile.walltime, 60)
+        own = self._job_options()
         quiet = ["-o /dev/null", "-e /dev/null"]  # The script keeps its own log.
         options = {
             "scheduler": address,
@@ -73,7 +74,7 @@ class BatchSystem:
             "queue": profile.queue,
             "cores": profile.cores,
             "processes": 1,
-            "memory": str(int(profile.memory)),
+            "memory": str(profile.memory),
             "walltime": f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}",
             "interface": profile.interface,
             "python": f"{profile.python} -P",
@@ -82,7 +83,7 @@ class BatchSystem:
                 *(shlex.quote(str(argument)) for argument in arguments),
                 f'--until "$((job_start + {int(profile.working_seconds)}))"',
             ],
-            "job_extra_directives": [*self._directives(), *quiet, *profile.directives],
+            "job_extra_directives": [*own.pop("directives"), *quiet, *profile.directives],
             "job_script_prologue": [
                 "job_start=$(date +%s)",
                 f"exec >{shlex.quote(str(log))} 2>&1",
@@ -92,40 +93,35 @@ class BatchSystem:
         }
         # dask-jobqueue would fill every gap from the user's jobqueue.yaml.
         with dask.config.set(jobqueue=dask.config.merge(*dask.config.defaults)["jobqueue"]):
-            return self.job_class(**options | self._job_options()).job_script()
+            return self.job_class(**options | own).job_script()
 
     def _job_options(self) -> dict[str, Any]:
-        """Further keywords for ``job_class``."""
-        raise NotImplementedError
-
-    def _directives(self) -> list[str]:
-        """What ``job_class`` cannot write, unless the profile has a directive for it."""
+        """Further keywords for ``job_class``, and under "directives" the lines it cannot write."""
         raise NotImplementedError
 
     def submit(self, script: str) -> JobId:
         printed = self._run([self.job_class.submit_command, *self.submit_options], script)
         if not (match := re.search(self.id_pattern, printed, re.MULTILINE)):
             raise CommandFailed(_one_line(printed) or "it printed no job id")
-        return self._id(match)
+        return JobId(match[1], tuple(f"--clusters={name}" for name in match.groups()[1:] if name))
 
     def unfinished(self, jobs: Collection[JobId]) -> dict[JobId, Listed]:
-        listed: dict[JobId, Listed] = {}
-        for options, numbers in _by_options(jobs).items():
-            found = self._list(numbers, options)
-            listed |= {JobId(n, options): found[n] for n in numbers if n in found}
-        return listed
+        return {
+            JobId(number, options): listed
+            for options, numbers in _by_options(jobs).items()
+            for number, listed in self._list(numbers, options).items()
+        }
 
     def cancel(self, jobs: Collection[JobId]) -> None:
-        for options, numbers in _by_options(jobs).items():
-            self._run([*self.cancel_command(options), *numbers], harmless=_ALREADY_GONE)
+        for command in self.cancel_commands(jobs):
+            self._run(command, harmless=_ALREADY_GONE)
 
-    def cancel_command(self, options: Sequence[str]) -> list[str]:
-        return [self.job_class.cancel_command, *options]
-
-    def _id(self, match: re.Match[str]) -> JobId:
-        return JobId(match[1])
+    def cancel_commands(self, jobs: Collection[JobId]) -> list[list[str]]:
+        groups = _by_options(jobs).items()
+        return [[self.job_class.cancel_command, *options, *numbers] for options, numbers in groups]
 
     def _list(self, numbers: list[str], options: Sequence[str]) -> dict[str, Listed]:
+        """Those of these jobs that have not ended."""
         raise NotImplementedError
 
     def _has_directive(self, pattern: str) -> bool:
@@ -183,22 +179,16 @@ class Slurm(BatchSystem):
             name: value for name, value in os.environ.items() if not name.startswith((*overruled,))
         }
 
-    def _directives(self) -> list[str]:
-        if not self.profile.gpus or self._has_directive(r"(-G|--gpus|--gres[= ]\S*gpu)"):
-            return []
+    def _job_options(self) -> dict[str, Any]:
+        asks = self.profile.gpus and not self._has_directive(r"(-G|--gpus|--gres[= ]\S*gpu)")
         # A second --gres would replace the first.
         option = "--gpus-per-node=" if self._has_directive("--gres[= ]") else "--gres=gpu:"
-        return [f"{option}{self.profile.gpus}"]
-
-    def _job_options(self) -> dict[str, Any]:
         return {
             "account": self.profile.account,
             "job_mem": _binary_size(self.profile.memory),
             "job_directives_skip": ["--mem="] * self._has_directive(r"--mem(-per-\w+)?[= ]"),
+            "directives": [f"{option}{self.profile.gpus}"] if asks else [],
         }
-
-    def _id(self, match: re.Match[str]) -> JobId:
-        return JobId(match[1], (f"--clusters={match[2]}",) if match[2] else ())
 
     def _list(self, numbers: list[str], options: Sequence[str]) -> dict[str, Listed]:
         command = ["squeue", *options, "--noheader", "--all", "--states=all"]
@@ -223,25 +213,23 @@ class Pbs(BatchSystem):
     _OF_A_NODE = frozenset({"nodes", "ncpus", "ngpus", "mem", "vmem", "host", "arch"})
 
     def _job_options(self) -> dict[str, Any]:
-        return {"account": self.profile.account, "job_directives_skip": ["select="]}
+        account, requests = self.profile.account, [f"-l {each}" for each in self._requests()]
+        return {"account": account, "job_directives_skip": ["select="], "directives": requests}
 
-    def _directives(self) -> list[str]:
-        profile = self.profile
-        sizes = {
-            "ncpus": profile.cores,
-            "mem": f"{_binary_size(profile.memory)}B",
-            "ngpus": profile.gpus,
-        }
+    def _requests(self) -> list[str]:
+        """For the cores, memory and GPUs that the profile's directives do not ask for."""
+        profile, memory = self.profile, f"{_binary_size(self.profile.memory)}B"
+        sizes = {"ncpus": profile.cores, "mem": memory, "ngpus": profile.gpus}
         wanted = {name: f"{name}={size}" for name, size in sizes.items() if size}
         lists = re.findall(r"(?:^|\s)-l\s*(\S+)", " ".join(profile.directives))
         given = set(re.findall(r"(\w+)=", ",".join(lists)))
         if "select" in given:
             return []
         if not given & self._OF_A_NODE:
-            return [f"-l select=1:{':'.join(wanted.values())}"]
+            return [f"select=1:{':'.join(wanted.values())}"]
         if "nodes" in given:  # It counts the cores and the GPUs too.
             given |= {"ncpus", "ngpus"}
-        return [f"-l {request}" for name, request in wanted.items() if name not in given]
+        return [request for name, request in wanted.items() if name not in given]
 
     def _list(self, numbers: list[str], options: Sequence[str]) -> dict[str, Listed]:
         printed = self._run(["qstat", "-f", *numbers], harmless=_ALREADY_GONE).replace("\n\t", "")
@@ -262,19 +250,15 @@ class GridEngine(BatchSystem):
     id_pattern = r"^(\d+)\s*$"
 
     def _job_options(self) -> dict[str, Any]:
-        per_core = _binary_size(self.profile.memory / self.profile.cores)
-        return {"project": self.profile.account, "resource_spec": f"mem_free={per_core}"}
-
-    def _directives(self) -> list[str]:
-        directives = ["-S /bin/bash"]
-        if self.profile.cores > 1:
-            directives.append(" ".join(self._parallel_environment()))
-        if self.profile.gpus and not self._has_directive(r"-l\s*\S*gpu\w*=\d"):
-            directives.append(f"-l gpu={self.profile.gpus}")
-        return directives
+        profile, directives = self.profile, ["-S /bin/bash", *self._parallel_environment()]
+        if profile.gpus and not self._has_directive(r"-l\s*\S*gpu\w*=\d"):
+            directives.append(f"-l gpu={profile.gpus}")
+        memory = f"mem_free={_binary_size(profile.memory / profile.cores)}"
+        return {"project": profile.account, "resource_spec": memory, "directives": directives}
 
     def _parallel_environment(self) -> list[str]:
-        return ["-pe", self.profile.parallel_environment, str(self.profile.cores)]
+        profile = self.profile
+        return [f"-pe {profile.parallel_environment} {profile.cores}"] * (profile.cores > 1)
 
     def _list(self, numbers: list[str], options: Sequence[str]) -> dict[str, Listed]:
         # These options overrule a user's default filters, in ~/.sge_qstat.
@@ -307,10 +291,9 @@ class GridEngine(BatchSystem):
         profile = self.profile
         if profile.directives:
             return False
-        command = ["qsub", "-w", "v", "-l", f"h_rt={profile.walltime}"]
-        command += self._parallel_environment() if profile.cores > 1 else []
-        for option, value in {"-q": profile.queue, "-P": profile.account}.items():
-            command += [option, value] if value else []
+        requests = {"-l": f"h_rt={profile.walltime}", "-q": profile.queue, "-P": profile.account}
+        words = [f"{option} {value}" for option, value in requests.items() if value]
+        command = " ".join(["qsub -w v", *words, *self._parallel_environment()]).split()
         try:
             return "no suitable queues" in self._run(command, "true")
         except CommandFailed as refusal:
@@ -321,15 +304,13 @@ class Lsf(BatchSystem):
     job_class = LSFJob
     id_pattern = r"Job <(\d+)> is submitted"
 
-    def _directives(self) -> list[str]:
-        wanted = self.profile.gpus and not self._has_directive("-gpu")
-        return [f'-gpu "num={self.profile.gpus}"'] if wanted else []
-
     def _job_options(self) -> dict[str, Any]:
         # LSF's units are binary, and dask-jobqueue takes them for decimal.
         units = _lsf_units()
         power = 1 + "kmgtpe".index(units)
+        asks = self.profile.gpus and not self._has_directive("-gpu")
         return {
+            "directives": [f'-gpu "num={self.profile.gpus}"'] if asks else [],
             "project": self.profile.account,
             "walltime": str(math.ceil(self.profile.walltime / 60)),
             "mem": math.ceil(self.profile.memory / 1024**power) * 1000**power,

@@ -1,6 +1,5 @@
 """Workers in the jobs of a batch cluster, as many as the waiting cells can use."""
 
-import errno
 import logging
 import math
 import shutil
@@ -11,7 +10,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from somsweep.engine.dask_pool import FAREWELL_SECONDS, DaskPool
 from somsweep.engine.dask_servers import private_client, write_keys
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.job_profile import Profile, port_range
+from somsweep.engine.job_profile import Profile
 from somsweep.engine.job_systems import SYSTEMS, BatchSystem, CommandFailed, JobId, Listed
 from somsweep.engine.prepare import Sweep
 
@@ -49,7 +50,7 @@ class Jobs(DaskPool):
         self._profile, self._dashboard = profile, dashboard
         self._system = SYSTEMS[profile.scheduler](profile)
         self._slots_a_job = profile.cells_at_once(sweep.limits)
-        self.shared_folder = profile.shared_folder.expanduser().absolute()
+        self.shared_folder = profile.shared_folder
         self._adjusting: Future[str] | None = None
         self._tend_due = 0.0
         self._note = ""
@@ -59,7 +60,7 @@ class Jobs(DaskPool):
         return self._profile.max_jobs * self._slots_a_job
 
     def job_script(self) -> str:
-        folder = self._profile.shared_folder.expanduser() / "RUN"
+        folder = self._profile.shared_folder / "RUN"
         return self._system.job_script(
             "job-1", "tls://DRIVER:PORT", folder / "keys.pem", folder / "job-1.log"
         )
@@ -76,16 +77,18 @@ class Jobs(DaskPool):
         profile, security = self._profile, Security.temporary()
         try:
             client = self._listen(security)
-            shared = profile.shared_folder.expanduser().absolute()
-            shared.mkdir(parents=True, exist_ok=True)
-            janitor = Janitor(shared, self._system.environment)
+            profile.shared_folder.mkdir(parents=True, exist_ok=True)
+            janitor = Janitor(profile.shared_folder, self._system.environment)
             self.callback(janitor.close)
             keys, logs = write_keys(security, janitor.folder), janitor.folder
             if profile.logs:
-                (kept := profile.logs.expanduser().absolute()).mkdir(parents=True, exist_ok=True)
-                logs = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M-"), dir=kept))
+                profile.logs.mkdir(parents=True, exist_ok=True)
+                logs = Path(tempfile.mkdtemp(None, time.strftime("%Y%m%d-%H%M-"), profile.logs))
         except (OSError, RuntimeError) as error:
-            raise Stopped(f"cannot start the cluster: {error}") from None
+            cause: BaseException = error
+            while cause.__cause__:  # Dask's own errors only say that its scheduler failed.
+                cause = cause.__cause__
+            raise Stopped(f"cannot start the cluster: {cause}") from None
         self._fleet = Fleet(self._system, client.scheduler.address, keys, logs, janitor)
         self.callback(self._stop_adjusting)
         return client
@@ -109,15 +112,12 @@ class Jobs(DaskPool):
         where: dict[str, Any] = {"host": profile.host or socket.gethostname()}
         if profile.interface and not profile.host:
             where = {"interface": profile.interface}
-        for port in port_range(profile.port or "0"):
-            try:
-                return self.enter_context(
-                    private_client(security, dashboard=self._dashboard, port=port, **where)
-                )
-            except (OSError, RuntimeError) as error:
-                if not _is_address_in_use(error):
-                    raise
-        raise Stopped(f"port {profile.port} is in use; give the profile another, or a range")
+        start = partial(private_client, security, dashboard=self._dashboard, **where)
+        *firsts, last = profile.port
+        for port in firsts:
+            with suppress(OSError, RuntimeError):
+                return self.enter_context(start(port=port))
+        return self.enter_context(start(port=last))
 
     def _stop_adjusting(self) -> None:
         """Let a submission finish, so that the janitor learns of its job."""
@@ -146,6 +146,7 @@ class Fleet:
         self._profile, self._system, self._janitor = system.profile, system, janitor
         self._address, self._keys, self._logs = address, keys, logs
         self._jobs: dict[str, _Job] = {}  # By the name of the job's worker.
+        self._uncancelled: set[JobId] = set()
         self._numbers = count(1)
         self._failed_starts = 0
         self._any_connected = self._listing_failed = self._was_hopeless = False
@@ -241,17 +242,17 @@ class Fleet:
             self._failed_starts += not self._jobs
             self._submit_due = time.monotonic() + _REFUSAL_PAUSE_SECONDS
         else:
-            self._janitor.watch(job.number, self._system.cancel_command(job.options))
+            self._uncancelled.add(job)
+            self._janitor.run_at_end(self._system.cancel_commands(self._uncancelled))
             self._jobs[name] = _Job(job, log)
 
     def _release(self, names: list[str]) -> None:
         jobs = [self._jobs.pop(name).id for name in names]
-        try:
-            self._system.cancel(jobs)
-        except CommandFailed:
-            return  # The janitor tries again at the end.
-        for job in jobs:
-            self._janitor.forget(job.number, self._system.cancel_command(job.options))
+        if jobs:
+            with suppress(CommandFailed):  # The janitor tries again at the end.
+                self._system.cancel(jobs)
+                self._uncancelled -= {*jobs}
+                self._janitor.run_at_end(self._system.cancel_commands(self._uncancelled))
 
 
 def _end_of(log: Path) -> str:
@@ -262,12 +263,6 @@ def _end_of(log: Path) -> str:
         )
     lines = log.read_text("utf-8", errors="replace").splitlines()[-_LOG_LINES:]
     return "\n    ".join(["Its log ends:", *lines]) if lines else "Its log is empty."
-
-
-def _is_address_in_use(error: BaseException | None) -> bool:
-    if error is None or getattr(error, "errno", None) == errno.EADDRINUSE:
-        return error is not None
-    return _is_address_in_use(error.__cause__ or error.__context__)
 
 
 def _in_daemon_thread(function: Callable[..., str], *arguments: Any) -> Future[str]:

@@ -127,11 +127,10 @@ class Plan:
             along = self.along(axis, places)
             for name in columns:
                 given = hashes[label][name].take(along, axis=0)
-                if name in self.conditions:
-                    absent = (
-                        _hashes(name, [method.defaults[name]]) if name in method.defaults else 0
-                    )
-                    given[~self.is_passed(name, places)] = absent
+                if name in method.defaults:
+                    given[~self.is_passed(name, places)] = _hashes(name, [method.defaults[name]])
+                elif name in self.conditions:
+                    given[~self.is_passed(name, places)] = 0
                 sums += given
         for name, stage in method.needs.items():
             sums += _scrambled(self._sums(stage, places, hashes) + _hashes(name, ["stage"]))
@@ -251,9 +250,8 @@ class Plan:
         for label in self.stages_first:
             method = self.methods[label]
             method.only_stage = label not in named
-            for stage in method.needs.values():
-                for axis in self.methods[stage].axes:
-                    method.axes.setdefault(axis, {})
+            for axis in (a for stage in method.needs.values() for a in self.methods[stage].axes):
+                method.axes.setdefault(axis, {})
 
     def exclude_loose_stages(self) -> None:
         """Stop asking for cells whose stage is excluded, and for stage cells that nothing needs."""
@@ -267,15 +265,10 @@ class Plan:
         for label in order:
             for stage in self.methods[label].needs.values():
                 masks[label] = masks[label] & masks[stage]
-        for label in reversed(order):
-            if (stage_plan := self.methods[label]).only_stage:
-                users = [
-                    masks[n] for n, user in self.methods.items() if label in user.needs.values()
-                ]
-                lacking = tuple(
-                    n for n, axis in enumerate(self.axes) if axis not in stage_plan.axes
-                )
-                masks[label] = masks[label] & np.any(users, axis=0).any(lacking, keepdims=True)
+        for label in (label for label in reversed(order) if self.methods[label].only_stage):
+            users = [masks[n] for n, user in self.methods.items() if label in user.needs.values()]
+            lacked = tuple(n for n, a in enumerate(self.axes) if a not in self.methods[label].axes)
+            masks[label] = masks[label] & np.any(users, axis=0).any(lacked, keepdims=True)
         self.applicable = without_repeats(np.concatenate(list(masks.values()), algorithm))
 
     def needed(self, cells: Indices) -> dict[str, Indices]:

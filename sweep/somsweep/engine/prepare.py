@@ -1,5 +1,6 @@
 """From a spec to a plan. All checking happens here, up front."""
 
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,8 +37,8 @@ class Sweep:
     def fetch(self, key: str) -> bytes:
         """A pickled dataset for a worker or, for ``KEY#NUMBER``, a piece of that dataset's file."""
         key, _, piece = key.partition("#")
-        dataset = self._datasets_by_key[key]
-        return dataset.data.tree.piece(int(piece)) if piece else dataset.pickled()
+        data = self._datasets_by_key[key].data
+        return data.tree.piece(int(piece)) if piece else pickle.dumps(data, pickle.HIGHEST_PROTOCOL)
 
     @cached_property
     def _datasets_by_key(self) -> dict[str, Loaded]:
@@ -51,19 +52,16 @@ def prepare(source: SpecSource, paths: Mapping[str, Any]) -> Sweep:
 
 
 def _prepare(spec: Spec, folder: Path) -> Sweep:
-    shipped = ShippedModules(folder)
+    shipped, axes = ShippedModules(folder), {}
     has_sequences = any("sequences" in entry for entry in spec.datasets.values())
     loader = Loader(shipped, METHODS if has_sequences else METHODS_WITHOUT_SEQUENCES)
     with located("[axes]"):
         targets, written = split_algorithms(spec.axes)
-        functions, axes = loader.methods(targets), {}
+        functions = loader.methods(targets)
         parameters = {name for function in functions.values() for name in function.keywords}
         for name in written:
             with located(name):
                 axes[name] = read_axis(name, written[name], parameters)
-        repeats = [name for name, axis in axes.items() if axis.replicate] or ["seed"]
-        if len(repeats) > 1:
-            raise InputError(f"only one axis can be the repeats, not {' and '.join(repeats)}")
     if spec.datasets and "dataset" in {*axes, *spec.settings}:
         raise InputError("give either [datasets] tables or plain labels under `dataset`, not both")
     methods = bind_methods(functions, axes, spec.settings, folder)
@@ -82,7 +80,7 @@ def _prepare(spec: Spec, folder: Path) -> Sweep:
             n: text for f in functions.values() for n, text in f.problem.variables.items()
         },
         spec=_recorded(spec, axes, {label: functions[label].reference for label in targets}),
-        repeats=repeats[0],
+        repeats=_repeats(axes),
         directions=_directions(spec, methods),
         sampled={name: axis.sampled for name, axis in axes.items() if axis.sampled},
     )
@@ -97,6 +95,13 @@ def _prepare(spec: Spec, folder: Path) -> Sweep:
     reserved = frozenset([*labels, *swept_names(axes), *CELL_VARIABLES])
     loaded = [dataset for by_problem in datasets.values() for dataset in by_problem.values()]
     return Sweep(plan, loaded, methods, allowed, spec.limits, shipped, reserved)
+
+
+def _repeats(axes: Mapping[str, Axis]) -> str:
+    declared = [name for name, axis in axes.items() if axis.replicate]
+    if len(declared) > 1:
+        raise InputError(f"only one axis can be the repeats, but {' and '.join(declared)} say so")
+    return declared[0] if declared else "seed"
 
 
 def _directions(spec: Spec, methods: Mapping[str, BoundMethod]) -> dict[str, str]:
@@ -193,10 +198,7 @@ def _spelt(
     """Values as the first method with an opinion spells them: 10X10 as 10x10."""
     for method in methods.values():
         checked = method.axes.get(axis, {}).get(name, values)
-        if (
-            checked is not values
-            and Named not in map(type, values)
-            and set(map(type, checked)) <= {int, float, str}
-        ):
+        is_converted = checked is not values and Named not in map(type, values)
+        if is_converted and set(map(type, checked)) <= {int, float, str}:
             return checked
     return values

@@ -6,14 +6,17 @@ depends on the results alone, and a resumed race comes to the same decisions aga
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import NonNegativeFloat
 
 from somcore.errors import InputError, suggest
+from somcore.settings import check_setting
 from somsweep.engine import contenders
 from somsweep.engine.folder import Append
 from somsweep.engine.history import History
@@ -22,12 +25,15 @@ from somsweep.engine.packing import Status
 from somsweep.engine.plan import CELL_VARIABLES, NEVER_SETTINGS, Indices, Mask, Plan
 from somsweep.engine.prepare import Sweep
 from somsweep.engine.schedule import Queue
+from somsweep.engine.stages import Stages
 from somsweep.engine.variables import Variable
 from somsweep.engine.view import View
 from somsweep.problems.directions import SCORED_PROBLEMS, direction_of, how_to_declare
 from somsweep.problems.registry import RANKED_DIMENSIONS
 
 logger = logging.getLogger(__name__)
+
+_NAME_THE_STAGE = "to race a stage, name it under `algorithm` in the spec"
 
 
 class Race:
@@ -36,24 +42,29 @@ class Race:
     def __init__(
         self,
         sweep: Sweep,
+        stages: Stages,
         selected: Mapping[str, Sequence[int]],
         metric: str,
-        over: str | None = None,
-        mean: str | Iterable[str] = (),
-        tolerance: float = 0,
+        over: str | None,
+        mean: Sequence[str],
+        tolerance: float,
     ) -> None:
         self.plan = plan = sweep.plan
         self.metric, self._sign = metric, -1 if _direction(plan, metric) == "lower" else 1
-        if not 0 <= tolerance < math.inf:
-            raise InputError(f"the race's tolerance is {tolerance}; it should be 0 or more")
+        check_setting("race_tolerance", tolerance, NonNegativeFloat)
         self._chosen = {
             axis: np.array(selected.get(axis, range(len(labels))), np.intp)
             for axis, labels in plan.axes.items()
         }
-        is_named = np.array([not method.only_stage for method in plan.methods.values()])
-        self._chosen["algorithm"] = self._chosen["algorithm"][is_named[self._chosen["algorithm"]]]
-        if not len(self._chosen["algorithm"]):
-            raise InputError("to race a stage, name it under `algorithm` in the spec")
+        is_stage = np.array([method.only_stage for method in plan.methods.values()])
+        # For each method in the race, the selected positions along every axis.
+        self._methods = {
+            number: list((self._chosen | {"algorithm": np.array([number])}).values())
+            for number in self._chosen["algorithm"]
+            if not is_stage[number]
+        }
+        if not self._methods:
+            raise InputError(_NAME_THE_STAGE)
         self._repeats = self._chosen.get(plan.repeats, np.zeros(1, np.intp))
         if len(self._repeats) <= contenders.FIRST_LOOK:
             raise InputError(
@@ -61,55 +72,51 @@ class Race:
                 f"add {plan.repeats} = {{ count = 30 }} under [axes], or give the axis of repeats "
                 "`replicate = true`"
             )
-        self._cells = self._lay_out(sweep, *self._roles(over, mean))
+        self._cells = self._lay_out(sweep.labels_by_dataset, *_roles(plan, over, mean))
         datasets, _, settings, repeats = self._cells.shape
         self._standings = [
             contenders.Standings(settings, repeats, tolerance)
             for _ in range(datasets + (datasets > 1))
         ]
-        self._has_metric = False
+        self._stages, self._has_metric = stages, False
+        self._recorded: Mask | None = None  # The cells that the log says are dropped.
+        self._set_aside = np.zeros(len(plan.cells), bool)  # Dropped before they were run.
 
-    def _roles(self, over: str | None, mean: str | Iterable[str]) -> tuple[list[str], list[str]]:
-        """The axis of datasets, if there is one, and the axes that are averaged."""
-        plan, averaged = self.plan, [mean] if isinstance(mean, str) else list(mean)
-        others = [axis for axis in plan.axes if axis not in ("algorithm", plan.repeats)]
-        for name in [*averaged, *([over] if over else [])]:
-            if name not in others:
-                raise InputError(f"a race cannot average over {name!r}; {suggest(name, others)}")
-        datasets = [over or "dataset"] if over or "dataset" in {*others} - {*averaged} else []
-        never_chosen = {*NEVER_SETTINGS, *averaged} - {*datasets}
-        return datasets, [axis for axis in others if axis in never_chosen]
+    def next_round(self, queue: Queue, log: Path, append: Append) -> None:
+        """Let the queue release more cells. Call this first, and whenever those are done."""
+        waiting = self._set_aside
+        waiting[queue.cells] = True
+        self._judge(np.append(waiting, False), View(self.plan, History.read(log)))
+        queue.begin_round(dropped := self.dropped, self._end_of_round())
+        self._set_aside = waiting & dropped
+        if self._recorded is None or (dropped != self._recorded).any():
+            keys, self._recorded = self.plan.cells.keys[dropped], dropped
+            append([{"kind": "race", "metric": self.metric, "keys": keys}])
 
-    def _lay_out(self, sweep: Sweep, datasets: list[str], averaged: list[str]) -> Indices:
+    def _lay_out(
+        self, own_labels: Mapping[str, list[list[Any]]], datasets: list[str], averaged: list[str]
+    ) -> Indices:
         """The cell at each (dataset, averaged labels, setting, repeat), or ``len(plan.cells)``."""
         plan, axes, blocks = self.plan, list(self.plan.axes), []
         choices = [axis for axis in axes if axis not in (*datasets, *averaged, plan.repeats)]
-        layout = [datasets, averaged, choices, [plan.repeats]]
-        for algorithm in self._chosen["algorithm"]:
+        layout = [[*map(axes.index, p)] for p in (datasets, averaged, choices, [plan.repeats])]
+        for algorithm, chosen in self._methods.items():
             taken = plan.methods[plan.axes["algorithm"][algorithm]].axes
-            cells: np.ndarray = plan.cells_at(self._of_method(algorithm))
+            cells: np.ndarray = plan.cells_at(chosen)
             lacked = tuple(axes.index(axis) for axis in choices if axis not in taken)
             cells = cells.min(lacked, keepdims=True)
-            sizes = {
-                axis: size if axis in choices else len(self._chosen[axis])
-                for axis, size in zip(axes, cells.shape, strict=True)
-            }
-            cells = np.broadcast_to(cells, list(sizes.values()))
-            for axis in sweep.labels_by_dataset.keys() & taken.keys() & {*choices}:
-                cells = self._aligned(cells, axis, sweep.labels_by_dataset[axis])
-                sizes[axis] = cells.shape[axes.index(axis)]
-            cells = cells.transpose([axes.index(axis) for part in layout for axis in part])
-            blocks.append(cells.reshape([math.prod(map(sizes.__getitem__, p)) for p in layout]))
+            sizes = [1 if axis in choices else len(self._chosen[axis]) for axis in axes]
+            cells = np.broadcast_to(cells, np.maximum(sizes, cells.shape))
+            for axis in own_labels.keys() & taken.keys() & {*choices}:
+                cells = self._aligned(cells, axis, own_labels[axis])
+            shape = [math.prod(cells.shape[axis] for axis in part) for part in layout]
+            blocks.append(cells.transpose([*chain(*layout)]).reshape(shape))
         cells = np.concatenate(blocks, axis=2)
         # A setting can stand at several places, as where a conditional parameter is not passed.
         by_setting = np.moveaxis(cells[..., 0], 2, 0).reshape(cells.shape[2], -1)
         distinct = np.sort(np.unique(by_setting, axis=0, return_index=True)[1])
         is_planned = cells.min(axis=(0, 1, 3)) < len(plan.cells)
         return cells[:, :, distinct[is_planned[distinct]]]
-
-    def _of_method(self, algorithm: int) -> list[Indices]:
-        """The selected positions along every axis, for one method."""
-        return list((self._chosen | {"algorithm": np.array([algorithm])}).values())
 
     def _aligned(self, cells: Indices, axis: str, by_dataset: list[list[Any]]) -> Indices:
         """Where each dataset has its own labels, make their first one setting, and so on."""
@@ -122,8 +129,7 @@ class Race:
         places = np.expand_dims(places, [n for n in range(1, cells.ndim) if n != number])
         return np.where(places < 0, len(plan.cells), np.take_along_axis(cells, places, number))
 
-    @property
-    def end_of_round(self) -> int:
+    def _end_of_round(self) -> int:
         """The position along the repeats before which this round's cells lie."""
         if not self._has_metric:  # One repeat will show whether it is mistyped.
             return int(self._repeats[0]) + 1
@@ -144,25 +150,17 @@ class Race:
     @property
     def dropped(self) -> Mask:
         """The plan's cells that no setting which is in the race has or needs."""
-        plan, dropped = self.plan, np.zeros(len(self.plan.cells) + 1, bool)
-        grids = dict(zip(plan.methods, plan.cells.grids, strict=True))
-        for label, method in plan.methods.items():
-            dropped[grids[label]] |= method.only_stage
+        dropped = np.zeros(len(self.plan.cells) + 1, bool)
+        for grid, method in zip(self.plan.cells.grids, self.plan.methods.values(), strict=True):
+            dropped[grid] |= method.only_stage
         by_setting, left = np.moveaxis(self._cells, 2, 1), self._left()
         dropped[by_setting[~left]] = True
         dropped[by_setting[left]] = False
-        dropped[-1] = True  # It stands for no cell.
-        for label in reversed(plan.stages_first):
-            if plan.methods[label].needs:
-                wanted = grids[label][~dropped[grids[label]]].astype(np.intp)
-                for stage_cells in plan.needed(wanted).values():
-                    dropped[stage_cells] = False
-        return dropped[:-1]
+        return ~self._stages.with_needed(~dropped[:-1])
 
-    def advance(self, waiting: Mask, view: View) -> None:
+    def _judge(self, waiting: Mask, view: View) -> None:
         """Judge each round that has no cell ``waiting``, on the results in a fresh ``view``."""
-        values = self._values(view)
-        values[waiting := np.append(waiting, False)] = np.nan
+        values = np.where(waiting, np.nan, self._values(view))
         self._has_metric = self._has_metric or self._check_metric(view, values, waiting)
         scopes, before = contenders.scopes(self._sign * values[self._cells]), self._left()
         unfinished = waiting[self._cells].any(axis=1)
@@ -180,10 +178,7 @@ class Race:
         if not np.isnan(values[self._cells]).all():
             return True
         done = np.append(view.state.status == Status.DONE, False) & ~waiting
-        methods_done = [
-            done[self.plan.cells_at(self._of_method(algorithm))].any()
-            for algorithm in self._chosen["algorithm"]
-        ]
+        methods_done = [done[self.plan.cells_at(at)].any() for at in self._methods.values()]
         has_tried = not waiting[self._cells[..., 0]].any()
         if all(methods_done) or (has_tried and any(methods_done)):
             if (numbers := _numbers(view)).get(self.metric) is None:
@@ -191,10 +186,7 @@ class Race:
                     f"no cell has a number {self.metric!r}; {suggest(self.metric, numbers)}"
                 )
             if any(method.only_stage for method in self.plan.methods.values()):
-                raise InputError(
-                    f"only a stage has a value of {self.metric}; to race the stage, name it under "
-                    "`algorithm` in the spec"
-                )
+                raise InputError(f"only a stage has a value of {self.metric}; {_NAME_THE_STAGE}")
         return has_tried
 
     def _values(self, view: View) -> Values:
@@ -211,8 +203,8 @@ class Race:
             np.arange(1 if dimension in ranked else size)
             for dimension, size in zip(variable.dims, variable.shape, strict=True)
         ][len(plan.axes) :]
-        for algorithm in self._chosen["algorithm"]:
-            cells = plan.cells_at(chosen := self._of_method(algorithm))
+        for chosen in self._methods.values():
+            cells = plan.cells_at(chosen)
             block = as_values(variable.read([*chosen, *inner])).reshape(*cells.shape, -1)
             block[status[cells] != Status.DONE] = np.nan
             if not np.isnan(block).all():
@@ -221,6 +213,15 @@ class Race:
                 tried = np.isin(status[cells], (Status.DONE, Status.FAILED))
                 values[cells] = np.where(failed & tried, np.inf, means)
         return values
+
+
+def _roles(plan: Plan, over: str | None, mean: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The axis of datasets, if there is one, and the axes that are averaged."""
+    others = [axis for axis in plan.axes if axis not in ("algorithm", plan.repeats)]
+    for name in {*mean, *([over] if over else [])} - {*others}:
+        raise InputError(f"a race cannot average over {name!r}; {suggest(name, others)}")
+    datasets = [over or "dataset"] if over or "dataset" in {*others} - {*mean} else []
+    return datasets, [axis for axis in others if axis in {*NEVER_SETTINGS, *mean} - {*datasets}]
 
 
 def _direction(plan: Plan, metric: str) -> str:
@@ -245,23 +246,3 @@ def _numbers(view: View) -> dict[str, Variable]:
         and "algorithm" in variable.dims
         and name not in ("status", "refused")
     }
-
-
-class Rounds:
-    """Runs a race through a queue. Call it whenever the cells that the queue released are done."""
-
-    def __init__(self, race: Race, queue: Queue, log: Path, append: Append) -> None:
-        self._race, self._queue, self._log, self._append = race, queue, log, append
-        self._recorded: Mask | None = None  # The cells that the log says are dropped.
-        self._set_aside = np.zeros(len(race.plan.cells), bool)  # Dropped before they were run.
-        self()
-
-    def __call__(self) -> None:
-        race, waiting = self._race, self._set_aside
-        waiting[self._queue.cells] = True
-        race.advance(waiting, View(race.plan, History.read(self._log)))
-        self._queue.begin_round(dropped := race.dropped, race.end_of_round)
-        self._set_aside = waiting & dropped
-        if self._recorded is None or (dropped != self._recorded).any():
-            keys, self._recorded = race.plan.cells.keys[dropped], dropped
-            self._append([{"kind": "race", "metric": race.metric, "keys": keys}])

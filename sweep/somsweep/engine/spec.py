@@ -8,15 +8,7 @@ from os import PathLike
 from pathlib import Path, PurePath
 from typing import Annotated, Any, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ByteSize,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    ValidationError,
-)
+from pydantic import AfterValidator, BaseModel, ByteSize, Field, PositiveFloat, ValidationError
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import explain
@@ -39,10 +31,8 @@ def _devices(gpus: float) -> float:
     return gpus if gpus % 1 else int(gpus)
 
 
-class Limits(BaseModel):
+class Limits(BaseModel, extra="forbid"):
     """What one cell may use. One that passes its time or memory is stopped and marked failed."""
-
-    model_config = ConfigDict(extra="forbid")
 
     seconds: PositiveFloat | None = None
     memory: ByteSize | None = None
@@ -50,9 +40,7 @@ class Limits(BaseModel):
     gpus: Annotated[float, Field(ge=0, le=1024, strict=True), AfterValidator(_devices)] = 0
 
 
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Spec(BaseModel, extra="forbid"):
     paths: dict[str, Path] = {}
     datasets: dict[str, dict[str, Any]] = {}
     axes: dict[str, Any] = {}
@@ -87,9 +75,8 @@ def validated(model: type[Model], values: Mapping[str, Any], **context: Any) -> 
                 *tables, key = map(str, fault["loc"])
                 for table in tables:
                     model = model.model_fields[table].annotation  # type: ignore[assignment]
-                raise InputError(
-                    f"unknown key {key!r}; {suggest(key, model.model_fields)}"
-                ) from None
+                hint = suggest(key, model.model_fields)
+                raise InputError(f"unknown key {key!r}; {hint}") from None
         key = ".".join(map(str, faults[0]["loc"]))
         if faults[0]["type"] == "missing":
             raise InputError(f"the key {key!r} is missing") from None

@@ -80,9 +80,7 @@ def init(files: Iterable[str | PathLike[str]], out: str | PathLike[str] = "spec.
         for paths in datasets.values()
     }
     if len(are_families) > 1:
-        raise InputError(
-            "some files are for motifs (DNA) and some for families; make a spec for each"
-        )
+        raise InputError("some files are for motifs (DNA), some for families; make a spec for each")
     (is_families,) = are_families
     text = _HEAD.format(spec=spec.name)
     for name, paths in datasets.items():
@@ -92,9 +90,8 @@ def init(files: Iterable[str | PathLike[str]], out: str | PathLike[str] = "spec.
             text += f"{key} = {_quoted(Path(os.path.relpath(path, spec.parent)).as_posix())}\n"
         if len(paths) == 1:
             key, suffix = ("labels", "labels.tsv") if is_families else ("sites", "sites.bed")
-            text += (
-                f"# {key} = {_quoted(f'{name}.{suffix}')}  # the right answers, to score against\n"
-            )
+            example = _quoted(f"{name}.{suffix}")
+            text += f"# {key} = {example}  # the right answers, to score against\n"
         text += "\n"
     if is_families:
         text += _FAMILY_AXES
@@ -102,10 +99,7 @@ def init(files: Iterable[str | PathLike[str]], out: str | PathLike[str] = "spec.
         text += _MOTIF_AXES.format(k="k = { around_known_width = 1 }  # motif widths; or a list")
     else:
         text += _MOTIF_AXES.format(k="k = [8, 12, 16]  # motif widths")
-    found = {
-        name: {key: str(path) for key, path in paths.items()} for name, paths in datasets.items()
-    }
-    prepare(tomllib.loads(text) | {"datasets": found}, {})
+    prepare(tomllib.loads(text) | {"datasets": datasets}, {})
     try:
         spec.write_text(text, "utf-8")
     except OSError as error:

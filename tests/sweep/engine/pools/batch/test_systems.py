@@ -1,11 +1,13 @@
 """Schedulers that cannot be run here, as scripts that print what their manuals describe."""
 
 import os
+import socket
 import time
 from contextlib import closing
 
 import pytest
 
+import somsweep
 from somsweep.engine.janitor import Janitor
 from somsweep.engine.job_profile import Profile
 from somsweep.engine.job_systems import SYSTEMS, CommandFailed, JobId, Listed
@@ -103,6 +105,24 @@ def test_lsf(mock):
         "bjobs", "3 PEND Job slot limit reached;\n4 RUN -\n5 EXIT -\n", "Job <6> is not found", 255
     )
     assert lsf.unfinished(jobs) == {jobs[0]: Listed("Job slot limit reached"), jobs[1]: Listed()}
+
+
+def test_a_port_that_is_taken_stops_the_run_before_any_job(mock):
+    submitting = mock("sbatch", "5\n")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        profile = f"""
+            scheduler = "slurm"
+            cores = 1
+            memory = "1G"
+            walltime = "01:00:00"
+            host = "127.0.0.1"
+            port = {taken.getsockname()[1]}
+        """
+        with pytest.raises(somsweep.Stopped, match="already in use"):
+            somsweep.run(
+                {"axes": {"algorithm": lambda: 1}}, "out", cluster=write("p.toml", profile)
+            )
+    assert not submitting.exists()
 
 
 def test_a_queued_job_outlasts_a_dip_in_the_estimate_but_not_a_lasting_one(mock, here, monkeypatch):
