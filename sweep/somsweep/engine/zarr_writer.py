@@ -106,9 +106,12 @@ def _labels_digest(view: View, dimension: str, count: int) -> str:
     """Of what the first places along a dimension stand for."""
     if dimension in view.tables:
         return _digest(view.tables[dimension].fingerprint(count))
-    if not (labels := view.coordinates.get(dimension)):
+    if dimension not in view.coordinates:
         return ""
-    return _digest(labels.fingerprint([range(min(count, *labels.shape))]))
+    labels = list(map(str, view.coordinates[dimension].values[:count]))
+    # These two may keep their labels while a setting or an input changes.
+    about = {"algorithm": view.resolved["methods"], "dataset": view.resolved["inputs"]}
+    return _digest(ascii([labels, *map(about.get(dimension, {}).get, labels)]).encode())
 
 
 class _Files:

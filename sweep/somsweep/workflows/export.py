@@ -47,26 +47,26 @@ def _by_method(
 ) -> Frames:
     """The rows of each method's cells under one header, with a blank where it lacks an axis."""
     taken = {"algorithm", *(axis for cells in methods.values() for axis in cells.dims)}
-    labels = {
-        (axis, name): _with_room_for_blanks(coordinate.to_series())
+    coordinates = [
+        coordinate.to_series()
         for axis in cell_axes(cube)
-        for name, coordinate in {axis: cube[axis], **cube.coords}.items()
+        for coordinate in {axis: cube[axis], **cube.coords}.values()
         if axis in taken and coordinate.dims == (axis,)
-    }
+    ]
     for method, cells in methods.items():
         for rows in rows_of(cells):
             rows = rows.assign(algorithm=method).reset_index(drop=True)
-            leading = {
-                name: rows[axis].map(along) if axis in rows else pd.Series(dtype=along.dtype)
-                for (axis, name), along in labels.items()
-            }
-            rest = rows.drop(columns=list(leading), errors="ignore")
-            yield _as_passed(cube, pd.DataFrame(leading, rows.index).join(rest))
+            labels = {each.name: _labels_of(rows, each) for each in coordinates}
+            rows = rows.assign(**labels)[[*labels, *(name for name in rows if name not in labels)]]
+            yield _as_passed(cube, rows)
 
 
-def _with_room_for_blanks(labels: pd.Series) -> pd.Series:
-    """A blank would turn numpy's whole numbers and flags into floats."""
-    return labels.convert_dtypes() if labels.dtype.kind in "iub" else labels
+def _labels_of(rows: pd.DataFrame, coordinate: pd.Series) -> pd.Series:
+    """In a type that has room for blanks, which would turn whole numbers and flags into floats."""
+    labels = coordinate.convert_dtypes() if coordinate.dtype.kind in "iub" else coordinate
+    if (axis := labels.index.name) not in rows:
+        return pd.Series(dtype=labels.dtype)
+    return rows[axis].astype(labels.dtype) if axis == labels.name else rows[axis].map(labels)
 
 
 def _as_passed(cube: xr.Dataset, frame: pd.DataFrame) -> pd.DataFrame:
@@ -184,7 +184,7 @@ def _table(cube: xr.Dataset, table: str, pick: str | None, candidates: int | Non
             leading = [n for n in ("candidate", "id", "sequence", "start", "end") if n in rows]
             rows = rows[leading + [name for name in rows if name not in leading]]
             rows = rows.rename(columns={name: f"{table}_{name}" for name in rows if name in taken})
-            rows = labels[block].reset_index(drop=True).join(rows, how="right")
+            rows = pd.concat([labels[block].iloc[rows.index].set_axis(rows.index), rows], axis=1)
             if picked is not None:
                 rows = rows[_candidate_codes(rows[offset], rows["candidate"]).isin(picked)]
             yield rows.drop(columns=[offset, count])

@@ -273,6 +273,18 @@ def test_an_open_zarr_store_never_shows_another_labels_values(size):
         opened.append((labels[0], store, store.hit_offset.values[0, 0]))
 
 
+def test_an_open_zarr_store_never_shows_another_settings_values():
+    def scaled(*, seed, factor):
+        return seed * factor
+
+    spec = {"axes": {"algorithm": [scaled], "seed": [1]}}
+    somsweep.run(spec | {"settings": {"factor": 1}}, "out", workers=0)
+    opened = xr.open_zarr("out/cube.zarr")
+    somsweep.run(spec | {"settings": {"factor": 2}}, "out", workers=0)
+    with pytest.raises(ValueError, match="cannot reshape"):
+        opened.value.load()
+
+
 def test_an_open_zarr_store_goes_on_working_where_labels_are_only_added():
     run([image], seed=[0, 1], size=2_100_000)
     opened = xr.open_zarr("out/cube.zarr")
