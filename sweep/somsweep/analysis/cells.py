@@ -154,6 +154,18 @@ def _at_first_planned(cells: xr.Dataset, axis: str) -> xr.Dataset:
     return cells.isel({axis: used}).compute().isel({axis: among}).drop_vars(axis)
 
 
+def measures(cube: xr.Dataset) -> list[str]:
+    """The variables that hold numbers for each cell."""
+    axes = cube.variables["status"].ndim
+    # Single numbers are all floats, which tells them from the status and from tables' offsets.
+    return sorted(
+        str(name)
+        for name, variable in cube.data_vars.variables.items()
+        if "algorithm" in variable.dims
+        and variable.dtype.kind in ("biuf" if variable.ndim > axes else "f")
+    )
+
+
 def inner_dims(cube: xr.Dataset, variable: str) -> list[str]:
     """The dimensions that a result has within one cell, such as ``epoch``."""
     return [str(dim) for dim in cube[variable].dims if dim not in cell_axes(cube)]
@@ -230,28 +242,17 @@ def centre_k(cube: xr.Dataset) -> xr.Dataset:
     """Where datasets have different k around their known widths w, relabel k as w-1, w, w+1, ..."""
     if not ({"dataset", "k"} <= set(cube.dims) and k_follows_width(cube)):
         return cube
-    if cube["k"].dtype.kind not in "iuf":  # It is centred already.
-        return cube
     widths = cube["known_width"].astype(int)
     offsets, planned = xr.broadcast(cube["k"] - widths, is_planned(cube))
-    if widths.min() == widths.max() or not planned.any():
-        return cube
     # A method that takes no k is planned at every k, and so says nothing of the offsets in use.
     takes_k = [name for name in cube["algorithm"].values if "k" in methods_of(cube)[name]["axes"]]
     used = np.unique(offsets.values[(planned & cube["algorithm"].isin(takes_k)).values])
-    if not used.size:
+    if widths.min() == widths.max() or not used.size:
         return cube
     wanted = (widths + xr.DataArray(used, dims="k offset")).reset_coords(drop=True)
     places = cube.indexes["k"].get_indexer(wanted.values.ravel()).reshape(wanted.shape)
     place = wanted.copy(data=places)
-    # Left on the disk, each variable would keep an index several times the size of its values.
-    moved = {
-        name: variable.compute().isel(k=place.variable)
-        for name, variable in cube.data_vars.variables.items()
-        if "k" in variable.dims and variable.size <= BLOCK_VALUES
-    }
-    centred = cube.drop_vars(["k", *moved])
-    centred = centred.isel(k=place, missing_dims="ignore").assign(moved)
+    centred = cube.drop_vars("k").isel(k=place)
     centred["status"] = centred["status"].where(place >= 0, int(Status.NOT_APPLICABLE))
     centred["refused"] = centred["refused"] & (place >= 0)
     labels = np.array([f"w{offset:+}" if offset else "w" for offset in used], object)

@@ -153,5 +153,5 @@ def comparison(
     >>> somsweep.comparison(cube, over="depth")["mean_rank"].values
     array([1.5, 1.5])
     """
-    question = Question.of(cube, metric, pick, sel, candidates, lower_is_better)
+    question = Question.of(cube, metric, pick, sel, candidates, lower_is_better, centred=False)
     return Comparison.of(question, over).statistics

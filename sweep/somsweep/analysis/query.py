@@ -9,11 +9,12 @@ from somsweep.analysis.cells import (
     checked_axes,
     inner_dims,
     is_large,
+    measures,
     repeats_of,
     select,
 )
-from somsweep.analysis.metrics import measures, with_measure, with_variable
 from somsweep.analysis.parameters import as_axes, parameters_of
+from somsweep.analysis.question import with_measure, with_variable
 from somsweep.analysis.runs import COUNTS, Runs, free_name
 from somsweep.engine.selection import Selection
 

@@ -3,11 +3,15 @@
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Self
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
-from somcore.errors import InputError
+from somcore.errors import InputError, suggest
+from somcore.families.measures import adjusted_rand
 from somsweep.analysis.cells import (
     Source,
     any_done,
@@ -15,13 +19,15 @@ from somsweep.analysis.cells import (
     centre_k,
     has_results,
     has_value,
+    measures,
     read_if_small,
+    repeats_of,
     select,
     tables_of,
 )
-from somsweep.analysis.metrics import measures, with_measure
 from somsweep.analysis.runs import Runs, has_candidates
-from somsweep.engine.cube import methods_of
+from somsweep.engine.cube import cell_axes, methods_of
+from somsweep.engine.moments import as_values
 from somsweep.engine.selection import Selection
 from somsweep.problems.directions import direction_of
 
@@ -47,8 +53,10 @@ class Question:
         sel: Selection | None = None,
         candidates: int | None = None,
         lower_is_better: bool | None = None,
+        *,
+        centred: bool = True,
     ) -> Self:
-        """From the options that `best` describes."""
+        """From the options that `best` describes. For ``centred``, see `centre_k`."""
         cube = select(cube, sel)
         cube = with_measure(cube, metric := metric or default_metric(cube))
         if lower_is_better is None:
@@ -63,7 +71,7 @@ class Question:
             results - {*needed, *cube.coords, "seconds"}
         )
         cube = _contending(read_if_small(cube, needed), metric)
-        return cls(cube, metric, pick, candidates, lower_is_better)
+        return cls(centre_k(cube) if centred else cube, metric, pick, candidates, lower_is_better)
 
     def runs(self, keep: Collection[str] = (), *, every_repeat: bool = False) -> Runs:
         """See `Runs.of`."""
@@ -77,10 +85,6 @@ class Question:
             return [self]
         picks = ["top", "best"] if has_candidates(self.cube, self.metric) else ["top"]
         return [replace(self, pick=pick) for pick in picks]
-
-    def centred(self) -> Self:
-        """With k counted from each dataset's known width."""
-        return replace(self, cube=centre_k(self.cube))
 
     @property
     def is_own_score(self) -> bool:
@@ -133,3 +137,61 @@ def _contending(cube: xr.Dataset, metric: str) -> xr.Dataset:
             kept = [name for name, cells in each.items() if name in having or not any_done(cells)]
             return cube.sel(algorithm=kept)
     return cube
+
+
+def with_measure(cube: xr.Dataset, name: str) -> xr.Dataset:
+    """`with_variable`, which must be one of the `measures`."""
+    if name not in measures(cube := with_variable(cube, name)):
+        raise InputError(f"{name} is not a number per cell; {suggest('', measures(cube))}")
+    return cube
+
+
+def with_variable(cube: xr.Dataset, name: str) -> xr.Dataset:
+    """The cube, if it has this variable or can derive it, as ``agreement``; else an error."""
+    if name in cube.data_vars and "algorithm" in cube[name].dims:
+        if cube[name].dtype.kind == "m":
+            return cube.assign({name: cube[name].copy(data=as_values(cube[name].values))})
+        return cube
+    derived = ["agreement"] if has_results(cube, "families") else []
+    if name in derived:
+        return cube.assign(agreement=seed_agreement(cube).transpose(*cell_axes(cube)))
+    tables = tables_of(cube)
+    known = list(map(str, cube.drop_dims(tables)))
+    if name in known:
+        return cube
+    if name in cube.data_vars:
+        raise InputError(f"{name} is a column of a table; see `somsweep export --help`")
+    if name in ("precision", "recall", "f_measure") and has_results(cube, "motifs"):
+        raise InputError(
+            f"{name} needs an answer key (`sites` in the spec); without one, "
+            "`somsweep table agreement` shows how stable the first motif is"
+        )
+    internal = {f"{table}_{part}" for table in tables for part in ("offset", "count")}
+    raise InputError(
+        f"there is no variable {name!r}; {suggest(name, {*known, *derived} - internal)}"
+    )
+
+
+def seed_agreement(cube: xr.Dataset) -> xr.DataArray:
+    """Each cell's mean adjusted Rand index with its other seeds, which needs no labels."""
+    if cube.sizes.get(repeats := repeats_of(cube), 1) < 2:
+        raise InputError(f"agreement is between seeds, so it needs two or more along `{repeats}`")
+    neurons = cube.variables["item_neuron"]
+
+    def across_seeds(offsets: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.float64]:
+        sums, pairs = np.zeros((2, len(offsets)))
+        held = [neurons[at : at + count].values for at, count in zip(offsets, counts, strict=True)]
+        for a, b in combinations(np.flatnonzero(counts > 0), 2):
+            if offsets[a] != offsets[b]:  # Else it is one cell, of a method that has no seed.
+                sums[[a, b]] += adjusted_rand(held[a], held[b])
+                pairs[[a, b]] += 1
+        return sums / np.where(pairs > 0, pairs, np.nan)
+
+    return xr.apply_ufunc(
+        across_seeds,
+        cube["item_offset"],
+        cube["item_count"],
+        input_core_dims=[[repeats], [repeats]],
+        output_core_dims=[[repeats]],
+        vectorize=True,
+    )

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from somcore.errors import InputError
+from somcore.motifs.files import Motif
 from somcore.motifs.scoring import Cover
 from somcore.sequences import DNA
 from somsweep.analysis.cells import (
@@ -190,7 +191,7 @@ class Leader:
     method: str
     labels: dict[str, Any]
     sites: pd.DataFrame
-    matrix: np.ndarray
+    motif: Motif
     f_measure: float | None  # Against the factor that it matches best, where there are several.
     count: int
     done: int
@@ -212,15 +213,8 @@ class Leader:
             f_measure = np.fmax.reduce(cell.variables["f_measure"].isel(candidate=0).values, None)
         labels = {axis: cell.variables[axis].values.item() for axis in place}
         done = int((status.values == Status.DONE).sum())
-        return cls(motifs.dataset, motifs.method, labels, sites, shares, f_measure, count, done)
-
-    @property
-    def consensus(self) -> str:
-        """Each position's commonest base, in lower case if under half the sites have it."""
-        return "".join(
-            DNA[shares.argmax()] if shares.max() >= 0.5 else DNA[shares.argmax()].lower()
-            for shares in self.matrix
-        )
+        motif = Motif("", shares, len(sites))
+        return cls(motifs.dataset, motifs.method, labels, sites, motif, f_measure, count, done)
 
 
 def _groups(motifs: FirstMotifs, most: int) -> list[tuple[int, int]]:

@@ -178,8 +178,7 @@ def variance_shares(
 
 
 def shares_of(question: Question) -> xr.Dataset:
-    """What `variance_shares` returns."""
-    question = question.centred()
+    """What `variance_shares` returns, for a question whose k is centred."""
     cube, runs = question.cube, question.runs(keep=["k"])
     axes, repeats = [free_name(axis) for axis in cell_axes(cube)], runs.repeats
     grids = {

@@ -79,7 +79,9 @@ def _stored(location: str) -> xr.Dataset:
 
 
 def as_dataset(view: View) -> xr.Dataset:
-    return _loaded_if_small(xr.open_dataset(view, engine=_Backend))  # type: ignore[arg-type]
+    cube = xr.open_dataset(view, engine=_Backend)  # type: ignore[arg-type]
+    cube.encoding["source"] = fspath(view.history.log.path.parent)  # For advice that names it.
+    return _loaded_if_small(cube)
 
 
 def _loaded_if_small(cube: xr.Dataset) -> xr.Dataset:

@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
@@ -28,12 +29,10 @@ from somsweep.render.table import ResultTable
 
 MOST_BYTES = 5_000_000  # Small enough to mail.
 MOST_ROWS = 20_000  # Of one table; a browser is slow to sort more.
-# When tables are cut to n rows, files and figures over n times these sizes are left out.
-_FILE_BYTES_PER_ROW, _FIGURE_BYTES_PER_ROW = 100, 2000
 _CODE_AT_EACH_END = 10_000  # Characters.
 _TEMPLATES = Path(__file__).with_name("templates")
 
-# HTML, or a function that gives it from the number of rows that a table may have.
+# HTML, or a function that gives it from the bytes that it may take.
 _Block = str | Callable[[int], str]
 
 
@@ -53,7 +52,6 @@ class Page:
         self.figures: dict[str, Figure] = {}
         self._blocks: list[_Block] = []
         self._sections: list[str] = []
-        self._longest = 0  # The rows that the largest table, file or figure counts for.
 
     def answer(self, answer: Answer) -> None:
         paragraphs = f'<p class="finding">{text_html(answer.finding)}</p>'
@@ -117,24 +115,18 @@ class Page:
         if not len(table):
             return
 
-        def html(most_rows: int) -> str:
-            return table_html(
-                table if len(table) <= most_rows else table.take(slice(most_rows)),
-                total=total or len(table),
-                rest=rest,
-                legend=legend or {},
-                printed=printed,
-            )
+        @cache
+        def html(rows: int) -> str:
+            first = table if rows == len(table) else table.take(slice(rows))
+            return table_html(first, total or len(table), rest, legend or {}, printed=printed)
 
-        self._longest = max(self._longest, len(table))
-        self._blocks.append(html)
+        most = min(len(table), MOST_ROWS)
+        self._blocks.append(lambda room: html(min(most, 1 + most * room // len(html(most)))))
 
     def figure(self, figure: Figure, name: str, caption: str = "") -> None:
         html = figure_html(figure, name, caption, self._keep(figure, name))
-        rows = len(html) // _FIGURE_BYTES_PER_ROW + 1
         note = f'<p class="note">Too large for this page: the figure of {text_html(name)}.</p>'
-        self._longest = max(self._longest, rows)
-        self._blocks.append(lambda most_rows: html if rows <= most_rows else note)
+        self._blocks.append(lambda room: html if len(html) <= room else note)
 
     def logo(self, drawing: Drawing, name: str, consensus: str) -> Rich:
         """A logo for a table's cell, which `write` saves with the figures."""
@@ -148,17 +140,14 @@ class Page:
 
     def downloads(self, files: Iterable[tuple[str, str, str]], rest: str = "") -> None:
         """Links that save files, from (label, file name, text). ``rest`` is as for `table`."""
-        listed = list(files)
+        links = {file[0]: download_link(*file) for file in files}
 
-        def html(most_rows: int) -> str:
-            fitting = [file for file in listed if len(file[2]) <= _FILE_BYTES_PER_ROW * most_rows]
-            links = " ".join(download_link(*file) for file in fitting)
-            left_out = ", ".join(file[0] for file in listed if file not in fitting)
+        def html(room: int) -> str:
+            fitting = " ".join(link for link in links.values() if len(link) <= room)
+            left_out = ", ".join(label for label, link in links.items() if len(link) > room)
             note = f" Too large for this page: {left_out}. {rest}" if left_out else ""
-            return f'<p class="save">{"Save " * bool(links)}{links}{text_html(note)}</p>'
+            return f'<p class="save">{"Save " * bool(fitting)}{fitting}{text_html(note)}</p>'
 
-        longest = max((len(text) for *_, text in listed), default=0) // _FILE_BYTES_PER_ROW + 1
-        self._longest = max(self._longest, longest)
         self._blocks.append(html)
 
     @contextmanager
@@ -170,12 +159,12 @@ class Page:
 
     def html(self) -> bytes:
         """The page, with its largest tables, files and figures cut to fit in `MOST_BYTES`."""
-        rows = min(self._longest, MOST_ROWS)
-        while len(content := self._filled(rows).encode()) > MOST_BYTES and rows > 1:
-            rows = max(1, int(0.85 * rows * MOST_BYTES / len(content)))
+        room = MOST_BYTES
+        while len(content := self._filled(room).encode()) > MOST_BYTES and room:
+            room = int(0.85 * room * MOST_BYTES / len(content))
         return content
 
-    def _filled(self, most_rows: int) -> str:
+    def _filled(self, room: int) -> str:
         skeleton, style, script = (
             (_TEMPLATES / f"page.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
         )
@@ -187,7 +176,7 @@ class Page:
                 f'<a href="#section-{number}">{text_html(title)}</a>'
                 for number, title in enumerate(self._sections, start=1)
             ),
-            blocks="\n".join(b if isinstance(b, str) else b(most_rows) for b in self._blocks),
+            blocks="\n".join(b if isinstance(b, str) else b(room) for b in self._blocks),
             style=style,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

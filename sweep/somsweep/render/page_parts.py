@@ -85,7 +85,7 @@ def figure_html(figure: Figure, name: str, caption: str, id_prefix: str) -> str:
 
 
 def table_html(
-    table: ResultTable, *, total: int, rest: str, legend: Mapping[str, str], printed: bool
+    table: ResultTable, total: int, rest: str, legend: Mapping[str, str], *, printed: bool
 ) -> str:
     """The table, with links that save exactly its rows and columns. See `Page.table`."""
     stem, count = file_stem(table.title), f"{total:,} rows"

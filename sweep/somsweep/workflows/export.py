@@ -19,11 +19,11 @@ from somsweep.analysis.cells import (
     has_results,
     inner_dims,
     lazy_cells_by_method,
+    measures,
     methods_solving,
     select,
     tables_of,
 )
-from somsweep.analysis.metrics import measures
 from somsweep.analysis.parameters import conditions_of
 from somsweep.analysis.runs import PICKS, Runs
 from somsweep.engine.cube import cell_axes, table_rows
@@ -32,7 +32,7 @@ from somsweep.engine.plan import CELL_VARIABLES
 from somsweep.engine.selection import Selection
 from somsweep.engine.variables import GAP_VALUE
 from somsweep.render.wording import listing
-from somsweep.workflows.tables.counts import planned_rows
+from somsweep.workflows.tables.parts import planned_rows
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from somcore.errors import Refused
 from somcore.families import measures
 from somcore.families.folds import outside_fold, some_of_each_class
 from somcore.lattice import Lattice
-from somsweep.analysis.metrics import seed_agreement
+from somsweep.analysis.question import seed_agreement
 
 partitions = st.lists(st.tuples(st.integers(-1, 3), st.integers(-1, 3)), min_size=2, max_size=25)
 

@@ -36,7 +36,7 @@ class Settings:
     def of(
         cls, question: Question, over: str | None = None, mean: Axes = (), pool_k: bool = False
     ) -> Self:
-        question = question.on_equal_terms() if pool_k else question.on_equal_terms().centred()
+        question = question.on_equal_terms()
         cube = question.cube
         axis_of, problems = parameters_of(cube), problems_axis(cube)
         # What a race averaged over is no choice. The datasets still have each their own best.

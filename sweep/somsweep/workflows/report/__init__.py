@@ -15,7 +15,6 @@ from somsweep.render.figure_files import check_format
 from somsweep.render.page import Page
 from somsweep.workflows.report import choice_sections, robustness_sections, run_sections
 from somsweep.workflows.report.answer import answer
-from somsweep.workflows.report.failure_section import add_failures, causes_of
 from somsweep.workflows.report.map_sections import add_maps, chosen_cell
 from somsweep.workflows.report.motif_sections import FoundMotifs, add_motifs
 from somsweep.workflows.report.study import Study
@@ -96,13 +95,14 @@ def report(
 
     options = {"metric": metric, "pick": pick, "sel": sel, "lower_is_better": lower_is_better}
     study = Study(cube, source, log_folder, over, options)
-    motifs, causes = FoundMotifs.of(cube, chosen), causes_of(study)
+    motifs, causes = FoundMotifs.of(cube, chosen), run_sections.causes_of(study)
+    effects = robustness_sections.effects_of(study)
     page = Page(f"{_TITLE}: {name}" if name else _TITLE, run_sections.grid(cube))
-    page.answer(answer(study, motifs.listed, causes))
+    page.answer(answer(study, motifs.listed, causes, effects))
     run_sections.add_overview(page, study)
     choice_sections.add_best(page, study)
-    add_failures(page, study, causes)
-    robustness_sections.add_robustness(page, study)
+    run_sections.add_failures(page, study, causes)
+    robustness_sections.add_robustness(page, study, effects)
     choice_sections.add_comparison(page, study)
     robustness_sections.add_curves(page, study)
     add_motifs(page, study, motifs)

@@ -14,13 +14,15 @@ from somsweep.engine.status import command_to_continue
 from somsweep.render.drawing import shorten
 from somsweep.render.page import Answer
 from somsweep.render.wording import counted, label_text, listing
-from somsweep.workflows.report.robustness_sections import what_matters
 from somsweep.workflows.report.study import Study
+from somsweep.workflows.tables.variance import matters_most
 
 _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
 
-def answer(study: Study, leaders: list[Leader], causes: pd.DataFrame) -> Answer:
+def answer(
+    study: Study, leaders: list[Leader], causes: pd.DataFrame, effects: pd.DataFrame
+) -> Answer:
     if not study.count("done"):
         found = Answer("No run has a result.")
     elif not study.is_comparable:
@@ -32,7 +34,7 @@ def answer(study: Study, leaders: list[Leader], causes: pd.DataFrame) -> Answer:
     elif study.question.lower_is_better is None:
         found = _unranked(study)
     else:
-        found = _best_setting(study)
+        found = _best_setting(study, effects)
     return found._replace(next_step=_what_is_left(study, causes) or found.next_step)
 
 
@@ -75,7 +77,7 @@ def _unranked(study: Study) -> Answer:
     )
 
 
-def _best_setting(study: Study) -> Answer:
+def _best_setting(study: Study, effects: pd.DataFrame) -> Answer:
     ranking, first = study.ranking, study.ranking.ranked.iloc[0]
     verb = "So far, the best setting is" if study.is_provisional else "Use"
     name = ranking.name(first.name)
@@ -83,6 +85,11 @@ def _best_setting(study: Study) -> Answer:
     value = f"its mean {study.label} is {ranking.number(first['mean'])}"
     if np.isfinite(first["estimate"]):
         value = f"expect a mean {study.label} of about {ranking.number(first['estimate'])}"
+    findings = [f"{verb} {name}: {value}{study.scope}."]
+    if len(study.parameters) > 1 and not study.is_provisional:
+        findings.append(matters_most(study.shares))
+    for parameter, method in effects.get("most robust", pd.Series()).dropna()[:1].items():
+        findings.append(f"The method most robust to {parameter} is {method}.")
     steps = _beyond_the_edge(study)
     if not ranking.is_repeated:
         steps += _more_repeats(study)
@@ -90,7 +97,7 @@ def _best_setting(study: Study) -> Answer:
         how_many = study.command("table repeats")
         steps += f"To tell the tied settings apart, add repeats. For how many: {how_many}"
     return Answer(
-        f"{verb} {name}: {value}{study.scope}. {what_matters(study)}",
+        " ".join(findings),
         f"{ranking.certainty()} {ranking.failures()}",
         steps or "More repeats are not needed to choose.",
     )
@@ -123,7 +130,7 @@ def _leading_motif(study: Study, leaders: list[Leader]) -> Answer:
     leader = max(leaders, key=lambda leader: leader.count / leader.done)
     where = f", in the dataset {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
     return Answer(
-        f"The motif found most reliably is {leader.consensus}{where}: {leader.method} ranks it "
+        f"The motif found most reliably is {leader.motif.consensus}{where}: {leader.method} ranks it "
         f"first in {leader.count:,} of {counted(leader.done, 'run')}.",
         "There are no known sites to check it against, and chance patterns can recur too. The "
         "section Motifs says how far runs agree on their sites.",

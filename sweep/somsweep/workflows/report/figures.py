@@ -14,7 +14,7 @@ from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
 from somsweep.render.drawing import Dot, Figure, Shape, Text, box, line, polyline, text_width
 from somsweep.render.page import Page
 from somsweep.render.wording import listing
-from somsweep.workflows.tables.notes import width_note
+from somsweep.workflows.tables.parts import width_note
 
 _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars.
 _MOST_IN_BAND = 400

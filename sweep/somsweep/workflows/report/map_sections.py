@@ -13,7 +13,7 @@ from somsweep.render.map_figures import MapDrawing
 from somsweep.render.page import Page
 from somsweep.render.wording import label_text
 from somsweep.workflows.report.study import Study
-from somsweep.workflows.tables.notes import command
+from somsweep.workflows.tables.parts import command
 from somsweep.workflows.tables.query import query_table
 
 _MOST_SEEDS = 20  # Agreement compares every pair of them.

@@ -1,12 +1,13 @@
 """A report's sections on what was found: the leading motifs, their sites, and how runs agree."""
 
+from dataclasses import replace
 from itertools import islice, product
 from typing import NamedTuple, Self
 
 import xarray as xr
 
 from somcore.formats.bed import bed_row
-from somcore.motifs.files import Motif, format_meme
+from somcore.motifs.files import format_meme
 from somsweep.analysis.cells import has_results, methods_solving
 from somsweep.analysis.site_agreement import Leader, agreement_and_leaders
 from somsweep.engine.cube import rows
@@ -18,7 +19,7 @@ from somsweep.render.sequence_figures import Box, site_track, small_logo
 from somsweep.render.table import ResultTable
 from somsweep.workflows.report.study import Study, setting_name
 from somsweep.workflows.tables.agreement import tabulate_agreement
-from somsweep.workflows.tables.notes import command
+from somsweep.workflows.tables.parts import command
 
 _MOST_PAIRS = 60  # Of a dataset and a method.
 _MOST_PAIRS_IN_FULL = 4  # With more, each lists one motif.
@@ -81,7 +82,8 @@ def add_motifs(page: Page, study: Study, found: FoundMotifs) -> None:
 
 def _leader_columns(page: Page, found: list[Leader]) -> list[Column]:
     logos = [
-        page.logo(small_logo(x.matrix), f"logo {x.dataset} {x.method}", x.consensus) for x in found
+        page.logo(small_logo(x.motif.matrix), f"logo {x.dataset} {x.method}", x.motif.consensus)
+        for x in found
     ]
     scores = [leader.f_measure for leader in found]
     return [
@@ -97,16 +99,8 @@ def _leader_columns(page: Page, found: list[Leader]) -> list[Column]:
 
 
 def _meme(found: list[Leader]) -> str:
-    motifs = [
-        Motif(
-            f"{n}_{file_stem(f'{leader.dataset} {leader.method}')}",
-            leader.matrix,
-            len(leader.sites),
-            leader.consensus,
-        )
-        for n, leader in enumerate(found, start=1)
-    ]
-    return format_meme(motifs)
+    names = [file_stem(f"{number} {x.dataset} {x.method}") for number, x in enumerate(found, 1)]
+    return format_meme([replace(x.motif, name=name) for name, x in zip(names, found, strict=True)])
 
 
 def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader], rest: str) -> None:
@@ -125,7 +119,7 @@ def _add_sites(page: Page, dataset: xr.Dataset, leading: list[Leader], rest: str
     )
     colours = colours_of(tracks)
     legend = {
-        f"{name}: {leader.consensus}": colours[name]
+        f"{name}: {leader.motif.consensus}": colours[name]
         for name, leader in zip(tracks, leading, strict=True)
     }
     if dataset.get("key_count", 0) > 0:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from somsweep.analysis.cells import as_frame, inner_dims, is_large
-from somsweep.analysis.metrics import measures
+from somsweep.analysis.cells import as_frame, inner_dims, is_large, measures
 from somsweep.analysis.robustness import Robustness
 from somsweep.analysis.runs import Runs, free_name, given_name
 from somsweep.analysis.variance import HIGHER, TIMES, UNATTRIBUTED
@@ -18,9 +17,9 @@ from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.study import MOST_AXES, MOST_PENDING, Study
-from somsweep.workflows.tables.notes import command
+from somsweep.workflows.tables.parts import command
 from somsweep.workflows.tables.robustness import row_names, tabulate_robustness
-from somsweep.workflows.tables.variance import matters_most, tabulate_shares
+from somsweep.workflows.tables.variance import tabulate_shares
 
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
@@ -29,29 +28,29 @@ _LEAST_SHARE_DRAWN = 0.003
 _COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
 
-def _judged_rows(found: Robustness) -> pd.DataFrame:
-    """Each method on each dataset, if it has a spread and few of its runs are pending."""
-    rows = as_frame(found.spreads, found.rows).dropna(subset="sd")
-    return rows[
-        rows["missing"] - rows["failed"] <= MOST_PENDING * (rows["cells"] + rows["missing"])
-    ]
+def effects_of(study: Study) -> pd.DataFrame:
+    """For each parameter: how far it moves the metric, and which method it moves least."""
+    return pd.DataFrame.from_dict({x: _effect(y) for x, y in study.robustness.items()}, "index")
 
 
 def _effect(found: Robustness) -> dict[str, Any]:
-    """How far a parameter moves the metric, and whether that is beyond chance."""
-    rows = _judged_rows(found)
+    """Over the cases, each a method on a dataset, that have a spread and few pending runs."""
+    rows = as_frame(found.spreads, found.rows).dropna(subset="sd")
+    rows = rows[
+        rows["missing"] - rows["failed"] <= MOST_PENDING * (rows["cells"] + rows["missing"])
+    ]
     tested, beyond = rows["p_value"].count(), row_names(found, rows)[rows["beyond_noise"]]
     verdict = "yes" if len(beyond) else "no" if tested else "needs repeats"
     if 0 < len(beyond) < tested:
         named = f": {listing(beyond)}" if len(beyond) <= _MOST_NAMED else ""
         verdict = f"in {len(beyond)} of {tested} cases{named}"
     verdict = verdict if len(rows) else "too few runs to tell"
-    return {"range": rows["range"].mean(), "beyond chance": verdict, **_most_robust(found)}
+    robust = _most_robust(found, rows) if "algorithm" in rows else {}
+    return {"range": rows["range"].mean(), "beyond chance": verdict, **robust}
 
 
-def _most_robust(found: Robustness) -> dict[str, Any]:
+def _most_robust(found: Robustness, rows: pd.DataFrame) -> dict[str, Any]:
     """The method with the least spread, over the datasets on which all have one, if any."""
-    rows = _judged_rows(found)
     problems = [rows[axis] for axis in found.rows if axis != "algorithm"] or rows.index * 0
     whole = rows.groupby(problems)["sd"].transform("size") == rows["algorithm"].nunique()
     rows = rows[whole].assign(failing=rows["failed"] / (rows["cells"] + rows["failed"]))
@@ -67,48 +66,31 @@ def _most_robust(found: Robustness) -> dict[str, Any]:
     return {"most robust": method, "its sd": first["sd"], "next sd": spreads["sd"].iloc[1]}
 
 
-def what_matters(study: Study) -> str:
-    """Sentences on the parameter that matters most, and on the most robust method."""
-    has_choice = len(study.parameters) > 1 and not study.is_provisional
-    robust = (
-        f" The method most robust to {name} is {method}."
-        for name, found in study.robustness.items()
-        if (method := _most_robust(found).get("most robust"))
-    )
-    return ((matters_most(study.shares) if has_choice else "") + next(robust, "")).strip()
-
-
-def add_robustness(page: Page, study: Study) -> None:
-    if not (study.has_metric and study.parameters):
+def add_robustness(page: Page, study: Study, effects: pd.DataFrame) -> None:
+    if effects.empty:
         return
     page.section("Robustness")
-    analyses = dict(study.robustness)
     notes = [
         "Range: the highest of the parameter's means less the lowest, on average over the cases: "
         "each method on each dataset. Beyond chance: more than the repeats explain (p < 0.05).",
         "The most robust method's means have the least standard deviation (sd)."
-        * (len(study.runs.methods) > 1),
+        * ("most robust" in effects),
+        "If the method chooses k, its motifs of all widths compete, as in the READ paper, so a good "
+        "width can make up for a poor setting. Elsewhere in this section you fix k."
+        * any(found.runs.pooled_k for found in study.robustness.values()),
     ]
-    if study.runs.pick and "k" in study.plain_axes[1:]:
-        first = given_name(study.plain_axes[0])
-        analyses[f"{first} (if the method chooses k)"] = Robustness.of(study.question, first)
-        notes.append(
-            "If the method chooses k, its motifs of all widths compete, as in the READ paper. A "
-            f"good width can then make up for a poor {first}. Elsewhere in this section k "
-            "is a setting that you fix."
-        )
     if others := study.parameters[MOST_AXES:]:
         how = study.command("table robustness", over=others[0], by=study.over)
         notes.append(f"Not shown: {listing(others)}. For the first, run {how}")
-    effects = pd.DataFrame({"parameter": name, **_effect(x)} for name, x in analyses.items())
     decimals = study.ranking.decimals if study.is_comparable else decimals_for(effects["range"])
     columns = [Column(x, y, decimals if y.dtype.kind == "f" else None) for x, y in effects.items()]
-    page.table(ResultTable(f"How far each parameter moves the mean {study.label}", columns, notes))
-    runs = {found.over: found.runs for found in study.robustness.values()}
+    title = f"How far each parameter moves the mean {study.label}"
+    page.table(ResultTable(title, [Column("parameter", effects.index), *columns], notes))
+    runs = {x.over: x.runs for name, x in study.robustness.items() if name in study.parameters}
     figures.add_profiles(page, study.cube, runs, study.label)
     if len(study.plain_axes) > 1:
         _add_heat_maps(page, study, *study.plain_axes[:2])
-    for name, found in analyses.items():
+    for name, found in study.robustness.items():
         again = partial(study.command, "table robustness", over=given_name(found.over))
         title = f"How far {name} moves {study.label}"
         with page.folded(f"{title}: the numbers"):

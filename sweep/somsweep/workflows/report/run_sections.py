@@ -1,4 +1,4 @@
-"""A report's sections on the sweep itself: its size, its time, and how it was made."""
+"""A report's sections on the runs themselves: their number, failures, time and provenance."""
 
 import json
 from dataclasses import replace
@@ -6,9 +6,11 @@ from dataclasses import replace
 import pandas as pd
 import xarray as xr
 
-from somsweep.analysis.cells import has_results, repeats_of, varying_axes
+from somsweep.analysis.cells import cells_by_method, has_results, repeats_of, varying_axes
 from somsweep.analysis.parameters import sampled_axes
+from somsweep.engine.cell_record import show
 from somsweep.engine.cube import cell_axes, methods_of
+from somsweep.engine.packing import Status, kind_of
 from somsweep.engine.progress import duration
 from somsweep.render.drawing import shorten
 from somsweep.render.invocation import invocation
@@ -16,8 +18,8 @@ from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
 from somsweep.workflows.report.figures import add_profiles
-from somsweep.workflows.report.study import Study
-from somsweep.workflows.tables.notes import changed_inputs
+from somsweep.workflows.report.study import Study, setting_name
+from somsweep.workflows.tables.parts import changed_inputs, command
 
 _MOST_LABELS = 4
 _MOST_SESSIONS = 200
@@ -40,6 +42,9 @@ _METHODS = {
     "sohmmm_profile": "a self-organizing map of profile hidden Markov models",
     "composite_hmm": "competing profile hidden Markov models, without a map's neighbourhood",
 }
+_MOST_CAUSES = 20  # Of one method.
+_MOST_RECORDS = 5
+_COLUMNS = ["cells", "reason", "outcome", "algorithm", "where"]
 
 
 def grid(cube: xr.Dataset) -> str:
@@ -93,10 +98,6 @@ def _glossary(study: Study) -> dict[str, str]:
             "precision (the share that are known) and recall (the share of the known ones found)."
         )
         terms["k"] = "The width of the motif that a run looks for; w is the known motif's width."
-        terms["top, best"] = (
-            "Which of a run's motifs is judged: the one that the method itself ranks first (top), "
-            "or the one closest to the known sites (best)."
-        )
     return terms
 
 
@@ -161,3 +162,47 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
                 page.table(ResultTable.of(rows, title), rest="See spec.resolved.json.")
     with page.folded("The spec, with its defaults filled in"):
         page.code(json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False))
+
+
+def causes_of(study: Study) -> pd.DataFrame:
+    """A row for each way in which a method's runs stopped, the commonest failures first.
+
+    The reason, and the labels in ``example``, are those of the first such run.
+    """
+    causes = []
+    stopped = study.tally.query("failed + refused > 0").index
+    for method, cells in cells_by_method(study.cube.sel(algorithm=stopped), ["reason"]).items():
+        frame = cells.expand_dims(algorithm=[method]).to_dataframe()
+        frame = frame[(frame["status"] == Status.FAILED) | frame["refused"]].reset_index()
+        groups = frame.groupby(["refused", frame["reason"].map(kind_of)], sort=False)
+        for refused, kind in groups.size().nlargest(_MOST_CAUSES).index:
+            group = groups.get_group((refused, kind))
+            labels = {axis: group[axis].unique().tolist() for axis in cell_axes(cells)}
+            some = {axis: at for axis, at in labels.items() if len(at) < cells.sizes[axis]}
+            where = [f"{axis} = {listing(map(label_text, at), 3)}" for axis, at in some.items()]
+            example = {"algorithm": method} | {axis: at[0] for axis, at in labels.items()}
+            reason, outcome = shorten(group["reason"].iloc[0], 400), ["failed", "refused"][refused]
+            causes.append(
+                (len(group), reason, outcome, method, "; ".join(where) or "throughout", example)
+            )
+    frame = pd.DataFrame(causes, columns=[*_COLUMNS, "example"])
+    return frame.sort_values(["outcome", "cells"], ascending=[True, False])
+
+
+def add_failures(page: Page, study: Study, causes: pd.DataFrame) -> None:
+    """If the sweep's log is at hand, also the record of a run of each cause."""
+    if causes.empty:
+        return
+    page.section("Failures")
+    notes = [
+        "Reasons that differ only in their numbers share a row.",
+        "Refused: the method said that it cannot take this input." * bool(study.count("refused")),
+    ]
+    if causes["cells"].sum() < study.count("failed", "refused"):
+        every = command("export cells", study.source)
+        notes.append(f"These are a method's {_MOST_CAUSES} commonest reasons; {every} has all.")
+    page.table(ResultTable.of(causes[_COLUMNS], "Why runs have no result", notes))
+    if study.log_folder:
+        for example in causes.query("outcome == 'failed'")["example"][:_MOST_RECORDS]:
+            with page.folded(f"A failed run in full: {setting_name(example)}"):
+                page.code(str(show(study.log_folder, {axis: [x] for axis, x in example.items()})))

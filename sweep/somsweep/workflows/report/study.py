@@ -23,7 +23,7 @@ from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
 from somsweep.workflows.tables.best import Ranking
-from somsweep.workflows.tables.notes import command
+from somsweep.workflows.tables.parts import command
 
 MOST_AXES = 6
 # Runs finish in no random order, so no verdict is given while more than this share is pending.
@@ -86,7 +86,7 @@ class Study:
 
     @cached_property
     def question(self) -> Question:
-        return Question.of(self.cube, **{**self.options, "sel": None}).centred()
+        return Question.of(self.cube, **{**self.options, "sel": None})
 
     @cached_property
     def runs(self) -> Runs:
@@ -137,8 +137,12 @@ class Study:
 
     @cached_property
     def robustness(self) -> dict[str, Robustness]:
-        shown = self.parameters[:MOST_AXES]
-        return {name: Robustness.of(self.question, name, pool_k=False) for name in shown}
+        """Along each parameter, and along the first once more if motif finders may choose k."""
+        shown = self.parameters[:MOST_AXES] if self.has_metric else []
+        found = {name: Robustness.of(self.question, name, pool_k=False) for name in shown}
+        if "k" in shown[1:] and self.runs.pick:
+            found[f"{shown[0]} (if the method chooses k)"] = Robustness.of(self.question, shown[0])
+        return found
 
     @cached_property
     def settings(self) -> Settings:

@@ -8,8 +8,13 @@ from somsweep.analysis.site_agreement import MIN_OVERLAP, site_agreement
 from somsweep.engine.selection import Selection
 from somsweep.render.columns import Column
 from somsweep.render.table import ResultTable
-from somsweep.workflows.tables.counts import cells_column, mark_notes, planned_rows, statistic
-from somsweep.workflows.tables.notes import changed_inputs
+from somsweep.workflows.tables.parts import (
+    cells_column,
+    changed_inputs,
+    mark_notes,
+    planned_rows,
+    statistic,
+)
 
 
 def agreement_table(cube: Source, *, sel: Selection | None = None) -> ResultTable:

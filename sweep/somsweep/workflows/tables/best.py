@@ -14,8 +14,13 @@ from somsweep.analysis.spread import CONFIDENCE, margin
 from somsweep.render.columns import Column, decimals_for, format_number
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted, label_text, listing
-from somsweep.workflows.tables.counts import cells_column, mark_notes, statistic
-from somsweep.workflows.tables.notes import statistic_table, unknown_direction
+from somsweep.workflows.tables.parts import (
+    cells_column,
+    mark_notes,
+    statistic,
+    statistic_table,
+    unknown_direction,
+)
 
 _FEWEST_ROWS, _MOST_ROWS = 10, 40  # In the terminal.
 _HEADINGS = {"rank", "verdict", "mean", "repeats", "failed", "cells"}

@@ -24,7 +24,7 @@ from somsweep.engine.cube import methods_of
 from somsweep.render.columns import Column, decimals_for
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
-from somsweep.workflows.tables import counts, notes
+from somsweep.workflows.tables import parts
 
 _PAPER_METRICS = {"recall": "R", "precision": "P", "f_measure": "F"}
 
@@ -64,8 +64,8 @@ def comparison_table(
     >>> somsweep.comparison_table(cube, over="depth").followed_by[0].title
     'Ranks by loss over 3 labels of depth'
     """
-    again = partial(notes.command, "table comparison", cube, metric=metric, **options)
-    cube = select(cube, options.pop("sel", None))
+    again = partial(parts.command, "table comparison", cube, metric=metric, **options)
+    cube, options["centred"] = select(cube, options.pop("sel", None)), False
     *others, last = [metric] if isinstance(metric, str) else metric or [""]
     ranked = Question.of(cube, last, **options)
     if not metric and ranked.metric == "f_measure" and has_results(cube, "motifs"):
@@ -90,12 +90,12 @@ def tabulate_comparison(
     *_, ranked = metrics.values()
     first, paired = ranked[0], ranked[0].statistics["paired"]
     means = {
-        name: counts.interleaved([_rows(cube, found, paired) for found in picks])
+        name: parts.interleaved([_rows(cube, found, paired) for found in picks])
         for name, picks in metrics.items()
     }
     as_in_paper = list(metrics) == list(_PAPER_METRICS)
     named = "recall (R), precision (P) and F" if as_in_paper else listing(metrics)
-    table = notes.statistic_table(
+    table = parts.statistic_table(
         f"Comparison of {named} {{picks}}",
         _columns(metrics, means, _PAPER_METRICS if as_in_paper else {}, decimals),
         _notes(cube, first),
@@ -125,7 +125,7 @@ def _rows(cube: xr.Dataset, found: Comparison, paired: xr.DataArray) -> pd.DataF
     if has_factors and "factor_name" in cube:
         names = cube["factor_name"].broadcast_like(means).transpose(*labels).values.ravel()
         rows = rows.assign(factor=names)[(names != "") | (rows["factor"] == rows["factor"][0])]
-    rows = counts.with_averages(rows, found.means(found.over), paired, found.runs)
+    rows = parts.with_averages(rows, found.means(found.over), paired, found.runs)
     # An interval is of the runs with a value, so it does not fit a mean that scores refusals.
     return rows.assign(**{MARGIN: rows[MARGIN].where(rows["refused"] == 0)})
 
@@ -142,10 +142,10 @@ def _columns(
     for metric, rows in means.items():
         places = decimals_for(rows["mean"]) if decimals is None else decimals
         lower_is_better = metrics[metric][0].lower_is_better
-        for column in counts.mean_columns(rows, "algorithm", places, lower_is_better):
+        for column in parts.mean_columns(rows, "algorithm", places, lower_is_better):
             grouped = replace(column, heading=headings.get(metric, metric), group=column.heading)
             by_method[column.heading].append(grouped if len(means) > 1 else column)
-    figures = [counts.side_by_side(x, len(ranked)) for own in by_method.values() for x in own]
+    figures = [parts.side_by_side(x, len(ranked)) for own in by_method.values() for x in own]
     lines = _labels(means[last])[:: len(by_method) * len(ranked)].drop(columns="algorithm")
     return [*(Column(axis, lines[axis], str, blank="") for axis in lines), *figures]
 
@@ -164,7 +164,7 @@ def _records(ranked: Sequence[Comparison], means: Mapping[str, pd.DataFrame]) ->
     """The rows with a column for each metric, and their methods' overall standing."""
     *_, last = means.values()
     keys = ["pick", *_labels(last)]
-    records = last[keys][~last[counts.IS_AVERAGE]]
+    records = last[keys][~last[parts.IS_AVERAGE]]
     for metric, rows in means.items():
         name = f"{metric}_" if metric in COUNTS else metric
         records = records.merge(rows[keys].assign(**{name: rows["mean"]}), "left")
@@ -185,9 +185,9 @@ def _ranks(picks: Sequence[Comparison], subject: str) -> ResultTable:
     rows = _by_pick(pd.concat(map(_standing, picks)))
     columns = [
         *(Column(name, rows[name]) for name in ["pick"] * (len(picks) > 1) + ["algorithm", "mean"]),
-        counts.statistic("mean rank", rows["mean_rank"], 2),
+        parts.statistic("mean rank", rows["mean_rank"], 2),
         Column("wins", rows["wins"]),
-        counts.cells_column(rows),
+        parts.cells_column(rows),
     ]
     direction = "Lower" if picks[0].lower_is_better else "Higher"
     note = f"{direction} is better. A win is first place outright; ties share their ranks."
@@ -217,14 +217,14 @@ def _tests(picks: Sequence[Comparison], subject: str, again: Callable[..., str])
         )
 
     rows = _by_pick(pd.concat(map(pairs, picks)))
-    incomplete = counts.marks(rows.assign(refused=0))
+    incomplete = parts.marks(rows.assign(refused=0))
     decimals = decimals_for(picks[0].statistics["overall_mean"])
     columns = [
         *(Column(x, rows[x]) for x in ["pick"] * (len(picks) > 1) + ["algorithm", "versus"]),
-        counts.statistic("difference", rows["difference"], decimals),
+        parts.statistic("difference", rows["difference"], decimals),
         *(Column(name, rows[name]) for name in (ahead, "tied", behind)),
-        counts.statistic("p", rows["p_value"], 3, marks=incomplete),
-        counts.statistic("p (Holm)", rows["p_holm"], 3, marks=incomplete),
+        parts.statistic("p", rows["p_value"], 3, marks=incomplete),
+        parts.statistic("p (Holm)", rows["p_holm"], 3, marks=incomplete),
     ]
     note = (
         "p: Wilcoxon's signed-rank test, two-sided, without the ties. Holm's correction is for "
@@ -241,23 +241,17 @@ def _notes(cube: xr.Dataset, found: Comparison) -> list[str]:
     is_unranked = found.lower_is_better is None and len(runs.methods) > 1
     refusals = "score 0" if found.refusal_score == 0 else "are left out, as 0 may not be the worst"
     return [
-        notes.averaging_note(runs.averaged([*found.over, "algorithm", "factor"])),
-        _widths_given(cube),
+        parts.averaging_note(runs.averaged([*found.over, "algorithm", "factor"])),
+        _told_the_width(cube),
         f"Not in the mean, ranks or tests, as some method has no value: {listing(left_out)}."
         * (len(left_out) > 0),
-        notes.unknown_direction(runs.metric) * is_unranked,
-        *counts.mark_notes(as_frame(found.statistics[COUNTS], runs.labels), refusals),
+        parts.unknown_direction(runs.metric) * is_unranked,
+        *parts.mark_notes(as_frame(found.statistics[COUNTS], runs.labels), refusals),
     ]
 
 
-def _widths_given(cube: xr.Dataset) -> str:
+def _told_the_width(cube: xr.Dataset) -> str:
     """Which motif finders were helped by the answer key's width."""
-    methods = methods_of(cube)
-    given: dict[str, list[str]] = {}
-    for name in methods_solving(cube, "motifs"):
-        swept, fixed = "k" in methods[name]["axes"], methods[name]["settings"].get("k") is not None
-        how = "Given the spec's k, whatever the known width" if swept or fixed else "Given no k"
-        if swept and k_follows_width(cube):
-            how = "Told the known width, as k was set around it"
-        given.setdefault(how, []).append(name)
-    return " ".join(f"{how}: {listing(names, 20)}." for how, names in given.items())
+    told = [x for x in methods_solving(cube, "motifs") if "k" in methods_of(cube)[x]["axes"]]
+    note = f"Told the known width, as k was set around it: {listing(told, 20)}."
+    return note if told and k_follows_width(cube) else ""

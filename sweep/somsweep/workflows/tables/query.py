@@ -8,8 +8,14 @@ from somsweep.analysis.runs import COUNTS, free_name
 from somsweep.engine.selection import Selection
 from somsweep.render.columns import columns_of, decimals_for
 from somsweep.render.table import ResultTable
-from somsweep.workflows.tables.counts import cells_column, mark_notes, planned_rows, statistic
-from somsweep.workflows.tables.notes import changed_inputs, statistic_table
+from somsweep.workflows.tables.parts import (
+    cells_column,
+    changed_inputs,
+    mark_notes,
+    planned_rows,
+    statistic,
+    statistic_table,
+)
 
 
 def query_table(

@@ -7,8 +7,7 @@ from somsweep.analysis.choice.repeats import repeats_needed
 from somsweep.engine.progress import duration
 from somsweep.render.columns import Column, decimals_for
 from somsweep.render.table import ResultTable
-from somsweep.workflows.tables.counts import statistic
-from somsweep.workflows.tables.notes import statistic_table
+from somsweep.workflows.tables.parts import statistic, statistic_table
 
 
 def repeats_table(

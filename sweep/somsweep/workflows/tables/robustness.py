@@ -12,16 +12,15 @@ import xarray as xr
 
 from somcore.errors import InputError
 from somsweep.analysis.cells import Axes, Source, as_frame, problems_axis, varying_axes
-from somsweep.analysis.order_changes import OrderChange, order_changes
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.question import Question
-from somsweep.analysis.robustness import Robustness
+from somsweep.analysis.robustness import OrderChange, Robustness, order_changes
 from somsweep.analysis.runs import COUNTS, free_name, given_name
 from somsweep.analysis.spread import Spread
 from somsweep.render.columns import BEYOND_NOISE, Column, decimals_for
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
-from somsweep.workflows.tables import counts, notes
+from somsweep.workflows.tables import parts
 from somsweep.workflows.tables.agreement import agreement_table
 
 _STATISTICS = [*Spread._fields, "range", "worst", "worst_run", "beyond_noise"]
@@ -66,9 +65,9 @@ def robustness_table(
     >>> somsweep.robustness_table(cube).title
     'Robustness of loss to depth'
     """
-    question = Question.of(cube, metric, **options).centred()
+    question = Question.of(cube, metric, **options)
     picks = [Robustness.of(each, over, by) for each in question.each_pick()]
-    again = partial(notes.command, "table robustness", cube, metric=metric, **options)
+    again = partial(parts.command, "table robustness", cube, metric=metric, **options)
     table = tabulate_robustness(picks, again, wide=wide, decimals=decimals)
     has_pairs = {*varying_axes(question.cube)} - {"dataset", "algorithm"}
     if metric is None and question.is_own_score and has_pairs:  # No dataset has known sites.
@@ -87,11 +86,11 @@ def tabulate_robustness(
     first = picks[0]
     if not first.spreads[COUNTS].to_array().any():
         raise InputError(f"none of these cells has a value of {first.runs.metric}")
-    means = counts.interleaved([_rows(found, found.means) for found in picks])
-    spreads = counts.interleaved([_rows(found, found.spreads) for found in picks])
+    means = parts.interleaved([_rows(found, found.means) for found in picks])
+    spreads = parts.interleaved([_rows(found, found.spreads) for found in picks])
     decimals = decimals_for(first.means["mean"]) if decimals is None else decimals
     wide = wide and "algorithm" in first.rows
-    return notes.statistic_table(
+    return parts.statistic_table(
         f"Robustness of {first.runs.metric} {{picks}} to {given_name(first.over)}",
         (_as_in_paper if wide else _in_full)(first, means, spreads, decimals),
         _notes(first, spreads, again, wide=wide),
@@ -106,23 +105,28 @@ def _rows(found: Robustness, result: xr.Dataset) -> pd.DataFrame:
     if (axis := free_name(problems_axis(found.question.cube))) in found.rows:
         shared = (has_mean == has_mean.any(axis)).all({*has_mean.dims} - {axis})
     rows = as_frame(result, [*found.rows, found.over])
-    return counts.with_averages(rows, result, shared, found.runs)
+    return parts.with_averages(rows, result, shared, found.runs)
 
 
 def _records(found: Robustness, means: pd.DataFrame, spreads: pd.DataFrame) -> pd.DataFrame:
-    parts = [spreads[found.rows].assign(variable=found.runs.metric)]
-    parts += [spreads["pick"]] * bool(found.runs.pick)
-    last = [spreads[_STATISTICS + COUNTS]]
-    for label, rows in means.groupby(found.over, sort=False, dropna=False):
-        parts.append(pd.Series(rows["mean"].to_numpy(), name=f"{found.over}={label}"))
-        last.append(pd.Series(rows["runs"].to_numpy(), name=f"runs {found.over}={label}"))
-    records = pd.concat(parts + last, axis=1)[~spreads[counts.IS_AVERAGE]]
-    return counts.planned_rows(records).infer_objects()
+    def by_label(name: str, prefix: str) -> pd.DataFrame:
+        headings = [f"{prefix}{found.over}={label}" for label in found.runs.labels[found.over]]
+        values = (
+            means[name].to_numpy().reshape(-1, len(headings), spreads["pick"].nunique(dropna=False))
+        )
+        return pd.DataFrame(values.swapaxes(1, 2).reshape(len(spreads), -1), columns=headings)
+
+    about = [*found.rows, "variable", *["pick"] * bool(found.runs.pick)]
+    columns = [spreads.assign(variable=found.runs.metric)[about], by_label("mean", "")]
+    records = pd.concat(
+        [*columns, spreads[_STATISTICS + COUNTS], by_label("runs", "runs ")], axis=1
+    )
+    return parts.planned_rows(records[~spreads[parts.IS_AVERAGE]]).infer_objects()
 
 
 def _sd_column(heading: str, spreads: pd.DataFrame, decimals: int, group: str) -> Column:
-    after = counts.marks(spreads) + np.where(spreads["beyond_noise"].eq(True), BEYOND_NOISE, "")
-    return counts.statistic(heading, spreads["sd"], decimals, group=group, marks=after)
+    after = parts.marks(spreads) + np.where(spreads["beyond_noise"].eq(True), BEYOND_NOISE, "")
+    return parts.statistic(heading, spreads["sd"], decimals, group=group, marks=after)
 
 
 def _in_full(
@@ -132,15 +136,15 @@ def _in_full(
     labels = found.rows + ["pick"] * (spreads["pick"].nunique() > 1)
     columns = [Column(axis, spreads[axis], label_text) for axis in labels]
     if found.means.sizes[over] <= _MOST_LABELS:
-        columns += counts.mean_columns(means, over, decimals, lower_is_better, group=over)
+        columns += parts.mean_columns(means, over, decimals, lower_is_better, group=over)
     columns += [
         _sd_column("sd", spreads, decimals, group="spread"),
         Column("seed noise", spreads["seed_noise"], decimals, group="spread"),
-        counts.statistic("range", spreads["range"], decimals, group="spread"),
+        parts.statistic("range", spreads["range"], decimals, group="spread"),
         Column("from", spreads["sd_low"], decimals, group="95% interval"),
         Column("to", spreads["sd_high"], decimals, group="95% interval"),
         *[Column("worst", spreads["worst"], decimals)] * (lower_is_better is not None),
-        counts.cells_column(spreads),
+        parts.cells_column(spreads),
     ]
     return [column.take(spreads[COUNTS].any(axis=1).to_numpy()) for column in columns]
 
@@ -152,7 +156,7 @@ def _as_in_paper(
     over, lower_is_better, columns = found.over, found.question.lower_is_better, []
     for label, rows in means.groupby(over, sort=False, dropna=False):
         group = f"{over} {label}"
-        columns += counts.mean_columns(rows, "algorithm", decimals, lower_is_better, group)
+        columns += parts.mean_columns(rows, "algorithm", decimals, lower_is_better, group)
     methods = dict(iter(spreads.groupby("algorithm", sort=False)))
     columns += [_sd_column(name, rows, decimals, group="sd") for name, rows in methods.items()]
     picks = spreads["pick"].nunique(dropna=False)
@@ -161,7 +165,7 @@ def _as_in_paper(
     labels = [
         Column(axis, lines[0][axis], label_text) for axis in found.rows if axis != "algorithm"
     ]
-    figures = [counts.side_by_side(column, picks) for column in columns]
+    figures = [parts.side_by_side(column, picks) for column in columns]
     return [column.take(planned) for column in labels + figures]
 
 
@@ -174,27 +178,27 @@ def _notes(
     in_full = [
         f"Seed noise: the sd to expect if {over} had no effect. It and the sd's interval need two "
         f"or more repeats, here along {repeats}.",
-        notes.unknown_direction(runs.metric) * (question.lower_is_better is None),
+        parts.unknown_direction(runs.metric) * (question.lower_is_better is None),
     ]
     beyond = row_names(found, spreads)[spreads["beyond_noise"].eq(True)].unique()
     lacking = runs.labels["algorithm"][~runs.takes(over)].tolist()
     sizes = found.means["cells"] + found.means["missing"]
     uneven = bool(((sizes > 0) & (sizes < sizes.max(over))).any())
     return [
-        notes.averaging_note(runs.averaged([*found.rows, over])),
+        parts.averaging_note(runs.averaged([*found.rows, over])),
         f"sd: the sample standard deviation of the means across {over}.",
         *([] if wide else in_full),
         f"{BEYOND_NOISE} Exceeds seed noise (p < 0.05, which chance gives to 1 row in 20): "
         f"{listing(beyond, _MOST_NAMED)}." * (len(beyond) > 0),
         *(_order_note(found, x, again) for x in islice(order_changes(found), _MOST_NAMED)),
         f"n/a: {over} does not apply to {listing(lacking)}." * bool(lacking),
-        notes.width_note(runs.labels.get("k", [])),
+        parts.width_note(runs.labels.get("k", [])),
         f"Some labels of {over} have fewer combinations of the other axes than others, which adds "
         "to the spread. Compare like with like with `--sel`."
         * (uneven and not is_sampled and over not in ("algorithm", "dataset")),
         "A mean of several rows averages each column, sd too, where all rows have values."
-        * bool(spreads[counts.IS_AVERAGE].any()),
-        *counts.mark_notes(spreads),
+        * bool(spreads[parts.IS_AVERAGE].any()),
+        *parts.mark_notes(spreads),
     ]
 
 

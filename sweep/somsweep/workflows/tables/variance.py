@@ -11,7 +11,7 @@ from somsweep.analysis.variance import ALL_METHODS, UNATTRIBUTED, variance_share
 from somsweep.render.columns import INCOMPLETE, NOT_APPLICABLE, Column
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
-from somsweep.workflows.tables.notes import statistic_table
+from somsweep.workflows.tables.parts import statistic_table
 
 
 def variance_table(cube: Source, metric: str | None = None, **options: Any) -> ResultTable:
