@@ -58,10 +58,8 @@ def select(source: Source, sel: Selection | None = None) -> xr.Dataset:
 
 def read_if_small(cube: xr.Dataset, names: Collection[Hashable]) -> xr.Dataset:
     """The cube, with those of these variables in memory that fit in one block."""
-    named = {name: each for name, each in cube.data_vars.variables.items() if name in names}
-    return cube.assign(
-        {n: each.compute() for n, each in named.items() if each.size <= BLOCK_VALUES}
-    )
+    small = [name for name in cube.data_vars if name in names and cube[name].size <= BLOCK_VALUES]
+    return cube.assign({name: cube.variables[name].compute() for name in small})
 
 
 def _with_axis(cube: xr.Dataset, axis: str, tables: list[str]) -> xr.Dataset:

@@ -67,10 +67,9 @@ class Question:
         if has_candidates(cube, metric):
             needed |= {"score", "sites", "f_measure"}
         results = {name for name, each in cube.variables.items() if "algorithm" in each.dims}
-        cube = cube.drop_dims(tables_of(cube)).drop_vars(
-            results - {*needed, *cube.coords, "seconds"}
-        )
-        cube = _contending(read_if_small(cube, needed), metric)
+        unused = results - {*needed, *cube.coords, "seconds"}
+        cube = read_if_small(cube.drop_dims(tables_of(cube)).drop_vars(unused), needed)
+        cube = _contending(cube, metric)
         return cls(centre_k(cube) if centred else cube, metric, pick, candidates, lower_is_better)
 
     def runs(self, keep: Collection[str] = (), *, every_repeat: bool = False) -> Runs:
@@ -98,9 +97,8 @@ class Question:
                 "methods' own scores are not comparable; give the datasets an answer key "
                 "(`sites`), or see `somsweep table agreement`"
             )
-        if self.pick != "best" or self.candidates is not None:
-            return self
-        if not has_candidates(self.cube, self.metric):
+        is_open = self.pick == "best" and self.candidates is None
+        if not (is_open and has_candidates(self.cube, self.metric)):
             return self
         scores = (cells["score"] for cells in cells_by_method(self.cube, ["score"]).values())
         offered = [int(score.count({"k", "candidate"} & {*score.dims}).max()) for score in scores]

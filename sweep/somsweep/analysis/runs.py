@@ -231,7 +231,8 @@ class Runs:
     def _run_values(self, runs: xr.Dataset, keep: Sequence[str]) -> np.ndarray:
         """A run's value is its mean over dimensions of its own, such as the epochs of a curve."""
         within = {*runs.dims} - {*runs.variables["cells"].dims, *keep}
-        values, axes = self._array(runs, "value"), tuple(map(list(self.labels).index, within))
+        axes = tuple(number for number, dim in enumerate(self.labels) if dim in within)
+        values = self._array(runs, "value")
         return mean_of_known(values, axes, keepdims=True) if axes else values
 
     def _reduced(

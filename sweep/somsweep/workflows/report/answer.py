@@ -130,8 +130,8 @@ def _leading_motif(study: Study, leaders: list[Leader]) -> Answer:
     leader = max(leaders, key=lambda leader: leader.count / leader.done)
     where = f", in the dataset {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
     return Answer(
-        f"The motif found most reliably is {leader.motif.consensus}{where}: {leader.method} ranks it "
-        f"first in {leader.count:,} of {counted(leader.done, 'run')}.",
+        f"The motif found most reliably is {leader.motif.consensus}{where}: {leader.method} ranks "
+        f"it first in {leader.count:,} of {counted(leader.done, 'run')}.",
         "There are no known sites to check it against, and chance patterns can recur too. The "
         "section Motifs says how far runs agree on their sites.",
         "For a p-value, use the command discover. To rank the settings, give each dataset its "

@@ -7,7 +7,6 @@ from somsweep.analysis.comparison import Comparison
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import free_name
 from somsweep.render.page import Page
-from somsweep.render.wording import counted
 from somsweep.workflows.report import figures
 from somsweep.workflows.report.study import MOST_AXES, Study
 from somsweep.workflows.tables.comparison import tabulate_comparison
@@ -23,12 +22,6 @@ def add_best(page: Page, study: Study) -> None:
     direction = ranking.result.attrs["direction"]
     title += f"; {direction} is better" * bool(direction)
     page.section("Best settings" if direction else "Settings")
-    if dropped := study.count("dropped"):
-        page.text(
-            "This sweep was a race: a setting that was ruled out got no more repeats, which saved "
-            f"{counted(dropped, 'run')}. The sections below use only the first "
-            f"{study.runs.about['unraced_repeats']} repeats, which all settings have."
-        )
     command = study.command("table best")
     study.show(page, ranking.table(ranking.rows), title, command)
     for table in ranking.by_problem():

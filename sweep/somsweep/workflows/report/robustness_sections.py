@@ -36,9 +36,8 @@ def effects_of(study: Study) -> pd.DataFrame:
 def _effect(found: Robustness) -> dict[str, Any]:
     """Over the cases, each a method on a dataset, that have a spread and few pending runs."""
     rows = as_frame(found.spreads, found.rows).dropna(subset="sd")
-    rows = rows[
-        rows["missing"] - rows["failed"] <= MOST_PENDING * (rows["cells"] + rows["missing"])
-    ]
+    pending = rows["missing"] - rows["failed"]
+    rows = rows[pending <= MOST_PENDING * (rows["cells"] + rows["missing"])]
     tested, beyond = rows["p_value"].count(), row_names(found, rows)[rows["beyond_noise"]]
     verdict = "yes" if len(beyond) else "no" if tested else "needs repeats"
     if 0 < len(beyond) < tested:
@@ -75,8 +74,8 @@ def add_robustness(page: Page, study: Study, effects: pd.DataFrame) -> None:
         "each method on each dataset. Beyond chance: more than the repeats explain (p < 0.05).",
         "The most robust method's means have the least standard deviation (sd)."
         * ("most robust" in effects),
-        "If the method chooses k, its motifs of all widths compete, as in the READ paper, so a good "
-        "width can make up for a poor setting. Elsewhere in this section you fix k."
+        "If the method chooses k, its motifs of all widths compete, as in the READ paper, so a "
+        "good width can make up for a poor setting. Elsewhere in this section you fix k."
         * any(found.runs.pooled_k for found in study.robustness.values()),
     ]
     if others := study.parameters[MOST_AXES:]:

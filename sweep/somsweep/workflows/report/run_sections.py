@@ -42,9 +42,20 @@ _METHODS = {
     "sohmmm_profile": "a self-organizing map of profile hidden Markov models",
     "composite_hmm": "competing profile hidden Markov models, without a map's neighbourhood",
 }
+_TERMS = {
+    "method, algorithm": "A function or program that the sweep runs.",
+    "setting": "A method with one value of each of its parameters.",
+    "run, cell": "One setting, run once on one dataset.",
+    "repeats": "Runs that differ only in their seed. They show how much is down to chance.",
+}
+_MOTIF_TERMS = {
+    "F-measure": "How well a motif's sites match the known sites, from 0 to 1: the harmonic mean "
+    "of precision (the share that are known) and recall (the share of the known ones found).",
+    "k": "The width of the motif that a run looks for; w is the known motif's width.",
+}
 _MOST_CAUSES = 20  # Of one method.
 _MOST_RECORDS = 5
-_COLUMNS = ["cells", "reason", "outcome", "algorithm", "where"]
+_CAUSE_COLUMNS = ["cells", "reason", "outcome", "algorithm", "where"]
 
 
 def grid(cube: xr.Dataset) -> str:
@@ -77,28 +88,53 @@ def add_overview(page: Page, study: Study) -> None:
     facts |= {nouns[axis]: f"{cube.sizes[axis]:,}" for axis in varying_axes(cube) if axis in nouns}
     seconds = study.tally["total seconds"].sum()
     page.facts(facts | {"of computing": duration(seconds) if seconds > 1 else "under 1 s"})
-    page.definitions(
-        {name: _METHODS[name] for name in cube["algorithm"].values if name in _METHODS}
-    )
+    page.definitions({x: _METHODS[x] for x in cube["algorithm"].values if x in _METHODS})
     with page.folded("What the words on this page mean"):
-        page.definitions(_glossary(study))
+        page.definitions(_TERMS | _MOTIF_TERMS if has_results(cube, "motifs") else _TERMS)
 
 
-def _glossary(study: Study) -> dict[str, str]:
-    terms = {
-        "method, algorithm": "A function or program that the sweep runs.",
-        "setting": "A method with one value of each of its parameters.",
-        "run, cell": "One setting, run once on one dataset.",
-        "repeats": f"Runs that differ only in {repeats_of(study.cube)}. They show how much is down "
-        "to chance.",
-    }
-    if has_results(study.cube, "motifs"):
-        terms["F-measure"] = (
-            "How well a motif's sites match the known sites, from 0 to 1: the harmonic mean of "
-            "precision (the share that are known) and recall (the share of the known ones found)."
-        )
-        terms["k"] = "The width of the motif that a run looks for; w is the known motif's width."
-    return terms
+def causes_of(study: Study) -> pd.DataFrame:
+    """A row for each way in which a method's runs stopped, the commonest failures first.
+
+    The reason, and the labels in ``example``, are those of the first such run.
+    """
+    causes = []
+    stopped = study.tally.query("failed + refused > 0").index
+    for method, cells in cells_by_method(study.cube.sel(algorithm=stopped), ["reason"]).items():
+        frame = cells.expand_dims(algorithm=[method]).to_dataframe()
+        frame = frame[(frame["status"] == Status.FAILED) | frame["refused"]].reset_index()
+        groups = frame.groupby(["refused", frame["reason"].map(kind_of)], sort=False)
+        for refused, kind in groups.size().nlargest(_MOST_CAUSES).index:
+            group = groups.get_group((refused, kind))
+            labels = {axis: group[axis].unique().tolist() for axis in cell_axes(cells)}
+            some = {axis: at for axis, at in labels.items() if len(at) < cells.sizes[axis]}
+            where = [f"{axis} = {listing(map(label_text, at), 3)}" for axis, at in some.items()]
+            example = {"algorithm": method} | {axis: at[0] for axis, at in labels.items()}
+            reason, outcome = shorten(group["reason"].iloc[0], 400), ["failed", "refused"][refused]
+            causes.append(
+                (len(group), reason, outcome, method, "; ".join(where) or "throughout", example)
+            )
+    frame = pd.DataFrame(causes, columns=[*_CAUSE_COLUMNS, "example"])
+    return frame.sort_values(["outcome", "cells"], ascending=[True, False])
+
+
+def add_failures(page: Page, study: Study, causes: pd.DataFrame) -> None:
+    """If the sweep's log is at hand, also the record of a run of each cause."""
+    if causes.empty:
+        return
+    page.section("Failures")
+    notes = [
+        "Reasons that differ only in their numbers share a row.",
+        "Refused: the method said that it cannot take this input." * bool(study.count("refused")),
+    ]
+    if causes["cells"].sum() < study.count("failed", "refused"):
+        every = command("export cells", study.source)
+        notes.append(f"These are a method's {_MOST_CAUSES} commonest reasons; {every} has all.")
+    page.table(ResultTable.of(causes[_CAUSE_COLUMNS], "Why runs have no result", notes))
+    if study.log_folder:
+        for example in causes.query("outcome == 'failed'")["example"][:_MOST_RECORDS]:
+            with page.folded(f"A failed run in full: {setting_name(example)}"):
+                page.code(str(show(study.log_folder, {axis: [x] for axis, x in example.items()})))
 
 
 def add_time(page: Page, study: Study) -> None:
@@ -109,10 +145,8 @@ def add_time(page: Page, study: Study) -> None:
         runs = replace(study.question, metric="seconds").runs()
         add_profiles(page, study.cube, dict.fromkeys(study.plain_axes, runs), "seconds per run")
     unseen = [outcome for outcome in _OUTCOMES if not study.count(outcome)]
-    tally = (
-        study.tally.drop(columns=unseen).rename(columns=_OUTCOMES).reset_index(names="algorithm")
-    )
-    page.table(ResultTable.of(tally, "Runs and their time"))
+    tally = study.tally.drop(columns=unseen).rename(columns=_OUTCOMES)
+    page.table(ResultTable.of(tally.reset_index(names="algorithm"), "Runs and their time"))
 
 
 def add_provenance(page: Page, cube: xr.Dataset) -> None:
@@ -162,47 +196,3 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
                 page.table(ResultTable.of(rows, title), rest="See spec.resolved.json.")
     with page.folded("The spec, with its defaults filled in"):
         page.code(json.dumps(json.loads(cube.attrs["spec"]), indent=2, ensure_ascii=False))
-
-
-def causes_of(study: Study) -> pd.DataFrame:
-    """A row for each way in which a method's runs stopped, the commonest failures first.
-
-    The reason, and the labels in ``example``, are those of the first such run.
-    """
-    causes = []
-    stopped = study.tally.query("failed + refused > 0").index
-    for method, cells in cells_by_method(study.cube.sel(algorithm=stopped), ["reason"]).items():
-        frame = cells.expand_dims(algorithm=[method]).to_dataframe()
-        frame = frame[(frame["status"] == Status.FAILED) | frame["refused"]].reset_index()
-        groups = frame.groupby(["refused", frame["reason"].map(kind_of)], sort=False)
-        for refused, kind in groups.size().nlargest(_MOST_CAUSES).index:
-            group = groups.get_group((refused, kind))
-            labels = {axis: group[axis].unique().tolist() for axis in cell_axes(cells)}
-            some = {axis: at for axis, at in labels.items() if len(at) < cells.sizes[axis]}
-            where = [f"{axis} = {listing(map(label_text, at), 3)}" for axis, at in some.items()]
-            example = {"algorithm": method} | {axis: at[0] for axis, at in labels.items()}
-            reason, outcome = shorten(group["reason"].iloc[0], 400), ["failed", "refused"][refused]
-            causes.append(
-                (len(group), reason, outcome, method, "; ".join(where) or "throughout", example)
-            )
-    frame = pd.DataFrame(causes, columns=[*_COLUMNS, "example"])
-    return frame.sort_values(["outcome", "cells"], ascending=[True, False])
-
-
-def add_failures(page: Page, study: Study, causes: pd.DataFrame) -> None:
-    """If the sweep's log is at hand, also the record of a run of each cause."""
-    if causes.empty:
-        return
-    page.section("Failures")
-    notes = [
-        "Reasons that differ only in their numbers share a row.",
-        "Refused: the method said that it cannot take this input." * bool(study.count("refused")),
-    ]
-    if causes["cells"].sum() < study.count("failed", "refused"):
-        every = command("export cells", study.source)
-        notes.append(f"These are a method's {_MOST_CAUSES} commonest reasons; {every} has all.")
-    page.table(ResultTable.of(causes[_COLUMNS], "Why runs have no result", notes))
-    if study.log_folder:
-        for example in causes.query("outcome == 'failed'")["example"][:_MOST_RECORDS]:
-            with page.folded(f"A failed run in full: {setting_name(example)}"):
-                page.code(str(show(study.log_folder, {axis: [x] for axis, x in example.items()})))

@@ -49,7 +49,7 @@ class Study:
     source: cells.Source
     log_folder: Path | None  # Where the sweep's log is, if the report was not made of a bare cube.
     over: str | None
-    options: Mapping[str, Any]  # For `Question.of`.
+    options: dict[str, Any]  # For `Question.of`.
 
     def command(self, name: str, **options: Any) -> str:
         """A command that asks what this report was asked, but for these ``options``."""
@@ -86,7 +86,7 @@ class Study:
 
     @cached_property
     def question(self) -> Question:
-        return Question.of(self.cube, **{**self.options, "sel": None})
+        return Question.of(self.cube, **self.options | {"sel": None})
 
     @cached_property
     def runs(self) -> Runs:

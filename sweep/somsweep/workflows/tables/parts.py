@@ -99,12 +99,13 @@ def with_averages(
     """Below one pick's rows, the ``result``'s average over two or more ``shared`` datasets."""
     rows = rows.assign(**{IS_AVERAGE: False})
     if shared.sum() > 1:
-        (axis,), keep = shared.dims, [str(x) for x in result["cells"].dims if x not in shared.dims]
+        (axis,) = map(str, shared.dims)
+        keep = [str(dim) for dim in result["cells"].dims if dim != axis]
         kept = result.isel({axis: shared.values})
         average = kept[list(_AVERAGED & {*kept})].mean(axis).merge(kept[COUNTS].sum(axis))
         if "mean" in average and shared.all():
             average[MARGIN] = keep, runs.margins(keep)
-        labels = {str(axis): f"mean of {int(shared.sum())}", IS_AVERAGE: True}
+        labels = {axis: f"mean of {int(shared.sum())}", IS_AVERAGE: True}
         rows = pd.concat([rows, as_frame(average, keep).assign(**labels)])
     return rows.reset_index(drop=True).assign(pick=runs.pick)
 
@@ -149,8 +150,8 @@ def statistic_table(
     abouts = [result.attrs for result in picks]
     named = " / ".join(filter(None, (about["pick"] for about in abouts)))
     race = (
-        "Cells that a race dropped are not missing. A mean over several settings uses only the "
-        f"first {abouts[0]['unraced_repeats']} repeats, which all of them have."
+        "This sweep was a race: the cells that it dropped are not missing. A mean over several "
+        f"settings uses only the first {abouts[0]['unraced_repeats']} repeats, which all have."
     )
     return ResultTable(
         title.replace(" {picks}", f" ({named})" * bool(named)),

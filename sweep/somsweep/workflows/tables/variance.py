@@ -50,9 +50,9 @@ def matters_most(result: xr.Dataset) -> str:
         given_name(parameter) + f" for {listing(names)}" * (len(names) < len(leading))
         for parameter, names in methods.items()
     )
-    return (
-        f"The parameter that matters most is {named}." if named else "No parameter clearly matters."
-    )
+    if not named:
+        return "No parameter's share of the variance is clearly beyond chance."
+    return f"The parameter that matters most is {named}."
 
 
 def tabulate_shares(result: xr.Dataset) -> ResultTable:
