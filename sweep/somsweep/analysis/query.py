@@ -116,7 +116,8 @@ def _averaged(runs: Runs, mean: list[str], std: list[str]) -> xr.Dataset:
         each = runs.mean(kept + std)["mean"]
         for taken in (xr.DataArray(runs.takes(axis), dims="algorithm") for axis in std):
             each = each.where(taken if "algorithm" in kept else taken.any())
-        figures[f"{runs.metric}_std"] = each.where(each.count(std) > 1).std(std, ddof=1)
+        with np.errstate(all="ignore"):  # Runs may have diverged.
+            figures[f"{runs.metric}_std"] = each.where(each.count(std) > 1).std(std, ddof=1)
     return means.assign(figures)[[*figures, *COUNTS]]
 
 

@@ -41,10 +41,11 @@ MARGIN = "half width"  # Of a mean's interval. No parameter has a space in its n
 # An axis with one of these names, which results use, gets an underscore after it.
 _RESULT_NAMES = {
     *TALLIES,
-    *("value", "variable", "pick", "mean", "sd", "range", "worst", "p_value"),
-    *("wins", "place", "paired", "versus", "difference", "higher", "better"),
-    *("setting", "best", "rank", "tied", "verdict", "regret", "worst_regret", "safest"),
-    *("repeats", "standard_error", "estimate"),
+    *("value", "variable", "pick", "mean", "mean_low", "mean_high", "range", "worst", "worst_run"),
+    *("sd", "sd_low", "sd_high", "seed_noise", "beyond_noise", "p_value", "p_holm", "overall_mean"),
+    *("mean_rank", "wins", "place", "paired", "versus", "difference", "higher", "better"),
+    *("setting", "best", "rank", "tied", "verdict", "regret", "worst_regret", "safest", "repeats"),
+    *("standard_error", "estimate", "half_width", "needed", "enough", "further_cells"),
 }
 
 

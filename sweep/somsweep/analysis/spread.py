@@ -87,7 +87,8 @@ def spread(values: NDArray[np.floating]) -> Spread:
     scale = np.sqrt(len(means) - 1)
     effects, errors = (means - means.mean()) / scale, (errors - errors.mean(axis=0)) / scale
     rounding = 1e-12 * np.abs(means).max()
-    sd, noise = (float(x * (x > rounding)) for x in map(np.linalg.norm, (effects, errors)))
+    lengths = (np.hypot.reduce(each.ravel()) for each in (effects, errors))  # Squares may overflow.
+    sd, noise = (float(length * (length > rounding)) for length in lengths)
     seeds = int(np.isfinite(values).sum(axis=1).min())
     if seeds < 2:
         return Spread(sd)

@@ -75,7 +75,8 @@ def decompose(
     values = values.squeeze([axis for axis in values.dims[:-1] if values.sizes[axis] == 1])
     axes, seeds = list(map(str, values.dims[:-1])), values.count(repeats).values
     sampled = {axis: factors for axis, factors in (sampled or {}).items() if axis in axes}
-    means, errors = seed_errors(values.values)
+    _, exponent = np.frexp(np.nanmax(np.abs(values.values)))  # Unscaled, squares may overflow.
+    means, errors = seed_errors(np.ldexp(values.values, -exponent))
     stacked = np.concatenate([means[..., None], errors], axis=-1)
 
     def margin(kept: Term) -> np.ndarray:

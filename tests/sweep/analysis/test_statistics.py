@@ -11,6 +11,7 @@ import somsweep
 from somsweep.analysis.comparison import comparison, holm
 from somsweep.analysis.query import query
 from somsweep.analysis.robustness import robustness
+from somsweep.analysis.runs import free_name
 from somsweep.analysis.site_agreement import site_agreement
 from somsweep.analysis.spread import spread
 from somsweep.analysis.variance import TIMES, decompose, variance_shares
@@ -128,6 +129,50 @@ def test_a_crashed_corner_neither_silences_nor_misleads(sweep):
     shares = variance_shares(out).squeeze()
     assert (shares["matters_most"], shares["cells"]) == ("depth", 32)
     assert shares["share"].sel(term="depth") > 0.98
+
+
+def test_no_parameter_matters_most_for_what_noise_explains(sweep):
+    def noisy(*, a: int, b: int, seed: int):
+        return {"loss": np.random.default_rng([a, b, seed]).normal()}
+
+    out = sweep({"algorithm": [noisy], "a": [0, 1, 2], "b": [0, 1], "seed": {"count": 6}})
+    assert variance_shares(out)["total"].max() > 0
+    assert variance_shares(out)["matters_most"].item() == ""
+
+
+@pytest.mark.filterwarnings("error")
+def test_runs_too_large_to_square_give_the_same_shares_and_verdicts(sweep):
+    def explodes(*, a: int, b: int, seed: int):
+        loss = 2 * a + b + np.random.default_rng([a, b, seed]).normal(0, 0.1)
+        return {"loss": loss, "error": 1e200 * loss}
+
+    out = sweep({"algorithm": [explodes], "a": [0, 1], "b": [0, 1], "seed": {"count": 4}})
+    xr.testing.assert_allclose(variance_shares(out, "loss"), variance_shares(out, "error"))
+    small, large = (robustness(out, metric)["sd_low"].item() for metric in ("loss", "error"))
+    assert large == pytest.approx(1e200 * small)
+    assert somsweep.report(out, metric="error").exists()
+
+
+def test_an_axis_may_have_the_name_of_any_result(motifs):
+    statistics = [somsweep.best, somsweep.repeats_needed, robustness, comparison]
+    names = {name for statistic in statistics for name in statistic(motifs)}
+    # No axis can be called `seconds`, and `best` alone renames an axis `tolerance`.
+    assert {name for name in names if free_name(name) == name} == {"seconds", "tolerance"}
+
+
+def test_methods_are_compared_by_a_metric_that_only_some_have(sweep):
+    methods = {
+        "a": lambda *, seed: {"loss": seed},
+        "b": lambda *, seed: {"loss": seed + 1, "epochs": 7},
+    }
+    table = comparison_table(sweep({"algorithm": methods, "seed": [0, 1]}), ["epochs", "loss"])
+    assert table.shown.to_numpy().tolist() == [["0.500", "7.000", "1.500"]]
+    assert table.data["epochs"].isna().tolist() == [True, False]
+
+
+def test_advice_names_the_folder_of_an_open_cube(motifs):
+    notes = comparison_table(somsweep.open(motifs), over="map_size", sel={"map_size": "5x5"})
+    assert f"comparison {motifs} --sel map_size=5x5 --over seed`" in notes.format()
 
 
 def test_holm():

@@ -20,9 +20,9 @@ from somsweep.engine.selection import Selection
 
 def repeats_for(sd: float, precision: float) -> float:
     """The fewest repeats whose interval is no wider than ± ``precision``."""
-    if not np.isfinite(least := (ndtri((1 + CONFIDENCE) / 2) * sd / precision) ** 2):
+    if not np.isfinite(sd):
         return np.nan
-    repeats = max(2, int(min(least, 1e15)))
+    repeats = max(2, int(min(ndtri((1 + CONFIDENCE) / 2) * sd / precision, 4e7) ** 2))
     while repeats < 1e15 and margin(sd / repeats**0.5, repeats) > precision:
         repeats += 1
     return repeats
