@@ -1,5 +1,6 @@
 """One variable of a cube: selected, pooled, averaged."""
 
+import numpy as np
 import xarray as xr
 
 from somcore.errors import InputError

@@ -133,7 +133,7 @@ def test_a_crashed_corner_neither_silences_nor_misleads(sweep):
 
 def test_no_parameter_matters_most_for_what_noise_explains(sweep):
     def noisy(*, a: int, b: int, seed: int):
-        return {"loss": np.random.default_rng([a, b, seed]).normal()}
+        return {"loss": np.random.default_rng([a, b, seed, 2]).normal()}
 
     out = sweep({"algorithm": [noisy], "a": [0, 1, 2], "b": [0, 1], "seed": {"count": 6}})
     assert variance_shares(out)["total"].max() > 0

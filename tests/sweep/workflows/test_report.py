@@ -74,6 +74,12 @@ def test_the_answer_names_the_best_setting_and_the_most_robust_method(sweep):
     assert "0.7020.752" in text  # Their means without tuning.
 
 
+def test_nothing_below_zero_is_advised(sweep):
+    axes = {"algorithm": [lambda *, decay: {"loss": decay}]}
+    assert "try decay below 1" in text_of(report(sweep(axes | {"decay": [1, 2, 3]})))
+    assert "below" not in text_of(report(sweep(axes | {"decay": [0, 1, 2]})))
+
+
 def corner(*, C, gamma, data, seed):
     if C == 100 and gamma == 1:
         raise ValueError("diverged")

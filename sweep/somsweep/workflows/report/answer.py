@@ -109,7 +109,8 @@ def _beyond_the_edge(study: Study) -> str:
     for name, value in parameters.iloc[study.ranking.ranked.index[0]].items():
         sizes = np.array([_size(label) for label in parameters[name].dropna().unique()])
         side = {sizes.min(): "below", sizes.max(): "above"}.get(_size(value))
-        if side and len(sizes) >= _FEWEST_FOR_AN_EDGE and name not in parameters_of(study.cube):
+        is_listed = len(sizes) >= _FEWEST_FOR_AN_EDGE and name not in parameters_of(study.cube)
+        if side and is_listed and value != 0:  # Most parameters cannot go beyond 0.
             edges.append(f"{name} {side} {label_text(value)}")
     return f"The best is at the edge of what was tried, so try {listing(edges)} too. " * bool(edges)
 

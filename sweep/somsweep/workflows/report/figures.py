@@ -1,4 +1,4 @@
-"""The figures of a sweep: a metric along each axis and over two, and shares of its variance."""
+"""The figures of a sweep: a metric along each axis, over two, and at sampled points."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -9,9 +9,9 @@ import xarray as xr
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import Runs
 from somsweep.render.charts import Axis, Chart, add_colour_bar, heat_map
-from somsweep.render.colours import BLUE, GREY, INK, PAPER, RED, colours_of, legible_on
+from somsweep.render.colours import BLUE, GREY, INK, PAPER, RED, colours_of
 from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
-from somsweep.render.drawing import Dot, Figure, Shape, Text, box, line, polyline, text_width
+from somsweep.render.drawing import Dot, Figure, Shape, line, polyline
 from somsweep.render.page import Page
 from somsweep.render.wording import listing
 from somsweep.workflows.tables.parts import width_note
@@ -20,7 +20,6 @@ _MOST_POINTS = 30  # With more labels, a line and a band replace points and bars
 _MOST_IN_BAND = 400
 MOST_TILES = 40  # Along a side of a heat map. With more labels, evenly spaced ones are shown.
 _INTERVAL = ("mean", "mean_low", "mean_high")
-_GREYS = ("#6b7683", GREY, "#d9cfc1")
 _VERDICTS = {"best": RED, "tied": BLUE, "worse": GREY, "failed": INK}
 
 
@@ -148,21 +147,3 @@ def heat_maps(
         add_colour_bar(chart, write(pale).item(), write(deep).item(), metric, chart.right)
         panels.append(chart)
     return Figure(panels)
-
-
-def share_bars(shares: pd.DataFrame, greys: Sequence[str]) -> Figure:
-    """A stacked bar for each column of shares. The rows named in ``greys`` are no settings."""
-    colours = colours_of(source for source in shares.index if source not in greys)
-    colours |= {s: grey for s, grey in zip(greys, _GREYS, strict=False) if s in shares.index}
-    up = Axis.of_labels("", shares.columns, downwards=True)
-    across = Axis.of_numbers("share of the variance", 0, 1, percent=True)
-    chart = Chart(across, up, plot_height=32 * shares.shape[1])
-    for row, (_, column) in enumerate(shares.reindex(list(colours)).fillna(0).items()):
-        edges = chart.x(np.append(0, column.cumsum()))
-        top, middle, bottom = chart.y([row - 0.38, row, row + 0.38])
-        for (source, share), left, right in zip(column.items(), edges, edges[1:], strict=False):
-            colour, text = colours[source], f"{share:.0%}"
-            chart.add(Shape(box(left, top, right, bottom), colour, PAPER, tip=f"{source}: {text}"))
-            if text_width(text) + 4 < right - left:
-                chart.add(Text((left + right) / 2, middle, text, "middle", legible_on(colour)))
-    return Figure([chart], colours)

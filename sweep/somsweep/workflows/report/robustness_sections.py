@@ -10,8 +10,7 @@ import pandas as pd
 from somsweep.analysis.cells import as_frame, inner_dims, is_large, measures
 from somsweep.analysis.robustness import Robustness
 from somsweep.analysis.runs import Runs, free_name, given_name
-from somsweep.analysis.variance import HIGHER, TIMES, UNATTRIBUTED
-from somsweep.render.columns import INCOMPLETE, Column, decimals_for
+from somsweep.render.columns import Column, decimals_for
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import listing
@@ -24,8 +23,6 @@ from somsweep.workflows.tables.variance import tabulate_shares
 _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 3
 _MOST_NAMED = 2
-_LEAST_SHARE_DRAWN = 0.003
-_COMBINATIONS, _CHANCE = "settings in combination", "chance"
 
 
 def effects_of(study: Study) -> pd.DataFrame:
@@ -39,7 +36,7 @@ def _effect(found: Robustness) -> dict[str, Any]:
     pending = rows["missing"] - rows["failed"]
     rows = rows[pending <= MOST_PENDING * (rows["cells"] + rows["missing"])]
     tested, beyond = rows["p_value"].count(), row_names(found, rows)[rows["beyond_noise"]]
-    verdict = "yes" if len(beyond) else "no" if tested else "needs repeats"
+    verdict = "yes" if len(beyond) else "not clearly" if tested else "needs repeats"
     if 0 < len(beyond) < tested:
         named = f": {listing(beyond)}" if len(beyond) <= _MOST_NAMED else ""
         verdict = f"in {len(beyond)} of {tested} cases{named}"
@@ -95,7 +92,8 @@ def add_robustness(page: Page, study: Study, effects: pd.DataFrame) -> None:
         with page.folded(f"{title}: the numbers"):
             table = tabulate_robustness([found], again, decimals=decimals)
             study.show(page, table, title, again(by=study.over))
-    _add_shares(page, study)
+    if not study.is_provisional and (study.shares["share"].count("term") > 1).any():
+        page.table(tabulate_shares(study.shares))
 
 
 def _add_heat_maps(page: Page, study: Study, rows: str, columns: str) -> None:
@@ -114,27 +112,6 @@ def _add_heat_maps(page: Page, study: Study, rows: str, columns: str) -> None:
     ]
     figure = figures.heat_maps(means, rows, columns, study.label, bool(lower_is_better))
     page.figure(figure, f"heat maps of {study.label}", " ".join(caption))
-
-
-def _add_shares(page: Page, study: Study) -> None:
-    result, names = study.shares, {study.runs.repeats: _CHANCE, HIGHER: _COMBINATIONS}
-    sources = [
-        _COMBINATIONS if TIMES in term else names.get(term, term) for term in result["term"].values
-    ]
-    incomplete = np.where(result["cells"] < result["planned"], INCOMPLETE, "")
-    shares = pd.DataFrame(result["share"].values, columns=result["algorithm"].values + incomplete)
-    shares = shares.groupby(np.array(sources, object), sort=False).sum(min_count=1)
-    if not (shares.count() > 1).any():
-        return
-    page.heading("What the differences come from")
-    caption = f"Shares of the variance of {study.label}. Chance is what differs between repeats."
-    caption += " An asterisk marks a method with runs missing." * any(incomplete)
-    figure = figures.share_bars(
-        shares[shares.max(axis=1) >= _LEAST_SHARE_DRAWN], [_COMBINATIONS, _CHANCE, UNATTRIBUTED]
-    )
-    page.figure(figure, "shares of the variance", caption)
-    with page.folded("Every source and pair of sources"):
-        page.table(tabulate_shares(result))
 
 
 def add_curves(page: Page, study: Study) -> None:

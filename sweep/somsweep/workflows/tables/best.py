@@ -132,10 +132,10 @@ class Ranking:
             verdicts = rows["verdict"].where(self.is_repeated | (rows["verdict"] != "tied"), "")
             columns[:0] = [Column("rank", rows["rank"]), Column("verdict", verdicts)]
             notes += [
-                f"Expect {self.number(estimate)} from the best setting: its mean, less the luck "
-                "of coming first. Tied: the repeats cannot tell it from the best."
-                for estimate in rows["estimate"].dropna()
+                f"Expect {self.number(x)} from the best: its mean, less the luck of coming first."
+                for x in rows["estimate"].dropna()
             ]
+            notes += ["Tied: the repeats cannot tell it from the best."] * any(verdicts == "tied")
             notes += [
                 f"The safest setting is {self.name(place)}. Its worst regret, the most by which it "
                 f"trails the best on any {self.over}, is the least: {self.number(regret)}."

@@ -65,7 +65,7 @@ def comparison_table(
     'Ranks by loss over 3 labels of depth'
     """
     again = partial(parts.command, "table comparison", cube, metric=metric, **options)
-    cube, options["centred"] = select(cube, options.pop("sel", None)), False
+    cube = select(cube, options.pop("sel", None))
     *others, last = [metric] if isinstance(metric, str) else metric or [""]
     ranked = Question.of(cube, last, **options)
     if not metric and ranked.metric == "f_measure" and has_results(cube, "motifs"):
