@@ -106,12 +106,12 @@ def _labels_digest(view: View, dimension: str, count: int) -> str:
     """Of what the first places along a dimension stand for."""
     if dimension in view.tables:
         return _digest(view.tables[dimension].fingerprint(count))
-    if dimension not in view.coordinates:
+    if not (labels := view.coordinates.get(dimension)):
         return ""
-    labels = list(map(str, view.coordinates[dimension].values[:count]))
     # These two may keep their labels while a setting or an input changes.
     about = {"algorithm": view.resolved["methods"], "dataset": view.resolved["inputs"]}
-    return _digest(ascii([labels, *map(about.get(dimension, {}).get, labels)]).encode())
+    described = ascii([*about.get(dimension, {}).values()][:count]).encode()
+    return _digest(labels.fingerprint([range(min(count, len(labels.values)))]) + described)
 
 
 class _Files:
