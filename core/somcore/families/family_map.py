@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from somcore.families.clusters.labelling import UNRELATED, Labeller, Votes
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, Indices, Neurons, significant_score
+from somcore.families.neurons import UNRELATED_SCORE, Floats, Indices, Neurons, significant_score
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import Prior
 from somcore.families.profile.scoring import rough_scores
@@ -21,8 +21,7 @@ from somcore.lattice import Lattice
 from somcore.threads import Mapper, threaded
 
 _BATCH = 4096  # Sequences whose scores on every neuron are held at once.
-_COMPARED = 32  # Examples of one neuron.
-_FAINT_OFFSET = UNRELATED + 6  # An unrelated example's rough score is about -6 nats.
+_COMPARED_LETTERS = 250_000  # Of the examples that a sequence with no clear relative meets.
 
 
 class Belongs(IntEnum):
@@ -36,28 +35,30 @@ class Places(NamedTuple):
 
     Attributes
     ----------
-    neurons, runners_up
-        The two best neurons. Both are that of the closest example, for a sequence that has one,
-        and -1 if no neuron was tried.
-    clusters
-        That of the closest example, or else of the best neuron.
+    neurons, clusters
+        Those of the closest example, or else the best neuron and its cluster. -1 is none.
     log_likelihoods
-        In nats, under the best neuron.
-    bits
-        The evidence of kinship: the log-odds against background, less the neurons' `Neurons.bias`.
+        In nats, under that neuron.
+    bits, belongs
+        The evidence of kinship, which is the log-odds against background less `Neurons.bias`; and
+        which of `Belongs` that makes it.
     on_other_strand
         Whether it is the reverse complement that reads as the family does.
+    voters, vote_scores
+        The fields of its `Votes`.
     classes, confidences
         The number of the label in `FamilyMap.names`, and the chance that it is right. That is NaN
         if the map has no examples.
     """
 
     neurons: Indices
-    runners_up: Indices
     clusters: Indices
     log_likelihoods: Floats
     bits: Floats
+    belongs: Indices
     on_other_strand: NDArray[np.bool_]
+    voters: Indices
+    vote_scores: Floats
     classes: Indices
     confidences: Floats
 
@@ -68,6 +69,15 @@ class Places(NamedTuple):
     def take(self, which: Indices) -> "Places":
         return Places._make(field[which] for field in self)
 
+    @property
+    def votes(self) -> Votes:
+        return Votes(self.voters, self.vote_scores)
+
+    @property
+    def runners_up(self) -> Indices:
+        """Each one's second best neuron, or its own if no other was tried."""
+        return np.where(self.voters[:, 1] < 0, self.neurons, self.voters[:, 1])
+
 
 class Examples(NamedTuple):
     """Sequences that a map keeps, for new ones to be compared with.
@@ -77,7 +87,7 @@ class Examples(NamedTuple):
     sequences, neurons
         Each one's letters and neuron. The neuron is -1 if the map had no room for its subfamily.
     clusters
-        Each one's cluster; or None, if the examples give only labels and never places.
+        Each one's cluster. None in a map of format version 2, whose examples give only labels.
     """
 
     sequences: Encoded
@@ -94,7 +104,7 @@ class FamilyMap:
     lattice, neurons
         Where the neurons lie, and their models.
     faintest
-        The score, in nats, under which a sequence belongs to nothing.
+        The lowest score, in nats, with which a sequence may belong to a family.
     distances
         (neurons, neurons): how unlike each two are, from 0.
     clusters
@@ -150,9 +160,8 @@ class FamilyMap:
             for start in range(0, len(sequences) or 1, _BATCH):
                 encoded = self.encode(sequences[start : start + _BATCH])
                 hits = self.index.search(encoded.canonical(), mapper) if self.index else Hits.none()
-                places, votes = self.locate(encoded, self._closest(hits), mapper)
-                hits = Hits.joined(hits, self.faint_hits(encoded, hits, votes))
-                batches.append(self._judged(places, hits, votes))
+                places = self.locate(encoded, hits, mapper)
+                batches.append(self._labelled(places, self.with_faint_hits(encoded, hits, mapper)))
         return Places.joined(batches)
 
     def matched_spans(
@@ -160,31 +169,23 @@ class FamilyMap:
     ) -> Indices:
         """(sequences, 2): the slice of each, as it is given, that aligns to its neuron.
 
-        It is empty for a neuron of -1, and for neurons that are no profiles.
+        It is empty for a sequence that belongs to nothing, and if the neurons are no profiles.
         """
         spans = np.zeros((len(sequences), 2), np.int64)
         if not isinstance(models := self.neurons, ProfileNeurons):
             return spans
-        flips = places.on_other_strand ^ self.reversed_neurons[places.neurons]
-        encoded = self.encode(sequences).flipped(flips := flips & (places.neurons >= 0))
+        neurons = np.where(places.belongs, places.neurons, -1)
+        flips = (places.on_other_strand ^ self.reversed_neurons[neurons]) & (neurons >= 0)
+        encoded = self.encode(sequences).flipped(flips)
 
         def match(neuron: int) -> None:
-            won = np.flatnonzero(places.neurons == neuron)
+            won = np.flatnonzero(neurons == neuron)
             spans[won] = models.profiles[neuron].spans(encoded.take(won))
 
         with threaded(threads) as mapper:
-            list(mapper(match, np.unique(places.neurons[places.neurons >= 0])))
+            list(mapper(match, np.unique(neurons[neurons >= 0])))
         spans[flips] = encoded.lengths[flips, None] - spans[flips, ::-1]
         return spans
-
-    @property
-    def thresholds(self) -> tuple[float, float]:
-        """The bits from which a sequence may belong, and from which it does."""
-        return self.faintest / math.log(2), significant_score(len(self.neurons)) / math.log(2)
-
-    def belongs(self, places: Places) -> Indices:
-        """For each placed sequence, one of `Belongs`."""
-        return np.digitize(places.bits, self.thresholds)
 
     def emissions(self, neuron: int) -> Floats:
         """(columns or states, letters): a neuron's, on the strand that its family is read on."""
@@ -199,77 +200,71 @@ class FamilyMap:
         """Of the examples."""
         return self.examples and WordIndex(self.examples.sequences, self.neurons.background)
 
-    def locate(self, sequences: Encoded, closest: Hits, mapper: Mapper) -> tuple[Places, Votes]:
-        """Places without labels. A sequence takes after its ``closest`` example, if it has one."""
+    def locate(self, sequences: Encoded, hits: Hits, mapper: Mapper) -> Places:
+        """Places without labels. A sequence with ``hits`` on examples takes after the closest."""
         models, count, sure = self.neurons, len(sequences), significant_score(len(self.neurons))
-        votes = Votes.none(count)
-        neurons, clusters = np.full((2, count), -1)
+        (neurons, clusters), votes = np.full((2, count), -1), Votes.none(count)
         (log_odds, nats), flips = np.zeros((2, count)), np.zeros(count, bool)
         if self.examples and self.examples.clusters is not None:
-            related = closest.queries
-            neurons[related] = votes.neurons[related, 0] = self.examples.neurons[closest.targets]
-            clusters[related] = self.examples.clusters[closest.targets]
+            related, closest, scores, _ = hits.best()
+            neurons[related] = self.examples.neurons[closest]
+            clusters[related] = self.examples.clusters[closest]
             log_odds, flips = models.under_winners(sequences, neurons, mapper)
             # The example is evidence enough, whatever the neuron says.
-            nats[related] = votes.scores[related, 0] = np.where(
-                neurons[related] < 0, closest.scores, log_odds[related]
-            ).clip(min=sure + 1e-6)
-        if self.tries_all and (rest := np.setdiff1d(np.arange(count), closest.queries)).size:
+            scores = np.where(neurons[related] < 0, scores, log_odds[related]).clip(min=sure)
+            nats[related] = votes.scores[related, 0] = scores
+        if self.tries_all and (rest := np.flatnonzero(clusters < 0)).size:
             prepared = models.prepare(sequences.take(rest), mapper)
-            ranked = models.scores(prepared, mapper)
-            votes.neurons[rest], votes.scores[rest] = Votes.of(ranked)
+            votes.neurons[rest], votes.scores[rest] = Votes.of(models.scores(prepared, mapper))
             neurons[rest], log_odds[rest] = votes.neurons[rest, 0], votes.scores[rest, 0]
             clusters[rest] = self.clusters[neurons[rest]]
             nats[rest] = log_odds[rest] - models.bias(prepared, neurons[rest])
             if self.both_strands:
                 flips[rest] = models.under_winners(sequences.take(rest), neurons[rest], mapper)[1]
-        places = Places(
+        was_scored = (neurons >= 0) | (nats > 0)
+        return Places(
             neurons=neurons,
-            runners_up=np.where(votes.neurons[:, 1] < 0, neurons, votes.neurons[:, 1]),
             clusters=clusters,
             log_likelihoods=log_odds + sequences.sums(np.log(models.background)),
             bits=nats / math.log(2),
+            belongs=np.digitize(nats, [self.faintest, max(self.faintest, sure)]) * was_scored,
             on_other_strand=flips ^ np.append(self.reversed_neurons, False)[neurons],
+            voters=votes.neurons,
+            vote_scores=votes.scores,
             classes=clusters,
             confidences=np.full(count, np.nan),
         )
-        return places, votes
 
-    def faint_hits(self, sequences: Encoded, hits: Hits, votes: Votes) -> Hits:
-        """For sequences with no ``hits``, full comparisons with the examples of their best neurons.
+    def with_faint_hits(self, sequences: Encoded, hits: Hits, mapper: Mapper) -> Hits:
+        """``hits``, and for sequences that have none, full comparisons with the examples.
 
-        They are made only on a map of remote relatives, and scored on the scale of `Labeller`.
+        Those repay their cost only on a labelled map of remote relatives. Their closeness is 0.
         """
-        if not self.examples or self.faintest >= significant_score(len(self.neurons)):
-            return Hits.none()
-        prior, found = Prior.of(sequences.letters, self.neurons.background), [Hits.none()]
-        voters = np.where(
-            np.isin(np.arange(len(sequences)), hits.queries)[:, None], -1, votes.neurons
+        is_remote = self.faintest < significant_score(len(self.neurons))
+        if not (self.examples and self.labels and is_remote):
+            return hits
+        examples, prior = (
+            self.examples.sequences,
+            Prior.of(sequences.letters, self.neurons.background),
         )
-        for neuron in np.intersect1d(voters[voters >= 0], self.examples.neurons):
-            queries = np.flatnonzero((voters == neuron).any(axis=1))
-            targets = np.flatnonzero(self.examples.neurons == neuron)[:_COMPARED]
-            profiles = [prior.around(sequences, query) for query in queries.tolist()]
-            scores = rough_scores(profiles, self.examples.sequences.take(targets)) + _FAINT_OFFSET
-            rows, columns = np.nonzero(scores > UNRELATED)
-            closeness = np.zeros(len(rows))
-            found.append(Hits(queries[columns], targets[rows], scores[rows, columns], closeness))
-        return Hits.joined(*found)
+        compared = examples.take(np.flatnonzero(examples.starts[:-1] < _COMPARED_LETTERS))
+        queries = np.setdiff1d(np.arange(len(sequences)), hits.queries)
+        profiles = [prior.around(sequences, query) for query in queries.tolist()]
+        excess = rough_scores(profiles, compared, mapper).T - UNRELATED_SCORE
+        rows, targets = np.nonzero(excess > 0)
+        faint = Hits(queries[rows], targets, UNRELATED + excess[rows, targets], np.zeros(len(rows)))
+        return Hits.joined(hits, faint)
 
-    def _judged(self, places: Places, hits: Hits, votes: Votes) -> Places:
+    def _labelled(self, places: Places, hits: Hits) -> Places:
         """With their classes and confidences. ``hits`` are on the examples."""
         if self.labeller:
             proposed = None if self.labels else places.clusters
-            classes, confidences = self.labeller.judge(hits, votes, proposed=proposed)
+            classes, confidences = self.labeller.judge(hits, places.votes, proposed=proposed)
             return places._replace(classes=classes, confidences=confidences)
         if self.labels:
             classes = np.array([self.names.index(label) for label in self.labels])
             return places._replace(classes=classes[places.neurons])
         return places
-
-    def _closest(self, hits: Hits) -> Hits:
-        places_by_example = self.examples and self.examples.clusters is not None
-        return hits.best() if places_by_example else Hits.none()
 
 
 def cluster_names(count: int) -> tuple[str, ...]:

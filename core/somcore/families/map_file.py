@@ -3,6 +3,7 @@
 import io
 import json
 import zlib
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -25,14 +26,9 @@ FORMAT_VERSION = 3
 _KINDS = {kind.kind: kind for kind in (DenseNeurons, ProfileNeurons)}
 
 
-class _Header(BaseModel):
-    format: Literal["somsweep map"]
-    format_version: int
-    neurons: str
-    letters: str
-    rows: PositiveInt
-    columns: PositiveInt
-    hexagonal: bool
+class _MapFields(BaseModel):
+    """Those of `FamilyMap` that the header holds as they are."""
+
     faintest: FiniteFloat
     both_strands: bool
     tries_all: bool = True
@@ -41,22 +37,25 @@ class _Header(BaseModel):
     settings: dict[str, Any]
 
 
+class _Header(_MapFields):
+    format: Literal["somsweep map"]
+    format_version: int
+    neurons: str
+    letters: str
+    rows: PositiveInt
+    columns: PositiveInt
+    hexagonal: bool
+
+
 def format_map(family_map: FamilyMap) -> bytes:
-    lattice, neurons, file = family_map.lattice, family_map.neurons, io.BytesIO()
+    neurons, file = family_map.neurons, io.BytesIO()
     header = _Header(
         format="somsweep map",
         format_version=FORMAT_VERSION,
         neurons=neurons.kind,
         letters=neurons.letters,
-        rows=lattice.rows,
-        columns=lattice.columns,
-        hexagonal=lattice.hexagonal,
-        faintest=family_map.faintest,
-        both_strands=family_map.both_strands,
-        tries_all=family_map.tries_all,
-        labels=family_map.labels,
-        names=family_map.names,
-        settings=dict(family_map.settings),
+        **asdict(family_map.lattice),
+        **{name: getattr(family_map, name) for name in _MapFields.model_fields},
     )
     arrays: dict[str, Any] = {
         "header": header.model_dump_json(),
@@ -185,17 +184,12 @@ def _assemble(header: _Header, arrays: dict[str, Any]) -> FamilyMap:
     return FamilyMap(
         lattice=lattice,
         neurons=neurons,
-        faintest=header.faintest,
         distances=arrays["distances"],
         clusters=indices("clusters", count, cluster_bound),
-        both_strands=header.both_strands,
         reversed_neurons=arrays["reversed"].astype(bool),
         examples=examples,
-        tries_all=header.tries_all,
-        labels=header.labels,
         labeller=labeller,
-        names=header.names,
-        settings=header.settings,
+        **header.model_dump(include=set(_MapFields.model_fields)),
     )
 
 

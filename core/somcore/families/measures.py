@@ -68,7 +68,7 @@ def adjusted_rand(first: Numbers, second: Numbers) -> float:
     return (in_both - by_chance) / (at_best - by_chance) if at_best > by_chance else 1.0
 
 
-def stability(clusters: Numbers, others: Sequence[Numbers]) -> NDArray[np.float64]:
-    """For each item, the mean Jaccard index of its cluster with its cluster in other runs."""
-    overlaps = [_overlaps(clusters, other) for other in others]
-    return np.mean([both / (here + there - both) for here, there, both in overlaps], axis=0)
+def jaccard(first: Numbers, second: Numbers) -> NDArray[np.float64]:
+    """For each item, the Jaccard index of its groups in two partitions."""
+    in_first, in_second, in_both = _overlaps(first, second)
+    return in_both / (in_first + in_second - in_both)

@@ -34,7 +34,7 @@ _BIAS_WINDOW, _LONGEST_PERIOD = 41, 12
 # In nats: how far an extension may fall below its best, what a segment must reach, and a gap.
 _DROP, _LEAST_SEGMENT, _GAP_OPEN, _GAP_EXTEND = 7.0, 7.0, 5.0, 0.1
 _MOST_CHAINED = 50  # Earlier segments that one may follow. It bounds the cost of repeats.
-MOST_HITS = 300
+_MOST_HITS = 300
 _CHANCE = 0.05  # Sets the least score. About one query in a thousand then has a false hit.
 _NEAR = 40  # One word is enough this near the diagonal of a segment that was found already.
 _LETTERS_PER_TASK = 50_000
@@ -96,16 +96,11 @@ class WordIndex:
 
         def search_part(part: Indices) -> Floats:
             taken = queries.take(part)
-            strands = [
-                (
-                    strand.codes,
-                    self._words(strand),
-                    _bias(strand.codes, strand.starts, self._log_odds, self.background),
-                )
-                for strand in taken.strands
-            ]
+            codes = np.array([strand.codes for strand in taken.strands])
+            words = np.array([self._words(strand) for strand in taken.strands])
+            biases = [_bias(one, taken.starts, self._log_odds, self.background) for one in codes]
             found = _search(
-                *map(np.array, zip(*strands, strict=True)), taken.starts, self.targets.codes,
+                codes, words, np.array(biases), taken.starts, self.targets.codes,
                 self.targets.starts, *places, self._log_odds, visible[part], least[part],
             )  # fmt: skip
             return found + np.array([part[0], 0, 0])
@@ -163,17 +158,12 @@ def _bias(codes: Any, starts: Any, log_odds: Any, background: Any) -> Any:
                     for shift in range(1, min(_LONGEST_PERIOD + 1, last - edge)):
                         echoes[shift] += sign * log_odds[codes[edge], codes[edge + shift]]
             if at >= first:
-                scores, width = (
-                    log_odds[codes[at]],
-                    min(at + reach + 1, last) - max(at - reach, first),
-                )
+                scores = log_odds[codes[at]]
+                width = min(at + reach + 1, last) - max(at - reach, first)
                 skew, echo = 0.0, 0.0
                 for letter in range(len(background)):
-                    skew += (
-                        scores[letter]
-                        * (counts[letter] - width * background[letter])
-                        / _BIAS_WINDOW
-                    )
+                    surplus = counts[letter] - width * background[letter]
+                    skew += scores[letter] * surplus / _BIAS_WINDOW
                 for score in echoes:
                     echo = max(echo, score / width)
                 bias[at] = max(skew, echo) if echo > 0 else skew
@@ -265,7 +255,7 @@ def _search(
     ``watched`` has, for some diagonals of each target, the diagonal and how far it has been read.
     """
     targets, queries, count = len(starts) - 1, len(query_starts) - 1, 0
-    hits = np.empty((queries * min(targets, MOST_HITS), 3))
+    hits = np.empty((queries * min(targets, _MOST_HITS), 3))
     watched = np.full((len(strands), targets * _DIAGONALS, 2), -(2**30), np.int32)
     segments, chains = np.empty((2**18, 4), np.int64), np.empty(2**18)
     latest, best = np.empty(targets, np.int32), np.empty(targets)
@@ -278,10 +268,8 @@ def _search(
             for at in range(first, last):
                 for word in words[strand, at]:
                     for place in range(firsts[word], firsts[word + 1] if word >= 0 else 0):
-                        target, diagonal = (
-                            places[np.uint64(place), 0],
-                            places[np.uint64(place), 1] - at,
-                        )
+                        target = places[np.uint64(place), 0]
+                        diagonal = places[np.uint64(place), 1] - at
                         if target >= visible[number]:
                             break
                         slot = np.uint64(target * _DIAGONALS + (diagonal + first) % _DIAGONALS)
@@ -306,15 +294,12 @@ def _search(
                             continue
                         seen[slot, 1] = max(at + right, seen[slot, 1])
                         segments[made, _START], segments[made, _END] = at - left, at + right
-                        segments[made, _DIAGONAL], segments[made, _EARLIER] = (
-                            diagonal,
-                            latest[target],
-                        )
+                        segments[made, _DIAGONAL], segments[made, _EARLIER] = diagonal, before
                         chains[made] = _chained(segments, chains, made, ahead + back)
                         best[target], latest[target] = max(best[target], chains[made]), made
                         made += 1
         found = np.flatnonzero(best >= least[number])
-        for target in found[np.argsort(-best[found], kind="mergesort")[:MOST_HITS]]:
+        for target in found[np.argsort(-best[found], kind="mergesort")[:_MOST_HITS]]:
             hits[count, 0], hits[count, 1], hits[count, 2] = number, target, best[target]
             count += 1
     return hits[:count]

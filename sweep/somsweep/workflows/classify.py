@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated
@@ -79,23 +80,16 @@ def classify_in_batches(
     threads = check_setting("threads", threads, Threads)
     family_map = _open_map(Path(results).expanduser())
     alphabet = {DNA: "dna", PROTEIN: "protein"}.get(family_map.neurons.letters, "any")
-    least, sure = family_map.thresholds
     if min_score is not None:
-        least, sure = min_score, max(min_score, sure)
+        family_map = replace(family_map, faintest=min_score * np.log(2))
     kept: list[pd.DataFrame] = []
     count = strangers = 0
     for ids, sequences in _batches(stream_records(fasta, alphabet=alphabet)):
         places = family_map.place(sequences, threads)
-        was_scored = (places.neurons >= 0) | (places.bits > 0)
-        belongs = np.digitize(places.bits, [least, sure]) * was_scored
-        table = placed_table(family_map, ids, places, belongs)
-        spans = family_map.matched_spans(
-            sequences, places._replace(neurons=table["neuron"].to_numpy()), threads
-        )
-        table[["start", "end"]] = pd.DataFrame(spans + np.array([1, 0]), dtype="Int64").where(
-            spans[:, [1, 1]] > 0
-        )
-        count, strangers = count + len(table), strangers + np.sum(belongs == 0)
+        table = placed_table(family_map, ids, places)
+        starts, ends = family_map.matched_spans(sequences, places, threads).T
+        table[["start", "end"]] = pd.DataFrame(np.c_[starts + 1, ends], dtype="Int64")[ends > 0]
+        count, strangers = count + len(table), strangers + np.sum(places.belongs == 0)
         if top:
             kept = [_ranked([*kept, table]).head(top)]
         elif rank:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ from somcore.families.family_map import Belongs, Examples, FamilyMap, Places
 from somcore.families.maps import MapOfHMMs
 from somcore.families.neurons import MAX_NEURONS, Floats, Indices, Neurons, significant_score
 from somcore.families.patterns import Patterns, neuron_distances
+from somcore.families.profile import seeding
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import LONGEST, Prior, Profile
 from somcore.families.profile_map import CompositeHMM
@@ -38,26 +39,6 @@ _TRAINED_ON = 6  # Members of a clear family that refine its neuron.
 _MOST_TRIED = 100_000  # Columns in all, above which a stranger would cost a hundred times a member.
 
 
-class Consensus(NamedTuple):
-    """A map with no labels yet, whose "clusters" are the small groups of ``atlas``.
-
-    Attributes
-    ----------
-    family_map, atlas
-        The map, and how its groups combine into subfamilies, clusters and families.
-    places, belongs
-        Of every sequence.
-    votes
-        Of every sequence; if maps were needed, by neurons that were estimated without it.
-    """
-
-    family_map: FamilyMap
-    atlas: Atlas
-    places: Places
-    belongs: Indices
-    votes: Votes
-
-
 def size_for(neurons: int) -> str:
     """A map with so many neurons or a few more, if there is one."""
     neurons = min(neurons, MAX_NEURONS)
@@ -68,53 +49,48 @@ def size_for(neurons: int) -> str:
 def consensus_map(
     sequences: Sequence[str], grouping: Grouping, *, letters: str, hits: Hits,
     runs: Sequence[Patterns], estimator: MapOfHMMs, strand_votes: Indices, mapper: Mapper = map,
-) -> Consensus:  # fmt: skip
+) -> tuple[FamilyMap, Atlas, Places]:  # fmt: skip
     """Train a map with the settings of ``estimator`` on the groups, and place all ``sequences``.
 
     The first sequences are those that were grouped, by their ``hits`` and any ``runs``.
     ``strand_votes`` say how many more copies of each were given as it is here than reversed.
+    The map has no labels yet, and its "clusters" are the small groups of the atlas.
     """
     is_member = grouping.levels[FAMILY] >= 0
     grouped, members = sequences[: len(is_member)], np.flatnonzero(is_member)
-    has_kin = grouping.graph.diagonal() > 0
+    encoded = Encoded.of(grouped, letters, estimator.strand == "both")
+    has_kin, nats = grouping.graph.diagonal() > 0, np.zeros(len(grouped))
     has_kin[hits.queries] = True
+    np.maximum.at(nats, hits.queries, hits.scores)
     if runs:
         has_kin |= np.mean([run.significant for run in runs], axis=0) >= 0.5
     if isinstance(estimator, CompositeHMM):
-        encoded = Encoded.of(grouped, letters, estimator.strand == "both")
         family_map, atlas, scores = _map_of_groups(
             encoded, grouping, has_kin, bool(runs), estimator, mapper
         )
-        # A member is its own closest example.
-        nats = np.zeros(len(grouped))
-        np.maximum.at(nats, hits.queries, hits.scores)
-        own = np.arange(len(members))
-        closest = Hits(own, own, nats[members], np.ones(len(members)))
-        places, votes = family_map.locate(encoded.take(members), closest, mapper)
-        votes = votes if scores is None else Votes.of(scores[members])
     else:
-        fitted = replace(estimator).fit(grouped, letters=letters)
-        family_map, atlas = map_as_trained(fitted, grouping)
-        encoded = family_map.encode(grouped).take(members)
-        places, votes = family_map.locate(encoded, Hits.none(), mapper)
-    # A member may score well only because its neuron has learned it by heart.
-    belongs = np.where(has_kin[members], Belongs.YES, Belongs.MAYBE)
+        family_map, atlas = map_as_trained(
+            replace(estimator).fit(grouped, letters=letters), grouping
+        )
+        scores = None
 
+    own = np.arange(len(members))  # A member is its own closest example.
+    places = family_map.locate(
+        encoded.take(members), Hits(own, own, nats[members], np.ones(len(own))), mapper
+    )
+    # A member may score well only because its neuron has learned it by heart.
+    places.belongs[:] = np.where(has_kin[members], Belongs.YES, Belongs.MAYBE)
+    if scores is not None:
+        places.voters[:], places.vote_scores[:] = Votes.of(scores[members])
     if (rest := np.setdiff1d(np.arange(len(sequences)), members)).size:
         further = family_map.place([sequences[item] for item in rest], estimator.threads)
-        order, further_votes = np.argsort(np.r_[members, rest]), Votes.none(len(rest))
-        further_votes.neurons[:, 0] = further.neurons
-        further_votes.scores[:, 0] = further.bits * math.log(2)
-        places = Places.joined([places, further]).take(order)
-        votes = Votes._make(map(np.vstack, zip(votes, further_votes, strict=True))).take(order)
-        belongs = np.r_[belongs, family_map.belongs(further)][order]
+        places = Places.joined([places, further]).take(np.argsort(np.r_[members, rest]))
     if family_map.both_strands:
         families = atlas.levels[FAMILY, family_map.clusters]
-        turned = _turned_neurons(family_map.neurons, families, places, strand_votes * (belongs > 0))
+        turned = _turned_neurons(family_map.neurons, families, places, strand_votes)
         family_map = replace(family_map, reversed_neurons=turned)
-        flips = places.on_other_strand ^ np.append(turned, False)[places.neurons]
-        places = places._replace(on_other_strand=flips)
-    return Consensus(family_map, atlas, places, belongs, votes)
+        places.on_other_strand[:] ^= np.append(turned, False)[places.neurons]
+    return family_map, atlas, places
 
 
 def map_as_trained(fitted: MapOfHMMs, grouping: Grouping) -> tuple[FamilyMap, Atlas]:
@@ -192,7 +168,7 @@ def _clear_neurons(
 
     def train(number: int) -> Profile:
         members = np.flatnonzero(groups == number)
-        founder = members[np.argmax(centrality[members] * np.sqrt(sequences.lengths[members]))]
+        founder = seeding.founder(sequences, members, centrality)
         others = np.flatnonzero((subfamilies == subfamilies[founder]) & (groups != number))
         trainers = np.r_[members, others][:_TRAINED_ON]
         return prior.refined(prior.around(sequences, founder), sequences, trainers)
@@ -216,7 +192,7 @@ def _turned_neurons(
     models: Neurons, families: Indices, places: Places, strand_votes: Indices
 ) -> NDArray[np.bool_]:
     """Which neurons to read backwards, so that a family reads one way: as most of it was given."""
-    count, placed = len(models), places.neurons >= 0
+    count, placed = len(models), (places.neurons >= 0) & (places.belongs > 0)
     winners = places.neurons[placed]
     anchors, is_turned = np.arange(count), np.zeros(count, bool)
     if isinstance(models, ProfileNeurons):
@@ -228,7 +204,5 @@ def _turned_neurons(
             scores = models.profiles[kin[0]].by_strand(consensus_sequences, kin)
             anchors[kin], is_turned[kin] = kin[0], scores.argmax(axis=0)
     against = np.where(places.on_other_strand[placed] ^ is_turned[winners], 1, -1)
-    return (
-        is_turned
-        ^ (np.bincount(anchors[winners], against * strand_votes[placed], count) > 0)[anchors]
-    )
+    votes_against = np.bincount(anchors[winners], against * strand_votes[placed], count)
+    return is_turned ^ (votes_against > 0)[anchors]

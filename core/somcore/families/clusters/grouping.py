@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.sparse import csr_array, diags_array, hstack
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from somcore.families import measures
@@ -33,7 +32,6 @@ _FINEST = 0.975
 # A subfamily stands apart by so many sequences' worth, and by this share of its family. Any dozen
 # orthologues fall into clades, but seldom into such.
 _SUBFAMILY_WORTH, _SUBFAMILY_SHARE = 5.0, 0.07
-_FEWEST = 3  # A smaller part joins the nearest one, unless it keeps to itself.
 _RESAMPLES, _IN_RESAMPLES = 8, 6  # Each sequence is in so many of them.
 _HOLDS = 0.8  # The share of resamples that must part two groups.
 
@@ -66,9 +64,7 @@ def group(hits: Hits, runs: Sequence[Patterns], copies: Indices, *, seed: int) -
     by_run = [similarities(hits, [run], copies) for run in runs] if len(runs) > 1 else [graph]
     is_drawn = np.random.default_rng(seed).random((_RESAMPLES, len(copies))).argsort(axis=0)
     resamples = np.full((_RESAMPLES, 3, len(copies)), -1)
-    drawn_worth = (
-        _SUBFAMILY_WORTH / 2
-    )  # A branch is not doubted for the members that were left out.
+    drawn_worth = _SUBFAMILY_WORTH / 2  # A branch is not doubted for members that were left out.
     for number, drawn in enumerate(map(np.flatnonzero, is_drawn < _IN_RESAMPLES)):
         if len(drawn):
             similar = by_run[number % len(by_run)][drawn][:, drawn]
@@ -99,7 +95,7 @@ def stability(groups: Indices, resamples: Indices, level: int) -> Floats:
             parts = levels[level, drawn]
             mostly = (_members(parts).T @ _members(groups[drawn])).argmax(axis=1)[parts]
             joined = _crossed(levels[FAMILY, drawn], mostly)
-            totals[drawn] += measures.stability(groups[drawn], [joined])
+            totals[drawn] += measures.jaccard(groups[drawn], joined)
             counts[drawn] += 1
     return totals / np.where(counts, counts, np.nan)
 
@@ -110,7 +106,7 @@ def split_further(graph: csr_array, groups: Indices, count: int) -> Indices:
     branches, worth = tree.branches()
     parted = branches[np.argsort(-worth, kind="stable")[: max(count - groups.max() - 1, 0)]]
     pieces = tree.without(parted)[: len(groups)]
-    return by_size(np.where(groups >= 0, _crossed(groups, pieces + 1), -1))
+    return by_size(np.where(groups >= 0, _crossed(groups, pieces), -1))
 
 
 class Atlas(NamedTuple):
@@ -183,25 +179,10 @@ def _cuts(
     resolution = (tree.sizes[family] / copies.sum()).clip(least_resolution, _FINEST)
     modularity = tree.inside - resolution * tree.volumes**2 / tree.volumes[family].clip(min=1e-9)
     clusters = tree.cut(np.where(family >= 0, modularity + 1e-9, -np.inf))[leaves]
-    clusters = _without_strays(within(graph, family[leaves]), clusters, copies)
     branches, worth = tree.branches()
     enough = (_SUBFAMILY_SHARE * tree.sizes[family[branches]]).clip(min=least_worth)
-    subfamilies = _crossed(clusters, tree.without(branches[worth >= enough])[leaves] + 1)
-    subfamilies = _without_strays(within(graph, clusters), subfamilies, copies)
+    subfamilies = _crossed(clusters, tree.without(branches[worth >= enough])[leaves])
     return np.array([family[leaves], clusters, subfamilies])
-
-
-def _without_strays(graph: csr_array, parts: Indices, copies: Indices) -> Indices:
-    members, sizes = _members(parts), np.bincount(parts, copies)
-    sums = members.T @ graph @ members
-    own = sums.diagonal()
-    outward = csr_array(sums - diags_array(own))
-    strays = np.flatnonzero((sizes < _FEWEST) & (outward.sum(axis=1) > own))
-    if not strays.size:
-        return parts
-    nearest = (outward[strays] @ diags_array(1 / sizes.clip(min=1))).argmax(axis=1)
-    joins = csr_array((np.ones(len(strays)), (strays, nearest)), outward.shape)
-    return connected_components(joins, directed=False)[1][parts]
 
 
 def _joined_unless_they_hold(parts: Indices, wholes: Indices, resamples: Indices) -> Indices:

@@ -54,9 +54,6 @@ class Votes(NamedTuple):
         votes.scores[:, : best.shape[1]] = np.take_along_axis(scores, best, axis=1)
         return votes
 
-    def take(self, which: Indices) -> "Votes":
-        return Votes(self.neurons[which], self.scores[which])
-
 
 class _Calls(NamedTuple):
     """For each sequence, a class and what speaks for it.
@@ -144,13 +141,11 @@ class Labeller:
         """Some of the examples that have a relative in another class; the rest are like decoys."""
         own, other = self.classes[hits.queries], self.classes[hits.targets]
         hits = hits.take((own != other) & (own >= 0) & (other >= 0) & (hits.closeness > 0))
-        closest, voters = hits.best(), np.full_like(votes.neurons, -1)
-        voters[closest.queries, 0] = self.neurons[closest.targets]
+        related = np.unique(hits.queries)
         # Each class is withheld about as often, since unseen ones are seldom the largest.
-        sizes = np.bincount(self.classes + 1)[self.classes[closest.queries] + 1]
+        sizes = np.bincount(self.classes + 1)[self.classes[related] + 1]
         order = np.argsort(np.random.default_rng(0).random(len(sizes)) * sizes)
-        withheld = closest.queries[order[:_MOST_WITHHELD]]
-        return self._weigh(hits, Votes(voters, votes.scores), withheld)
+        return self._weigh(hits, votes, related[order[:_MOST_WITHHELD]])
 
     def _weigh(
         self, hits: Hits, votes: Votes, which: Indices, *, proposed: Indices | None = None,
@@ -162,10 +157,14 @@ class Labeller:
             (np.ones(voting.sum()), (self.neurons[voting], self.classes[voting])),
             (max(self.neurons.max(), votes.neurons.max(initial=0)) + 2, count),
         ).toarray()
+        # For a sequence with a clear relative, only that one's neuron has a vote.
+        closest, all_voters = hits.take(hits.closeness > 0).best(), votes.neurons.copy()
+        all_voters[closest.queries] = -1
+        all_voters[closest.queries, 0] = self.neurons[closest.targets]
         hits = hits.take(self.classes[hits.targets] >= 0)
         firsts = hits.queries.searchsorted(np.arange(len(votes.neurons) + 1))
         for index in which.tolist():
-            voters, scores = votes.neurons[index], votes.scores[index]
+            voters, scores = all_voters[index], votes.scores[index]
             posterior = np.exp(scores - scores[0])
             shares = posterior @ ballots[voters] + _SPARE_VOTES / count
             if are_examples and voting[index]:

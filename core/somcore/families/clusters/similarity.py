@@ -7,18 +7,19 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import Floats, Indices
-from somcore.families.patterns import Patterns, above_noise, centred_patterns, unit_rows
+from somcore.families.neurons import UNRELATED_SCORE, Floats, Indices
+from somcore.families.patterns import Patterns, centred_patterns, unit_rows
 from somcore.families.profile.corpus import are_windows
 from somcore.families.profile.profiles import Prior
 from somcore.families.profile.scoring import rough_scores
-from somcore.families.search import MOST_HITS, Hits
+from somcore.families.search import Hits
 
 # A score counts as kinship from about _NOISE nats on, and by its logarithm beyond _LINEAR_WITHIN.
 _NOISE, _LINEAR_WITHIN = 2.0, 5.0
 # What a model gives strangers is its mean kinship up to the first of these, and at most the second.
 _FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
 _KINSHIP_WEIGHT = 0.07  # To match the same models counts as much as a faint alignment does.
+_NEIGHBOURS = 100  # That each sequence is joined to by its patterns.
 _LANDMARK_WEIGHT = 0.4  # Against neurons, where the signal is too faint for single sequences.
 # Probes are compared in full with the middles of so many sequences, and match from so many nats.
 _PROBED, _PROBED_LETTERS, _MATCH = 400, 160, 2.0
@@ -66,7 +67,7 @@ def _kinship_points(runs: Sequence[Patterns]) -> Floats:
     """Unit vectors that are at right angles for unrelated sequences, and zero for strangers."""
     blocks = []
     for scores in (part for run in runs for part in (run.landmarks, run.neurons)):
-        excess = np.logaddexp(above_noise(scores), _NOISE) - _NOISE
+        excess = np.logaddexp(scores - UNRELATED_SCORE, _NOISE) - _NOISE
         kinship = np.arcsinh(excess / _LINEAR_WITHIN, dtype=np.float32)
         baseline = kinship.clip(max=_FAINT_KINSHIP).mean(axis=0).clip(max=_HIGHEST_BASELINE)
         blocks.append(unit_rows(kinship - baseline))
@@ -89,6 +90,6 @@ def _nearest(points: Floats) -> csr_array:
     """Each point's highest cosines with the others."""
     cosines = points @ points.T
     np.fill_diagonal(cosines, 0)
-    rank = -min(MOST_HITS, len(points))
+    rank = -min(_NEIGHBOURS, len(points))
     cosines[cosines < np.partition(cosines, rank)[:, [rank]].clip(min=0)] = 0
     return csr_array(np.maximum(cosines, cosines.T), dtype=float)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from somcore.families.neurons import Floats, Indices
 from somcore.jit import kernel
@@ -33,11 +34,7 @@ class Tree(NamedTuple):
     @classmethod
     def of(cls, graph: csr_array, sizes: Indices) -> Self:
         """Each item of ``graph`` is ``sizes`` sequences, and each entry a sum over their pairs."""
-        links = (
-            graph.indptr.astype(np.int64),
-            graph.indices.astype(np.int64),
-            graph.data.astype(float),
-        )
+        links = graph.indptr.astype(int), graph.indices.astype(int), graph.data.astype(float)
         parents, facts = _join(*links, np.column_stack([sizes, graph.diagonal(), graph.sum(1)]))
         size, inside, volume, similarity = facts.T
         return cls(parents, size, similarity, inside, volume)
@@ -66,8 +63,10 @@ class Tree(NamedTuple):
         return halves[:, 0], sizes[:, 0] * np.average(silhouettes, 1, sizes)
 
     def without(self, branches: Indices) -> Indices:
-        """For each node, the nearest of the ``branches`` at or above it, or -1."""
-        return _nearest_above(self.parents, np.isin(np.arange(len(self.parents)), branches))
+        """For each node, the number of its piece once the ``branches`` are cut off."""
+        joined = np.setdiff1d(np.flatnonzero(self.parents >= 0), branches)
+        edges = np.ones(len(joined)), (joined, self.parents[joined])
+        return connected_components(csr_array(edges, (len(self.parents),) * 2))[1]
 
 
 @kernel("Tuple((i8[::1], f8[:, ::1]))(i8[::1], i8[::1], f8[::1], f8[:, ::1])")
@@ -100,12 +99,8 @@ def _join(firsts: Any, ends: Any, weights: Any, leaves: Any) -> Any:
                 weights[kept[other]] += weights[edge]
             elif other != node:
                 tails[node] = edge if heads[node] < 0 else tails[node]
-                kept[other], ends[edge], following[edge], heads[node] = (
-                    edge,
-                    other,
-                    heads[node],
-                    edge,
-                )
+                kept[other], ends[edge] = edge, other
+                following[edge], heads[node] = heads[node], edge
             edge = after
         nearest, best, edge = -1, 0.0, heads[node]
         before = chain[depth - 2] if depth > 1 else -1
@@ -144,14 +139,3 @@ def _cut(parents: Any, worth: Any, leaves: int) -> Any:
         elif worth[node] >= parted[node]:
             groups[node] = node
     return groups
-
-
-@kernel("i8[::1](i8[::1], b1[::1])")
-def _nearest_above(parents: Any, is_marked: Any) -> Any:
-    nearest = np.full(len(parents), -1)
-    for node in range(len(parents) - 1, -1, -1):
-        if is_marked[node]:
-            nearest[node] = node
-        elif parents[node] >= 0:
-            nearest[node] = nearest[parents[node]]
-    return nearest

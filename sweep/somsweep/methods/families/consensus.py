@@ -1,15 +1,18 @@
 """The cells of ``somsweep cluster`` that come before and after its sweep of maps.
 
-Each reads a file that `pack` made. Its sequences are distinct, and in random order.
+Each reads its job from a file that `pack` made. The job's sequences are distinct, and in random order.
 """
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
+import msgpack
 import numpy as np
 
-from somcore.families.clusters.alignments import Alignment, align_groups
+from somcore.families.clusters.alignments import align_groups
 from somcore.families.clusters.consensus import consensus_map, size_for
 from somcore.families.clusters.grouping import FAMILY, SUBFAMILY, families_of, group, memberships
 from somcore.families.clusters.similarity import needs_maps
@@ -21,70 +24,59 @@ from somcore.families.search import Hits, WordIndex
 from somcore.sequences import reverse_complement
 from somcore.settings import map_shape
 from somcore.threads import threaded
-from somsweep.methods.families.exchange import fields_of, pack, unpack
 from somsweep.methods.families.sohmmm import ESTIMATORS
 from somsweep.protocol import method
 
 
-@method(version=1)
+@method(version=2)
 def cluster_search(dataset: Any) -> dict[str, Any]:
     """Search the sequences against each other, and say whether that leaves work for maps."""
-    arrays, job = unpack(dataset.file.read_bytes())
-    sequences, copies = (
-        Encoded.of(job["sequences"], job["letters"], job["both_strands"]),
-        arrays["copies"],
-    )
+    job = unpack(dataset.file.read_bytes())
+    sequences = Encoded.of(job.sequences[: job.searched], job.letters, job.both_strands)
     with threaded(None) as mapper:
         hits = WordIndex(sequences, sequences.composition()).search_itself(mapper)
-    families = families_of(hits, copies)
-    found_nothing = not len(hits.queries) and copies.max() == 1
+    families = families_of(hits, job.copies[: job.searched])
+    found_nothing = not len(hits.queries) and job.copies.max() == 1
     return {
-        "hits": pack(hits._asdict()),
+        "hits": pack(hits=hits),
         "needs_maps": found_nothing or needs_maps(sequences, hits, families),
     }
 
 
-@method(version=2)
+@method(version=3)
 def cluster_consensus(dataset: Any) -> dict[str, Any]:
     """Group the sequences, train the map that is saved, place all on it, and align the groups.
 
     Labels and a wish for some number of clusters come later, so that changing them costs little.
     """
-    arrays, job = unpack(dataset.file.read_bytes())
-    sequences, letters, all_hits = job["sequences"], job["letters"], fields_of(Hits, arrays)
-    runs = [_patterns(arrays[f"run_{number}"].tobytes()) for number in range(job["runs"])]
-    hits, estimator = (
-        all_hits.among(np.arange(job["grouped"])),
-        ESTIMATORS[job["method"]](**job["settings"]),
-    )
-    grouping = group(hits, runs, arrays["copies"][: job["grouped"]], seed=estimator.seed)
-    if job["may_grow"] and (needed := grouping.levels[SUBFAMILY].max() + 1) > np.prod(
-        map_shape(estimator.map_size)
-    ):
+    job = unpack(dataset.file.read_bytes())
+    runs = [Patterns(**np.load(io.BytesIO(file))) for file in job.runs]
+    hits = Hits(*job.hits).among(np.arange(job.grouped))
+    estimator = ESTIMATORS[job.method](**job.settings)
+    grouping = group(hits, runs, job.copies[: job.grouped], seed=estimator.seed)
+    needed = grouping.levels[SUBFAMILY].max() + 1
+    if job.may_grow and needed > np.prod(map_shape(estimator.map_size)):
         estimator = replace(estimator, map_size=size_for(needed))
     with threaded(None) as mapper:
-        family_map, atlas, places, belongs, votes = consensus_map(
-            sequences, grouping, letters=letters, hits=hits, runs=runs, estimator=estimator,
-            strand_votes=arrays["strand_votes"], mapper=mapper,
+        family_map, atlas, places = consensus_map(
+            job.sequences, grouping, letters=job.letters, hits=hits, runs=runs,
+            estimator=estimator, strand_votes=job.strand_votes, mapper=mapper,
         )  # fmt: skip
-        alignments: Mapping[tuple[int, ...], Alignment] = {}
-        if job["align"]:
-            levels = np.where(belongs > 0, atlas.levels[:, places.clusters], -1)
-            groups = [members for level in levels[1:] for members in memberships(level) if members]
-            texts = on_family_strands(sequences, places.on_other_strand)
-            alignments = align_groups(texts, groups, letters=letters, hits=all_hits, mapper=mapper)
-    results = places._asdict() | atlas._asdict() | {
-        "belongs": belongs,
-        "voters": votes.neurons,
-        "vote_scores": votes.scores,
-        "members": np.flatnonzero(grouping.levels[FAMILY] >= 0),
-        "resamples": grouping.resamples,
-    }  # fmt: skip
-    return {
-        "neurons": len(family_map.neurons),
-        "map": format_map(replace(family_map, names=cluster_names(len(atlas.distances)))),
-        "results": pack(results, alignments=list(alignments.items())),
-    }
+        levels = np.where(places.belongs, atlas.levels[1:, places.clusters], -1)
+        groups = [members for level in levels for members in memberships(level) if members]
+        alignments = align_groups(
+            on_family_strands(job.sequences, places.on_other_strand), groups if job.align else [],
+            letters=job.letters, hits=Hits(*job.hits), mapper=mapper,
+        )  # fmt: skip
+    results = pack(
+        family_map=format_map(replace(family_map, names=cluster_names(len(atlas.distances)))),
+        atlas=atlas,
+        places=places,
+        members=np.flatnonzero(grouping.levels[FAMILY] >= 0),
+        resamples=grouping.resamples,
+        alignments=list(alignments.items()),
+    )
+    return {"neurons": len(family_map.neurons), "results": results}
 
 
 def on_family_strands(sequences: Sequence[str], on_other_strand: Any) -> list[str]:
@@ -92,7 +84,19 @@ def on_family_strands(sequences: Sequence[str], on_other_strand: Any) -> list[st
     return [reverse_complement(text) if is_reversed else text for text, is_reversed in pairs]
 
 
-def _patterns(content: bytes) -> Patterns:
-    """From the file ``patterns`` of a cell of the sweep."""
-    arrays, _ = unpack(content)
-    return fields_of(Patterns, arrays)
+def pack(**values: Any) -> bytes:
+    """Plain data and arrays. The same values give the same bytes, so they can identify a cell."""
+
+    def pack_array(array: Any) -> msgpack.ExtType:
+        np.save(file := io.BytesIO(), array, allow_pickle=False)
+        return msgpack.ExtType(0, file.getvalue())
+
+    return msgpack.packb(values, default=pack_array)
+
+
+def unpack(content: bytes) -> SimpleNamespace:
+    """Undo `pack`. Lists and named tuples come back as plain tuples."""
+    values = msgpack.unpackb(
+        content, use_list=False, ext_hook=lambda _, data: np.load(io.BytesIO(data))
+    )
+    return SimpleNamespace(**values)

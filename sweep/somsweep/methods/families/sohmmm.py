@@ -1,5 +1,6 @@
 """Maps of HMMs as methods of the ``families`` problem."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from somcore.families.encoded import Encoded
 from somcore.families.maps import MapOfHMMs, Step
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
 from somcore.families.search import Hits, WordIndex
-from somsweep.methods.families.exchange import pack
 from somsweep.problems.families import FamilyDataset, Placement
 from somsweep.protocol import Refused, method
 
@@ -37,9 +37,10 @@ def _sweepable(name: str, summary: str) -> Any:
         encoded = Encoded.of(sequences, dataset.letters, estimator.strand == "both")
 
         def watch(step: Step) -> None:
+            nonlocal encoded
             if track_epochs and step.neurons is not None and step.done < 1:
-                prepared = step.neurons.prepare(encoded)
-                history.append(step.neurons.scores(prepared).argmax(axis=1))
+                encoded = encoded if history else step.neurons.prepare(encoded)
+                history.append(step.neurons.scores(encoded).argmax(axis=1))
 
         training = [sequences[item] for item in dataset.training]
         estimator.fit(training, letters=dataset.letters, watch=watch)
@@ -58,13 +59,13 @@ def _sweepable(name: str, summary: str) -> Any:
             runners_up=places.runners_up,
             lattice=family_map.lattice,
             log_likelihoods=places.log_likelihoods,
-            clusters=by_size(np.where(family_map.belongs(places), clusters, -1)),
+            clusters=by_size(np.where(places.belongs, clusters, -1)),
             history=[*history, places.neurons] if track_epochs else None,
         )
 
     train.__name__ = train.__qualname__ = name
     train.__doc__ = summary
-    return method("families", version=3, settings=ESTIMATORS[name], without=["threads"])(train)
+    return method("families", version=4, settings=ESTIMATORS[name], without=["threads"])(train)
 
 
 sohmmm = _sweepable("sohmmm", "The paper's map of fully connected HMMs.")
@@ -77,10 +78,9 @@ def _grouping(fitted: MapOfHMMs) -> Grouping:
     sample, hits = fitted.sample_, Hits.none()
     if sample.patterns.shows_homology:
         shuffled = np.random.default_rng(0).permutation(len(sample.indices))
-        found = WordIndex(
-            sample.sequences.take(shuffled), fitted.neurons_.background
-        ).search_itself()
-        hits = found._replace(queries=shuffled[found.queries], targets=shuffled[found.targets])
+        index = WordIndex(sample.sequences.take(shuffled), fitted.neurons_.background)
+        queries, targets, *scores = index.search_itself()
+        hits = Hits(shuffled[queries], shuffled[targets], *scores)
     return group(hits, [sample.patterns], np.ones(len(sample.indices), np.int64), seed=fitted.seed)
 
 
@@ -89,11 +89,12 @@ def _as_trained(fitted: MapOfHMMs, grouping: Grouping) -> Placement:
     sample = fitted.sample_
     ranks, arrays = np.argsort(-sample.scores, axis=1), sample.patterns._asdict()
     arrays |= {name: arrays[name].astype(np.float32) for name in ("landmarks", "neurons")}
+    np.savez(patterns := io.BytesIO(), **arrays)
     extras = {
         "log_odds": sample.scores.max(axis=1).sum() / len(sample.sequences.codes),
         "families": np.sum(np.bincount(grouping.levels[FAMILY] + 1)[1:] > 1),
         "clusters": grouping.levels[CLUSTER].max() + 1,
-        "patterns": pack(arrays),
+        "patterns": patterns.getvalue(),
     }
     return Placement(
         ranks[:, 0],

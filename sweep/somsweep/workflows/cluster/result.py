@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from somcore.families.clusters.alignments import Alignment, align_groups
-from somcore.families.clusters.consensus import Consensus
 from somcore.families.clusters.examples import labelled_map
 from somcore.families.clusters.grouping import (
     CLUSTER,
@@ -20,15 +19,13 @@ from somcore.families.clusters.grouping import (
     memberships,
     stability,
 )
-from somcore.families.clusters.labelling import Votes
 from somcore.families.family_map import FamilyMap, Places, cluster_names
 from somcore.families.map_file import format_map, parse_map
 from somcore.families.neurons import Floats, Indices
 from somcore.families.search import Hits
 from somcore.sequences import Sequences
 from somcore.threads import Mapper
-from somsweep.methods.families.consensus import on_family_strands
-from somsweep.methods.families.exchange import fields_of, unpack
+from somsweep.methods.families.consensus import on_family_strands, unpack
 from somsweep.render.table_formats import format_delimited
 from somsweep.workflows.classify import MAP_FILE
 from somsweep.workflows.cluster import tables
@@ -69,41 +66,28 @@ class Clustering:
 
     @classmethod
     def of(
-        cls, records: Sequences, distinct: Distinct, made: Mapping[str, Any], *, hits: Hits,
+        cls, records: Sequences, distinct: Distinct, made: bytes, *, hits: Hits,
         given: Sequence[str | None] | None, n_clusters: int | None, mapper: Mapper,
     ) -> Self:  # fmt: skip
-        """From the files that the last cell ``made``."""
-        (arrays, job), of_record = unpack(made["results"].read()), distinct.of_record
-        atlas, places, belongs = (
-            fields_of(Atlas, arrays),
-            fields_of(Places, arrays),
-            arrays["belongs"],
-        )
-        votes = Votes(arrays["voters"], arrays["vote_scores"])
-        consensus = Consensus(
-            parse_map(made["map"].read(), MAP_FILE), atlas, places, belongs, votes
-        )
-        groups = np.where(belongs > 0, places.clusters, -1)
-        of_group = np.array(
-            [atlas.levels[FAMILY], atlas.clusters(n_clusters), atlas.levels[SUBFAMILY]]
-        )
-        of_group = np.array([_numbered_by_size(level, groups[of_record]) for level in of_group])
-        levels = np.where(groups >= 0, of_group[:, groups], -1)
-        compared = FAMILY, SUBFAMILY if n_clusters else CLUSTER, SUBFAMILY
-        stabilities = np.array(
-            [
-                _stability(*pair, groups, arrays["resamples"])
-                for pair in zip(levels, compared, strict=True)
-            ]
-        )
+        """From the file that the last cell ``made``."""
+        found, of_record = unpack(made), distinct.of_record
+        atlas, places = Atlas(*found.atlas), Places(*found.places)
+        groups = np.where(places.belongs, places.clusters, -1)
+        of_group = atlas.levels[FAMILY], atlas.clusters(n_clusters), atlas.levels[SUBFAMILY]
+        numbers = np.array([_numbered_by_size(level, groups[of_record]) for level in of_group])
+        levels = np.where(groups >= 0, numbers[:, groups], -1)
+        compared = found.resamples[:, [FAMILY, SUBFAMILY if n_clusters else CLUSTER, SUBFAMILY]]
+        stabilities = np.array([_stability(levels, n, groups, compared) for n in range(3)])
 
+        family_map = parse_map(found.family_map, MAP_FILE)
         labels = pd.Series(given or [None] * len(records), dtype=object).groupby(of_record).first()
         family_map, places = labelled_map(
-            consensus, distinct.sequences, clusters=of_group[CLUSTER], copies=distinct.copies,
+            replace(family_map, clusters=numbers[CLUSTER, family_map.clusters]),
+            distinct.sequences, places._replace(clusters=levels[CLUSTER]), copies=distinct.copies,
             labels=[label if isinstance(label, str) else None for label in labels],
-            members=arrays["members"], hits=hits, searched=distinct.searched, mapper=mapper,
+            members=found.members, hits=hits, searched=distinct.searched, mapper=mapper,
         )  # fmt: skip
-        alignments = {tuple(members): Alignment(*both) for members, both in job["alignments"]}
+        alignments = {members: Alignment(*both) for members, both in found.alignments}
         if alignments:  # A number of clusters that was asked for makes new groups.
             alignments |= align_groups(
                 on_family_strands(distinct.sequences, places.on_other_strand),
@@ -113,7 +97,7 @@ class Clustering:
 
         places = places.take(of_record)
         places = places._replace(on_other_strand=places.on_other_strand ^ distinct.is_reversed)
-        assignments = tables.placed_table(family_map, records.ids, places, belongs[of_record])
+        assignments = tables.placed_table(family_map, records.ids, places)
         if given:
             assignments["given_label"] = given
         assignments["stability"] = stabilities[CLUSTER, of_record].round(3)
@@ -125,7 +109,7 @@ class Clustering:
             assignments=assignments,
             neurons=tables.neuron_table(family_map, assignments),
             levels=tables.level_table(assignments, stabilities[:, of_record]),
-            tree=atlas.newick(of_group[CLUSTER], cluster_names(of_group[CLUSTER].max() + 1)),
+            tree=atlas.newick(numbers[CLUSTER], cluster_names(numbers[CLUSTER].max() + 1)),
             alignments=alignments,
         )
 
@@ -174,8 +158,8 @@ def _numbered_by_size(of_group: Indices, groups: Indices) -> Indices:
     return numbers[of_group]
 
 
-def _stability(sets: Indices, level: int, groups: Indices, resamples: Indices) -> Floats:
+def _stability(levels: Indices, level: int, groups: Indices, resamples: Indices) -> Floats:
     """A sequence that was placed afterwards has the mean of its group."""
-    known = pd.Series(stability(sets[: resamples.shape[-1]], resamples, level))
-    known = known.reindex(range(len(sets)))
+    known = pd.Series(stability(levels[level, : resamples.shape[-1]], resamples, level))
+    known = known.reindex(range(len(groups)))
     return known.fillna(known.groupby(groups).transform("mean")).to_numpy()

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from itertools import compress
+from itertools import chain, compress, count
 
 import numpy as np
 import pandas as pd
 
 from somcore.families.family_map import Belongs, FamilyMap, Places
-from somcore.families.neurons import Floats, Indices
+from somcore.families.neurons import Floats
 from somcore.sequences import DNA
 from somsweep.render.columns import Column
 from somsweep.render.page_parts import coloured
@@ -26,12 +26,10 @@ _DOUBTS = {
 }
 
 
-def placed_table(
-    family_map: FamilyMap, ids: Sequence[str], places: Places, belongs: Indices
-) -> pd.DataFrame:
+def placed_table(family_map: FamilyMap, ids: Sequence[str], places: Places) -> pd.DataFrame:
     """A sequence that belongs to nothing has neuron and cluster -1. A mere guess is no label."""
-    placed = belongs > Belongs.NO
-    doubted = (belongs == Belongs.MAYBE) & (places.confidences < _LEAST_CONFIDENCE)
+    placed = places.belongs > Belongs.NO
+    doubted = (places.belongs == Belongs.MAYBE) & (places.confidences < _LEAST_CONFIDENCE)
     doubted |= (places.confidences == 0) & bool(family_map.labels)
     labelled, neurons = placed & ~doubted, np.where(placed, places.neurons, -1)
     names = np.array([*family_map.names, UNCLASSIFIED], object)
@@ -40,7 +38,7 @@ def placed_table(
         "neuron": neurons,
         "label": names[np.where(labelled, places.classes, -1)],
         "score": places.bits.round(2),
-        "belongs": _BELONGS[belongs],
+        "belongs": _BELONGS[places.belongs],
         "cluster": np.where(placed, places.clusters, -1),
         "confidence": np.where(labelled, places.confidences.round(3), np.nan),
     }
@@ -61,24 +59,25 @@ def level_table(assignments: pd.DataFrame, stabilities: Floats) -> pd.DataFrame:
         rows = groups.agg(
             family=("family", "first"), sequences=("each", "size"), stability=("each", "mean")
         )
-        names = pd.Series([f"{level}_{number}" for number in rows.index], dtype=object)
-        if "given_label" in members:
-            names = pd.Series(
-                map(_name, (labels for _, labels in groups["given_label"]), names), dtype=object
-            )
-        repeats = names.groupby(names).cumcount()
-        rows["name"] = [
-            f"{name}_{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)
-        ]
+        names = [_name(group) or f"{level}_{number}" for number, group in groups]
+        rows["name"] = _made_unique(names)
         parts.append(rows.round(3).reset_index().assign(level=level)[["level", "number", *rows]])
     return pd.concat(parts, ignore_index=True)
 
 
-def _name(labels: pd.Series, otherwise: str) -> str:
-    shares = labels.value_counts(normalize=True)
-    if shares.empty or shares.iloc[0] <= 0.5:
-        return otherwise
-    return re.sub(r"[^\w.+-]+", "_", shares.index[0])[:_LONGEST_NAME].strip("_.") or otherwise
+def _name(members: pd.DataFrame) -> str:
+    shares = members.get("given_label", pd.Series()).value_counts(normalize=True)
+    majority = "".join(shares.index[shares > 0.5])
+    return re.sub(r"[^\w.+-]+", "_", majority)[:_LONGEST_NAME].strip("_.")
+
+
+def _made_unique(names: Sequence[str]) -> list[str]:
+    """A name that is taken gets the first free one of the endings ``_2``, ``_3`` and so on."""
+    taken: dict[str, None] = {}
+    for name in names:
+        choices = chain([name], (f"{name}_{number}" for number in count(2)))
+        taken[next(choice for choice in choices if choice not in taken)] = None
+    return list(taken)
 
 
 def neuron_table(family_map: FamilyMap, assignments: pd.DataFrame) -> pd.DataFrame:
@@ -133,5 +132,5 @@ def cluster_table(assignments: pd.DataFrame, *further: Column) -> ResultTable:
 
 def commonest(labels: pd.Series, shown: int = 3) -> str:
     """Such as ``alpha (230), beta (2)``."""
-    counts = [f"{label} ({count})" for label, count in labels.value_counts().items()]
+    counts = [f"{label} ({size})" for label, size in labels.value_counts().items()]
     return ", ".join(counts[:shown] + ["..."] * (len(counts) > shown))

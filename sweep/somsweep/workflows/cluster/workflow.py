@@ -30,7 +30,7 @@ from somcore.settings import MapSize, check_setting
 from somcore.threads import threaded
 from somsweep.engine.cell_record import CellRecord, show
 from somsweep.engine.janitor import scratch_folder
-from somsweep.methods.families.exchange import fields_of, pack, unpack
+from somsweep.methods.families.consensus import pack, unpack
 from somsweep.methods.families.sohmmm import ESTIMATORS
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.cluster.distinct import Distinct
@@ -155,7 +155,7 @@ def cluster(
             made = steps.consensus(hits, runs, size=size, may_grow=True)
         with threaded(workers or None) as mapper:
             result = Clustering.of(
-                records, distinct, made.files, hits=hits, given=given, n_clusters=n_clusters,
+                records, distinct, made.files["results"].read(), hits=hits, given=given, n_clusters=n_clusters,
                 mapper=mapper,
             )  # fmt: skip
     _warn_of_doubts(result, n_clusters)
@@ -188,13 +188,8 @@ class _Steps:
             return Hits.none(), True
         searched = self.distinct.searched
         logger.info("Searching %s distinct sequences for relatives.", f"{searched:,}")
-        cell = self._run_one(
-            "search",
-            {"copies": self.distinct.copies[:searched]},
-            sequences=self.distinct.sequences[:searched],
-            both_strands=self.distinct.both_strands,
-        )
-        return fields_of(Hits, unpack(cell.files["hits"].read())[0]), cell.results["needs_maps"]
+        cell = self._run_one("search", searched=searched)
+        return Hits(*unpack(cell.files["hits"].read()).hits), cell.results["needs_maps"]
 
     def sweep(self, sizes: Sequence[str], seeds: Sequence[int], *, may_grow: bool) -> Runs:
         sequences = self.distinct.sequences[: self._sample]
@@ -223,11 +218,9 @@ class _Steps:
             )
         return self._run_one(
             "consensus",
-            {f"run_{n}": np.frombuffer(pattern, np.uint8) for n, pattern in enumerate(patterns)}
-            | {"copies": self.distinct.copies, "strand_votes": self.distinct.strand_votes}
-            | hits._asdict(),
-            sequences=self.distinct.sequences,
-            runs=len(patterns),
+            hits=hits,
+            runs=patterns,
+            strand_votes=self.distinct.strand_votes,
             grouped=self._sample if patterns else self.distinct.searched,
             method=self.method,
             settings=self._settings | {"map_size": size, "seed": self.estimator.seed},
@@ -255,11 +248,11 @@ class _Steps:
         is_placed = repays_workers or any(value is not None for value in self.where.values())
         return {**(self.where if is_placed else {"workers": 0}), "progress": self.progress}
 
-    def _run_one(self, step: str, arrays: Mapping[str, Any], **plain_data: Any) -> CellRecord:
+    def _run_one(self, step: str, **job: Any) -> CellRecord:
         """Run the one cell of a step, which spreads its work over threads."""
-        (file := self.scratch / f"{step}.npz").write_bytes(
-            pack(arrays, letters=self.records.letters, **plain_data)
-        )
+        job |= {"sequences": self.distinct.sequences, "copies": self.distinct.copies}
+        job |= {"letters": self.records.letters, "both_strands": self.distinct.both_strands}
+        (file := self.scratch / step).write_bytes(pack(**job))
         spec = {
             "datasets": {"input": {"file": str(file)}},
             "axes": {"algorithm": f"cluster_{step}"},

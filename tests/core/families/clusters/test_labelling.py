@@ -16,5 +16,5 @@ def test_a_relative_outweighs_the_neurons_which_decide_without_one(evolver):
     )
 
     hits = index.search(Encoded.of([evolve.relative(texts[-1], 0.2)], PROTEIN))
-    assert labeller.judge(hits, votes.take([0]))[0].tolist() == [2]
-    assert labeller.judge(Hits.none(), votes.take([0]))[0].tolist() == [0]
+    assert labeller.judge(hits, Votes.of(100.0 * np.eye(3)[:1]))[0].tolist() == [2]
+    assert labeller.judge(Hits.none(), Votes.of(100.0 * np.eye(3)[:1]))[0].tolist() == [0]

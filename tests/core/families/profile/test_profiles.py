@@ -148,10 +148,10 @@ def test_strangers_belong_to_nothing_even_if_trained_on(evolver, three_families)
     family_map = map_of(ProfileSOHMMM(map_size="3x4").fit(training))
     assert adjusted_rand(family_map.clusters[family_map.place(members).neurons], classes) == 1
     plain = [*strangers, "Q" * 300, "PG" * 100, evolve.unrelated(100_000)]
-    assert set(family_map.belongs(family_map.place(plain))) == {Belongs.NO}
+    assert set(family_map.place(plain).belongs) == {Belongs.NO}
     buried = evolve.unrelated(50_000) + roots[1][20:60] + evolve.unrelated(50_000)
     places = family_map.place([buried])
-    assert (family_map.belongs(places), family_map.clusters[places.neurons]) == (Belongs.YES, 1)
+    assert (places.belongs, family_map.clusters[places.neurons]) == (Belongs.YES, 1)
 
 
 def test_unrelated_sequences_are_not_significant(evolver):
