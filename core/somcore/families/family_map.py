@@ -243,10 +243,8 @@ class FamilyMap:
         is_remote = self.faintest < significant_score(len(self.neurons))
         if not (self.examples and self.labels and is_remote):
             return hits
-        examples, prior = (
-            self.examples.sequences,
-            Prior.of(sequences.letters, self.neurons.background),
-        )
+        examples = self.examples.sequences
+        prior = Prior.of(sequences.letters, self.neurons.background)
         compared = examples.take(np.flatnonzero(examples.starts[:-1] < _COMPARED_LETTERS))
         queries = np.setdiff1d(np.arange(len(sequences)), hits.queries)
         profiles = [prior.around(sequences, query) for query in queries.tolist()]

@@ -84,6 +84,10 @@ class MapOfHMMs(Estimator):
         if np.prod(map_shape(self.map_size)) > MAX_NEURONS:
             raise InputError(f"map_size = {self.map_size!r}: the limit is {MAX_NEURONS:,} neurons")
 
+    @property
+    def lattice_(self) -> Lattice:
+        return Lattice(*map_shape(self.map_size), hexagonal=self.lattice == "hexagonal")
+
     def fit(
         self,
         sequences: Sequence[str],
@@ -112,7 +116,6 @@ class MapOfHMMs(Estimator):
         encoded = Encoded.of(sequences, _alphabet_of(sequences, letters), self.strand == "both")
         if not (encoded.codes < len(encoded.letters)).any():
             raise InputError(f"the sequences have none of {encoded.letters}; give their `letters`")
-        self.lattice_ = Lattice(*map_shape(self.map_size), hexagonal=self.lattice == "hexagonal")
         with threaded(self.threads) as mapper:
             for step in self._train(encoded, np.random.default_rng(self.seed), mapper):
                 watch(step)

@@ -43,12 +43,6 @@ def centred_patterns(scores: Floats) -> Floats:
     return patterns - patterns.mean(axis=0)
 
 
-def neuron_distances(scores: Floats) -> Floats:
-    """One minus the correlation of each two neurons' scores, given as (sequences, neurons)."""
-    preferences = unit_rows(centred_patterns(scores).T)
-    return (1 - preferences @ preferences.T).clip(0, 2)
-
-
 def _principal_components(patterns: Floats, count: int) -> Floats:
     """The rows' coordinates along their ``count`` main axes."""
     return patterns @ np.linalg.eigh(patterns.T @ patterns)[1][:, -count:]

@@ -15,8 +15,6 @@ from somcore.families.patterns import Patterns, embed
 from somcore.families.profile import seeding
 from somcore.families.profile.baum_welch import BaumWelch
 from somcore.families.profile.corpus import Corpus, affordable_sample
-from somcore.families.profile.neurons import ProfileNeurons
-from somcore.lattice import Lattice
 from somcore.threads import Mapper
 
 # A neighbour pulls with a fifth of the winner's weight, or with three fifths for a faint signal.
@@ -65,13 +63,12 @@ class CompositeHMM(MapOfHMMs):
     ) -> Iterator[Step]:
         size = self.sample or affordable_sample(sequences.lengths)
         indices = np.sort(random.permutation(len(sequences))[:size])
-        sequences, prior, guides, is_faint = Corpus.of(sequences.take(indices), mapper)
+        sequences, prior, _, is_faint = corpus = Corpus.of(sequences.take(indices), mapper)
         # Maps of one seed but different sizes should not see through the same landmarks.
-        random = np.random.default_rng([self.seed, len(self.lattice_)])
+        random = np.random.default_rng([self.seed, len(lattice := self.lattice_)])
         landmarks = seeding.landmark_scores(sequences, prior, self.landmarks, random, mapper)
         has_kin = landmarks.max(axis=1) >= significant_score(landmarks.shape[1])
-        lattice = self.lattice_
-        training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
+        training = BaumWelch(corpus, has_kin, lattice, random, mapper)
         points, after_starts = embed(landmarks, len(lattice)), list[Floats]()
         steps = _LANDMARK_EPOCHS + self.restarts + self.epochs
         progress = iter(np.linspace(0, 1, steps + 1)[_LANDMARK_EPOCHS:])
@@ -107,22 +104,21 @@ class CompositeHMM(MapOfHMMs):
         yield self._keep(training.neurons(), training.faintest, sample)
 
     def _train_in_place(
-        self, sequences: Encoded, lattice: Lattice, homes: Indices, *, centrality: Floats,
-        has_kin: NDArray[np.bool_], mapper: Mapper,
-    ) -> tuple[ProfileNeurons, float, Floats]:  # fmt: skip
+        self, sequences: Encoded, homes: Indices, centrality: Floats, has_kin: NDArray[np.bool_],
+        mapper: Mapper,
+    ) -> tuple[BaumWelch, Floats]:  # fmt: skip
         """Train neurons that keep the sequences whose ``homes`` they are; -1 is none.
 
-        Returns them, the score that it takes to belong, and the cross-validated scores.
+        The cross-validated scores are returned too.
         """
-        sequences, prior, guides, is_faint = Corpus.of(sequences, mapper)
-        random = np.random.default_rng(self.seed)
-        training = BaumWelch(sequences, prior, guides, is_faint, has_kin, lattice, random, mapper)
+        corpus, random = Corpus.of(sequences, mapper), np.random.default_rng(self.seed)
+        training = BaumWelch(corpus, has_kin, self.lattice_, random, mapper)
         training.belongs = homes >= 0
-        training.start(homes.clip(min=0), centrality, self._radius(is_faint))
+        training.start(homes.clip(min=0), centrality, self._radius(corpus.in_register))
         for _ in range(self.epochs):
             scores = training.epoch(reassign=False)
         training.set_strangers_aside(scores)
-        return training.neurons(), training.faintest, scores
+        return training, scores
 
 
 @dataclass(kw_only=True)

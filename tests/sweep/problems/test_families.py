@@ -35,7 +35,7 @@ def test_agreement_and_stability_equal_their_definitions(pairs):
     first, second = np.array(pairs).T
     together = [np.equal.outer(groups, groups) for groups in (first, second)]
     jaccard = (together[0] & together[1]).sum(axis=1) / (together[0] | together[1]).sum(axis=1)
-    np.testing.assert_allclose(measures.stability(first, [second, first]), (jaccard + 1) / 2)
+    np.testing.assert_allclose(measures.jaccard(first, second), jaccard)
     a, b = (matrix[np.triu_indices(len(pairs), 1)] for matrix in together)
     by_chance = a.mean() * b.mean() + (~a).mean() * (~b).mean()
     expected = ((a == b).mean() - by_chance) / (1 - by_chance) if by_chance < 1 else 1

@@ -413,3 +413,11 @@ def test_without_the_libraries_all_else_is_written(folder, tmp_path, monkeypatch
 def test_a_family_without_labelled_members_gets_no_label(tmp_path, three_families):
     assignments = somsweep.cluster(three_families[1], tmp_path, labels={"seq1": "a", "seq2": "a"})
     assert list(assignments["label"]) == ["a"] * 25 + ["unclassified"] * 35
+
+
+def test_no_two_profiles_get_one_name(tmp_path, three_families):
+    _, members, classes = three_families
+    labels = {f"seq{n}": ["a", "a_2", "a"][kind] for n, kind in enumerate(classes, 1)}
+    somsweep.cluster(members, tmp_path, labels=labels)
+    names = re.findall(r"NAME +(.*)", (tmp_path / "subfamilies.hmm").read_text())
+    assert names == ["a", "a_2", "a_3"]

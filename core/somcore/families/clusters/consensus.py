@@ -24,14 +24,14 @@ from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs, Examples, FamilyMap, Places
 from somcore.families.maps import MapOfHMMs
 from somcore.families.neurons import MAX_NEURONS, Floats, Indices, Neurons, significant_score
-from somcore.families.patterns import Patterns, neuron_distances
+from somcore.families.patterns import Patterns
 from somcore.families.profile import seeding
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import LONGEST, Prior, Profile
 from somcore.families.profile_map import CompositeHMM
 from somcore.families.search import Hits
 from somcore.lattice import Lattice
-from somcore.settings import map_shape
+from somcore.sequences import DNA
 from somcore.threads import Mapper
 
 _BAND_ROWS = 3
@@ -69,18 +69,15 @@ def consensus_map(
             encoded, grouping, has_kin, bool(runs), estimator, mapper
         )
     else:
-        family_map, atlas = map_as_trained(
-            replace(estimator).fit(grouped, letters=letters), grouping
-        )
-        scores = None
+        fitted = replace(estimator).fit(grouped, letters=letters)
+        (family_map, atlas), scores = map_as_trained(fitted, grouping), None
 
     own = np.arange(len(members))  # A member is its own closest example.
-    places = family_map.locate(
-        encoded.take(members), Hits(own, own, nats[members], np.ones(len(own))), mapper
-    )
+    closest = Hits(own, own, nats[members], np.ones(len(members)))
+    places = family_map.locate(encoded.take(members), closest, mapper)
     # A member may score well only because its neuron has learned it by heart.
     places.belongs[:] = np.where(has_kin[members], Belongs.YES, Belongs.MAYBE)
-    if scores is not None:
+    if scores is not None:  # For the same reason, neurons vote as they were without the member.
         places.voters[:], places.vote_scores[:] = Votes.of(scores[members])
     if (rest := np.setdiff1d(np.arange(len(sequences)), members)).size:
         further = family_map.place([sequences[item] for item in rest], estimator.threads)
@@ -96,15 +93,11 @@ def consensus_map(
 def map_as_trained(fitted: MapOfHMMs, grouping: Grouping) -> tuple[FamilyMap, Atlas]:
     """A trained map, on which the sample's sequences of each neuron are a group."""
     is_member, winners = grouping.levels[FAMILY] >= 0, fitted.sample_.scores.argmax(axis=1)
-    groups, distances = np.full(len(winners), -1), neuron_distances(fitted.sample_.scores)
+    groups = np.full(len(winners), -1)
     groups[is_member] = np.unique(winners[is_member], return_inverse=True)[1]
-    nearest = fitted.lattice_.squared_distances + distances / 4  # Likeness breaks the ties.
-    family_map = _map(
-        fitted, fitted.lattice_, fitted.neurons_, fitted.sample_.sequences,
-        faintest=fitted.faintest_, distances=distances,
-        clusters=measures.label_neurons(winners, groups, nearest),
-    )  # fmt: skip
-    return family_map, Atlas.of(grouping, groups)
+    atlas = Atlas.of(grouping, groups)
+    on_map = measures.label_neurons(winners, groups, fitted.lattice_.squared_distances)
+    return _map(fitted, fitted.neurons_, atlas, on_map, faintest=fitted.faintest_), atlas
 
 
 def _map_of_groups(
@@ -115,30 +108,25 @@ def _map_of_groups(
 
     Remote relatives need full training, which also gives their cross-validated scores.
     """
-    lattice = Lattice(*map_shape(estimator.map_size), hexagonal=estimator.lattice == "hexagonal")
+    lattice = estimator.lattice_
     groups = split_further(grouping.graph, grouping.levels[SUBFAMILY], len(lattice))
     atlas, members = Atlas.of(grouping, groups), np.flatnonzero(groups >= 0)
     # The smallest groups get no neuron if there are too few. Spare neurons repeat the largest.
     on_map = np.arange(len(lattice)) % len(atlas.distances)
-    distances = atlas.distances[np.ix_(on_map, on_map)].astype(float)
-    spots = _laid_out(distances, lattice)
+    spots = _laid_out(atlas.distances[np.ix_(on_map, on_map)], lattice)
     homes = np.where((groups >= 0) & (groups < len(spots)), spots.take(groups, mode="clip"), -1)
-    order = spots.argsort()
+    on_map = on_map[spots.argsort()]
 
     centrality = within(grouping.graph, groups).sum(axis=1)
     if is_remote:
-        neurons, faintest, scores = estimator._train_in_place(
-            sequences, lattice, homes, centrality=centrality, has_kin=has_kin, mapper=mapper
-        )
+        training, scores = estimator._train_in_place(sequences, homes, centrality, has_kin, mapper)
+        neurons, faintest = training.neurons(), training.faintest
     else:
-        neurons = _clear_neurons(
-            sequences, groups, grouping.levels[SUBFAMILY], modelled=on_map[order],
-            centrality=centrality, mapper=mapper,
-        )  # fmt: skip
+        subfamilies = grouping.levels[SUBFAMILY]
+        neurons = _clear_neurons(sequences, groups, subfamilies, on_map, centrality, mapper)
         faintest, scores = significant_score(len(lattice)), None
     family_map = _map(
-        estimator, lattice, neurons, sequences, faintest=faintest,
-        distances=distances[np.ix_(order, order)], clusters=on_map[order],
+        estimator, neurons, atlas, on_map, faintest=faintest,
         examples=Examples(sequences.take(members).canonical(), homes[members], groups[members]),
         tries_all=is_remote or sum(map(len, neurons.profiles)) <= _MOST_TRIED,
     )  # fmt: skip
@@ -156,10 +144,10 @@ def _laid_out(distances: Floats, lattice: Lattice) -> Indices:
 
 
 def _clear_neurons(
-    sequences: Encoded, groups: Indices, subfamilies: Indices, *, modelled: Indices,
+    sequences: Encoded, groups: Indices, subfamilies: Indices, on_map: Indices,
     centrality: Floats, mapper: Mapper,
 ) -> ProfileNeurons:  # fmt: skip
-    """A profile for each of the groups ``modelled``: its central member, refined by others.
+    """A profile for each of the groups ``on_map``: its central member, refined by others.
 
     A small group borrows those from its subfamily.
     """
@@ -173,19 +161,26 @@ def _clear_neurons(
         trainers = np.r_[members, others][:_TRAINED_ON]
         return prior.refined(prior.around(sequences, founder), sequences, trainers)
 
-    profiles = list(mapper(train, range(modelled.max() + 1)))
-    on_map = tuple(profiles[number] for number in modelled.tolist())
-    return ProfileNeurons(sequences.letters, prior.background, on_map)
+    profiles = list(mapper(train, range(on_map.max() + 1)))
+    return ProfileNeurons(sequences.letters, prior.background, tuple(profiles[n] for n in on_map))
 
 
 def _map(
-    estimator: MapOfHMMs, lattice: Lattice, neurons: Neurons, sequences: Encoded, **fields: Any
+    estimator: MapOfHMMs, neurons: Neurons, atlas: Atlas, on_map: Indices, **fields: Any
 ) -> FamilyMap:
-    settings = {name: value for name, value in estimator.get_params().items() if name != "threads"}
+    """``on_map`` has each neuron's group of the ``atlas``."""
     return FamilyMap(
-        lattice=lattice, neurons=neurons, both_strands=sequences.both_strands,
-        reversed_neurons=np.zeros(len(lattice), bool), settings=settings, **fields,
-    )  # fmt: skip
+        lattice=estimator.lattice_,
+        neurons=neurons,
+        distances=atlas.distances[np.ix_(on_map, on_map)],
+        clusters=on_map,
+        both_strands=estimator.strand == "both" and neurons.letters == DNA,
+        reversed_neurons=np.zeros(len(neurons), bool),
+        settings={
+            name: value for name, value in estimator.get_params().items() if name != "threads"
+        },
+        **fields,
+    )
 
 
 def _turned_neurons(

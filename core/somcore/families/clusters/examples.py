@@ -31,19 +31,16 @@ def labelled_map(
     names, classes = measures.number_labels(labels)
     kept = np.union1d(members, np.setdiff1d(np.flatnonzero(classes >= 0), members)[:_MOST_ADDED])
     own, encoded = places.take(kept), family_map.encode([sequences[item] for item in kept])
-    neurons, classes = (
-        np.where(own.belongs, own.neurons, -1),
-        classes[kept] if names else own.clusters,
-    )
+    neurons = np.where(own.belongs, own.neurons, -1)
+    classes = classes[kept] if names else own.clusters
     family_map = replace(family_map, names=names or cluster_names(places.clusters.max() + 1))
     if names:
         voting = np.where(neurons < 0, -1, classes)
         numbers = measures.label_neurons(neurons, voting, family_map.lattice.squared_distances)
         family_map = replace(family_map, labels=tuple(names[number] for number in numbers))
     if family_map.examples:
-        family_map = replace(
-            family_map, examples=Examples(encoded.canonical(), neurons, own.clusters)
-        )
+        examples = Examples(encoded.canonical(), neurons, own.clusters)
+        family_map = replace(family_map, examples=examples)
     if family_map.index:
         hits = hits.among(kept) if kept[-1] < searched else family_map.index.search_itself(mapper)
         copied = np.flatnonzero(copies[kept] > 1)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices, faintest_score, significant_score
 from somcore.families.profile import seeding
+from somcore.families.profile.corpus import Corpus
 from somcore.families.profile.neurons import ProfileNeurons
-from somcore.families.profile.profiles import Prior, Profile
+from somcore.families.profile.profiles import Profile
 from somcore.families.profile.scoring import all_counts
 from somcore.lattice import Lattice
 from somcore.threads import Mapper
@@ -29,9 +29,6 @@ class BaumWelch:
 
     Attributes
     ----------
-    is_faint
-        Whether the signal is so weak that a neuron must learn from neighbours that it cannot tell
-        from background.
     has_kin
         Which sequences are known to have a relative among the others, and so are no strangers.
     winners
@@ -41,10 +38,7 @@ class BaumWelch:
         a neuron significantly.
     """
 
-    sequences: Encoded
-    prior: Prior
-    guides: tuple[Profile, ...]
-    is_faint: bool
+    corpus: Corpus
     has_kin: NDArray[np.bool_]
     lattice: Lattice
     random: np.random.Generator
@@ -53,6 +47,7 @@ class BaumWelch:
     belongs: NDArray[np.bool_] = field(init=False)
 
     def __post_init__(self) -> None:
+        self.sequences, self.prior = self.corpus.sequences, self.corpus.prior
         self.belongs = np.ones(len(self.sequences), bool)
 
     def start(self, winners: Indices, centrality: Floats, sigma: float) -> None:
@@ -62,8 +57,10 @@ class BaumWelch:
         dealt = np.lexsort((self.random.random(len(winners)), winners))
         self._parts = [dealt[part::_PARTS].copy() for part in range(min(_PARTS, len(dealt)))]
         firsts = self._first_profiles(centrality)
-        # No scores say yet which neighbours are relatives.
-        self._recognised = np.full((len(self.sequences), len(self.lattice)), self.is_faint)
+        # No scores say yet which neighbours are relatives. Windows need them all, however faint.
+        self._recognised = np.full(
+            (len(self.sequences), len(self.lattice)), self.corpus.in_register
+        )
         by_part = [self._recount(firsts, part) for part in self._parts]
         self._counts = [np.array(counts) for counts in zip(*by_part, strict=True)]
 
@@ -76,7 +73,7 @@ class BaumWelch:
             if reassign:
                 self.winners[part] = scores[part].argmax(axis=1)
             # Forced into line, an unrelated neighbour would only echo the profile.
-            self._recognised[part] = (scores[part] > 0) | self.is_faint
+            self._recognised[part] = (scores[part] > 0) | self.corpus.in_register
             recounted = self._recount(neurons.profiles, part)
             for counts, new in zip(self._counts, recounted, strict=True):
                 counts[number] = new
@@ -123,7 +120,9 @@ class BaumWelch:
 
     def _estimate(self, counts: Iterable[Floats]) -> ProfileNeurons:
         profiles = tuple(map(self.prior.estimate, counts, self._guide_of))
-        return ProfileNeurons(self.sequences.letters, self.prior.background, profiles, self.guides)
+        return ProfileNeurons(
+            self.sequences.letters, self.prior.background, profiles, self.corpus.guides
+        )
 
     def _recount(self, profiles: Sequence[Profile], part: Indices) -> list[Floats]:
         part, sequences = part[self.belongs[part]], self.sequences

@@ -1,7 +1,6 @@
 """The sequences that a profile map trains on, with what holds for them whatever the seed."""
 
-import hashlib
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,23 +31,17 @@ class Corpus(NamedTuple):
     def of(cls, sequences: Encoded, mapper: Mapper = map) -> "Corpus":
         """The last corpus is remembered, as a sweep asks for the same one for each of its maps."""
         sequences = sequences.canonical().pieces(np.arange(len(sequences)), 0, LONGEST)
-        key = (
-            sequences.letters,
-            sequences.both_strands,
-            *(hashlib.sha256(array.data).digest() for array in (sequences.codes, sequences.starts)),
-        )
-        if (corpus := _LAST.get(key)) is None:
-            _LAST.clear()
-            corpus = _LAST[key] = cls._made(sequences, mapper)
-        return corpus
-
-    @classmethod
-    def _made(cls, sequences: Encoded, mapper: Mapper) -> Self:
+        content = sequences.codes.tobytes(), sequences.starts.tobytes()
+        if corpus := _LAST.get(key := (sequences.letters, sequences.both_strands, *content)):
+            return corpus
         prior = Prior.of(sequences.letters, sequences.composition())
         if are_windows(sequences, prior):
-            return cls(sequences, Prior.of(sequences.letters, prior.background, True), (), True)
-        guides = find_guides(sequences, prior, mapper)
-        return cls(align_to_guides(sequences, guides, mapper), prior, guides, False)
+            corpus = cls(sequences, Prior.of(sequences.letters, prior.background, True), (), True)
+        else:
+            guides = find_guides(sequences, prior, mapper)
+            corpus = cls(align_to_guides(sequences, guides, mapper), prior, guides, False)
+        _LAST.clear()
+        return _LAST.setdefault(key, corpus)
 
 
 def are_windows(sequences: Encoded, prior: Prior) -> bool:

@@ -26,6 +26,7 @@ _FEWEST_LETTERS = 4000  # A smaller family costs less to align every time.
 _PIECE = 200  # Letters from a sequence's middle, which are enough to tell its family and strand.
 _COUNTED_AT_ONCE = 400  # Letters. The cells of a longer piece would not stay in the CPU's cache.
 _PROBED = 400  # Sequences that candidate founders are tried on.
+_UNALIGNED = np.zeros(0, np.int64), np.zeros(0), 0.0
 _TRAINED_ON = 16, 32, 64  # Members, in each step of Baum-Welch.
 
 
@@ -65,31 +66,34 @@ def align_to_guides(sequences: Encoded, guides: Sequence[Profile], mapper: Mappe
     scores = rough_scores(guides, middles := sequences.middles(_PIECE), mapper)
     is_hopeful = (scores.max(axis=1) > _LEAST_SCORE / 3) & (sequences.lengths <= LONGEST)
 
-    def align(index: int) -> tuple[Indices, Floats]:
-        guide, counts = guides[scores[index].argmax()], np.zeros(0)
-        if is_hopeful[index]:
-            side = guide.by_strand(middles, np.array([index])).argmax()
-            counts = _trusted_counts(guide, sequences.strands[side][index], sequences.letters)
-        used = np.flatnonzero(counts > _LEAST_COUNT)
-        return used, counts[used]
+    def align(index: int) -> tuple[Indices, Floats, float]:
+        if not is_hopeful[index]:
+            return _UNALIGNED
+        guide = guides[scores[index].argmax()]
+        side = guide.by_strand(middles, np.array([index])).argmax()
+        return _alignment(guide, sequences.strands[side][index], sequences.letters)
 
-    used, counts = zip(*mapper(align, range(len(sequences))), strict=True)
+    used, counts, offsets = zip(*mapper(align, range(len(sequences))), strict=True)
     starts = np.cumsum([0, *map(len, used)], dtype=np.int32)
     table = csr_array(
         (np.concatenate(counts, dtype=np.float32), np.concatenate(used, dtype=np.int32), starts),
         (len(sequences), max(len(guide.log_parameters) for guide in guides)),
     )
     guide_of = np.where(np.diff(starts), scores.argmax(axis=1), -1)
-    consensus = consensus_of(guides, sequences)
-    return replace(sequences, alignments=Alignments(guide_of, table, consensus))
+    alignments = Alignments(guide_of, table, np.array(offsets), consensus_of(guides, sequences))
+    return replace(sequences, alignments=alignments)
 
 
-def _trusted_counts(guide: Profile, codes: NDArray[np.uint8], letters: str) -> Floats:
-    """How often a sequence's alignment uses each of `Profile.log_parameters`; 0 if it is poor."""
+def _alignment(
+    guide: Profile, codes: NDArray[np.uint8], letters: str
+) -> tuple[Indices, Floats, float]:
+    """Which of `Profile.log_parameters` a sequence's alignment uses, how often, and its offset."""
     pieces = np.array_split(codes, 1 + len(codes) // _COUNTED_AT_ONCE)
     encoded = Encoded.joined(pieces, letters, both_strands=False)
     counts = guide.counts(encoded, np.arange(len(pieces)), np.ones(len(pieces)))
-    coverage = counts[:, : len(letters)].sum() / len(codes)
-    least = max(_LEAST_SCORE, _LEAST_SCORE_PER_LETTER * len(codes))
-    is_trusted = coverage >= _LEAST_COVERAGE and counts.ravel() @ guide.log_parameters >= least
-    return counts.ravel() * is_trusted
+    score = guide.log_odds(Encoded.joined([codes], letters, both_strands=False))[0]
+    is_covered = counts[:, : len(letters)].sum() >= _LEAST_COVERAGE * len(codes)
+    if not is_covered or score < max(_LEAST_SCORE, _LEAST_SCORE_PER_LETTER * len(codes)):
+        return _UNALIGNED
+    used = np.flatnonzero(counts > _LEAST_COUNT)
+    return used, counts.flat[used], score - counts.flat[used] @ guide.log_parameters[used]

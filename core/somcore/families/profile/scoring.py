@@ -81,8 +81,8 @@ def _aligned_scores(profiles: Sequence[Profile], sequences: Encoded) -> Floats:
             parameters = np.column_stack([profiles[number].log_parameters for number in sharing])
             used = sequences.alignments.counts[members]
             used.resize(len(members), len(parameters))
-            costs = profiles[sharing[0]].local_cost(sequences.lengths[members])
-            scores[np.ix_(members, np.array(sharing))] = used @ parameters + costs[:, None]
+            offsets = sequences.alignments.offsets[members, None]
+            scores[np.ix_(members, np.array(sharing))] = used @ parameters + offsets
     return scores
 
 

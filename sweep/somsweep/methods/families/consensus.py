@@ -1,6 +1,6 @@
 """The cells of ``somsweep cluster`` that come before and after its sweep of maps.
 
-Each reads its job from a file that `pack` made. The job's sequences are distinct, and in random order.
+Each reads its job from a file that `pack` made. The sequences are distinct, and in random order.
 """
 
 import io
@@ -22,7 +22,6 @@ from somcore.families.map_file import format_map
 from somcore.families.patterns import Patterns
 from somcore.families.search import Hits, WordIndex
 from somcore.sequences import reverse_complement
-from somcore.settings import map_shape
 from somcore.threads import threaded
 from somsweep.methods.families.sohmmm import ESTIMATORS
 from somsweep.protocol import method
@@ -55,7 +54,7 @@ def cluster_consensus(dataset: Any) -> dict[str, Any]:
     estimator = ESTIMATORS[job.method](**job.settings)
     grouping = group(hits, runs, job.copies[: job.grouped], seed=estimator.seed)
     needed = grouping.levels[SUBFAMILY].max() + 1
-    if job.may_grow and needed > np.prod(map_shape(estimator.map_size)):
+    if job.may_grow and needed > len(estimator.lattice_):
         estimator = replace(estimator, map_size=size_for(needed))
     with threaded(None) as mapper:
         family_map, atlas, places = consensus_map(
@@ -96,7 +95,8 @@ def pack(**values: Any) -> bytes:
 
 def unpack(content: bytes) -> SimpleNamespace:
     """Undo `pack`. Lists and named tuples come back as plain tuples."""
-    values = msgpack.unpackb(
-        content, use_list=False, ext_hook=lambda _, data: np.load(io.BytesIO(data))
-    )
-    return SimpleNamespace(**values)
+
+    def unpack_array(code: int, data: bytes) -> Any:
+        return np.load(io.BytesIO(data))
+
+    return SimpleNamespace(**msgpack.unpackb(content, use_list=False, ext_hook=unpack_array))

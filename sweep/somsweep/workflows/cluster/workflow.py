@@ -155,8 +155,8 @@ def cluster(
             made = steps.consensus(hits, runs, size=size, may_grow=True)
         with threaded(workers or None) as mapper:
             result = Clustering.of(
-                records, distinct, made.files["results"].read(), hits=hits, given=given, n_clusters=n_clusters,
-                mapper=mapper,
+                records, distinct, made.files["results"].read(), hits=hits, given=given,
+                n_clusters=n_clusters, mapper=mapper,
             )  # fmt: skip
     _warn_of_doubts(result, n_clusters)
     write_outputs(out, files := result.files())
