@@ -104,8 +104,8 @@ def read_id_table(name: str, lines: list[str], directory: Directory, headings: s
         raise InputError(f"{name}: the file is empty")
     ids = max(range(len(table.columns)), key=lambda at: directory.count(table.columns[at]))
     others = [at for at, cells in enumerate(table.columns) if at != ids and any(cells)]
-    is_numbered = any(table.header) and not table.header[0] and others[:1] == [0]
-    return IdTable(table, ids, others[is_numbered and len(others) > 1 :])
+    has_row_numbers = table.is_numbered and others[:1] == [0] and len(others) > 1
+    return IdTable(table, ids, others[has_row_numbers:])
 
 
 def check_names(file: str, names: Iterable[str]) -> None:

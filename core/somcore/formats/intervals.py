@@ -62,7 +62,11 @@ def read_intervals(source: Source, ids: Container[str] = ()) -> IntervalFile:
         return IntervalFile([], table, [], "BED", 0)
     step = 1 + len(table.lines) // _SAMPLE_ROWS
     is_commented = table.header[0].startswith("#")
-    table, is_split = _with_positions(table, announced, ids)
+    sample = replace(table, columns=[cells[::step] for cells in table.columns])
+    headings = _headed_positions(sample, ids) or _implied_positions(sample, announced, ids)
+    table = replace(table, header=headings)
+    if is_split := not _position_columns(headings):
+        table = _with_regions_split(table, headings.index("region"))
     positions = [table.columns[column] for column in _position_columns(table.header)]
     places = list(map(table.place, range(len(table.lines))))
     spans = list(map(_span, places, *positions))
@@ -96,23 +100,21 @@ def _read(source: Source, ids: Container[str]) -> tuple[TextTable, str | None]:
     ends = ("##FASTA", ">") if announced == "GFF" else "##FASTA"
     lines = list(takewhile(lambda line: not line.startswith(ends), lines))
 
-    def is_row(cells: Cells) -> bool:
-        # The commas in BED12's lists also seem to split a row that is delimited by spaces.
-        has_numbers = _has_two_numbers(cells) and not _has_two_numbers(cells[0].split())
-        return has_numbers or any(map(REGION.fullmatch, cells[:2]))
-
     def is_header(cells: Cells) -> bool:
         numbers = list(dropwhile(not_, cells))  # As pandas heads columns without names.
         if len(numbers) > 2 and numbers == list(map(str, range(len(numbers)))):
             return cells[0] not in ids
         return len(cells) > 2 and bool(_position_columns(plain_headings(cells)))
 
-    return read_table(name, lines, is_row, is_header, ids), announced
+    return read_table(name, lines, _is_row, is_header, ids), announced
 
 
-def _has_two_numbers(cells: Sequence[str]) -> bool:
-    """Whether a start and an end stand anywhere after the first cell."""
-    return any(map(_are_numbers, cells[1:], cells[2:]))
+def _is_row(cells: Cells) -> bool:
+    """The commas in BED12's lists also seem to split a row that is delimited by spaces."""
+    words = cells[0].split()
+    has_numbers = any(map(_are_numbers, cells[1:], cells[2:]))
+    is_whole = has_numbers and not any(map(_are_numbers, words[1:], words[2:]))
+    return is_whole or any(map(REGION.fullmatch, cells[:2]))
 
 
 def _are_numbers(*cells: str) -> bool:
@@ -127,44 +129,44 @@ def _position_columns(headings: Cells) -> tuple[int, ...]:
     return start - 1 if sequence is None else sequence, start, end
 
 
-def _with_positions(
-    table: TextTable, announced: str | None, ids: Container[str]
-) -> tuple[TextTable, bool]:
-    """With plain headings, of which three name the interval; and whether that was one cell."""
-    headings, step = plain_headings(table.header), 1 + len(table.lines) // _SAMPLE_ROWS
-    columns = [cells[::step] for cells in table.columns]
+def _headed_positions(sample: TextTable, ids: Container[str]) -> Cells | None:
+    """The plain headings, if they name the positions."""
+    headings = plain_headings(sample.header)
+    if not (named := [sample.columns[at] for at in _position_columns(headings)]):
+        return None
+    if sample.has_row_names and not most(map(_are_numbers, *named[1:])):
+        return [*headings[1:], ""]  # It is the last column that lacks a heading.
+    # A comment may only seem to be a header.
+    return None if sample.header[0].startswith("#") and not _are_intervals(named, ids) else headings
 
-    def are_intervals(positions: Sequence[int]) -> bool:
-        return most(
-            (name in ids or (whole(name) or 0) <= _HIGHEST_CHROMOSOME)
-            and (first := whole(start)) is not None
-            and first <= (whole(end) or -1)
-            for name, start, end in zip(*(columns[at] for at in positions), strict=True)
-        )
 
-    if named := _position_columns(headings):
-        if table.has_row_names and not most(map(_are_numbers, *(columns[at] for at in named[1:]))):
-            return replace(table, header=[*headings[1:], ""]), False  # The last lacks a heading.
-        if are_intervals(named) or not table.header[0].startswith("#"):
-            return replace(table, header=headings), False
-        headings = [""] * len(headings)  # A comment only seemed to be a header.
-    if len(columns) > 4 and (announced == "GFF" or most(map(_is_gff, zip(*columns, strict=True)))):
-        return replace(table, header=(_GFF + [""] * len(columns))[: len(columns)]), False
-    starts = [at for at in range(len(columns))[1:-1][:3] if are_intervals([at - 1, at, at + 1])]
-    regions = [at for at, cells in enumerate(columns[:2]) if most(map(REGION.fullmatch, cells))]
-    if regions and not (starts or ids):
-        return _with_regions_split(replace(table, header=headings), regions[0]), True
-    if len(columns) < 3:
-        raise InputError(f"{table.name}: this is not BED: no row has an id, a start and an end")
-    # Where chromosomes are numbers, row names, chromosome and start pass for an interval too.
-    is_numbered = any(table.header) and not table.header[0]
-    if (is_numbered or len(set(columns[0])) == len(columns[0])) and not ids:
-        starts.reverse()
-    start = max(starts or [1], key=lambda at: sum(cell in ids for cell in columns[at - 1]))
+def _implied_positions(sample: TextTable, announced: str | None, ids: Container[str]) -> Cells:
+    """Plain headings, of which three name the interval or one is its "region", by the cells."""
+    columns, width = sample.columns, len(sample.columns)
+    if width > 4 and (announced == "GFF" or most(map(_is_gff, zip(*columns, strict=True)))):
+        return (_GFF + [""] * width)[:width]
     # A header may name the positions in words that we do not know, and still name the rest.
-    headings = ["" if role_of(each) in _POSITIONS else each for each in headings]
-    headings[start - 1 : start + 2] = "chr", "start", "end"
-    return replace(table, header=headings), False
+    headings = ["" if role_of(x) in _POSITIONS else x for x in plain_headings(sample.header)]
+    shifts = [at for at in range(min(width - 2, 3)) if _are_intervals(columns[at : at + 3], ids)]
+    regions = [at for at, cells in enumerate(columns[:2]) if most(map(REGION.fullmatch, cells))]
+    if regions and not (shifts or ids):
+        return [*headings[: regions[0]], "region", *headings[regions[0] + 1 :]]
+    if width < 3:
+        raise InputError(f"{sample.name}: this is not BED: no row has an id, a start and an end")
+    # Where chromosomes are numbers, row names, chromosome and start pass for an interval too.
+    if (sample.is_numbered or len(set(columns[0])) == len(columns[0])) and not ids:
+        shifts.reverse()
+    shift = max(shifts or [0], key=lambda at: sum(cell in ids for cell in columns[at]))
+    return [*headings[:shift], "chr", "start", "end", *headings[shift + 3 :]]
+
+
+def _are_intervals(columns: list[Sequence[str]], ids: Container[str]) -> bool:
+    return most(
+        (name in ids or (whole(name) or 0) <= _HIGHEST_CHROMOSOME)
+        and (first := whole(start)) is not None
+        and first <= (whole(end) or -1)
+        for name, start, end in zip(*columns, strict=True)
+    )
 
 
 def _is_gff(cells: Sequence[str]) -> bool:
@@ -212,7 +214,7 @@ def _beyond_bed(table: TextTable, kinds: Cells, is_commented: bool) -> tuple[str
     sequence, _, end = _position_columns(headings)
     begins_with_id = (sequence, end) == (1, 3) and role_of(headings[0]) in (None, "name")
     if begins_with_id and not any(headings[4:]) and kinds[4:5] in (["flag"], ["sign"]):
-        return "HOMER", [*headings[:4], "strand", "score", *headings[6:]][: len(headings)]
+        return "HOMER", ["name", *headings[1:4], "strand", "score", *headings[6:]][: len(headings)]
     has_id = {"peakid", "geneid"} & {*headings[:sequence]} or {"peakid", "peakscore"} <= {*headings}
     is_named = (has_id and "start" in headings) or any(map(_ONLY_HOMER.match, headings))
     # Under an ordinary header, only the 0s and 1s tell HOMER's table from anybody's.

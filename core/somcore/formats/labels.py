@@ -58,13 +58,15 @@ def read_labels(
     """
     known = [*ids, *skipped]
     directory = Directory("sequence", ((each, row) for row, each in enumerate(known)), loose=False)
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike):
+        name, lines = name_of(source), read_lines(source)
+        if any(map(_CD_HIT_MEMBER.match, lines[:20])):
+            entries = list(_cd_hit_entries(name, lines, set(known)))
+        else:
+            entries = list(_table_entries(name, lines, directory))
+    else:
         name = "the labels"
         entries = [(name, str(key), str(label)) for key, label in source.items()]
-    elif any(map(_CD_HIT_MEMBER.match, (lines := read_lines(source))[:20])):
-        entries = list(_cd_hit_entries(name := name_of(source), lines, set(known)))
-    else:
-        entries = list(_table_entries(name := name_of(source), lines, directory))
     # "none" is a class, and so is "-" beside "+", as in a Gram stain.
     has_signs = any(written == "+" for *_, written in entries)
     missing = MISSING - {"none", "NONE"} - ({"-"} if has_signs else set())

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,11 @@ class TextTable:
     columns: list[Sequence[str]]
     lines: Sequence[int]
     has_row_names: bool
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the first column has no heading, as the row names of R and pandas do not."""
+        return any(self.header) and not self.header[0]
 
     def place(self, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}"
@@ -112,24 +117,18 @@ def split_table(
         if is_header(cells) or not is_comment(cells):
             above.append((number, cells))
     rows = [cells for _, cells in top if not is_comment(cells)]
-    width = max(map(len, rows), default=0)
-    filled = max((len(cells) - cells.count("") for cells in rows), default=0)
-
-    def is_like_rows(cells: Cells) -> bool:
-        others = (row for row in rows if row != cells)
-        return cells[0] in ids or width < 2 or any(_are_alike(cells, row) for row in others)
-
-    def merit(at: int) -> tuple[bool, bool, int]:
-        cells = above[at][1]
-        is_known, headings = bool(is_header(cells)), len(cells) - cells.count("")
-        is_as_wide = filled - 1 <= headings <= width and not is_like_rows(cells)
-        return is_known, is_known and not is_comment(cells), is_as_wide * min(headings, 2)
-
-    if above and any(merit(best := max(range(len(above)), key=merit))):
-        titles, header, below = above[:best], above[best][1], above[best + 1 :]
+    known = [at for at, (_, cells) in enumerate(above) if is_header(cells)]
+    could_be_rows = [cells[0] in ids or _is_like_rows(cells, rows) for _, cells in above]
+    # A header that the reader does not know is the first line that heads nearly every column.
+    fewest = max((_filled(cells) - 1 for cells in rows), default=0)
+    most = max(map(len, rows), default=0)
+    wide = [at for at, (_, cells) in enumerate(above) if fewest <= _filled(cells) <= most]
+    if candidates := known or [at for at in wide if not could_be_rows[at]]:
+        at = min(candidates, key=lambda at: (is_comment(above[at][1]), _filled(above[at][1]) < 2))
+        titles, header, below = above[:at], above[at][1], above[at + 1 :]
     else:
-        titles = list(takewhile(lambda line: not is_like_rows(line[1]), above))
-        header, below = [], above[len(titles) :]
+        at = [*could_be_rows, True].index(True)
+        titles, header, below = above[:at], [], above[at:]
     # Files that were joined repeat their header.
     body = chain(below, top, split)
     return titles, header, (line for line in body if line[1] != header and not is_comment(line[1]))
@@ -172,10 +171,16 @@ def _plain_numbers(cells: Sequence[str]) -> Sequence[str]:
     return cells
 
 
-def _are_alike(line: Cells, row: Cells) -> bool:
-    """Whether they have the same cell in some column, or numbers."""
-    pairs = zip(line, row, strict=False)
-    return any(a and (a == b or (NUMBER.fullmatch(a) and NUMBER.fullmatch(b))) for a, b in pairs)
+def _filled(cells: Cells) -> int:
+    return len(cells) - cells.count("")
+
+
+def _is_like_rows(cells: Cells, rows: list[Cells]) -> bool:
+    """Whether a line has the same cell as another row in some column, or a number as that has."""
+    pairs = (pair for row in rows if row != cells for pair in zip(cells, row, strict=False))
+    return all(len(row) == 1 for row in rows) or any(
+        a and (a == b or (NUMBER.fullmatch(a) and NUMBER.fullmatch(b))) for a, b in pairs
+    )
 
 
 def _split(lines: list[str], is_row: Test, is_header: Test) -> Iterator[Line]:
