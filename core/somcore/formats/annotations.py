@@ -11,6 +11,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from somcore.errors import InputError
+from somcore.formats.layouts import whole
 from somcore.formats.text import Source, name_of, read_blocks
 
 MAX_SIZE = 10_000_000_000
@@ -59,9 +60,13 @@ def read_genes(source: Source) -> list[Gene]:
         for key, value in _ATTRIBUTE.findall(text):
             attributes[key].append(value.strip())
         ids = [value for key in ("Parent",) * (not is_gene) + _IDS for value in attributes[key]]
-        if not (ids and cells[3].isdecimal() and cells[4].isdecimal() and cells[6] in _STRANDS):
+        if not (ids and cells[6] in _STRANDS):
             continue
-        key, start, end = (cells[0], cells[6], ids[0]), int(cells[3]) - 1, int(cells[4])
+        first, end = whole(cells[3]), whole(cells[4])
+        if first is None or end is None:
+            wrong = f"{cells[3][:20]!r} to {cells[4][:20]!r}"
+            raise InputError(f"{name_of(source)}: {ids[0]} needs whole positions, not {wrong}")
+        key, start = (cells[0], cells[6], ids[0]), first - 1
         if gene := genes.get(key):
             if not has_gene_lines:
                 start, end = min(start, gene.start), max(end, gene.end)

@@ -50,7 +50,7 @@ def read_dissimilarities(source: Source) -> tuple[tuple[str, ...], NDArray[np.fl
         raise InputError(f"{name}: a matrix needs two rows or more")
     if _numbers_columns(top[0][1], top[1][1]):
         header = top.pop(0)[1]
-    elif titles and len(top[0][1]) == 2 and top[0][1][1].strip("0."):
+    elif titles and len(top[0][1]) == 2 and any(cells[-1].strip("0.") for _, cells in top):
         top.insert(0, titles[-1])  # Without its diagonal, a lower half begins with an id alone.
     rows: dict[str, NDArray[np.float64]] = {}
     for number, (item, *cells) in chain(top, lines):

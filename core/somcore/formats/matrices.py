@@ -28,7 +28,7 @@ _FIELD = re.compile(rf"({'|'.join(_NAME_FIELDS)}|TF|RBP|Family|Species|[A-Z]{{2}
 _MOTIF = re.compile(
     r"""[fx ]* (?:
         (?: >[fx ]*h? | h ) (?: [x ]* [rACGT] (?: (?: x* | [ ]+ ) [rACGT] )* )?  # Titled or headed.
-      | r?A[ ]*C[ ]*G[ ]*T (?![ ]*[CGT]|r)  # A row for each letter.
+      | r?A[ ]*C[ ]*G[ ]*T (?= ACGT | (?![rACGT]) )  # A row for each letter.
       | [rACGT] (?: [ ]+ [rACGT] )+ (?![rACGT])  # Bare rows that are double spaced,
       | [rACGT]*  # or that end at the first other line.
     )""",
@@ -207,7 +207,7 @@ def _under_heading(heading: Cells, rows: list[Cells]) -> Matrix:
         rows = [row[:-1] if row[-1].upper() in _LETTERS else row for row in rows]
     if min(map(len, rows)) > len(heading):
         heading = ["POS", *heading]
-    if wrong := next((row for row in rows if len(row) != len(heading)), None):
+    if (wrong := next((row for row in rows if len(row) != len(heading)), None)) is not None:
         raise InputError(f"each position needs four numbers, unlike {' '.join(wrong)[:60]!r}")
     for name, cells in zip(heading, zip(*rows, strict=True), strict=True):
         is_numbering = re.match("P[O0]", name) and all(map(str.isdecimal, cells))

@@ -9,7 +9,7 @@ from somcore.errors import InputError
 from somcore.formats import layouts
 from somcore.formats.intervals import IntervalFile, read_intervals
 from somcore.formats.layouts import REGION, TELLING_ROWS, column_of, role_of, whole
-from somcore.formats.tables import MISSING, TextTable
+from somcore.formats.tables import MISSING, NUMBER, TextTable
 from somcore.formats.text import Source, some_of
 
 logger = logging.getLogger(__name__)
@@ -170,7 +170,8 @@ def _ranking(table: TextTable) -> dict[int, list[float]]:
     strengths = {
         column: _strengths(table.numbers(column), table.header[column])
         for role in _STRENGTHS
-        if (column := column_of(table.header, role)) is not None and table.has_numbers(column)
+        if (column := column_of(table.header, role)) is not None
+        if any(map(NUMBER.match, table.columns[column]))  # Or what begins as one.
     }
     return {column: values for column, values in strengths.items() if len(set(values)) > 1}
 

@@ -9,7 +9,14 @@ from typing import Any, TypeGuard
 
 from somcore.errors import InputError, located, suggest
 from somcore.formats.ids import Directory, IdTable, check_names, read_id_table
-from somcore.formats.tables import MISSING, Cells, columns_headed, plain_headings, split_table
+from somcore.formats.tables import (
+    MISSING,
+    NUMBER,
+    Cells,
+    columns_headed,
+    plain_headings,
+    split_table,
+)
 from somcore.formats.text import Source, name_of, read_lines, some_of
 
 logger = logging.getLogger(__name__)
@@ -71,7 +78,7 @@ def read_values(
 ) -> dict[str, float]:
     """Each name's number: from ``column``, the log fold changes, or the only numbers."""
     found = _table(source, read_lines(source), directory, _VALUE_HEADING)
-    numeric = list(filter(found.table.has_numbers, found.others))
+    numeric = [at for at in found.others if any(map(NUMBER.fullmatch, found.table.columns[at]))]
     values = found.table.numbers(_chosen(found, column, numeric, _VALUE_HEADING, "the numbers"))
     return dict(zip(found.table.columns[found.ids], values, strict=True))
 

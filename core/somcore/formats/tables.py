@@ -59,10 +59,6 @@ class TextTable:
         found = f"column {column + 1} should be {wanted}, not {self.columns[column][row][:80]!r}"
         return InputError(f"{self.place(row)}: {found}")
 
-    def has_numbers(self, column: int) -> bool:
-        """Whether any cell is a number, or begins as one."""
-        return any(map(NUMBER.match, self.columns[column]))
-
     def numbers(self, column: int) -> list[float]:
         """A column's numbers, with NaN for the missing ones."""
         with suppress(ValueError):
@@ -83,13 +79,11 @@ def read_table(
     _, header, body = split_table(lines, is_row, is_header, ids)
     rows = dict(body)
     lengths = list(map(len, rows.values()))
-    has_row_names = (
-        bool(header)
-        and 2 * lengths.count(len(header) + 1) > len(rows)
-        and len(firsts := {cells[0] for cells in rows.values()}) == len(rows)
-        # Rows that end with the delimiter are one cell longer too.
-        and (any(cells[-1] for cells in rows.values()) or all(map(str.isdecimal, firsts)))
-    )
+    firsts = {cells[0] for cells in rows.values()}
+    is_short = 2 * lengths.count(len(header) + 1) > len(rows) == len(firsts)
+    # Rows that only end with the delimiter are one cell longer too.
+    has_more = any(any(cells[len(header) :]) for cells in rows.values())
+    has_row_names = bool(header) and is_short and (has_more or all(map(str.isdecimal, firsts)))
     header = [""] * has_row_names + header
     width = min(max([len(header), *lengths]), MAX_COLUMNS)
     for cells in header, *rows.values():
@@ -124,7 +118,8 @@ def split_table(
     most = max(map(len, rows), default=0)
     wide = [at for at, (_, cells) in enumerate(above) if fewest <= _filled(cells) <= most]
     if candidates := known or [at for at in wide if not could_be_rows[at]]:
-        at = min(candidates, key=lambda at: (is_comment(above[at][1]), _filled(above[at][1]) < 2))
+        enough = fewest + 1 if known else 2  # A title has fewer cells.
+        at = min(candidates, key=lambda x: (is_comment(above[x][1]), _filled(above[x][1]) < enough))
         titles, header, below = above[:at], above[at][1], above[at + 1 :]
     else:
         at = [*could_be_rows, True].index(True)

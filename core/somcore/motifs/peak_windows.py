@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
@@ -109,26 +109,22 @@ class Peaks:
 
     def in_windows(self, rows: Sequence[Interval]) -> list[Interval]:
         """Those of the genome's intervals that lie within a window, in its coordinates."""
-        inside = [*self._in_windows_on(1, rows), *self._in_windows_on(-1, rows)]
+        position, inside = attrgetter("strand", "chromosome", "start"), []
+        windows = sorted(self.windows, key=position)
+        # The windows of one strand never overlap, so a row lies in one of them at most.
+        for strand, row in product((1, -1), rows):
+            window = windows[bisect_right(windows, (strand, *row[:2]), key=position) - 1]
+            is_within = window.start <= row.start and row.end <= window.end
+            if (window.strand, window.chromosome) == (strand, row.sequence) and is_within:
+                start, end = window.from_genome(row.start, row.end)
+                place = window.id, start, end
+                inside.append(Interval(*place, row.name, row.score, row.strand * strand, row.place))
         if rows and not inside:
             raise InputError(
                 f"{rows[0].place}: neither this site nor any other lies in a peak's window, such "
                 f"as {self.records.ids[0]}; a key for peaks is in genome coordinates"
             )
         return inside
-
-    def _in_windows_on(self, strand: int, rows: Sequence[Interval]) -> Iterator[Interval]:
-        """The windows of one strand never overlap, so a row lies in one of them at most."""
-        position = attrgetter("chromosome", "start")
-        windows = sorted((each for each in self.windows if each.strand == strand), key=position)
-        for row in rows if windows else ():
-            window = windows[bisect_right(windows, (row.sequence, row.start), key=position) - 1]
-            is_within = window.start <= row.start and row.end <= window.end
-            if window.chromosome == row.sequence and is_within:
-                start, end = window.from_genome(row.start, row.end)
-                yield row._replace(
-                    sequence=window.id, start=start, end=end, strand=row.strand * strand
-                )
 
 
 Placement = Callable[[Peak, int, Chromosome], Iterable[Window]]  # From a peak and its rank.
@@ -207,7 +203,24 @@ def placement(
             "antisense; give each its strand, or search both strands",
             *(name, unstranded),
         )
-    return partial(_around, width=window, stranded=stranded is not False, whole=whole)
+
+    def around(peak: Peak, rank: int, chromosome: Chromosome) -> Iterator[Window]:
+        """The window of a single peak, or one within each of its blocks."""
+        strand = -1 if stranded is not False and peak.strand < 0 else 1
+        for first, last in peak.blocks or [(peak.start, peak.end)]:
+            first, last = max(first, 0), min(last, chromosome.length)
+            summit, size = (first + last) // 2, last - first
+            if not whole or window or size < NARROWEST:  # A narrower peak marks a summit.
+                if peak.summit is not None and not peak.blocks:
+                    summit, size = min(max(peak.summit, 0), chromosome.length - 1), DEFAULT_WIDTH
+                size = window or min(max(size, DEFAULT_WIDTH), WIDEST_WITHOUT_SUMMIT)
+            lowest, highest = (first, last) if peak.blocks else (0, chromosome.length)
+            start = summit - size // 2
+            start, end = max(start, lowest), min(start + size, highest)
+            if start < end:
+                yield Window(rank, chromosome.name, start, end, (summit,), strand, (peak,))
+
+    return around
 
 
 def cut_windows(
@@ -267,27 +280,6 @@ def _overhangs(peak: Peak, chromosome: Chromosome, noun: str) -> bool:
             f"{chromosome.length:,} bases; are {noun}s and genome of the same assembly?"
         )
     return peak.start < 0 or peak.end > chromosome.length
-
-
-def _around(
-    peak: Peak, rank: int, chromosome: Chromosome, *, width: int | None, stranded: bool, whole: bool
-) -> Iterator[Window]:
-    """The window of a single peak, or one within each of its blocks."""
-    strand = -1 if stranded and peak.strand < 0 else 1
-    for first, last in peak.blocks or [(peak.start, peak.end)]:
-        first, last = max(first, 0), min(last, chromosome.length)
-        if whole and not width and last - first >= NARROWEST:  # A narrower one marks a summit.
-            summit, size = (first + last) // 2, last - first
-        elif peak.summit is None or peak.blocks:
-            summit = (first + last) // 2
-            size = width or min(max(last - first, DEFAULT_WIDTH), WIDEST_WITHOUT_SUMMIT)
-        else:
-            summit, size = min(max(peak.summit, 0), chromosome.length - 1), width or DEFAULT_WIDTH
-        lowest, highest = (first, last) if peak.blocks else (0, chromosome.length)
-        start = summit - size // 2
-        start, end = max(start, lowest), min(start + size, highest)
-        if start < end:
-            yield Window(rank, chromosome.name, start, end, (summit,), strand, (peak,))
 
 
 def _merged(windows: Iterable[Window]) -> list[Window]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from somcore.motifs.elicitation.reconstruction import Reconstruction
+from somcore.motifs.elicitation.map_finder import Reconstruction
 from somcore.motifs.kmer_map.passes import Floats, Passes
 from somcore.motifs.kmer_map.update import FAR, update
 from somcore.motifs.kmers import Kmers

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from somcore.lattice import gaussian
-from somcore.motifs.elicitation.reconstruction import Reconstruction
+from somcore.motifs.elicitation.map_finder import Reconstruction
 from somcore.motifs.kmer_map.online_kernel import FAINTEST, present
 from somcore.motifs.kmer_map.passes import Floats, Passes, Winners
 from somcore.threads import Mapper

@@ -35,6 +35,7 @@ def read(tmp_path, text):
         "a,1e-17,1.5,2\nb,1.5,0,3\nc,2,3,0\n",
         "Distances,2024\nsep=,\nid,a,b,c\n" + ROWS,
         ROWS.replace(",", ";").replace(".", ","),
+        "a\nb 1.5\nc 2 3\n",
         "3\na\nb 1.5\nc 2 3\n",
         "id,a,b,c\na,0,,\nb,1.5,0,\nc,2,3,0\n",
     ],

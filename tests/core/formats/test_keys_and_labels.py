@@ -134,6 +134,8 @@ SAVED_LABELS = {
     "p1,9,alpha chain\np2,9,beta\nsp|3,9,=1+1\n",
     "pandas' index": ",id,kind\n0,p1,alpha chain\n1,p2,beta\n2,sp|3,=1+1\n",
     "pandas' index under a title": "Ours\n,id,kind\n0,p1,alpha chain\n1,p2,beta\n2,sp|3,=1+1\n",
+    "a title like a header": "Genes, by family\nid,n,label\np1,1,alpha chain\np2,1,beta\n"
+    "sp|3,2,=1+1\n",
     "more sequences, a repeat": LABELS + "p9\tgamma\np2\tbeta\n",
 }
 REFUSED_LABELS = {

@@ -103,6 +103,7 @@ REFUSED = {
     "not scores": MEME.replace("0.7", "-0.7"),
     "M1: its rows are not equally long": JASPAR.replace(" 5 ]", "]"),
     "M1: each position needs four numbers": TRANSFAC.replace("2 3 0 5 N", "2 3"),
+    "four numbers, unlike ''": TRANSFAC.replace("02  0 0 10 0 G", "G"),
     "not numbered in order": TRANSFAC.replace("02  0 0 10 0 G\n", ""),
     "'O' is not a number": ">M1\n" + POSITIONS.replace("0 0", "O 0"),
     "'NA' is not": ">M1\n" + POSITIONS + "NA NA NA NA\n",

@@ -89,3 +89,11 @@ def test_synonyms_and_escapes_are_read(write):
 def test_an_annotation_that_does_not_fit_is_refused(write, genome, text, message):
     with pytest.raises(InputError, match=message):
         read_promoters(write(text), genome)
+
+
+def test_a_gtf_from_a_spreadsheet_is_read_and_no_gene_is_lost_silently(write):
+    line = 'chr1\tx\tgene\t1,100\t1900\t.\t+\t.\t"gene_id ""G1""; gene_name ""Abc"";"\n'
+    (gene,) = read_genes(write(line))
+    assert (gene.names, gene.start, gene.end) == (("Abc", "G1"), 1099, 1900)
+    with pytest.raises(InputError, match=r"G2 needs whole positions, not '1\.100'"):
+        read_genes(write(line + line.replace("G1", "G2").replace(",", ".")))

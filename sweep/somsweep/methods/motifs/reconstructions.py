@@ -5,7 +5,7 @@ from typing import Any
 from somcore.motifs.candidates import Findings
 from somcore.motifs.sombrero import SOMBRERO
 from somcore.motifs.somea import SOMEA
-from somsweep.methods.motifs.maps import find
+from somsweep.methods.motifs.read import find
 from somsweep.problems.dataset import Dataset
 from somsweep.protocol import method
 

@@ -11,11 +11,8 @@ from pydantic import Field
 
 from somcore.formats.bed import STRANDS
 from somcore.motifs.candidates import Candidate, make_sites
-from somcore.settings import Estimator
 from somsweep.methods.programs.running import (
-    MotifCount,
-    Options,
-    check_widths,
+    SuiteSettings,
     gc_content,
     in_program_order,
     run_program,
@@ -31,16 +28,10 @@ _SMALLEST_E_VALUE = 1e-300  # MEME prints smaller ones than a float holds.
 
 
 @dataclass(kw_only=True)
-class MemeSettings(Estimator):
+class MemeSettings(SuiteSettings):
     mode: Literal["zoops", "anr", "oops"] = "zoops"
     min_width: Width = 6
     max_width: Width = 24
-    motifs: MotifCount = 5
-    options: Options = ()
-
-    def check(self) -> None:
-        super().check()
-        check_widths(self.min_width, self.max_width)
 
 
 @method(

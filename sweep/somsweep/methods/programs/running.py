@@ -17,6 +17,7 @@ from pydantic import Field
 from somcore.errors import InputError, Refused
 from somcore.motifs.candidates import Candidate
 from somcore.sequences import encode, write_fasta
+from somcore.settings import Estimator
 from somsweep.problems.dataset import Dataset
 
 # Part of every program's version. Raise it whenever an adapter's results change.
@@ -120,6 +121,16 @@ def in_program_order(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [replace(each, score=score) for each, score in zip(candidates, scores, strict=True)]
 
 
-def check_widths(min_width: int, max_width: int) -> None:
-    if min_width > max_width:
-        raise InputError(f"min_width = {min_width} is over max_width = {max_width}")
+@dataclass(kw_only=True)
+class SuiteSettings(Estimator):
+    """What the programs of the MEME Suite share. Each gives the widths its own bounds."""
+
+    min_width: int
+    max_width: int
+    motifs: MotifCount = 5
+    options: Options = ()
+
+    def check(self) -> None:
+        super().check()
+        if self.min_width > self.max_width:
+            raise InputError(f"min_width = {self.min_width} is over max_width = {self.max_width}")

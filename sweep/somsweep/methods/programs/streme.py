@@ -16,12 +16,10 @@ from pydantic import Field
 
 from somcore.motifs.candidates import Candidate, Sites, make_sites
 from somcore.sequences import DNA, encode, reverse_complement
-from somcore.settings import Estimator, Seed
+from somcore.settings import Seed
 from somsweep.methods.programs.running import (
     SEED_RANGE,
-    MotifCount,
-    Options,
-    check_widths,
+    SuiteSettings,
     in_program_order,
     run_program,
     version_of,
@@ -37,16 +35,10 @@ _ROUNDING = 5e-3
 
 
 @dataclass(kw_only=True)
-class StremeSettings(Estimator):
+class StremeSettings(SuiteSettings):
     min_width: Width = 8
     max_width: Width = 15
-    motifs: MotifCount = 5
     seed: Seed = 0
-    options: Options = ()
-
-    def check(self) -> None:
-        super().check()
-        check_widths(self.min_width, self.max_width)
 
 
 @method(

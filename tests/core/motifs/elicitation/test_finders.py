@@ -9,7 +9,7 @@ import somsweep
 from reference import read as reference
 from reference.reconstructions import sombrero_epoch, somea_step
 from somcore.errors import InputError, Refused
-from somcore.motifs.elicitation.reconstruction import complexity
+from somcore.motifs.elicitation.map_finder import complexity
 from somcore.motifs.kmer_map import passes
 from somcore.motifs.kmer_map.chunks import padded
 from somcore.motifs.kmer_map.online_kernel import FAINTEST, present
@@ -20,8 +20,7 @@ from somcore.motifs.scoring import SiteScorer
 from somcore.motifs.sites import site_matrix
 from somcore.motifs.sombrero import SOMBRERO
 from somcore.motifs.somea import SOMEA
-from somsweep.methods.motifs.maps import find
-from somsweep.methods.motifs.read import read, read_f, read_s
+from somsweep.methods.motifs.read import find, read, read_f, read_s
 from somsweep.methods.motifs.reconstructions import sombrero, somea
 from somsweep.problems.dataset import Dataset
 
