@@ -19,7 +19,7 @@ class Geometry(NamedTuple):
     strands: Annotated[int, "i8"]
 
 
-class Scope(NamedTuple):
+class HeldSites(NamedTuple):
     """A motif's sites, by sequence. They never overlap, so a slot for every k letters is enough."""
 
     slots: Any
@@ -79,29 +79,29 @@ def cover(geometry: Geometry, site: int, reach: int, flags: Any) -> None:
 
 
 @subroutine()
-def new_scope(geometry: Geometry, k: int) -> Scope:
+def new_scope(geometry: Geometry, k: int) -> HeldSites:
     offsets = geometry.offsets
     firsts = np.empty(len(offsets), np.int64)
     for sequence in range(len(offsets)):
         firsts[sequence] = offsets[sequence] // k
-    return Scope(np.empty(firsts[-1], np.int32), firsts, np.zeros(len(offsets) - 1, np.int64))
+    return HeldSites(np.empty(firsts[-1], np.int32), firsts, np.zeros(len(offsets) - 1, np.int64))
 
 
 @subroutine(allocates=False)
-def _filled(scope: Scope, sequence: int) -> slice:
+def _filled(scope: HeldSites, sequence: int) -> slice:
     _, firsts, filled = scope
     return slice(firsts[sequence], firsts[sequence] + filled[sequence])
 
 
 @subroutine(allocates=False)
-def hold(scope: Scope, sequence: int, site: int) -> None:
+def hold(scope: HeldSites, sequence: int, site: int) -> None:
     slots, firsts, filled = scope
     slots[firsts[sequence] + filled[sequence]] = site
     filled[sequence] += 1
 
 
 @subroutine(allocates=False)
-def release(scope: Scope, sequence: int, site: int) -> None:
+def release(scope: HeldSites, sequence: int, site: int) -> None:
     held = scope.slots[_filled(scope, sequence)]
     for index in range(len(held)):
         if held[index] == site:
@@ -110,7 +110,7 @@ def release(scope: Scope, sequence: int, site: int) -> None:
 
 
 @subroutine(allocates=False)
-def pack(scope: Scope) -> int:
+def pack(scope: HeldSites) -> int:
     """Move all sites to the first slots, which ends the scope's use, and return their number."""
     size = 0
     for sequence in range(len(scope.filled)):
@@ -122,7 +122,7 @@ def pack(scope: Scope) -> int:
 
 @subroutine(allocates=False)
 def best_free(
-    measure: Measure, geometry: Geometry, model: Model, scope: Scope, sequence: int, scores: Any
+    measure: Measure, geometry: Geometry, model: Model, scope: HeldSites, sequence: int, scores: Any
 ) -> tuple[float, int]:
     """The score and start of a sequence's best window that overlaps no site; -1 if none."""
     span = geometry.offsets[sequence], geometry.offsets[sequence + 1] - measure.k
@@ -132,7 +132,9 @@ def best_free(
 
 
 @subroutine(allocates=False)
-def worst_held(measure: Measure, model: Model, scope: Scope, sequence: int) -> tuple[float, int]:
+def worst_held(
+    measure: Measure, model: Model, scope: HeldSites, sequence: int
+) -> tuple[float, int]:
     """The score and start of a sequence's worst site; -1 if it has none."""
     worst, worst_site = -np.inf, -1
     for site in scope.slots[_filled(scope, sequence)]:

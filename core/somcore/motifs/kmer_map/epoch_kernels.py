@@ -61,7 +61,7 @@ class Buffers(NamedTuple):
     word_counts: Any
 
 
-class Step(NamedTuple):
+class Turn(NamedTuple):
     """The three k-mers that one step of a fuzzy pass works on."""
 
     measured: int  # The k-mer whose distances it finds.
@@ -118,7 +118,7 @@ def _look_up_power(x: float, table: Any) -> Any:
 
 
 @inline
-def _step(chunks: int, exponent: Any, monitored: bool, buffers: Buffers, step: Step) -> Any:
+def _step(chunks: int, exponent: Any, monitored: bool, buffers: Buffers, step: Turn) -> Any:
     """Measure one k-mer, weigh the one before it, and count an earlier one.
 
     Measuring and counting wait for the cache, and weighing for the multipliers, so they overlap.
@@ -202,7 +202,7 @@ def fuzzy_pass(
             opened += 1
         sums = weighed
         slot = 0 if slot == 2 * stride else slot + stride
-        step = Step(
+        step = Turn(
             measured=min(turn, last),
             least=splat(least),
             limit=splat(least * reach),
