@@ -85,8 +85,8 @@ def _read_table(name: str, table: dict[str, Any]) -> Axis:
             return Axis({name: list(range(sampling.checked_count("count", table["count"])))})
         case ["count", "linspace" | "logspace" as spacing]:
             return Axis({name: _spaced(spacing, table[spacing], table["count"])})
-    for spacing in table.keys() & {"linspace", "logspace"}:
-        raise InputError(f"write {{ {spacing} = [FIRST, LAST], count = N }}")
+    for key in table.keys() & {"linspace", "logspace"}:
+        raise InputError(f"write {{ {key} = [FIRST, LAST], count = N }}")
     if table.keys() & {"uniform", "log_uniform"} or any(
         isinstance(v, dict) for v in table.values()
     ):

@@ -266,12 +266,15 @@ class Standings:
         """
         look = int(self.repeats.max())
         groups = np.where(np.arange(look) < self.repeats[:, None], groups[..., :look], np.nan)
-        # A leader that has begun to fail, or has fallen behind a setting that was dropped, may
-        # have knocked out better ones. Then all are judged again.
+        # A leader that has begun to fail, or whose mean has fallen behind every run of a dropped
+        # setting, may have knocked out better ones. Then all are judged again.
         failed = np.isinf(groups[np.isfinite(groups).any(axis=(1, 2))])
         has_new_failure = (failed & (np.arange(look) >= self._seen[:, None])).any()
-        means = mean_of_known(Scores.of(groups).penalised)
-        is_overtaken = (means > np.fmax.reduce(means[self.left]) + self._tolerance).any()
+        values = Scores.of(groups).penalised
+        leading = np.fmax.reduce(mean_of_known(values[self.left]))
+        is_overtaken = (
+            np.fmin.reduce(values[~self.left], axis=1) > leading + self._tolerance
+        ).any()
         judged = self.left | has_new_failure | is_overtaken
         scores, error = Scores.of(groups[:, judged]), error_per_look(self._total)
         out = scores.ruled_out(error)

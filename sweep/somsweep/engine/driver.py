@@ -184,7 +184,8 @@ def _dispatch(
         will_stop=options.budget is not None,
         by_dataset=setup.datasets_are_large(),
     )
-    if rounds := race and partial(race.next_round, queue, setup.folder.log, log.append):
+    rounds = partial(race.next_round, queue, setup.folder.log, log.append) if race else None
+    if rounds:
         rounds()
     if queue:  # A finished race leaves nothing in it.
         pool.start(setup.work, setup.fetch, len(queue))

@@ -63,7 +63,7 @@ class BatchSystem:
         profile = self.profile
         arguments = ["--keys", keys, "--version", version("somsweep")]
         if ports := profile.worker_port:
-            arguments += ["--port", f"{ports[0]}:{ports[-1]}"]
+            arguments += ["--port", f"{ports[0]}:{ports[-1]}" if ports[1:] else ports[0]]
         minutes, seconds = divmod(profile.walltime, 60)
         own = self._job_options()
         quiet = ["-o /dev/null", "-e /dev/null"]  # The script keeps its own log.

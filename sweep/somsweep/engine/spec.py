@@ -1,6 +1,7 @@
 """Reading a spec: its sections, and the datasets that its patterns stand for."""
 
 import glob
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -111,12 +112,12 @@ def _expand(
         yield title, _filled(entry, paths)
         return
     escaped = {name: glob.escape(str(path)) for name, path in paths.items()}
-    pattern = Path(_filled(entry, escaped)[key]).expanduser()
-    files = sorted(glob.glob(str(pattern), root_dir=folder))  # noqa: PTH207 (it may be absolute)
+    pattern = os.path.expanduser(_filled(entry, escaped)[key])  # noqa: PTH111 (keeps a last /)
+    files = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
     if not files:
         raise InputError(f"{key}: no file matches {folder / pattern}")
     for file in files:
-        name = _name(PurePath(file), pattern)
+        name = _name(PurePath(file), PurePath(pattern))
         yield f"{title}/{name}", _filled(entry, {**paths, "name": name}) | {key: file}
 
 
@@ -133,8 +134,11 @@ def _filled(entry: dict[str, Any], names: Mapping[str, object]) -> dict[str, Any
 
 def _name(file: PurePath, pattern: PurePath) -> str:
     """The parts of a path that hold wildcards, less the extension that the pattern spells out."""
-    parts = []
-    for part, wildcard in zip(file.parts, pattern.parts, strict=True):
+    parts, wildcards = [], list(pattern.parts)
+    if "**" in wildcards:  # It stands for all the folders up to the parts after the last one.
+        first, after = wildcards.index("**"), wildcards[::-1].index("**")
+        wildcards[first : len(wildcards) - after] = ["*"] * (len(file.parts) - first - after)
+    for part, wildcard in zip(file.parts, wildcards, strict=True):
         if _is_pattern(wildcard):
             extension = re.search(r"\.[^*?]*$", wildcard)
             parts.append(part.removesuffix(extension[0]) if extension else part)

@@ -57,6 +57,20 @@ def test_files_folders_and_patterns_beside_sequences(workers):
     assert cube["name"].values.tolist() == ["data.csv", "data.csv", "data", "sequences.fa"]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("runs/**/*.csv", ["d/a/b/two", "d/a/one", "d/top"]),
+        ("**/b/**/*.csv", ["d/runs/a/b/two"]),
+        ("runs/*/", ["d/a"]),
+    ],
+)
+def test_a_pattern_may_reach_any_depth_or_ask_for_folders(pattern, names):
+    for name in ("runs/top.csv", "runs/a/one.csv", "runs/a/b/two.csv"):
+        write(name, name)
+    assert prepare(spec_of(pattern), {}).plan.axes["dataset"] == names
+
+
 def test_a_dataset_is_its_content_and_not_its_path():
     def key(file):
         return prepare(spec_of(file), {}).plan.cells.keys.item()

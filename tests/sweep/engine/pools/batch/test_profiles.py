@@ -76,6 +76,7 @@ def test_paths_stay_text_in_the_script(dry_run, here):
         ('memory = "1.5 GiB"', "--mem=1536M", "--mem=2G"),
         ('memory = "4G"\ndirectives = ["--mem-per-cpu=2G"]', "--mem-per-cpu=2G", "--mem="),
         ('memory = "4G"\npython = "apptainer exec x.sif python"', "\napptainer exec x.sif", "'app"),
+        ('memory = "4G"\nworker_port = "9000-9000"', "--port 9000 ", "9000:"),
         ('memory = "4G"\npython = "a $(b)"', "\na '$(b)' -P", "a $(b)"),
     ],
 )
