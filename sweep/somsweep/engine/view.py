@@ -69,11 +69,8 @@ class View:
         for name, (grid, layouts) in self._results.items():
             self._add_attributes(name, grid, layouts)
         self._describe()
-        plain, provenance = (
-            {"format_version": FORMAT_VERSION, "repeats": plan.repeats},
-            self._provenance(),
-        )
-        self.resolved = plain | provenance
+        plain = {"format_version": FORMAT_VERSION, "repeats": plan.repeats}
+        self.resolved = plain | (provenance := self._provenance())
         self.attrs = plain | {name: json.dumps(part) for name, part in provenance.items()}
 
     def _datasets(self) -> Grid:
@@ -162,9 +159,8 @@ class View:
         texts = self.plan.descriptions | CELL_VARIABLES | dict.fromkeys(files, _OF_A_FILE)
         for name, variable in (self.coordinates | self.variables).items():
             usual = "Labels of this dimension" if name in self.coordinates else _OF_A_RESULT
-            variable.attrs["description"] = texts.get(
-                name, variable.attrs.get("description", usual)
-            )
+            own = variable.attrs.get("description", usual)
+            variable.attrs["description"] = texts.get(name, own)
         self.variables["status"].attrs |= {
             "flag_values": [int(status) for status in Status],
             "flag_meanings": " ".join(status.name.lower() for status in Status),
