@@ -1,7 +1,6 @@
 """Giving a method's function the values of one cell after another."""
 
 import copy
-import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -38,8 +37,6 @@ class BoundFunction:
     ) -> None:
         self.call, self._function, self._folder = call, function, spec_folder
         self.__somsweep__ = declaration_of(self._function)
-        dataset = inspect.signature(self._function).parameters.get("dataset")
-        self._by_position = dataset is not None and dataset.kind is dataset.POSITIONAL_ONLY
         self._problem = problem_named(call.problem)
         self._settings = arguments.settings | {"spec_folder": self._folder}
         self._columns = [
@@ -110,7 +107,7 @@ class BoundFunction:
     def __call__(self, dataset: Any) -> Any:
         if self.call.datasets and "dataset" in self.call.for_function:
             self._keywords["dataset"] = dataset
-        if self._by_position:
+        if self.call.dataset_by_position:
             keywords = dict(self._keywords)
             return self._function(keywords.pop("dataset"), **keywords)
         return self._function(**self._keywords)

@@ -139,6 +139,7 @@ def work_of(sweep: Sweep, folder: Folder, shared: Path | None) -> tuple[Work, di
                     [*bound.function_parameters, *method.provided, *method.needs]
                 ),
                 for_problem=frozenset(method.problem_parameters),
+                dataset_by_position=method.takes_dataset_by_position,
                 conditions=bound.conditions(plan),
                 built_in=method.import_path if method.built_in else None,
                 watch=watch,
@@ -175,7 +176,7 @@ def _pickled(bound: BoundMethod, arguments: Arguments, by_value: Iterable[str]) 
     try:
         with method.among_its_modules():
             return pickled_by_value((method.import_path or method.function, arguments), {*by_value})
-    except (TypeError, pickle.PicklingError) as error:
+    except (TypeError, NameError, pickle.PicklingError) as error:
         raise InputError(f"{method.reference} cannot be sent to workers: {error}") from None
 
 

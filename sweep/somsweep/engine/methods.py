@@ -3,6 +3,7 @@
 import inspect
 import pathlib
 import pkgutil
+import sys
 import typing
 from collections import abc
 from collections.abc import Callable, Mapping
@@ -66,6 +67,12 @@ class Method:
     @cached_property
     def provided(self) -> frozenset[str]:
         return frozenset(self.signature.keys() & PROVIDED)
+
+    @property
+    def takes_dataset_by_position(self) -> bool:
+        return any(
+            p.name == "dataset" and p.kind is p.POSITIONAL_ONLY for p in self.keywords.values()
+        )
 
     @property
     def has_keywords(self) -> bool:
@@ -196,17 +203,34 @@ def _import_path(name: str) -> str:
 
 
 def _signature(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Its parameters, with annotations evaluated. One that cannot be spoils none of the others."""
+    """With their annotations evaluated. One that cannot be spoils none of the others."""
     missing: dict[str, Any] = {}
     while True:
         try:
             return dict(inspect.signature(function, locals=missing, eval_str=True).parameters)
         except Exception as error:
-            if not isinstance(error, NameError) or not error.name or error.name in missing:
+            if isinstance(error, NameError) and error.name and error.name not in missing:
+                missing[error.name] = _USUAL_TYPES.get(error.name, _UnknownType)
+            elif isinstance(error, NameError) and sys.version_info >= (3, 14):
+                return _deferred_parameters(function)
+            else:
                 raise InputError(
                     f"cannot read {label_of(function)}'s parameters: {error}"
                 ) from None
-            missing[error.name] = _USUAL_TYPES.get(error.name, _UnknownType)
+
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format, ForwardRef
+
+    def _deferred_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+        """Python defers annotations itself here, and looks up no ``locals`` for them."""
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        parameters = dict(signature.parameters)
+        for name, parameter in parameters.items():
+            if isinstance(reference := parameter.annotation, ForwardRef):
+                annotation = reference.evaluate(locals=_USUAL_TYPES, format=Format.FORWARDREF)
+                parameters[name] = parameter.replace(annotation=annotation)
+        return parameters
 
 
 class _Absorbing(type):

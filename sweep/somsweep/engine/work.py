@@ -46,6 +46,7 @@ class Call:
     needs: list[str]  # The parameters that get its stages' results.
     for_function: frozenset[str]
     for_problem: frozenset[str]
+    dataset_by_position: bool
     conditions: dict[str, dict[str, Mask]]  # Per parameter and axis, where it is passed.
     built_in: str | None  # Its import path.
     watch: Watch | None

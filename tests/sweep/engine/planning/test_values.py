@@ -1,6 +1,7 @@
 """A function gets the value that was given, and no cell stands in for one of another type."""
 
 import math
+import sys
 from collections import namedtuple
 from datetime import date
 from functools import partial
@@ -53,6 +54,17 @@ def test_an_annotation_settles_the_type_so_both_spellings_are_one_cell():
     for value in (1, 1.0, np.int64(1)):
         assert got({"x": [value]}, method=rate) == ["1.0"]
     assert Path("calls").read_text() == "x"
+
+
+def test_a_type_that_is_imported_only_for_type_checkers_spoils_no_annotation():
+    header = "from __future__ import annotations\n" * (sys.version_info < (3, 14))
+    function = """
+def f(x: float, p: Path | None, q: Path, data: np.ndarray | None) -> Results:
+    return {"got": f"{x} {p.name} {q.name} {data}"}
+"""
+    write("mine.py", header + function)
+    settings = {"p": "a/b", "q": "a/c", "data": 3}
+    assert got({"x": [1]}, settings, method="mine:f") == ["1.0 b c 3"]
 
 
 def test_a_value_may_be_of_a_class_in_the_users_module():
