@@ -2,10 +2,10 @@
 
 import json
 import logging
-import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from os import PathLike
 from pathlib import Path
 
 from somcore.errors import InputError
@@ -49,7 +49,7 @@ resolved spec lists the axes that each takes. A table `T` is stored flat: one ce
 
 
 class Folder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | PathLike[str]) -> None:
         if is_url(path):
             raise InputError(
                 f"{path} is a URL, but this needs a folder on a file system. Work in a folder, and "
@@ -107,9 +107,10 @@ class Folder:
         """Remove what a killed command left unfinished, and log damage so that it is told once."""
         with self.writing():
             self.new_log.unlink(missing_ok=True)
-            if self.log.exists() and self.log.stat().st_size > history.end:
-                logger.info("%s ends in an unfinished record, whose cells run again.", self.log)
-                os.truncate(self.log, history.end)
+            with self.log.open("ab") as file:  # It is made if need be.
+                if file.tell() > history.end:
+                    logger.info("%s ends in an unfinished record, whose cells run again.", self.log)
+                    file.truncate(history.end)
             if history.new_damage:
                 append(self.log, [{"kind": "damage", "spans": history.new_damage}])
 

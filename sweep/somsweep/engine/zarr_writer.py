@@ -109,7 +109,10 @@ def _labels_digest(view: View, dimension: str, count: int) -> str:
     if not (labels := view.coordinates.get(dimension)):
         return ""
     # These two may keep their labels while a setting or an input changes.
-    about = {"algorithm": view.resolved["methods"], "dataset": view.resolved["inputs"]}
+    about: dict[str, Any] = {
+        "algorithm": view.resolved["methods"],
+        "dataset": view.resolved["inputs"],
+    }
     described = ascii([*about.get(dimension, {}).values()][:count]).encode()
     return _digest(labels.fingerprint([range(min(count, len(labels.values)))]) + described)
 
