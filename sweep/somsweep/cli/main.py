@@ -13,7 +13,6 @@ import click
 from somcore.errors import InputError
 from somsweep.cli import commands
 from somsweep.engine.errors import Stopped
-from somsweep.render.invocation import recording
 
 
 class BadInput(click.ClickException):
@@ -32,7 +31,7 @@ class Commands(click.Group):
         return importlib.import_module(f"{commands.__name__}.{cmd_name}").command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        ctx.with_resource(recording(args))
+        ctx.meta["somsweep.arguments"] = list(args)  # So that a page can say how it was made.
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

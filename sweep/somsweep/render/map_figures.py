@@ -1,5 +1,6 @@
 """Pictures of a self-organizing map, with a tile for each node."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -41,42 +42,32 @@ class MapDrawing(Drawing):
         sides = 6 if self._lattice.hexagonal else 4
         angles = np.pi * (2 * np.arange(sides) + 1) / sides
         radius = self._tile / (2 * np.cos(np.pi / sides))
-        corners = self._centres[:, None] + radius * np.column_stack(
-            [np.cos(angles), np.sin(angles)]
-        )
-        alike: dict[tuple[str, str], list[str]] = {}
-        for node, outline in enumerate(corners.tolist()):
-            alike.setdefault((colours[node], tips[node] if tips else ""), []).append(
-                polygon(outline)
-            )
+        tile = radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for node, outline in enumerate((self._centres[:, None] + tile).tolist()):
+            alike[colours[node], tips[node] if tips else ""].append(polygon(outline))
         edge = PAPER if self._tile > 8 else None
         for (colour, tip), outlines in alike.items():
             self.add(Shape("".join(outlines), colour, edge, tip=tip))
 
-    def fill_by_value(self, values: ArrayLike, tips: Sequence[str] | None = None) -> list[str]:
-        """Shade the tiles, add a key, and return their colours. A tile with no value is grey."""
+    def fill_by_value(self, values: ArrayLike, tips: Sequence[str] | None = None) -> None:
+        """Shade the tiles, and add a key. A tile with no value is grey."""
         values = np.asarray(values, float).ravel()
         known = np.isfinite(values)
         low, high = (values[known].min(), values[known].max()) if known.any() else (0, 0)
-        levels = np.round(np.where(known, values - low, 0) / (high - low or 1) * _SHADES).astype(
-            int
-        )
-        shades = np.array([shade(level / _SHADES) for level in range(_SHADES + 1)])
-        colours = np.where(known, shades[levels], FAINT).tolist()
-        self.fill(colours, tips)
+        levels = np.round(np.where(known, values - low, 0) / (high - low or 1) * _SHADES) / _SHADES
+        self.fill(np.where(known, list(map(shade, levels)), FAINT).tolist(), tips)
         whole = (values[known] % 1 == 0).all()
         decimals = 0 if whole else decimals_for([low, high])
         least, most = (f"{end:z,.{decimals}f}" for end in (low, high))
         add_colour_bar(self, least, most, "", self._centres[:, 0].max() + self._tile / 2)
-        return colours
 
     def outline_groups(self, groups: ArrayLike, colour: str = INK) -> None:
         """Draw a border wherever adjacent nodes are in different groups."""
         pairs = adjacent_pairs(self._lattice)
         here, there = self._centres[pairs[np.not_equal(*np.asarray(groups)[pairs.T])].T]
-        half_side = (
-            (there - here)[:, ::-1] * (1, -1) / (2 * 3**0.5 if self._lattice.hexagonal else 2)
-        )
+        side = 3**-0.5 if self._lattice.hexagonal else 1  # For each step between two nodes.
+        half_side = (there - here)[:, ::-1] * (1, -1) * side / 2
         ends = np.stack([(here + there) / 2 + sign * half_side for sign in (1, -1)], axis=1)
         if len(ends):
             self.add(Shape("".join(map(polyline, ends.tolist())), stroke=colour, width=2.5))

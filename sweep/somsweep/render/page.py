@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from string import Template
 from typing import NamedTuple
+
+import click
 
 from somsweep.outputs import SIGNATURE, write_outputs
 from somsweep.render.columns import Rich
@@ -96,6 +99,14 @@ class Page:
             text = f"{text[:_CODE_AT_EACH_END]}\n... (left out) ...\n{text[-_CODE_AT_EACH_END:]}"
         lines = (escape(visible(line)) for line in text.splitlines())
         self._blocks.append(f"<pre>{'<br>'.join(lines)}</pre>")
+
+    def command(self, function: str) -> None:
+        """The command line that is being carried out or, from Python, the ``function``'s name."""
+        context = click.get_current_context(silent=True)
+        if context and (arguments := context.meta.get("somsweep.arguments")):
+            self.code(shlex.join(["somsweep", *arguments]))
+        else:
+            self.code(f"somsweep.{function}(...)  # Called from Python.")
 
     def table(
         self,

@@ -14,7 +14,6 @@ from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
 from somsweep.render.charts import Axis, add_colour_bar, heat_map
 from somsweep.render.drawing import Figure
-from somsweep.render.invocation import invocation
 from somsweep.render.page import Answer, Page
 from somsweep.render.sequence_figures import small_logo
 from somsweep.render.table import ResultTable
@@ -152,6 +151,6 @@ def write_page(page: Page, folder: Path, function: str, given: Mapping[str, obje
         return value if isinstance(value, str | PathLike | int | float) else "given from Python"
 
     page.section("How this was made")
-    page.code(invocation(function))
+    page.command(function)
     page.definitions({name: worded(value) for name, value in given.items() if value is not None})
     page.write(folder / REPORT)

@@ -8,7 +8,6 @@ import pandas as pd
 from somcore.formats.text import some_of
 from somsweep.render.columns import Column, Rich
 from somsweep.render.drawing import Figure
-from somsweep.render.invocation import invocation
 from somsweep.render.page import MOST_ROWS, Page
 from somsweep.render.page_parts import download_link
 from somsweep.render.sequence_figures import letter_heights, small_logo
@@ -40,7 +39,7 @@ def family_page(
     _add_subfamilies(page, result)
     _add_sequences(page, result)
     page.section("How this was made")
-    page.code(invocation("cluster"))
+    page.command("cluster")
     lattice = result.family_map.lattice
     page.text(f"The map shown has {lattice.rows}x{lattice.columns} nodes.", size_reason)
     if runs is None:

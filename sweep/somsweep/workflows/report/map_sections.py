@@ -90,7 +90,7 @@ def _trained_map(page: Page, cube: xr.Dataset, cell: xr.Dataset) -> None:
         nodes = table_rows(cube, cell, "item", ["neuron"])
         hits = np.bincount(nodes["neuron"], minlength=len(lattice))
         panels = [MapDrawing(lattice, "Items on each node")]
-        panels[0].write(dict(enumerate(map(str, hits))), panels[0].fill_by_value(hits))
+        panels[0].fill_by_value(hits, tips=list(map(str, hits)))
     page.section("Trained map")
     page.text("Each tile is a node: one model, which stands for the part of the input nearest it.")
     page.figure(Figure(panels), "trained map", caption)

@@ -1,6 +1,7 @@
 """A report's sections on how the metric moves: along each setting, by source, and within a run."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -93,7 +94,8 @@ def add_robustness(page: Page, study: Study, effects: pd.DataFrame) -> None:
             table = tabulate_robustness([found], again, decimals=decimals)
             study.show(page, table, title, again(by=study.over))
     if not study.is_provisional and (study.shares["share"].count("term") > 1).any():
-        page.table(tabulate_shares(study.shares))
+        title = f"Shares of the variance of {study.label}"
+        page.table(replace(tabulate_shares(study.shares), title=title))
 
 
 def _add_heat_maps(page: Page, study: Study, rows: str, columns: str) -> None:

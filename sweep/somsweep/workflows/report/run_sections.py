@@ -13,7 +13,6 @@ from somsweep.engine.cube import cell_axes, methods_of
 from somsweep.engine.packing import Status, kind_of
 from somsweep.engine.progress import duration
 from somsweep.render.drawing import shorten
-from somsweep.render.invocation import invocation
 from somsweep.render.page import Page
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import label_text, listing
@@ -151,7 +150,7 @@ def add_time(page: Page, study: Study) -> None:
 
 def add_provenance(page: Page, cube: xr.Dataset) -> None:
     page.section("How this was made")
-    page.code(invocation("report"))
+    page.command("report")
     methods = [
         {
             "algorithm": name,

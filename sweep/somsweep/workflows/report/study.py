@@ -86,7 +86,8 @@ class Study:
 
     @cached_property
     def question(self) -> Question:
-        return Question.of(self.cube, **self.options | {"sel": None})
+        options = {name: given for name, given in self.options.items() if name != "sel"}
+        return Question.of(self.cube, **options)  # The cube is selected already.
 
     @cached_property
     def runs(self) -> Runs:
