@@ -7,6 +7,7 @@ cut stands only if nearly every resample of the sequences makes it too.
 """
 
 from collections.abc import Sequence
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -57,17 +58,18 @@ class Grouping(NamedTuple):
 def group(hits: Hits, runs: Sequence[Patterns], copies: Indices, *, seed: int) -> Grouping:
     """Group sequences by their ``hits`` and by the patterns of any maps.
 
-    Each sequence stands for so many ``copies``. A resample has some of the sequences and one map.
+    Each sequence stands for so many ``copies``. A resample lacks some of them, and one map.
     """
     graph = similarities(hits, runs, copies)
     resolution = _RESOLUTION_WITH_MAPS if runs else _RESOLUTION
-    by_run = [similarities(hits, [run], copies) for run in runs] if len(runs) > 1 else [graph]
+    fewer = islice(combinations(runs, len(runs) - 1), _RESAMPLES) if len(runs) > 1 else []
+    graphs = [similarities(hits, some, copies) for some in fewer] or [graph]
     is_drawn = np.random.default_rng(seed).random((_RESAMPLES, len(copies))).argsort(axis=0)
     resamples = np.full((_RESAMPLES, 3, len(copies)), -1)
     drawn_worth = _SUBFAMILY_WORTH / 2  # A branch is not doubted for members that were left out.
     for number, drawn in enumerate(map(np.flatnonzero, is_drawn < _IN_RESAMPLES)):
         if len(drawn):
-            similar = by_run[number % len(by_run)][drawn][:, drawn]
+            similar = graphs[number % len(graphs)][drawn][:, drawn]
             resamples[number][:, drawn] = _cuts(similar, copies[drawn], resolution, drawn_worth)
     levels = _cuts(graph, copies, resolution, _SUBFAMILY_WORTH)
     for level in (CLUSTER, SUBFAMILY):

@@ -19,7 +19,7 @@ _NOISE, _LINEAR_WITHIN = 2.0, 5.0
 # What a model gives strangers is its mean kinship up to the first of these, and at most the second.
 _FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
 _KINSHIP_WEIGHT = 0.07  # To match the same models counts as much as a faint alignment does.
-_NEIGHBOURS = 100  # That each sequence is joined to by its patterns.
+_NEIGHBOURS = 150  # That each sequence is joined to by its patterns.
 _LANDMARK_WEIGHT = 0.4  # Against neurons, where the signal is too faint for single sequences.
 # Probes are compared in full with the middles of so many sequences, and match from so many nats.
 _PROBED, _PROBED_LETTERS, _MATCH = 400, 160, 2.0
