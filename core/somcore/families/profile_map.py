@@ -96,7 +96,8 @@ class CompositeHMM(MapOfHMMs):
             training.set_strangers_aside(scores := training.epoch())
             if epoch < self.epochs:
                 yield Step(next(progress), training.neurons())
-        neurons = np.hstack([*after_starts, scores])
+        # A lone neuron learns all families, and so would make them seem one.
+        neurons = np.hstack([*after_starts, scores]) if len(lattice) > 1 else scores[:, :0]
         patterns = Patterns(
             landmarks, neurons, training.belongs, training.significant, not is_faint
         )

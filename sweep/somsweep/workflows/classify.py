@@ -1,6 +1,7 @@
 """``somsweep classify``: place new sequences on a saved map."""
 
 import logging
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
@@ -87,6 +88,8 @@ def classify_in_batches(
     for ids, sequences in _batches(stream_records(fasta, alphabet=alphabet)):
         places = family_map.place(sequences, threads)
         table = placed_table(family_map, ids, places)
+        if "strand" in table:  # Only a neuron can tell it.
+            table.loc[table["neuron"] < 0, "strand"] = "."
         starts, ends = family_map.matched_spans(sequences, places, threads).T
         table[["start", "end"]] = pd.DataFrame(np.c_[starts + 1, ends], dtype="Int64")[ends > 0]
         count, strangers = count + len(table), strangers + np.sum(places.belongs == 0)
@@ -103,9 +106,8 @@ def classify_in_batches(
 
 def _open_map(path: Path) -> FamilyMap:
     if path.is_dir() and not (path := path / MAP_FILE).exists():
-        raise InputError(
-            f"{path.parent} holds no map; make one with `somsweep cluster FASTA -o {path.parent}`"
-        )
+        command = shlex.join(["somsweep", "cluster", "FASTA", "-o", str(path.parent)])
+        raise InputError(f"{path.parent} holds no map; make one with `{command}`")
     return read_map(path)
 
 

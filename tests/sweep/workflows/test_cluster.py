@@ -421,3 +421,19 @@ def test_no_two_profiles_get_one_name(tmp_path, three_families):
     somsweep.cluster(members, tmp_path, labels=labels)
     names = re.findall(r"NAME +(.*)", (tmp_path / "subfamilies.hmm").read_text())
     assert names == ["a", "a_2", "a_3"]
+
+
+def test_fragments_stay_with_their_family(tmp_path, evolver):
+    evolve = evolver(PROTEIN)
+    root = evolve.unrelated(300)
+    texts = [*[root] * 10, *(root[start : start + 50] for start in range(0, 250, 30))]
+    assignments = somsweep.cluster([evolve.relative(text, 0.1) for text in texts], tmp_path)
+    assert set(assignments["subfamily"]) == {0}
+
+
+def test_genes_that_a_small_map_has_no_neuron_for_still_read_one_way(tmp_path, evolver):
+    evolve = evolver(DNA)
+    members, _ = evolve.families([evolve.unrelated(200 + n) for n in range(4)], 6, 0.1)
+    assignments = somsweep.cluster(members, tmp_path, map_size="1x1", seeds=1)
+    assert (assignments["neuron"] < 0).sum() == 18
+    assert set(assignments["strand"]) == {"+"}

@@ -87,6 +87,7 @@ def consensus_map(
         turned = _turned_neurons(family_map.neurons, families, places, strand_votes)
         family_map = replace(family_map, reversed_neurons=turned)
         places.on_other_strand[:] ^= np.append(turned, False)[places.neurons]
+        _orient_those_without_neurons(family_map.encode(sequences), atlas, places, strand_votes)
     return family_map, atlas, places
 
 
@@ -201,3 +202,17 @@ def _turned_neurons(
     against = np.where(places.on_other_strand[placed] ^ is_turned[winners], 1, -1)
     votes_against = np.bincount(anchors[winners], against * strand_votes[placed], count)
     return is_turned ^ (votes_against > 0)[anchors]
+
+
+def _orient_those_without_neurons(
+    sequences: Encoded, atlas: Atlas, places: Places, strand_votes: Indices
+) -> None:
+    """They follow one member of their family: on its neuron's strand, or else as it was given."""
+    families = np.where(places.belongs, atlas.levels[FAMILY, places.clusters], -1)
+    prior, has_neuron = Prior.of(DNA, sequences.composition()), places.neurons >= 0
+    for family in np.setdiff1d(families[~has_neuron], -1):
+        kin = np.flatnonzero(families == family)
+        leader, lost = kin[has_neuron[kin].argmax()], kin[~has_neuron[kin]]
+        is_turned = places.on_other_strand[leader] or (leader in lost and strand_votes[leader] < 0)
+        sides = prior.around(sequences, leader).by_strand(sequences, lost).argmax(axis=0)
+        places.on_other_strand[lost] = sides != is_turned

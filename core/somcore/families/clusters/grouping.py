@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from somcore.families import measures
@@ -33,6 +34,7 @@ _FINEST = 0.975
 # A subfamily stands apart by so many sequences' worth, and by this share of its family. Any dozen
 # orthologues fall into clades, but seldom into such.
 _SUBFAMILY_WORTH, _SUBFAMILY_SHARE = 5.0, 0.07
+_FEWEST = 3  # Sequences, for a part not to be tiny.
 _RESAMPLES, _IN_RESAMPLES = 8, 6  # Each sequence is in so many of them.
 _HOLDS = 0.8  # The share of resamples that must part two groups.
 
@@ -181,10 +183,26 @@ def _cuts(
     resolution = (tree.sizes[family] / copies.sum()).clip(least_resolution, _FINEST)
     modularity = tree.inside - resolution * tree.volumes**2 / tree.volumes[family].clip(min=1e-9)
     clusters = tree.cut(np.where(family >= 0, modularity + 1e-9, -np.inf))[leaves]
+    clusters = _without_strays(within(graph, family[leaves]), clusters, copies)
     branches, worth = tree.branches()
     enough = (_SUBFAMILY_SHARE * tree.sizes[family[branches]]).clip(min=least_worth)
     subfamilies = _crossed(clusters, tree.without(branches[worth >= enough])[leaves])
+    subfamilies = _without_strays(within(graph, clusters), subfamilies, copies)
     return np.array([family[leaves], clusters, subfamilies])
+
+
+def _without_strays(graph: csr_array, parts: Indices, copies: Indices) -> Indices:
+    """A tiny part, such as a fragment, joins the nearest one unless it keeps to itself."""
+    members, sizes = _members(parts), np.bincount(parts, copies)
+    sums = members.T @ graph @ members
+    own = sums.diagonal()
+    outward = csr_array(sums - diags_array(own))
+    strays = np.flatnonzero((sizes < _FEWEST) & (outward.sum(axis=1) > own))
+    if not strays.size:
+        return parts
+    nearest = (outward[strays] @ diags_array(1 / sizes.clip(min=1))).argmax(axis=1)
+    joins = csr_array((np.ones(len(strays)), (strays, nearest)), outward.shape)
+    return connected_components(joins, directed=False)[1][parts]
 
 
 def _joined_unless_they_hold(parts: Indices, wholes: Indices, resamples: Indices) -> Indices:

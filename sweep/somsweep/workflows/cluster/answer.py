@@ -9,7 +9,6 @@ from somsweep.render.page import Answer
 from somsweep.render.wording import counted, listing, percent
 from somsweep.workflows.cluster.tables import STABLE
 
-_MOST_SIZES = 6
 _CHECK_THE_FILE = "Check that the file holds related sequences, several of each family."
 
 
@@ -35,20 +34,12 @@ def _finding(placed: pd.DataFrame, total: int) -> str:
     sizes = placed["cluster"].value_counts()
     subject = f"The {total:,}" if len(placed) == total else f"{len(placed):,} of the {total:,}"
     finding = f"{subject} sequences form {counted(len(sizes), 'cluster')}"
-    finding += f", with {_members(sizes)}." if len(sizes) > 1 else "."
+    finding += f", of which the largest has {sizes.max():,}." if len(sizes) > 1 else "."
     if (families := placed["family"].nunique()) < len(sizes):
         finding += f" The clusters belong to {counted(families, 'family', 'families')}."
     if (subfamilies := placed["subfamily"].nunique()) > len(sizes):
         finding += f" They divide into {subfamilies:,} subfamilies."
     return finding
-
-
-def _members(sizes: pd.Series) -> str:
-    if sizes.min() == sizes.max():
-        return f"{counted(sizes.max(), 'member')} each"
-    if len(sizes) > _MOST_SIZES:
-        return f"{sizes.min():,} to {sizes.max():,} members"
-    return f"{listing(f'{size:,}' for size in sizes)} members"
 
 
 def _certainty(placed: pd.DataFrame) -> str:

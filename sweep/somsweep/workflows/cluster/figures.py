@@ -25,10 +25,8 @@ class Maps:
         self._used = (nodes["sequences"] > 0).to_numpy()
         self._clusters = nodes["cluster"].to_numpy()
         self._tips = [
-            f"node {node}: cluster {cluster}, {count:,} sequences"
-            for node, (cluster, count) in enumerate(
-                zip(self._clusters, nodes["sequences"], strict=True)
-            )
+            f"node {node.neuron}: cluster {node.cluster}, {node.sequences:,} sequences"
+            for node in nodes.itertuples()
         ]
 
     def by_cluster(self) -> MapDrawing:
@@ -65,10 +63,8 @@ class Maps:
         return self._shaded("Difference from neighbouring nodes", totals / neighbours.clip(1))
 
     def _coloured(self, title: str, colours: list[str]) -> MapDrawing:
-        drawing, fills = (
-            MapDrawing(self._lattice, title),
-            np.where(self._used, colours, FAINT).tolist(),
-        )
+        drawing = MapDrawing(self._lattice, title)
+        fills = np.where(self._used, colours, FAINT).tolist()
         drawing.fill(fills, self._tips)
         drawing.outline_groups(self._clusters)
         used = np.flatnonzero(self._used).tolist()

@@ -1,6 +1,7 @@
 """The sweep of ``cluster``: maps of several sizes and seeds, and which size to save."""
 
 import logging
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,7 +81,7 @@ class Runs:
 
 def run_whole(spec: Mapping[str, Any], out: Path, placement: Mapping[str, Any]) -> None:
     if not is_complete(run(dict(spec), out, fail_fast=True, **placement)):
-        raise Stopped(f"not every cell is done; see `somsweep status {out}`")
+        raise Stopped(f"not every cell is done; see `somsweep status {shlex.quote(str(out))}`")
 
 
 def neurons_of(size: str | Sequence[int]) -> int:

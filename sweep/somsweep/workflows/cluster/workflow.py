@@ -272,7 +272,7 @@ def _warn_of_doubts(result: Clustering, n_clusters: int | None) -> None:
     assignments = result.assignments
     placed = assignments[assignments["cluster"] >= 0]
     if n_clusters and (made := placed["cluster"].nunique()) < n_clusters:
-        logger.warning("Only %d clusters could be made; a larger map may allow more.", made)
+        logger.warning("Only %d clusters could be made: each needs a neuron and a sequence.", made)
     if homeless := placed["subfamily"][placed["neuron"] < 0].nunique():
         logger.warning("The map has no neuron for the %s smallest subfamilies.", f"{homeless:,}")
     if (share := (placed["belongs"] == "yes").sum() / max(len(placed), 1)) < 0.5:
