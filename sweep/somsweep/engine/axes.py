@@ -20,7 +20,7 @@ _OPTIONS = ("replicate", "when")
 
 
 @dataclass
-class Axis:
+class SpecAxis:
     """One dimension. It sets one parameter, or several that move together."""
 
     columns: dict[str, list[Any]]
@@ -51,10 +51,10 @@ def split_algorithms(axes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     return dict(zip(labels, targets, strict=True)), others
 
 
-def read_axis(name: str, written: Any, parameters: Set[str] = frozenset()) -> Axis:
+def read_axis(name: str, written: Any, parameters: Set[str] = frozenset()) -> SpecAxis:
     """Any axis but ``algorithm``. ``parameters`` are those that the spec's functions name."""
     if not isinstance(written, Mapping):
-        return Axis({name: _values(written := _as_list(written))}, plain(written))
+        return SpecAxis({name: _values(written := _as_list(written))}, plain(written))
     table = {str(key): value for key, value in written.items()}
     if isinstance(table.get("sample"), Number | str):
         return _read_sampled({key: _as_list(value) for key, value in table.items()})
@@ -73,18 +73,18 @@ def read_axis(name: str, written: Any, parameters: Set[str] = frozenset()) -> Ax
     return axis
 
 
-def _read_table(name: str, table: dict[str, Any]) -> Axis:
+def _read_table(name: str, table: dict[str, Any]) -> SpecAxis:
     match sorted(table):
         case ["values"] if isinstance(table["values"], Mapping):
             names = list(map(str, table["values"]))
             values = list(map(as_value, table["values"].values(), names))
-            return Axis({name: _values(values)}, names=names)
+            return SpecAxis({name: _values(values)}, names=names)
         case ["values"]:
-            return Axis({name: _values(table["values"])})
+            return SpecAxis({name: _values(table["values"])})
         case ["count"]:
-            return Axis({name: list(range(sampling.checked_count("count", table["count"])))})
+            return SpecAxis({name: list(range(sampling.checked_count("count", table["count"])))})
         case ["count", "linspace" | "logspace" as spacing]:
-            return Axis({name: _spaced(spacing, table[spacing], table["count"])})
+            return SpecAxis({name: _spaced(spacing, table[spacing], table["count"])})
     for key in table.keys() & {"linspace", "logspace"}:
         raise InputError(f"write {{ {key} = [FIRST, LAST], count = N }}")
     if table.keys() & {"uniform", "log_uniform"} or any(
@@ -95,21 +95,21 @@ def _read_table(name: str, table: dict[str, Any]) -> Axis:
             "then each parameter, as in rate = { log_uniform = [1e-4, 1] }"
         )
     if not table or not all(isinstance(values, list) for values in table.values()):
-        return Axis({name: []}, rule=plain(table) or {"": None})
+        return SpecAxis({name: []}, rule=plain(table) or {"": None})
     if len(set(map(len, table.values()))) > 1:
         lengths = ", ".join(f"{key} has {len(values)}" for key, values in table.items())
         raise InputError(f"axes that move together need as many labels each, but {lengths}")
-    return Axis({key: _values(values) for key, values in table.items()}, together=True)
+    return SpecAxis({key: _values(values) for key, values in table.items()}, together=True)
 
 
-def _read_sampled(table: dict[str, Any]) -> Axis:
+def _read_sampled(table: dict[str, Any]) -> SpecAxis:
     # A list or table under one of these names is a parameter.
     options = {
         key: table.pop(key)
         for key in sampling.OPTIONS
         if not isinstance(table.get(key, []), Mapping | list)
     }
-    axis = Axis({}, plain(options), together=True)
+    axis = SpecAxis({}, plain(options), together=True)
     units = sampling.unit_points(sorted(table), **axis.written)
     for name, written in table.items():
         with located(name):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from somcore.errors import InputError, located
-from somsweep.engine.axes import Axis
+from somsweep.engine.axes import SpecAxis
 from somsweep.engine.methods import REQUIRED
 from somsweep.engine.parameters import BoundMethod
 from somsweep.engine.plan import Plan
@@ -17,7 +17,7 @@ from somsweep.engine.selection import axis_name
 
 
 def add_conditions(
-    plan: Plan, axes: Mapping[str, Axis], methods: Mapping[str, BoundMethod]
+    plan: Plan, axes: Mapping[str, SpecAxis], methods: Mapping[str, BoundMethod]
 ) -> None:
     """Give a plan its ``conditions``, and its methods what they have in a parameter's absence."""
     written = {name: when for axis in axes.values() for name, when in axis.when.items()}

@@ -69,7 +69,7 @@ Ports = Annotated[Sequence[int], PlainValidator(_ports)]
 Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
-class Profile(BaseModel, extra="forbid"):
+class JobProfile(BaseModel, extra="forbid"):
     scheduler: Annotated[
         Literal["slurm", "pbs", "sge", "lsf"], BeforeValidator(lambda name: str(name).lower())
     ]

@@ -22,7 +22,7 @@ from dask_jobqueue.pbs import PBSJob
 from dask_jobqueue.sge import SGEJob
 from dask_jobqueue.slurm import SLURMJob
 
-from somsweep.engine.job_profile import Profile
+from somsweep.engine.job_profile import JobProfile
 
 _COMMAND_SECONDS = 120
 _MIB = 2**20
@@ -54,7 +54,7 @@ class BatchSystem:
     submit_options: ClassVar[tuple[str, ...]] = ()
     id_pattern: ClassVar[str]
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: JobProfile) -> None:
         self.profile = profile
         self.environment = dict(os.environ)
 
@@ -163,7 +163,7 @@ class Slurm(BatchSystem):
         "BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT"
     )
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: JobProfile) -> None:
         super().__init__(profile)
         # SLURM's variables outrank a script's directives, and filter what is listed or cancelled.
         # Those that only supply a site's defaults stay.

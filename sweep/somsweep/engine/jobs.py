@@ -26,7 +26,7 @@ from somsweep.engine.dask_pool import FAREWELL_SECONDS, DaskPool
 from somsweep.engine.dask_servers import private_client, write_keys
 from somsweep.engine.errors import Stopped
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.job_profile import Profile
+from somsweep.engine.job_profile import JobProfile
 from somsweep.engine.job_systems import SYSTEMS, BatchSystem, CommandFailed, JobId, Listed
 from somsweep.engine.prepare import Sweep
 
@@ -45,7 +45,7 @@ _LEAST_WORK_SECONDS = 5.0  # For each slot, to be worth a job.
 
 
 class Jobs(DaskPool):
-    def __init__(self, sweep: Sweep, profile: Profile, *, dashboard: bool) -> None:
+    def __init__(self, sweep: Sweep, profile: JobProfile, *, dashboard: bool) -> None:
         super().__init__(sweep)
         self._profile, self._dashboard = profile, dashboard
         self._system = SYSTEMS[profile.scheduler](profile)

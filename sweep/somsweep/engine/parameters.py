@@ -14,7 +14,7 @@ from pydantic import PydanticUserError
 
 from somcore.errors import InputError, located, suggest
 from somcore.settings import AddedLater, DefaultFrom, annotations_of, check_setting
-from somsweep.engine.axes import Axis, refuse_repeats
+from somsweep.engine.axes import SpecAxis, refuse_repeats
 from somsweep.engine.labels import Named, as_value, typed_identity, untyped_identity
 from somsweep.engine.methods import REQUIRED, Method
 from somsweep.engine.plan import CELL_VARIABLES, Columns, Mask, MethodPlan, Plan, check_combinations
@@ -31,7 +31,12 @@ class BoundMethod:
     """
 
     def __init__(
-        self, label: str, method: Method, axes: dict[str, Axis], fixed: dict[str, Any], folder: Path
+        self,
+        label: str,
+        method: Method,
+        axes: dict[str, SpecAxis],
+        fixed: dict[str, Any],
+        folder: Path,
     ) -> None:
         self.label, self.method, self.fixed = label, method, fixed
         self._spec_axes, self._folder = axes, folder
@@ -169,7 +174,7 @@ class BoundMethod:
 
 
 def bind_methods(
-    methods: Mapping[str, Method], axes: dict[str, Axis], settings: dict[str, Any], folder: Path
+    methods: Mapping[str, Method], axes: dict[str, SpecAxis], settings: dict[str, Any], folder: Path
 ) -> dict[str, BoundMethod]:
     """Share out a spec's axes and settings, and refuse names that no method takes."""
 
@@ -225,12 +230,12 @@ def _objects(
     return objects
 
 
-def swept_names(axes: Mapping[str, Axis]) -> list[str]:
+def swept_names(axes: Mapping[str, SpecAxis]) -> list[str]:
     return [name for axis in axes.values() for name in axis.columns]
 
 
 def _check_axis_names(
-    axes: dict[str, Axis], methods: Mapping[str, Method], taken: set[str]
+    axes: dict[str, SpecAxis], methods: Mapping[str, Method], taken: set[str]
 ) -> None:
     results = (name for method in methods.values() for name in method.problem.variables)
     reserved = {"algorithm", "spec_folder", *CELL_VARIABLES, *results, *_XARRAY_KEYWORDS}

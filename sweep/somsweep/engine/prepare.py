@@ -11,7 +11,7 @@ import numpy as np
 
 from somcore.errors import InputError, located
 from somcore.settings import check_setting
-from somsweep.engine.axes import Axis, read_axis, refuse_repeats, split_algorithms
+from somsweep.engine.axes import SpecAxis, read_axis, refuse_repeats, split_algorithms
 from somsweep.engine.conditions import add_conditions
 from somsweep.engine.inputs import Loaded, load_datasets, provenance
 from somsweep.engine.labels import Named, as_labels, plain
@@ -97,7 +97,7 @@ def _prepare(spec: Spec, folder: Path) -> Sweep:
     return Sweep(plan, loaded, methods, allowed, spec.limits, shipped, reserved)
 
 
-def _repeats(axes: Mapping[str, Axis]) -> str:
+def _repeats(axes: Mapping[str, SpecAxis]) -> str:
     declared = [name for name, axis in axes.items() if axis.replicate]
     if len(declared) > 1:
         raise InputError(f"only one axis can be the repeats, but {' and '.join(declared)} say so")
@@ -131,7 +131,9 @@ def _exclude(
             raise InputError("that leaves no cell to run")
 
 
-def _recorded(spec: Spec, axes: Mapping[str, Axis], references: dict[str, str]) -> dict[str, Any]:
+def _recorded(
+    spec: Spec, axes: Mapping[str, SpecAxis], references: dict[str, str]
+) -> dict[str, Any]:
     """The spec as plain data. ``references`` are those of the methods that it names, by label."""
     is_renamed = list(references) != list(references.values())
     written = {name: axis.written for name, axis in axes.items()}
@@ -141,7 +143,7 @@ def _recorded(spec: Spec, axes: Mapping[str, Axis], references: dict[str, str]) 
 
 
 def _apply_rules(
-    axes: Mapping[str, Axis],
+    axes: Mapping[str, SpecAxis],
     methods: Mapping[str, BoundMethod],
     datasets: Mapping[str, Mapping[str, Loaded]],
 ) -> dict[str, list[list[Any]]]:
@@ -167,7 +169,7 @@ def _apply_rules(
 
 
 def _label_axes(
-    axes: Mapping[str, Axis], methods: Mapping[str, BoundMethod]
+    axes: Mapping[str, SpecAxis], methods: Mapping[str, BoundMethod]
 ) -> tuple[dict[str, list[Any]], Columns]:
     """Each axis's labels, and those of each parameter of the axes that set several."""
     labels: dict[str, list[Any]] = {}

@@ -46,10 +46,10 @@ class Placement:
         if len(given) > 1:
             raise InputError(f"give only one of {' and '.join(given)}")
         if given == ["cluster"] and isinstance(self.cluster, str | PathLike):
-            from somsweep.engine.job_profile import Profile
+            from somsweep.engine.job_profile import JobProfile
             from somsweep.engine.jobs import Jobs
 
-            return Jobs(sweep, Profile.read(Path(self.cluster)), dashboard=self.dashboard)
+            return Jobs(sweep, JobProfile.read(Path(self.cluster)), dashboard=self.dashboard)
         if given and given != ["workers"]:
             from somsweep.engine.dask_pool import GivenCluster
 

@@ -9,7 +9,7 @@ import pytest
 
 import somsweep
 from somsweep.engine.janitor import Janitor
-from somsweep.engine.job_profile import Profile
+from somsweep.engine.job_profile import JobProfile
 from somsweep.engine.job_systems import SYSTEMS, CommandFailed, JobId, Listed
 from somsweep.engine.jobs import Fleet
 from support.sweeping import write
@@ -46,7 +46,7 @@ def mock(here, monkeypatch):
 
 def system(scheduler):
     return SYSTEMS[scheduler](
-        Profile(scheduler=scheduler, cores=8, memory="16G", walltime="01:00:00")
+        JobProfile(scheduler=scheduler, cores=8, memory="16G", walltime="01:00:00")
     )
 
 
