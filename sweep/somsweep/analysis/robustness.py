@@ -238,6 +238,7 @@ def _of_means(found: Robustness, axis: str, runs: Runs) -> Iterator[OrderChange]
             continue
         first, labels = int(np.nanargmax(means)), runs.labels[over]
         values = sign * runs.of_method(method).by_seed([axis, over])
+        values /= np.fmax.reduce(np.abs(values), None) or 1  # Else their squares may overflow.
         merit = mean_of_known(values)
         leaders = np.nan_to_num(merit, nan=-np.inf).argmax(axis=1)
         lead = np.nan_to_num(merit[np.arange(len(merit)), leaders] - merit[:, first])
