@@ -47,7 +47,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class MethodComparison:
     """A comparison of methods, paired over the labels of ``over``, if any."""
 
     runs: Runs
@@ -154,4 +154,4 @@ def comparison(
     array([1.5, 1.5])
     """
     question = Question.of(cube, metric, pick, sel, candidates, lower_is_better, centred=False)
-    return Comparison.of(question, over).statistics
+    return MethodComparison.of(question, over).statistics

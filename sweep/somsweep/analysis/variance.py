@@ -26,7 +26,7 @@ _MOST_GAPS = 0.2  # The share of a grid that may be filled in from the rest.
 _FITTING_ROUNDS = 20
 
 
-class Shares(NamedTuple):
+class VarianceShares(NamedTuple):
     """Shares of a variance: of each term, and of each axis with all its interactions."""
 
     terms: dict[str, float]
@@ -64,7 +64,7 @@ def decompose(
     values: xr.DataArray,
     repeats: str = "seed",
     sampled: Mapping[str, Mapping[str, Factor]] | None = None,
-) -> Shares:
+) -> VarianceShares:
     """Shares of the variance of a run drawn from a full grid of ``values``, with a new seed.
 
     Each term's sum of squares is less what the finite number of seeds adds to it, so an axis with
@@ -125,7 +125,7 @@ def decompose(
         parts[repeats] = (np.square(errors).sum(axis=-1) * seeds)[seeds > 1].mean()
     whole = sum(parts.values())
     whole = whole if whole > (1e-12 * np.abs(means).max()) ** 2 else np.nan
-    return Shares(
+    return VarianceShares(
         *({name: part / whole for name, part in each.items()} for each in (parts, totals))
     )
 
@@ -195,7 +195,7 @@ def shares_of(question: Question) -> xr.Dataset:
         values = _with_few_gaps(values, repeats)
         used.append(int(values.count()))
         planned.append(int((grid["cells"] + grid["missing"]).sum()))
-        shares[name] = found = Shares({}, {})
+        shares[name] = found = VarianceShares({}, {})
         if used[-1]:
             shares[name] = found = decompose(
                 _filled(values, repeats), repeats, _factors(cube, values)

@@ -15,7 +15,7 @@ from somsweep.render.drawing import (
     PANEL_WIDTH,
     Drawing,
     Inset,
-    Shape,
+    Outline,
     Text,
     box,
     line,
@@ -118,7 +118,7 @@ class Chart(Drawing):
     def mark_x(self, value: float) -> None:
         """A dashed line up the chart."""
         ends = [(self.x(value), self.top), (self.x(value), self.bottom)]
-        self.add(Shape(polyline(ends), stroke=INK, dashed=True))
+        self.add(Outline(polyline(ends), stroke=INK, dashed=True))
 
     def _draw_across(self) -> None:
         axis, needed = self._across, self._across.widest_label + _PADDING
@@ -168,7 +168,7 @@ def histogram(
     chart = Chart(across, up, title=title, plot_height=110)
     xs, tops = (chart.left + edges * (chart.right - chart.left)).tolist(), chart.y(counts).tolist()
     bars = (box(xs[n], top, xs[n + 1], chart.bottom) for n, top in enumerate(tops))
-    chart.add(Shape("".join(bars), BLUE))
+    chart.add(Outline("".join(bars), BLUE))
     return chart
 
 
@@ -196,7 +196,7 @@ def heat_map(
     for (row, column), level in np.ndenumerate(levels):
         (left, right), (top, bottom) = xs[column : column + 2], ys[row : row + 2]
         fill, text = _NO_VALUE if np.isnan(level) else shade(level), str(texts[row, column])
-        chart.add(Shape(box(left, top, right, bottom), fill, PAPER, tip="" if has_room else text))
+        chart.add(Outline(box(left, top, right, bottom), fill, PAPER, tip="" if has_room else text))
         if has_room:
             chart.add(
                 Text((left + right) / 2, (top + bottom) / 2, text, "middle", legible_on(fill))
@@ -213,7 +213,7 @@ def add_colour_bar(drawing: Drawing, low: str, high: str, title: str, right: flo
     left = max(left, text_width(low) + _PADDING)
     for step in range(steps):
         x = left + step * step_width
-        drawing.add(Shape(box(x, y - 5, x + step_width, y + 5), shade(step / (steps - 1))))
+        drawing.add(Outline(box(x, y - 5, x + step_width, y + 5), shade(step / (steps - 1))))
     room = int(left / text_width("n")) - len(low) - 3
     drawing.add(
         Text(left - _PADDING, y, f"{shorten(title, room)}: {low}" if title else low, "end", MUTED),

@@ -24,7 +24,7 @@ Anchor = Literal["start", "middle", "end"]
 Point = Sequence[float]
 
 
-class Shape(NamedTuple):
+class Outline(NamedTuple):
     """``path`` is SVG path data, with only the commands M, L, Q and Z. ``tip`` shows on hover."""
 
     path: str
@@ -78,9 +78,9 @@ class Inset(NamedTuple):
 class Drawing:
     width: float
     height: float
-    items: list[Shape | Dot | Text | Letter | Inset] = field(default_factory=list)
+    items: list[Outline | Dot | Text | Letter | Inset] = field(default_factory=list)
 
-    def add(self, *items: Shape | Dot | Text | Letter | Inset) -> None:
+    def add(self, *items: Outline | Dot | Text | Letter | Inset) -> None:
         self.items += items
 
 
@@ -127,8 +127,8 @@ def box(left: float, top: float, right: float, bottom: float) -> str:
     return polygon([(left, top), (right, top), (right, bottom), (left, bottom)])
 
 
-def line(start: Point, end: Point, colour: str = MUTED, width: float = 1) -> Shape:
-    return Shape(polyline([start, end]), stroke=colour, width=width)
+def line(start: Point, end: Point, colour: str = MUTED, width: float = 1) -> Outline:
+    return Outline(polyline([start, end]), stroke=colour, width=width)
 
 
 def text_width(text: str) -> float:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from somcore.errors import InputError, suggest
 from somsweep.outputs import SIGNATURE
 from somsweep.render import glyphs
-from somsweep.render.drawing import FONT_SIZE, Dot, Drawing, Figure, Inset, Letter, Shape, Text
+from somsweep.render.drawing import FONT_SIZE, Dot, Drawing, Figure, Inset, Letter, Outline, Text
 from somsweep.render.escaping import visible
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _svg_items(drawing: Drawing, id_prefix: str, letters: set[str]) -> Iterator[
                     f'<use xlink:href="#{id_prefix}g{ord(letter)}" fill="{colour}" '
                     f'transform="matrix({scale} {x:.1f} {y:.1f})"/>'
                 )
-            case Shape(path, fill, stroke, width, dashed, opacity, tip):
+            case Outline(path, fill, stroke, width, dashed, opacity, tip):
                 style = f'fill="{fill or "none"}"'
                 style += f' stroke="{stroke}"' if stroke else ""
                 style += f' stroke-width="{width:g}" stroke-linecap="round"' if width != 1 else ""
@@ -126,7 +126,7 @@ def _paint(axes: "Axes", drawing: Drawing, left: float, top: float) -> None:
                 stretch = Affine2D().scale(width / glyphs.SIZE, height / glyphs.SIZE)
                 placed = _parsed(glyphs.outline(letter)).transformed(stretch.translate(x, y))
                 axes.add_artist(PathPatch(placed, fc=colour, lw=0, transform=moved))
-            case Shape(path, fill, stroke, width, dashed, opacity):
+            case Outline(path, fill, stroke, width, dashed, opacity):
                 patch = PathPatch(_parsed(path), fc=fill or "none", ec=stroke or "none")
                 patch.set(lw=width * _POINTS_PER_PIXEL, ls="--" if dashed else "-", alpha=opacity)
                 patch.set(capstyle="round", transform=moved)

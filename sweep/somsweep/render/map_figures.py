@@ -15,7 +15,7 @@ from somsweep.render.drawing import (
     PANEL_WIDTH,
     Dot,
     Drawing,
-    Shape,
+    Outline,
     Text,
     polygon,
     polyline,
@@ -48,7 +48,7 @@ class MapDrawing(Drawing):
             alike[colours[node], tips[node] if tips else ""].append(polygon(outline))
         edge = PAPER if self._tile > 8 else None
         for (colour, tip), outlines in alike.items():
-            self.add(Shape("".join(outlines), colour, edge, tip=tip))
+            self.add(Outline("".join(outlines), colour, edge, tip=tip))
 
     def fill_by_value(self, values: ArrayLike, tips: Sequence[str] | None = None) -> None:
         """Shade the tiles, and add a key. A tile with no value is grey."""
@@ -70,7 +70,7 @@ class MapDrawing(Drawing):
         half_side = (there - here)[:, ::-1] * (1, -1) * side / 2
         ends = np.stack([(here + there) / 2 + sign * half_side for sign in (1, -1)], axis=1)
         if len(ends):
-            self.add(Shape("".join(map(polyline, ends.tolist())), stroke=colour, width=2.5))
+            self.add(Outline("".join(map(polyline, ends.tolist())), stroke=colour, width=2.5))
 
     def write(self, texts: Mapping[int, str], fills: Sequence[str]) -> None:
         """Write on the tiles of some nodes, if there is room."""

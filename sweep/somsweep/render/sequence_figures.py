@@ -13,7 +13,7 @@ from somsweep.render.drawing import (
     Drawing,
     Inset,
     Letter,
-    Shape,
+    Outline,
     Text,
     line,
     shorten,
@@ -115,12 +115,12 @@ def site_track(length: int, longest: int, boxes: Iterable[Box]) -> Drawing:
     scale, middle = _TRACK_WIDTH / longest, _TRACK_HEIGHT // 2
     drawing = Drawing(_TRACK_WIDTH, _TRACK_HEIGHT)
     # Whole pixels, since a page may hold thousands of tracks.
-    drawing.add(Shape(f"M0 {middle}L{round(length * scale)} {middle}", stroke=MUTED))
+    drawing.add(Outline(f"M0 {middle}L{round(length * scale)} {middle}", stroke=MUTED))
     for start, end, strand, colour in boxes:
         left = round(start * scale)
         right = max(round(end * scale), left + 2)
         reach = middle - 2 if strand else middle
         top, bottom = middle - reach * (strand >= 0), middle + reach * (strand <= 0)
         outline = f"M{left} {top}L{right} {top}L{right} {bottom}L{left} {bottom}Z"
-        drawing.add(Shape(outline, colour))
+        drawing.add(Outline(outline, colour))
     return drawing

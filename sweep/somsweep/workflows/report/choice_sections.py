@@ -3,7 +3,7 @@
 from functools import partial
 
 from somsweep.analysis.cells import problems_axis
-from somsweep.analysis.comparison import Comparison
+from somsweep.analysis.comparison import MethodComparison
 from somsweep.analysis.parameters import sampled_axes
 from somsweep.analysis.runs import free_name
 from somsweep.render.page import Page
@@ -61,7 +61,10 @@ def add_comparison(page: Page, study: Study) -> None:
     problems = study.cube.sizes.get(axis, 1)
     if not has_rivals and problems == 1:
         return
-    found, again = Comparison.of(study.question, None), partial(study.command, "table comparison")
+    found, again = (
+        MethodComparison.of(study.question, None),
+        partial(study.command, "table comparison"),
+    )
     table = tabulate_comparison(study.cube, {found.runs.metric: [found]}, again)
     page.section("Methods compared" if has_rivals else f"By {axis}")
     page.text("These are means over all settings, good and bad: what to expect without tuning.")

@@ -11,7 +11,7 @@ from somsweep.analysis.runs import Runs
 from somsweep.render.charts import Axis, Chart, add_colour_bar, heat_map
 from somsweep.render.colours import BLUE, GREY, INK, PAPER, RED, colours_of
 from somsweep.render.columns import INCOMPLETE, decimals_for, format_number
-from somsweep.render.drawing import Dot, Figure, Shape, line, polyline
+from somsweep.render.drawing import Dot, Figure, Outline, line, polyline
 from somsweep.render.page import Page
 from somsweep.render.wording import listing
 from somsweep.workflows.tables.parts import width_note
@@ -81,11 +81,13 @@ def _profile(means: xr.Dataset, takes: np.ndarray, up: Axis, colours: Mapping[st
         mean, low, high = (np.column_stack([xs, ys]) for ys in heights.T)
         colour, (known, repeated, _) = colours[method], np.isfinite(heights.T)
         if known.any():
-            chart.add(Shape(polyline(mean[known]), None, colour, 1.4, dashed=not takes[row]))
+            chart.add(Outline(polyline(mean[known]), None, colour, 1.4, dashed=not takes[row]))
         if not as_band:
             chart.add(*(line(low[at], high[at], colour, 1.3) for at in np.flatnonzero(repeated)))
         elif repeated.any():
-            chart.add(Shape(polyline([*high[repeated], *low[repeated][::-1]]), colour, opacity=0.2))
+            chart.add(
+                Outline(polyline([*high[repeated], *low[repeated][::-1]]), colour, opacity=0.2)
+            )
         for at in np.flatnonzero(hollow[row] if as_band else known):
             tip = f"{method}, {labels[at]}: {figures[row, at, 0]:.4g}"
             chart.add(

@@ -17,7 +17,7 @@ from somsweep.analysis.cells import (
     methods_solving,
     select,
 )
-from somsweep.analysis.comparison import Comparison
+from somsweep.analysis.comparison import MethodComparison
 from somsweep.analysis.question import Question
 from somsweep.analysis.runs import COUNTS, MARGIN
 from somsweep.engine.cube import methods_of
@@ -74,7 +74,7 @@ def comparison_table(
     questions = [*(Question.of(cube, name, **options) for name in others), ranked]
     picks = [each.pick for each in ranked.each_pick()]
     metrics = {
-        question.metric: [Comparison.of(replace(question, pick=pick), over) for pick in picks]
+        question.metric: [MethodComparison.of(replace(question, pick=pick), over) for pick in picks]
         for question in questions
     }
     return tabulate_comparison(cube, metrics, again, decimals)
@@ -82,7 +82,7 @@ def comparison_table(
 
 def tabulate_comparison(
     cube: xr.Dataset,
-    metrics: Mapping[str, Sequence[Comparison]],
+    metrics: Mapping[str, Sequence[MethodComparison]],
     again: Callable[..., str],
     decimals: int | None = None,
 ) -> ResultTable:
@@ -113,7 +113,7 @@ def tabulate_comparison(
     return replace(table, followed_by=[*ranks, _tests(ranked, subject, again)])
 
 
-def _rows(cube: xr.Dataset, found: Comparison, paired: xr.DataArray) -> pd.DataFrame:
+def _rows(cube: xr.Dataset, found: MethodComparison, paired: xr.DataArray) -> pd.DataFrame:
     """A row per label and method, and then each method's mean over the ``paired`` labels.
 
     Where keys name factors, each has its own rows, as in the paper's Table IV.
@@ -131,7 +131,7 @@ def _rows(cube: xr.Dataset, found: Comparison, paired: xr.DataArray) -> pd.DataF
 
 
 def _columns(
-    metrics: Mapping[str, Sequence[Comparison]],
+    metrics: Mapping[str, Sequence[MethodComparison]],
     means: Mapping[str, pd.DataFrame],
     headings: Mapping[str, str],
     decimals: int | None,
@@ -160,7 +160,7 @@ def _by_pick(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[["pick"] * bool(rows["pick"].count()) + list(rows.columns.drop("pick"))]
 
 
-def _records(ranked: Sequence[Comparison], means: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def _records(ranked: Sequence[MethodComparison], means: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The rows with a column for each metric, and their methods' overall standing."""
     *_, last = means.values()
     keys = ["pick", *_labels(last)]
@@ -172,7 +172,7 @@ def _records(ranked: Sequence[Comparison], means: Mapping[str, pd.DataFrame]) ->
     return _by_pick(records.merge(last[keys + COUNTS]).merge(standing)).infer_objects()
 
 
-def _standing(found: Comparison) -> pd.DataFrame:
+def _standing(found: MethodComparison) -> pd.DataFrame:
     """Each method's figures over the paired labels, best first, and indexed by its place."""
     result = found.statistics
     totals = result[COUNTS].where(result["paired"], 0).sum(found.over)
@@ -181,7 +181,7 @@ def _standing(found: Comparison) -> pd.DataFrame:
     return rows.sort_values("mean_rank", kind="stable")
 
 
-def _ranks(picks: Sequence[Comparison], subject: str) -> ResultTable:
+def _ranks(picks: Sequence[MethodComparison], subject: str) -> ResultTable:
     rows = _by_pick(pd.concat(map(_standing, picks)))
     columns = [
         *(Column(name, rows[name]) for name in ["pick"] * (len(picks) > 1) + ["algorithm", "mean"]),
@@ -194,11 +194,13 @@ def _ranks(picks: Sequence[Comparison], subject: str) -> ResultTable:
     return ResultTable(f"Ranks by {subject}", columns, [note], records=rows)
 
 
-def _tests(picks: Sequence[Comparison], subject: str, again: Callable[..., str]) -> ResultTable:
+def _tests(
+    picks: Sequence[MethodComparison], subject: str, again: Callable[..., str]
+) -> ResultTable:
     runs, is_ranked = picks[0].runs, picks[0].lower_is_better is not None
     ahead, behind = ("better", "worse") if is_ranked else ("higher", "lower")
 
-    def pairs(found: Comparison) -> pd.DataFrame:
+    def pairs(found: MethodComparison) -> pd.DataFrame:
         result, methods = found.statistics, _standing(found).dropna(subset="mean")
         first, second = (methods.iloc[places] for places in np.triu_indices(len(methods), 1))
         pair, wins = (first.index, second.index), result[ahead].values
@@ -235,7 +237,7 @@ def _tests(picks: Sequence[Comparison], subject: str, again: Callable[..., str])
     return ResultTable(f"Paired tests of {subject}", columns, [note], records=rows)
 
 
-def _notes(cube: xr.Dataset, found: Comparison) -> list[str]:
+def _notes(cube: xr.Dataset, found: MethodComparison) -> list[str]:
     runs, paired = found.runs, found.statistics["paired"]
     left_out = runs.labels[found.over[0]][~paired.values] if found.over else []
     is_unranked = found.lower_is_better is None and len(runs.methods) > 1
