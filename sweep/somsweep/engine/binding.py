@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from types import NoneType
+from types import ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,8 @@ class BoundFunction:
         stages = {name: values.pop(name) for name in self.call.needs}
         values = self._settings | values
         if self._mutable:  # A function that changes its list must not change the next cell's.
-            values = copy.deepcopy(values)
+            modules = {id(v): v for v in values.values() if isinstance(v, ModuleType)}
+            values = copy.deepcopy(values, memo=modules)  # These cannot be copied.
         self._keywords = {n: values[n] for n in values if n in self.call.for_function} | stages
         return self._problem.run(self, data, **{n: values[n] for n in self.call.for_problem})
 

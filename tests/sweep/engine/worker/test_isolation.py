@@ -4,6 +4,7 @@ import decimal
 import gc
 import locale
 import logging
+import math
 import multiprocessing
 import os
 import pickle
@@ -70,6 +71,12 @@ def test_a_cell_that_closes_its_output_leaves_the_next_one_open(statement):
     write("mine.py", f"import io, os, sys\ndef f(x): print('hello'); {statement}; return x")
     assert sweep("mine:f", 3) == [0, 1, 2]
     assert {somsweep.show("out", sel={"x": x}).output for x in range(3)} == {"hello\n"}
+
+
+def test_a_module_may_be_a_label_beside_values_that_are_copied():
+    axes = {"algorithm": [lambda library, x: library.sqrt(x.pop())], "library": [np, math]}
+    cube = somsweep.run({"axes": axes, "settings": {"x": [9]}}, "out", workers=0)
+    assert cube.value.values.ravel().tolist() == [3, 3]
 
 
 @pytest.mark.parametrize("workers", [0, 1])
