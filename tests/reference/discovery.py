@@ -69,7 +69,7 @@ def background_chances(text, training):
 
     overall = np.array([count(letter) + 1 for letter in "ACGT"], float)
     overall /= overall.sum()
-    belief, chances = np.eye(1 + background.PERIODS)[0], []
+    chances = []
     for at, letter in enumerate(text):
         is_it, row = np.array([other == letter for other in "ACGT"]), overall
         for order in range(1, min(at, background.ORDER) + 1):
@@ -78,12 +78,5 @@ def background_chances(text, training):
         near = text[max(at - background.REACH, 0) : at + background.REACH + 1]
         local = [near.count(other) for other in "ACGT"] - is_it.astype(int)
         row = row * (local + background.LOCAL_SHRINKAGE * overall) / overall
-
-        starts = background.REPEAT_START * (np.arange(background.PERIODS) < at)
-        repeats = belief[1:] * (1 - background.REPEAT_END) + belief[0] * starts
-        copied = [period <= at and text[at - period] == letter for period in range(1, len(belief))]
-        emitted = np.where(copied, background.FIDELITY, (1 - background.FIDELITY) / 3)
-        joint = np.r_[(1 - repeats.sum()) * row[is_it] / row.sum(), repeats * emitted]
-        chances.append(joint.sum())
-        belief = joint / joint.sum()
+        chances.append(row[is_it].item() / row.sum())
     return np.array(chances)

@@ -1,7 +1,7 @@
 """How predictable each letter is without any motif.
 
 Promoters are far from uniform, and whatever the background fails to predict looks like a motif.
-So a Markov chain is corrected for the local composition, and then for tandem repeats.
+So a Markov chain is corrected for the local composition.
 """
 
 from dataclasses import dataclass, fields
@@ -22,10 +22,6 @@ CONTROL_ORDER = 4
 SHRINKAGE = 500.0  # Each order counts the next lower one as this many observations.
 REACH = 200  # Local composition is counted this far to each side,
 LOCAL_SHRINKAGE = 200.0  # with the overall one as this many further letters.
-PERIODS = 6
-REPEAT_START = 0.003 / 2 ** np.arange(1, PERIODS + 1)  # At each letter, for each period.
-REPEAT_END = 0.1
-FIDELITY = 0.92  # How often a repeat copies a letter correctly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +49,13 @@ class Modelled(Corpus):
         )
         if corpus.both_strands:
             forward = backward = forward + backward
-        ahead = _predict(corpus.letters, forward)
-        behind = _predict(_other_strand(corpus.letters), backward)[::-1]
+        ahead = _markov(corpus.letters, forward)
+        behind = _markov(_other_strand(corpus.letters), backward)[::-1]
         codes = np.append(corpus.letters & 3, np.zeros(3, np.uint8))
         return cls(
             **{field.name: getattr(corpus, field.name) for field in fields(Corpus)},
             quads=codes[:-3] << 6 | codes[1:-2] << 4 | codes[2:-1] << 2 | codes[3:],
-            background=(ahead + behind) / 2,
+            background=np.log(ahead * behind) / 2,
         )
 
     @cached_property
@@ -83,12 +79,6 @@ def _other_strand(letters: Letters) -> Letters:
     return np.array([3, 2, 1, 0, GAP], np.uint8)[letters[::-1]]
 
 
-def _predict(letters: Letters, counts: NDArray[np.float64]) -> NDArray[np.float32]:
-    chances = _markov(letters, counts)
-    _allow_repeats(letters, chances)
-    return np.log(chances, out=chances)
-
-
 @kernel("f8[:, ::1](u1[::1], i8)")
 def _count_words(letters: Any, longest: int) -> Any:
     """Row n counts the words of n + 1 letters, each at its value in base 4."""
@@ -104,6 +94,7 @@ def _count_words(letters: Any, longest: int) -> Any:
 
 @kernel("f4[::1](u1[::1], f8[:, ::1])")
 def _markov(letters: Any, counts: Any) -> Any:
+    """Each letter's probability given those before it, from counts that leave it out."""
     chances = np.ones(len(letters), np.float32)
     overall, row, nearby = np.empty(4), np.empty(4), np.zeros(GAP + 1)
     known = counts[0, 0] + counts[0, 1] + counts[0, 2] + counts[0, 3]
@@ -142,28 +133,3 @@ def _markov(letters: Any, counts: Any) -> Any:
         chances[position] = row[letter] / total
         word, run = (word << 2 | letter) & (counts.shape[1] - 1), run + 1
     return chances
-
-
-@kernel("void(u1[::1], f4[::1])")
-def _allow_repeats(letters: Any, chances: Any) -> None:
-    """Filter with a hidden Markov model whose state p copies the letter p + 1 places back."""
-    repeating = np.zeros(PERIODS)
-    plain, run = 1.0, 0
-    for position, letter in enumerate(letters):
-        if letter == GAP:
-            plain, run = 1.0, 0
-            repeating[:] = 0
-            continue
-        staying, total = 1.0, 0.0
-        for period in range(min(run, PERIODS)):
-            state = repeating[period] * (1 - REPEAT_END) + plain * REPEAT_START[period]
-            staying -= state
-            copied = letter == letters[position - period - 1]
-            repeating[period] = state * (FIDELITY if copied else (1 - FIDELITY) / 3)
-            total += repeating[period]
-        plain = staying * chances[position]
-        total += plain
-        plain /= total
-        for period in range(PERIODS):
-            repeating[period] /= total
-        chances[position], run = total, run + 1

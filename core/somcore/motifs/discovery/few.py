@@ -19,10 +19,8 @@ TRIED, POLISHED = 40, 12  # So many starts get a first round of polish, and so m
 VARIANTS = 2  # So many of them may lead to the same sites.
 WORDS = 100
 RESCREENED = 100  # Once a strong motif is hidden, so many of the seeds try again.
-# Motifs are ranked by their bound. Against a control, so much of the count's evidence is added.
-COUNT_WEIGHT = 0.5
-# Without one, the motif that is sought is more often in most sequences than crowded into some. So
-# the log of its occupancy is added with this weight, and that of its further sites taken away.
+# Without a control, the motif that is sought is more often in most sequences than crowded into
+# some. So it is ranked with the logs of its occupancy and its further sites, by these weights.
 OCCUPANCY_WEIGHT, FURTHER_WEIGHT = 6.0, 2.0
 STRONG = 10.0  # Most starts slide towards a motif whose bound is above this.
 SAME = 0.5  # Alignments that have this share of their sites in common are one motif.
@@ -55,10 +53,12 @@ class Ranked:
 
     @property
     def merit(self) -> float:
-        if self.count:
-            return self.motif.bound + COUNT_WEIGHT * self.count.evidence
-        spread = OCCUPANCY_WEIGHT * math.log(self.motif.occupancy)
-        return self.motif.bound + spread - FURTHER_WEIGHT * math.log(self.motif.further)
+        return self.motif.bound + self.count.evidence if self.count else _merit(self.motif)
+
+
+def _merit(motif: Alignment) -> float:
+    spread = OCCUPANCY_WEIGHT * math.log(motif.occupancy) - FURTHER_WEIGHT * math.log(motif.further)
+    return motif.bound + spread
 
 
 def matrices(search: Search) -> Iterator[Floats]:
@@ -70,13 +70,8 @@ def matrices(search: Search) -> Iterator[Floats]:
 def picks(search: Search) -> Iterator[Pick]:
     """The best pattern, then the best once its sites are hidden, and so on."""
     longest = int(np.diff(search.corpus.bounds).max())
-    left, run = search.corpus.with_copies(), None  # Sites are called in the copies too.
-    for number, (best, polisher, contrast) in enumerate(_best_in_turn(search)):
-        if not number:
-            run = repeats.enriched_run(search.corpus, contrast, search.widths)
-        if run and run.evidence > max(best.evidence, LEAST_EVIDENCE):
-            yield run
-            run = None
+    left = search.corpus.with_copies()  # Sites are called in the copies too.
+    for best, polisher, contrast in _best_in_turn(search):
         motif, count, reason = best.motif, best.count, best.reason
         if count and not reason:
             sites = significance.sites(count.weights, count.threshold, contrast, search.corpus)
@@ -151,8 +146,11 @@ def _polish(starts: list[Alignment], polisher: Polisher, effort: float) -> list[
         if sum(start.share_near(other) >= SAME for other in seen) < VARIANTS:
             tried.append(polisher.polish(start, frames=1))
             seen.append(tried[-1] if tried[-1].share_near(start) >= SAME else start)
-    ranked = sorted(_ranked(tried, polisher, None), key=lambda each: -each.merit)
-    return [polisher.polish(each.motif) for each in ranked[: round(POLISHED * effort)]]
+    tried.sort(key=_merit, reverse=True)
+    # Only the best run goes on, as runs would crowd out all else.
+    runs = [each for each in tried if repeats.is_periodic(polisher.excess(each))]
+    tried = [each for each in tried if each not in runs[1:]]
+    return [polisher.polish(each) for each in tried[: round(POLISHED * effort)]]
 
 
 def _from_counts(contrast: Contrast, polisher: Polisher, search: Search) -> list[Alignment]:
@@ -169,23 +167,21 @@ def _from_counts(contrast: Contrast, polisher: Polisher, search: Search) -> list
 
 
 def _ranked(motifs: list[Alignment], polisher: Polisher, control: Contrast | None) -> list[Ranked]:
-    """Those that have sites, and are no runs."""
-    corpus = polisher.corpus
-    motifs = [
-        motif
-        for motif in motifs
-        if motif.weights.sum() > 1 and not repeats.is_periodic(polisher.excess(motif))
-    ]
+    """Those that have sites, but runs only if they are significant."""
+    corpus, motifs = polisher.corpus, [motif for motif in motifs if motif.weights.sum() > 1]
     counts: Sequence[Count | None] = [None] * len(motifs)
     if control and motifs:
         counts = significance.count(control, [motif.unfolded() for motif in motifs])
     ranked = []
     for motif, count in zip(motifs, counts, strict=True):
-        sites, reason = motif.weights.sum(), None
-        bound = motif.bound - MISFIT * max(sites * motif.width - FREE_LETTERS, 0)
+        is_run = repeats.is_periodic(polisher.excess(motif))
+        bound = motif.bound - MISFIT * max(motif.weights.sum() * motif.width - FREE_LETTERS, 0)
         evidence = significance.of_bound(bound, len(corpus.bounds), corpus.bases)
+        reason = Reason.RUN if is_run else None
         if control and count:
-            evidence, is_in_control = significance.against_control(evidence, count, control)
+            alone = 0.0 if is_run else evidence  # Every genome has runs that are beyond doubt.
+            evidence, is_in_control = significance.against_control(alone, count, control)
             reason = Reason.IN_CONTROL if is_in_control else None
-        ranked.append(Ranked(motif, evidence, reason, count))
+        if evidence > LEAST_EVIDENCE or not is_run:
+            ranked.append(Ranked(motif, evidence, reason, count))
     return ranked

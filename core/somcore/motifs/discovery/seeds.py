@@ -32,8 +32,8 @@ class Shape(NamedTuple):
 
 def shapes(widths: range) -> list[Shape]:
     """Words of six to eight letters, and pairs of three letters with every spacer that fits."""
-    whole = [Shape(4, span) for span in sorted({nearest(span, widths) for span in (6, 7, 8)})]
-    return whole + [Shape(3, span) for span in widths if span > 6]
+    whole = sorted({min(max(span, widths[0]), widths[-1]) for span in (6, 7, 8)})
+    return [Shape(4, span) for span in whole] + [Shape(3, span) for span in widths if span > 6]
 
 
 def from_words(contrast: Contrast, shapes: Sequence[Shape], number: int) -> list[Floats]:
@@ -97,10 +97,6 @@ def from_given(
         scores = contrast.scorer.best(weights).scores
         gains += contrast.cuts(scores, list(map(len, weights))).gains.tolist()
     return [seeds[index] for index in np.argsort(gains)[::-1][:number]]
-
-
-def nearest(width: int, widths: range) -> int:
-    return min(max(width, widths[0]), widths[-1])
 
 
 def softened(matrix: Floats, background: Floats, weight: float = MATRIX_WEIGHT) -> Floats:

@@ -69,7 +69,16 @@ def test_three_motifs_come_out_as_three():
 
 
 @pytest.mark.parametrize(
-    "repeat", ["", "A" * 16, "CA" * 9, "CAG" * 6, "GATTACAGGCGTGAGCCACCGCGCCCGGCCTTAAGCTATCG"]
+    "repeat",
+    [
+        "",
+        "A" * 16,
+        "CA" * 9,
+        "CAG" * 6,
+        "AAAAT" * 4,
+        "TTAGGG" * 4,
+        "GATTACAGGCGTGAGCCACCGCGCCCGGCCTTAAGCTATCG",
+    ],
 )
 def test_chance_and_repeats_are_no_findings(repeat):
     sequences = [text[:50] + repeat + text[50:] for text in markov_sequences(16, 100, seed=3)]

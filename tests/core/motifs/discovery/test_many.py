@@ -75,7 +75,7 @@ def test_the_adapters_of_untrimmed_reads_are_left_out():
 
 
 @pytest.mark.parametrize("count", [40, 400])
-@pytest.mark.parametrize("run", ["T" * 10, "TG" * 6])
+@pytest.mark.parametrize("run", ["T" * 10, "TG" * 6, "GATA" * 4])
 def test_a_run_is_a_motif_against_a_control_and_else_set_aside(run, count):
     noisy = 0.92 * exact(run) + 0.02
     sequences = planted(noisy, PLAIN[:count], without=0.2, both_strands=False)
@@ -211,3 +211,10 @@ def test_a_motif_beyond_doubt_needs_a_lower_count_on_both_sides_of_200_sequences
     """By its count against the control alone, p would be above 0.001."""
     sequences = planted(random_matrix(12, 0.95, seed=3), PLAIN[:count], without=3)
     assert fit(sequences, CONTROL[:200], motifs=1).motifs_[0].p_value < 1e-4
+
+
+def test_a_motif_of_mostly_one_letter_is_no_run():
+    """As those of KLF and SP1 are."""
+    matrix = 0.96 * exact("CCCCACCCCC") + 0.01
+    (motif,) = significant(fit(planted(matrix), motifs=1))
+    assert is_like(motif, matrix)
