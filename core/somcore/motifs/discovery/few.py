@@ -77,13 +77,11 @@ def picks(search: Search) -> Iterator[Pick]:
             sites = significance.sites(count.weights, count.threshold, contrast, search.corpus)
         else:
             whole = replace(polisher.corpus.with_copies().cut(longest), hidden=left.hidden)
-            sites = call_sites(
-                Polisher(whole, search.widths).located(motif, polisher.predict(motif))
-            )
+            scanner = Polisher(whole, search.widths)
+            sites = call_sites(scanner.located(motif, polisher.predict(motif)))
             left = left.hiding(sites)
-        if motif.occupancy < WIDESPREAD and repeats.has_related_flanks(
-            motif, polisher.corpus, RELATED_SCORE
-        ):
+        is_related = repeats.has_related_flanks(motif, polisher.corpus, RELATED_SCORE)
+        if is_related and motif.occupancy < WIDESPREAD:
             reason = Reason.REPEAT
         yield Pick(sites, best.evidence, reason)
 
