@@ -35,3 +35,20 @@ def summed_local_odds(odds, gap_open, gap_extend, sequence):
             insert[t, k] = match[t - 1, k] * gap_open + insert[t - 1, k] * gap_extend
             delete[t, k] = match[t, k - 1] * gap_open + delete[t, k - 1] * gap_extend
     return np.log(match.sum())
+
+
+def best_alignment_score(odds, transitions, partial, sequence):
+    """Viterbi's log-odds of one pass through the profile, flanks being free."""
+    emissions = np.log(np.column_stack([odds, np.ones(len(odds))]))
+    mm, mi, md, im, ii, dm, dd = np.log(transitions.T)
+    entries, exits = np.full((2, len(odds)), np.log(partial / len(odds)))
+    entries[0] = exits[-1] = np.log(1 - partial + partial / len(odds))
+    best, (match, insert, delete) = -np.inf, np.full((3, len(odds)), -np.inf)
+    for letter in sequence:
+        arriving = np.r_[-np.inf, np.max([match + mm, insert + im, delete + dm], axis=0)[:-1]]
+        insert = np.maximum(match + mi, insert + ii)
+        match = np.maximum(arriving, entries) + emissions[:, letter]
+        for k in range(1, len(odds)):
+            delete[k] = max(match[k - 1] + md[k - 1], delete[k - 1] + dd[k - 1])
+        best = max(best, (match + exits).max())
+    return best

@@ -25,15 +25,12 @@ class Alignments(NamedTuple):
         (sequences,): each one's guide, or -1.
     counts
         (sequences, columns x parameters of a column): how often its alignment uses each parameter.
-    offsets
-        (sequences,): its log-odds under its guide, less what those parameters add up to.
     consensus
         A sequence for each guide.
     """
 
     guide: NDArray[np.int64]
     counts: csr_array
-    offsets: NDArray[np.float64]
     consensus: "Encoded"
 
 
@@ -92,9 +89,8 @@ class Encoded:
         taken = self.pieces(indices, 0, self.lengths[indices])
         if self.alignments is None:
             return taken
-        guide, counts, offsets, consensus = self.alignments
-        alignments = Alignments(guide[indices], counts[indices], offsets[indices], consensus)
-        return replace(taken, alignments=alignments)
+        guide, counts, consensus = self.alignments
+        return replace(taken, alignments=Alignments(guide[indices], counts[indices], consensus))
 
     def pieces(
         self, indices: NDArray[np.integer], offsets: NDArray[np.int64] | int, most: NDArray | int

@@ -167,19 +167,18 @@ def _clear_neurons(
 
 
 def _map(
-    estimator: MapOfHMMs, neurons: Neurons, atlas: Atlas, on_map: Indices, **fields: Any
+    estimator: MapOfHMMs, neurons: Neurons, atlas: Atlas, on_map: measures.Numbers, **fields: Any
 ) -> FamilyMap:
     """``on_map`` has each neuron's group of the ``atlas``."""
+    settings = {name: value for name, value in estimator.get_params().items() if name != "threads"}
     return FamilyMap(
         lattice=estimator.lattice_,
         neurons=neurons,
         distances=atlas.distances[np.ix_(on_map, on_map)],
-        clusters=on_map,
+        clusters=on_map.astype(np.int64),
         both_strands=estimator.strand == "both" and neurons.letters == DNA,
         reversed_neurons=np.zeros(len(neurons), bool),
-        settings={
-            name: value for name, value in estimator.get_params().items() if name != "threads"
-        },
+        settings=settings,
         **fields,
     )
 

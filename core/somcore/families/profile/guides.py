@@ -13,20 +13,25 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from somcore.families.encoded import Alignments, Encoded
-from somcore.families.neurons import Floats, Indices
-from somcore.families.profile.profiles import LONGEST, MAX_COLUMNS, Prior, Profile, consensus_of
+from somcore.families.neurons import Indices
+from somcore.families.profile.profiles import (
+    LONGEST,
+    MAX_COLUMNS,
+    TRANSITIONS,
+    Prior,
+    Profile,
+    consensus_of,
+)
 from somcore.families.profile.scoring import rough_scores
+from somcore.families.profile.viterbi import best_alignment
 from somcore.simd import LANES
 from somcore.threads import Mapper
 
 # An alignment is trusted if it has this many nats, in all and a letter, and covers this much.
 _LEAST_SCORE, _LEAST_SCORE_PER_LETTER, _LEAST_COVERAGE = 30.0, 0.12, 0.6
-_LEAST_COUNT = 0.05  # A parameter that an alignment is less likely to use is left out.
 _FEWEST_LETTERS = 4000  # A smaller family costs less to align every time.
 _PIECE = 200  # Letters from a sequence's middle, which are enough to tell its family and strand.
-_COUNTED_AT_ONCE = 400  # Letters. The cells of a longer piece would not stay in the CPU's cache.
 _PROBED = 400  # Sequences that candidate founders are tried on.
-_UNALIGNED = np.zeros(0, np.int64), np.zeros(0), 0.0
 _TRAINED_ON = 16, 32, 64  # Members, in each step of Baum-Welch.
 
 
@@ -66,34 +71,26 @@ def align_to_guides(sequences: Encoded, guides: Sequence[Profile], mapper: Mappe
     scores = rough_scores(guides, middles := sequences.middles(_PIECE), mapper)
     is_hopeful = (scores.max(axis=1) > _LEAST_SCORE / 3) & (sequences.lengths <= LONGEST)
 
-    def align(index: int) -> tuple[Indices, Floats, float]:
+    def align(index: int) -> NDArray[np.int32]:
         if not is_hopeful[index]:
-            return _UNALIGNED
+            return np.zeros(0, np.int32)
         guide = guides[scores[index].argmax()]
-        side = guide.by_strand(middles, np.array([index])).argmax()
-        return _alignment(guide, sequences.strands[side][index], sequences.letters)
+        side = guide.by_strand(middles, np.array([index])).argmax() if middles.both_strands else 0
+        return _trusted_alignment(guide, sequences.strands[side][index])
 
-    used, counts, offsets = zip(*mapper(align, range(len(sequences))), strict=True)
-    starts = np.cumsum([0, *map(len, used)], dtype=np.int32)
-    table = csr_array(
-        (np.concatenate(counts, dtype=np.float32), np.concatenate(used, dtype=np.int32), starts),
-        (len(sequences), max(len(guide.log_parameters) for guide in guides)),
-    )
+    rows = list(mapper(align, range(len(sequences))))
+    used, starts = np.concatenate(rows), np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    shape = len(sequences), max(len(guide.log_parameters) for guide in guides)
+    counts = csr_array((np.ones(len(used), np.float32), used, starts), shape)
     guide_of = np.where(np.diff(starts), scores.argmax(axis=1), -1)
-    alignments = Alignments(guide_of, table, np.array(offsets), consensus_of(guides, sequences))
+    alignments = Alignments(guide_of, counts, consensus_of(guides, sequences))
     return replace(sequences, alignments=alignments)
 
 
-def _alignment(
-    guide: Profile, codes: NDArray[np.uint8], letters: str
-) -> tuple[Indices, Floats, float]:
-    """Which of `Profile.log_parameters` a sequence's alignment uses, how often, and its offset."""
-    pieces = np.array_split(codes, 1 + len(codes) // _COUNTED_AT_ONCE)
-    encoded = Encoded.joined(pieces, letters, both_strands=False)
-    counts = guide.counts(encoded, np.arange(len(pieces)), np.ones(len(pieces)))
-    score = guide.log_odds(Encoded.joined([codes], letters, both_strands=False))[0]
-    is_covered = counts[:, : len(letters)].sum() >= _LEAST_COVERAGE * len(codes)
-    if not is_covered or score < max(_LEAST_SCORE, _LEAST_SCORE_PER_LETTER * len(codes)):
-        return _UNALIGNED
-    used = np.flatnonzero(counts > _LEAST_COUNT)
-    return used, counts.flat[used], score - counts.flat[used] @ guide.log_parameters[used]
+def _trusted_alignment(guide: Profile, sequence: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """The `best_alignment`, or an empty one if that is poor."""
+    used, letters = best_alignment(guide, sequence), guide.odds.shape[1]
+    coverage = np.sum(used % (letters + TRANSITIONS) < letters) / len(sequence)
+    least = max(_LEAST_SCORE, _LEAST_SCORE_PER_LETTER * len(sequence))
+    is_trusted = coverage >= _LEAST_COVERAGE and guide.log_parameters[used].sum() >= least
+    return used if is_trusted else used[:0]

@@ -209,4 +209,4 @@ def _aligned_row(sequences: Encoded, index: int) -> NDArray[np.integer]:
     counts, unknown = sequences.alignments.counts[[index]].toarray(), len(sequences.letters)
     columns = sequences.alignments.consensus.lengths[guide]
     emitted = counts.reshape(-1, unknown + TRANSITIONS)[:columns, :unknown]
-    return np.where(emitted.sum(axis=1) > 0.5, emitted.argmax(axis=1), unknown)
+    return np.where(emitted.any(axis=1), emitted.argmax(axis=1), unknown)

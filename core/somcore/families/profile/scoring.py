@@ -28,9 +28,9 @@ def rough_scores(profiles: Sequence[Profile], sequences: Encoded, mapper: Mapper
         return _screened(profiles, sequences, mapper)
     scores, consensus = _aligned_scores(profiles, sequences), sequences.alignments.consensus
     is_open = np.isnan(scores)
-    asked = is_open.any(axis=0)
+    asked = np.flatnonzero(is_open.any(axis=0))
     probes = np.full((len(consensus) + 1, len(profiles)), np.inf)  # The last row is for no guide.
-    probes[:-1, asked] = _screened(list(compress(profiles, asked)), consensus, mapper)
+    probes[:-1, asked] = _screened([profiles[n] for n in asked.tolist()], consensus, mapper)
     scores[is_open] = probes[sequences.guide][is_open]
     for guide in np.unique(sequences.guide):
         members = np.flatnonzero(sequences.guide == guide)
@@ -81,8 +81,8 @@ def _aligned_scores(profiles: Sequence[Profile], sequences: Encoded) -> Floats:
             parameters = np.column_stack([profiles[number].log_parameters for number in sharing])
             used = sequences.alignments.counts[members]
             used.resize(len(members), len(parameters))
-            offsets = sequences.alignments.offsets[members, None]
-            scores[np.ix_(members, np.array(sharing))] = used @ parameters + offsets
+            costs = profiles[sharing[0]].local_cost(sequences.lengths[members])
+            scores[np.ix_(members, np.array(sharing))] = used @ parameters + costs[:, None]
     return scores
 
 

@@ -103,6 +103,12 @@ def _swapped(places: Indices, likeness: Floats, nearness: Floats) -> Indices:
 
 
 def founder(sequences: Encoded, members: Indices, centrality: Floats) -> int:
-    """The member that gives a neuron its columns: a central one, and of a usual length."""
+    """The member that gives a neuron its columns: a central one, and of a usual length.
+
+    It has the guide that most members have. Aligned afresh, they would score higher than on the
+    neurons that share their guide, and this neuron would take those neurons' sequences too.
+    """
+    guides = sequences.guide[members]
+    members = members[guides == np.bincount(guides + 1).argmax() - 1]
     central = members[np.argsort(-centrality[members], kind="stable")[:_CANDIDATES]]
     return central[sequences.lengths[central].argsort(kind="stable")[len(central) // 2]]

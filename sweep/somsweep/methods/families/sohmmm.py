@@ -32,7 +32,7 @@ def _sweepable(name: str, summary: str) -> Any:
         keep_patterns: bool = False,
         **settings: Any,
     ) -> Placement:
-        estimator, history = ESTIMATORS[name](threads=1, **settings), []
+        estimator, history = ESTIMATORS[name](threads=1, **settings), list[Any]()
         sequences = dataset.require_sequences()
         encoded = Encoded.of(sequences, dataset.letters, estimator.strand == "both")
 

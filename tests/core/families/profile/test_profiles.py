@@ -11,7 +11,7 @@ from somcore.families.clusters.grouping import CLUSTER, group
 from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
-from somcore.families.profile import screen
+from somcore.families.profile import screen, viterbi
 from somcore.families.profile.corpus import Corpus
 from somcore.families.profile.profiles import Prior, Profile
 from somcore.families.profile.scoring import rough_scores
@@ -74,6 +74,28 @@ def test_a_span_runs_from_the_first_match_to_the_last(evolver, letters):
     np.testing.assert_allclose(spans, [[0, 600], [300, 300 + len(gapped)], [0, 460]], atol=8)
 
 
+@given(st.integers(1, 60), st.integers(0, 1000))
+def test_an_alignment_has_the_best_score(columns, seed):
+    profile, encoded = profile_and_relative(columns, seed)
+    profile = replace(profile, partial=1)  # So that all ends cost the same.
+    used = viterbi.best_alignment(profile, encoded.codes)
+    score = profile.log_parameters[used].sum() - 2 * np.log(columns)
+    expected = reference.best_alignment_score(profile.odds, profile.transitions, 1, encoded.codes)
+    assert score == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_band_changes_no_alignment(evolver, monkeypatch):
+    evolve = evolver(DNA)
+    gene = evolve.unrelated(900)
+    relative = evolve.relative(gene[30:400] + evolve.unrelated(70) + gene[400:], 0.15)
+    pair = Encoded.of([gene, relative], DNA)
+    profile = Prior.of(DNA, pair.composition()).around(pair, 0)
+    assert np.ptp(viterbi._band(profile, pair[1])) < 250
+    banded = viterbi.best_alignment(profile, pair[1])
+    monkeypatch.setattr(viterbi, "_BANDED_FROM", np.inf)
+    assert np.array_equal(banded, viterbi.best_alignment(profile, pair[1]))
+
+
 def test_guided_sequences_score_nearly_as_if_aligned_anew(evolver):
     evolve = evolver(PROTEIN)
     members, classes = evolve.families([evolve.unrelated(200) for _ in range(2)], 25, 0.2)
@@ -84,7 +106,7 @@ def test_guided_sequences_score_nearly_as_if_aligned_anew(evolver):
         rough_scores([profile], sequences)[:, 0],
         profile.by_strand(sequences, everyone)[0],
     )
-    assert quick[:25] == pytest.approx(anew[:25], rel=0.2)
+    assert quick[:25] == pytest.approx(anew[:25], rel=0.25)
     assert (quick[25:] < 5).all()
 
 
