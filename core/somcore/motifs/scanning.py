@@ -63,7 +63,7 @@ class Levels(NamedTuple):
         return self._replace(scores=self.scores[kept], p_values=self.p_values[kept])
 
 
-class Hits(NamedTuple):
+class SiteColumns(NamedTuple):
     """Some sites, as columns. ``outcome`` is a row of `Scanner.outcomes`."""
 
     sequence: NDArray[np.object_]
@@ -120,7 +120,7 @@ class Scanner:
         self._strands = np.array([1 + motif.both_strands for motif in sought])
         self._edges = np.cumsum([0, *(len(levels.scores) for levels in self._levels)])
 
-    def scan(self, pieces: Iterable[Piece], q_value: float = 1.0) -> Iterator[Hits]:
+    def scan(self, pieces: Iterable[Piece], q_value: float = 1.0) -> Iterator[SiteColumns]:
         """The sites within ``q_value``, in order. `outcomes` is set by the time the first arrive.
 
         A q-value depends on all of a motif's sites, so they wait in a temporary file till the end.
@@ -148,7 +148,8 @@ class Scanner:
                 record = firsts.searchsorted(sites["start"], side="right") - 1
                 start = sites["start"] - firsts[record]
                 end = start + widths[self.outcomes["motif"][sites["outcome"]]]
-                yield Hits(ids[record], start, end, *(sites[name] for name in Hits._fields[3:]))
+                rest = sites["strand"], sites["outcome"], sites["letters"]
+                yield SiteColumns(ids[record], start, end, *rest)
 
     def _sites(self, letters: Letters, margin: int) -> NDArray[Any]:
         """Those that start between the margins, with their strand, outcome and letters."""

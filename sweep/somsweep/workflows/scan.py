@@ -26,7 +26,7 @@ from somcore.motifs.files import Motif
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somcore.motifs.peak_windows import Window, cut_windows, placement
 from somcore.motifs.promoters import read_promoters
-from somcore.motifs.scanning import BATCH, Hits, Scanner, as_sought
+from somcore.motifs.scanning import BATCH, Scanner, SiteColumns, as_sought
 from somcore.sequences import encode, stream_fasta, stream_records
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Scan:
         background, both = self._frequencies, self.both_strands
         return Scanner(self._motifs, p_value=self.p_value, background=background, both_strands=both)
 
-    def hits(self) -> Iterator[Hits]:
+    def hits(self) -> Iterator[SiteColumns]:
         """The sites, in order of position."""
         places: dict[str, Window] = {}
         if self.genome:
@@ -271,7 +271,7 @@ def _noting_places(pieces: Iterable[Piece], places: dict[str, Window]) -> Iterat
         places[name] = Window(0, region[1], end - length, end, (), strand)
 
 
-def _in_genome(hits: Hits, places: dict[str, Window]) -> Hits:
+def _in_genome(hits: SiteColumns, places: dict[str, Window]) -> SiteColumns:
     windows = [places[name] for name in hits.sequence]
     placed = map(Window.to_genome, windows, hits.start.tolist(), hits.end.tolist())
     start, end = np.array(list(placed), np.int64).reshape(-1, 2).T
