@@ -4,6 +4,8 @@ Ten published methods are one batch loop with three switches: what a prototype i
 assigned to prototypes, and whether labels take part.
 """
 
+import cmath
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
@@ -12,7 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from somcore.errors import InputError
-from somcore.families.hyperbolic import hyperbolic_distances
 from somcore.lattice import Lattice, gaussian
 from somcore.settings import Estimator, MapSize, Seed, map_shape
 
@@ -25,6 +26,9 @@ _JITTER = 0.01
 # Each schedule starts wide enough to draw all prototypes together, and ends as good as k-means.
 _LAST_RANGE, _LAST_RADIUS = 0.01, 0.2
 _TEMPERATURES = 0.5, 0.005  # In units of the mean dissimilarity.
+# The hyperbolic lattice lies on the Poincare disc: equilateral triangles, seven around each node.
+_ANGLE = 2 * math.pi / 7
+_EDGE = math.acosh(math.cos(_ANGLE) / (1 - math.cos(_ANGLE)))
 
 
 @dataclass(kw_only=True)
@@ -244,3 +248,30 @@ def _normalised(shares: Floats, previous: Floats) -> Floats:
     members = np.divide(shares, totals, out=previous.copy(), where=totals > _NEGLIGIBLE)
     members[members < _NEGLIGIBLE] = 0
     return members
+
+
+def hyperbolic_distances(count: int) -> NDArray[np.float64]:
+    """Between the first ``count`` nodes, ring by ring from the centre; an edge is 1 long."""
+    nodes, parents = np.zeros(count, complex), np.zeros(count, complex)
+    parents[0] = math.tanh(_EDGE / 2)  # Any neighbour serves to orient the centre.
+    found, current = 1, 0
+    while found < count:
+        node = nodes[current]
+        # Seen from the centre of the disc, a node's neighbours are rotations of any one of them.
+        towards_parent = _shift(parents[current], -node)
+        for turn in range(7):
+            neighbour = _shift(towards_parent * cmath.rect(1, turn * _ANGLE), node)
+            if found < count and _distance(nodes[:found], neighbour).min() > 0.5:
+                nodes[found], parents[found] = neighbour, node
+                found += 1
+        current += 1
+    return _distance(nodes[:, None], nodes)
+
+
+def _shift(points: NDArray[np.complex128], by: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    """The isometry that takes the centre to ``by``."""
+    return (points + by) / (1 + by.conjugate() * points)
+
+
+def _distance(a: NDArray[np.complex128], b: NDArray[np.complex128]) -> NDArray[np.float64]:
+    return 2 * np.arctanh(np.abs(_shift(a, -b))) / _EDGE

@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from somcore.errors import InputError, Refused
 from somcore.families import measures
-from somcore.families.folds import outside_fold, some_of_each_class
 from somcore.formats.dissimilarities import read_dissimilarities
 from somcore.formats.labels import read_labels
 from somcore.formats.text import some_of
@@ -220,9 +219,9 @@ class Families(Problem[Collection]):
         train_per_class: PositiveInt | None = None,
     ) -> Results:
         if train_per_class:
-            training = some_of_each_class(data.classes, train_per_class, fold, seed)
+            training = measures.some_of_each_class(data.classes, train_per_class, fold, seed)
         else:
-            training = outside_fold(data.classes, fold, folds, seed)
+            training = measures.outside_fold(data.classes, fold, folds, seed)
         dataset = FamilyDataset(
             ids=data.items.ids,
             sequences=data.items.sequences,

@@ -7,8 +7,7 @@ import somsweep
 from reference import relational as reference
 from somcore.errors import InputError
 from somcore.families import relational
-from somcore.families.hyperbolic import hyperbolic_distances
-from somcore.families.relational import RelationalClustering
+from somcore.families.relational import RelationalClustering, hyperbolic_distances
 from somcore.lattice import Lattice
 from somsweep.methods.registry import METHODS
 

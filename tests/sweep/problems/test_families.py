@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import somsweep
 from somcore.errors import Refused
 from somcore.families import measures
-from somcore.families.folds import outside_fold, some_of_each_class
+from somcore.families.measures import outside_fold, some_of_each_class
 from somcore.lattice import Lattice
 from somsweep.analysis.question import seed_agreement
 
