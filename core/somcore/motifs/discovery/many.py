@@ -25,6 +25,7 @@ from somcore.motifs.enrichment.windows import Windows
 SMALL_CONTROL = 200  # Sequences. Shuffles guide the search if the control is worth fewer.
 # The search shuffles its input until it has so many bases, and the test anew, at most four times.
 GUIDE_BASES, TEST_BASES, MOST_SHUFFLES = 100_000, 2_000_000, 4
+BESIDE_CONTROL_BASES = 500_000  # Fewer will do for the test, where a large control decides.
 REFINED_BASES = 400_000  # The most that the refinement reads of the input, and of the control.
 FIRST_BATCH = 5  # So many picks are refined together, which takes no longer than one.
 WORDS, POLISHED, ROUNDS = 24, 8, 4  # For each pick.
@@ -137,7 +138,8 @@ def _best_in_turn(contrast: Contrast, search: Search) -> Iterator[tuple[Cut, Con
 
 def _tested(search: Search, guide: Contrast, control: Contrast | None) -> Iterator[_Tested]:
     """Shuffles that did not guide the search test it. Any control then has the last word."""
-    shuffles = _against_shuffles(search, TEST_BASES, search.seed + 1)
+    bases = BESIDE_CONTROL_BASES if guide is control else TEST_BASES
+    shuffles = _against_shuffles(search, bases, search.seed + 1)
     for best, left in _best_in_turn(guide, search):
         weights, is_in_control = left.weights(best.matrix), False
         (count,) = significance.count(shuffles, [best.sites])
