@@ -104,7 +104,8 @@ def describe(pick: Pick, corpus: Corpus, contrast: Contrast, min_width: int) -> 
         # fitted matrices does it help to tell bound sequences from others.
         if fitted is None or corpus.both_strands:
             bits *= [letter != "N" for letter in replace(motif, matrix=matrix).consensus]
-        kept = best_columns(bits - FLAT - CHANCE_BITS / number, range(min_width, len(bits) + 1))
+        widths = range(min(min_width, len(bits)), len(bits) + 1)
+        kept = best_columns(bits - FLAT - CHANCE_BITS / number, widths)
         sites = sites.reframed(kept.start, kept.stop - kept.start)
         fitted = None if fitted is None else fitted[kept]
         motif = replace(motif, matrix=matrix[kept], sites=len(sites)).rounded()

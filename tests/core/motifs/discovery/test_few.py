@@ -195,3 +195,10 @@ def test_crp_is_found_and_significant(benchmark_data):
     key = read_key(benchmark_data / "motifs/game/CRP.sites.bed", records)
     (motif,) = significant(find(records.sequences))
     assert f_measure(motif, key.sites, records.sequences) > 0.8
+
+
+def test_copies_are_listed_though_their_word_is_narrower_than_allowed():
+    (copy,) = markov_sequences(1, 70, seed=4)
+    sequences = [text[:50] + copy + text[50:] for text in markov_sequences(30, 100)]
+    found = Discover(effort="quick", min_width=26, max_width=30).fit(sequences, support=False)
+    assert Reason.COPIES in [pattern.reason for pattern in found.set_aside_]
