@@ -26,6 +26,7 @@ NEGLIGIBLE = 2e-3  # A window is dropped below this probability of being a site.
 # The share of a site's own letters that is left out of the matrix that scores it. With none, chance
 # sites hold themselves in place; with all, weak motifs fade away.
 LEFT_OUT = 0.3
+USUAL_WIDTHS = 19  # P-values are fitted to searches of so many, so fewer must not raise a bound.
 PALINDROMES = 0.25  # Their prior share of motifs.
 MIRRORED = 0.3  # A matrix this much like its reverse complement is tried as a palindrome.
 SETTLED, SETTLED_SHARE = 0.05, 2e-3  # A change in bound that ends a polish: nats, and share.
@@ -75,7 +76,7 @@ class Polisher:
         self.corpus, self.widths = corpus, widths
         self.prior = columns.column_prior(corpus.frequencies)
         self._width_prior = np.full(widths.stop + 2 * FLANK, -np.inf)
-        self._width_prior[widths] = -math.log(len(widths))
+        self._width_prior[widths] = -math.log(max(len(widths), USUAL_WIDTHS))
 
     def screen(self, seeds: Sequence[Floats]) -> list[tuple[Floats, Alignment]]:
         """Many seeds at once, each with its sites and roughly their bound, the best first."""

@@ -202,3 +202,9 @@ def test_copies_are_listed_though_their_word_is_narrower_than_allowed():
     sequences = [text[:50] + copy + text[50:] for text in markov_sequences(30, 100)]
     found = Discover(effort="quick", min_width=26, max_width=30).fit(sequences, support=False)
     assert Reason.COPIES in [pattern.reason for pattern in found.set_aside_]
+
+
+def test_a_narrow_range_of_widths_adds_no_evidence(plain):
+    width = len(plain[0].matrix)
+    narrow = find(PLANTED.sequences, min_width=width, max_width=width, motifs=1)[0]
+    assert narrow.evidence < plain[0].evidence + 0.5
