@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from somcore.families.clusters.labelling import UNRELATED, Labeller, Votes
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import UNRELATED_SCORE, Floats, Indices, Neurons, significant_score
+from somcore.families.neurons import Floats, Indices, Neurons, significant_score
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import Prior
 from somcore.families.profile.scoring import rough_scores
@@ -21,6 +21,7 @@ from somcore.lattice import Lattice
 from somcore.threads import Mapper, threaded
 
 _BATCH = 4096  # Sequences whose scores on every neuron are held at once.
+_STRANGER_SCORE = -5.0  # About the rough score, in nats, of an unrelated example.
 _COMPARED_LETTERS = 250_000  # Of the examples that a sequence with no clear relative meets.
 
 
@@ -248,7 +249,7 @@ class FamilyMap:
         compared = examples.take(np.flatnonzero(examples.starts[:-1] < _COMPARED_LETTERS))
         queries = np.setdiff1d(np.arange(len(sequences)), hits.queries)
         profiles = [prior.around(sequences, query) for query in queries.tolist()]
-        excess = rough_scores(profiles, compared, mapper).T - UNRELATED_SCORE
+        excess = rough_scores(profiles, compared, mapper).T - _STRANGER_SCORE
         rows, targets = np.nonzero(excess > 0)
         faint = Hits(queries[rows], targets, UNRELATED + excess[rows, targets], np.zeros(len(rows)))
         return Hits.joined(hits, faint)

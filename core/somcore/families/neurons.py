@@ -15,7 +15,6 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 MAX_NEURONS = 1024
-UNRELATED_SCORE = -5.0  # About the rough score, in nats, that a profile gives a stranger.
 _CHANCE = 0.001
 # Strangers are told by a gap if this share of the sequences is significant, and under this share of
 # those lies within twice the threshold.

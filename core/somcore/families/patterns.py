@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from somcore.families.neurons import UNRELATED_SCORE, Floats
+from somcore.families.neurons import Floats
 
 _DIMENSIONS = 32
 _LINEAR_WITHIN = 3.0  # Nats, beyond which a score counts by its logarithm.
+# A median score beyond these, in nats, comes of a dominant family and not of noise. It is low if a
+# model suits the family's fixed alignments badly.
+_MODEL_NOISE, _SEQUENCE_NOISE = (-6.5, -4.0), (-2.0, 1.0)
 _SHRINKAGE = 0.3  # Of the mean squared length, added to each point's before it is made a unit.
 
 
@@ -43,6 +46,12 @@ def centred_patterns(scores: Floats) -> Floats:
     return patterns - patterns.mean(axis=0)
 
 
+def above_noise(scores: Floats) -> Floats:
+    """Log-odds less those that each model gives, and each sequence gets, without any kinship."""
+    scores = scores - np.median(scores, axis=0).clip(*_MODEL_NOISE)
+    return scores - np.median(scores, axis=1, keepdims=True).clip(*_SEQUENCE_NOISE)
+
+
 def _principal_components(patterns: Floats, count: int) -> Floats:
     """The rows' coordinates along their ``count`` main axes."""
     return patterns @ np.linalg.eigh(patterns.T @ patterns)[1][:, -count:]
@@ -55,7 +64,7 @@ def embed(scores: Floats, neurons: int) -> Floats:
     logarithms, in which one close relative does not drown many remote ones.
     """
     halves = []
-    for version in (scores, np.arcsinh((scores - UNRELATED_SCORE) / _LINEAR_WITHIN)):
+    for version in (scores, np.arcsinh(above_noise(scores) / _LINEAR_WITHIN)):
         points = _principal_components(centred_patterns(version), max(_DIMENSIONS, neurons // 2))
         # A family that dominates the input lies near the mean. Stretched to full length, its noise
         # would look like structure, and take the neurons that smaller families need.

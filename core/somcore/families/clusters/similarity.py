@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from somcore.families.encoded import Encoded
-from somcore.families.neurons import UNRELATED_SCORE, Floats, Indices
-from somcore.families.patterns import Patterns, centred_patterns, unit_rows
+from somcore.families.neurons import Floats, Indices
+from somcore.families.patterns import Patterns, above_noise, centred_patterns, unit_rows
 from somcore.families.profile.corpus import are_windows
 from somcore.families.profile.profiles import Prior
 from somcore.families.profile.scoring import rough_scores
@@ -19,23 +19,24 @@ _NOISE, _LINEAR_WITHIN = 2.0, 5.0
 # What a model gives strangers is its mean kinship up to the first of these, and at most the second.
 _FAINT_KINSHIP, _HIGHEST_BASELINE = 0.3, 0.08
 _KINSHIP_WEIGHT = 0.07  # To match the same models counts as much as a faint alignment does.
-_NEIGHBOURS = 150  # That each sequence is joined to by its patterns.
+# Each sequence is joined to so many others by kinship, and by contrast, which is the noisier.
+_KIN, _ALIKE = 300, 150
 _LANDMARK_WEIGHT = 0.4  # Against neurons, where the signal is too faint for single sequences.
 # Probes are compared in full with the middles of so many sequences, and match from so many nats.
 _PROBED, _PROBED_LETTERS, _MATCH = 400, 160, 2.0
 _DECIDING_MATCHES, _MOST_PROBES = 40, 64  # There are probes enough to tell that many from fewer.
 # Maps pay if the search misses so many related pairs for each that it joins, and for each pair of
 # all. The latter is for sequences that each have a near copy, and less for lonelier ones.
-_MISSED_OF_JOINED, _MISSED_OF_ALL, _LONELIEST = 0.02, 0.003, 0.15
+_MISSED_OF_JOINED, _MISSED_OF_ALL = 0.02, 0.003
 
 
 def similarities(hits: Hits, runs: Sequence[Patterns], copies: Indices) -> csr_array:
     """The graph of sequences that each stand for so many ``copies``; an entry sums their pairs."""
     graph = csr_array((hits.closeness, (hits.queries, hits.targets)), (len(copies),) * 2)
     if runs and runs[0].shows_homology:
-        graph += _KINSHIP_WEIGHT * _nearest(_kinship_points(runs))
+        graph += _KINSHIP_WEIGHT * _nearest(_kinship_points(runs), _KIN)
     elif runs:
-        graph = _nearest(_contrast_points(runs))
+        graph = _nearest(_contrast_points(runs), _ALIKE)
     weights = diags_array(copies.astype(float))
     return csr_array(weights @ graph @ weights + diags_array(copies * (copies - 1.0)))
 
@@ -51,8 +52,7 @@ def needs_maps(sequences: Encoded, hits: Hits, families: Indices) -> bool:
     probed = sequences.take(np.arange(min(len(sequences), _PROBED))).middles(_PROBED_LETTERS)
     is_joined = np.equal.outer(*[families[: len(probed)]] * 2)
     nearest = np.pad(closeness := hits.best().closeness, (0, len(sequences) - len(closeness)))
-    enough = _MISSED_OF_ALL * max(np.median(nearest), _LONELIEST)
-    enough = max(enough, _MISSED_OF_JOINED * is_joined.mean())
+    enough = max(_MISSED_OF_ALL * np.median(nearest), _MISSED_OF_JOINED * is_joined.mean())
     count = min(math.ceil(_DECIDING_MATCHES / (enough * len(probed))), _MOST_PROBES, len(probed))
     probes = [prior.around(probed, probe) for probe in range(count)]
     # Matches of chance, repeats and skewed composition are as many backwards.
@@ -67,7 +67,7 @@ def _kinship_points(runs: Sequence[Patterns]) -> Floats:
     """Unit vectors that are at right angles for unrelated sequences, and zero for strangers."""
     blocks = []
     for scores in (part for run in runs for part in (run.landmarks, run.neurons)):
-        excess = np.logaddexp(scores - UNRELATED_SCORE, _NOISE) - _NOISE
+        excess = np.logaddexp(above_noise(scores), _NOISE) - _NOISE
         kinship = np.arcsinh(excess / _LINEAR_WITHIN, dtype=np.float32)
         baseline = kinship.clip(max=_FAINT_KINSHIP).mean(axis=0).clip(max=_HIGHEST_BASELINE)
         blocks.append(unit_rows(kinship - baseline))
@@ -86,10 +86,10 @@ def _contrast_points(runs: Sequence[Patterns]) -> Floats:
     return unit_rows(np.hstack(blocks))
 
 
-def _nearest(points: Floats) -> csr_array:
-    """Each point's highest cosines with the others."""
+def _nearest(points: Floats, count: int) -> csr_array:
+    """Each point's ``count`` highest cosines with the others."""
     cosines = points @ points.T
     np.fill_diagonal(cosines, 0)
-    rank = -min(_NEIGHBOURS, len(points))
+    rank = -min(count, len(points))
     cosines[cosines < np.partition(cosines, rank)[:, [rank]].clip(min=0)] = 0
     return csr_array(np.maximum(cosines, cosines.T), dtype=float)
