@@ -24,6 +24,8 @@ PSEUDO_SITES, PSEUDO_SHARE = 2.0, 0.01  # The background is added to each column
 # In nats. The second way to be significant against a control gets a twentieth of the error rate;
 # and its count pays for the choice among the input's true patterns and their thresholds.
 DOUBT, CHOICE = math.log(20), 9.0
+# The stronger a pattern is alone, the fewer are its rivals: so much evidence saves a nat of that.
+EVIDENCE_A_NAT, LEAST_CHOICE = 15.0, 5.0
 SLIGHT = 6.0  # With less evidence from its count, a real pattern is put down to the control.
 TRIES = 2  # Later picks and the second way are tested too, so a count's p-value is about doubled.
 CONFIDENCE_BINS, LEAST_CONFIDENCE = 8, 0.001
@@ -120,8 +122,8 @@ def against_control(alone: float, counted: Count, contrast: Contrast) -> tuple[f
 
     A motif is a finding by its count; or by a lower one, if ``alone`` it is beyond doubt.
     """
-    fisher = counted.evidence
-    evidence = max(of_count(fisher, contrast), min(alone - DOUBT, fisher - CHOICE))
+    fisher, choice = counted.evidence, max(CHOICE - alone / EVIDENCE_A_NAT, LEAST_CHOICE)
+    evidence = max(of_count(fisher, contrast), min(alone - DOUBT, fisher - choice))
     return evidence, alone > LEAST_EVIDENCE and fisher < SLIGHT
 
 

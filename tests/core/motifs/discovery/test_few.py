@@ -109,6 +109,15 @@ def test_a_small_control_proves_as_much_as_its_size_allows():
     assert few.p_value > 0.05 > 0.001 > enough.p_value > 1e-8
 
 
+def test_a_control_as_small_as_the_input_leaves_an_overwhelming_motif_significant():
+    word = {"m": exact("TGACCTTAGGCA")}
+    sequences = [
+        *plant(markov_sequences(11, 100), word).sequences,
+        *markov_sequences(13, 100, seed=3),
+    ]
+    assert find(sequences, markov_sequences(24, 100, seed=5))[0].p_value < 0.02
+
+
 def test_one_strand_keeps_the_motif_as_it_is_written():
     planted = plant(markov_sequences(14, 60), {"m": exact("TGTAAATAC")}, both_strands=False)
     motif = find(planted.sequences, both_strands=False, min_width=9, max_width=9)[0]
