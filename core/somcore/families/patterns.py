@@ -35,6 +35,11 @@ class Patterns(NamedTuple):
     significant: NDArray[np.bool_]
     shows_homology: bool
 
+    @property
+    def is_of_windows(self) -> bool:
+        """Whether it is a map of profiles, and of windows around a site."""
+        return self.landmarks.size > 0 and not self.shows_homology
+
 
 def unit_rows(vectors: Floats) -> Floats:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -77,6 +77,8 @@ def group(hits: Hits, runs: Sequence[Patterns], copies: Indices, *, seed: int) -
     for level in (CLUSTER, SUBFAMILY):
         parts = _crossed(levels[level - 1], levels[level])
         levels[level] = _joined_unless_they_hold(parts, levels[level - 1], resamples[:, level])
+    if runs and runs[0].is_of_windows:  # They have no families, so the finest groups lead.
+        levels[CLUSTER], resamples[:, CLUSTER] = levels[SUBFAMILY], resamples[:, SUBFAMILY]
     is_alone = np.bincount(levels[FAMILY], copies)[levels[FAMILY]] < 2
     levels[:, is_alone & ~is_alone.all()] = -1  # A map needs some group to train on.
     return Grouping(graph, np.array([by_size(groups) for groups in levels]), resamples)

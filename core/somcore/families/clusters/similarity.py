@@ -66,7 +66,7 @@ def needs_maps(sequences: Encoded, hits: Hits, families: Indices) -> bool:
 def _kinship_points(runs: Sequence[Patterns]) -> Floats:
     """Unit vectors that are at right angles for unrelated sequences, and zero for strangers."""
     blocks = []
-    for scores in (part for run in runs for part in (run.landmarks, run.neurons)):
+    for scores in (part for run in runs for part in (run.landmarks, run.neurons) if part.size):
         excess = np.logaddexp(above_noise(scores), _NOISE) - _NOISE
         kinship = np.arcsinh(excess / _LINEAR_WITHIN, dtype=np.float32)
         baseline = kinship.clip(max=_FAINT_KINSHIP).mean(axis=0).clip(max=_HIGHEST_BASELINE)
