@@ -14,7 +14,7 @@ from somcore.families.neurons import Floats, Indices, significant_score
 from somcore.families.patterns import Patterns, embed
 from somcore.families.profile import seeding
 from somcore.families.profile.baum_welch import BaumWelch
-from somcore.families.profile.corpus import Corpus, affordable_sample
+from somcore.families.profile.training_set import TrainingSet, affordable_sample
 from somcore.threads import Mapper
 
 # A neighbour pulls with a fifth of the winner's weight, or with three fifths for a faint signal.
@@ -63,7 +63,7 @@ class CompositeHMM(MapOfHMMs):
     ) -> Iterator[Step]:
         size = self.sample or affordable_sample(sequences.lengths)
         indices = np.sort(random.permutation(len(sequences))[:size])
-        sequences, prior, _, is_faint = corpus = Corpus.of(sequences.take(indices), mapper)
+        sequences, prior, _, is_faint = corpus = TrainingSet.of(sequences.take(indices), mapper)
         # Maps of one seed but different sizes should not see through the same landmarks.
         random = np.random.default_rng([self.seed, len(lattice := self.lattice_)])
         landmarks = seeding.landmark_scores(sequences, prior, self.landmarks, random, mapper)
@@ -112,7 +112,7 @@ class CompositeHMM(MapOfHMMs):
 
         The cross-validated scores are returned too.
         """
-        corpus, random = Corpus.of(sequences, mapper), np.random.default_rng(self.seed)
+        corpus, random = TrainingSet.of(sequences, mapper), np.random.default_rng(self.seed)
         training = BaumWelch(corpus, has_kin, self.lattice_, random, mapper)
         training.belongs = homes >= 0
         training.start(homes.clip(min=0), centrality, self._radius(corpus.in_register))

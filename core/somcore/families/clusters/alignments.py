@@ -24,7 +24,7 @@ _EXTREMES = 3  # So many of the least typical members, and of the closest others
 _NOISE_BITS = 20.0  # What an unrelated sequence may score in a large database.
 
 
-class Alignment(NamedTuple):
+class GroupAlignment(NamedTuple):
     """A row for each member of a group, and the group's profile in HMMER's format, if any."""
 
     rows: Sequence[str]
@@ -44,7 +44,7 @@ def missing_libraries() -> list[str]:
 def align_groups(
     sequences: Sequence[str], groups: Iterable[tuple[int, ...]], *, letters: str, hits: Hits,
     mapper: Mapper = map,
-) -> Mapping[tuple[int, ...], Alignment]:  # fmt: skip
+) -> Mapping[tuple[int, ...], GroupAlignment]:  # fmt: skip
     """Align each group, which lists its members' places among the ``sequences`` in order.
 
     A group either lies inside an earlier one or shares no member with any.
@@ -66,12 +66,13 @@ def align_groups(
         weakest, closest = ([sequences[i] for i in some] for some in _extremes(members, scores))
         return _profile(rows, letters, weakest=weakest, closest=closest)
 
-    def align(whole: tuple[int, ...]) -> dict[tuple[int, ...], Alignment]:
+    def align(whole: tuple[int, ...]) -> dict[tuple[int, ...], GroupAlignment]:
         table, alignments = _aligned([sequences[item] for item in whole], letters), {}
         for members in inside[whole]:
             part = table[np.searchsorted(whole, members)]
             rows = _rows(part[:, (part != _GAP).any(axis=0)])
-            alignments[members] = Alignment(rows, model(members, rows) if whole in modelled else "")
+            profile = model(members, rows) if whole in modelled else ""
+            alignments[members] = GroupAlignment(rows, profile)
         return alignments
 
     return {group: one for aligned in mapper(align, inside) for group, one in aligned.items()}

@@ -9,9 +9,9 @@ from scipy.sparse import csr_array, diags_array
 from somcore.families.encoded import Encoded
 from somcore.families.neurons import Floats, Indices
 from somcore.families.patterns import Patterns, above_noise, centred_patterns, unit_rows
-from somcore.families.profile.corpus import are_windows
 from somcore.families.profile.profiles import Prior
 from somcore.families.profile.scoring import rough_scores
+from somcore.families.profile.training_set import are_windows
 from somcore.families.search import Hits
 
 # A score counts as kinship from about _NOISE nats on, and by its logarithm beyond _LINEAR_WITHIN.

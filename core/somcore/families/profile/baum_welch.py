@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from somcore.families.neurons import Floats, Indices, faintest_score, significant_score
 from somcore.families.profile import seeding
-from somcore.families.profile.corpus import Corpus
 from somcore.families.profile.neurons import ProfileNeurons
 from somcore.families.profile.profiles import Profile
 from somcore.families.profile.scoring import all_counts
+from somcore.families.profile.training_set import TrainingSet
 from somcore.lattice import Lattice
 from somcore.threads import Mapper
 
@@ -38,7 +38,7 @@ class BaumWelch:
         a neuron significantly.
     """
 
-    corpus: Corpus
+    corpus: TrainingSet
     has_kin: NDArray[np.bool_]
     lattice: Lattice
     random: np.random.Generator

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from somcore.families.clusters.alignments import Alignment, align_groups
+from somcore.families.clusters.alignments import GroupAlignment, align_groups
 from somcore.families.clusters.examples import labelled_map
 from somcore.families.clusters.grouping import (
     CLUSTER,
@@ -62,7 +62,7 @@ class Clustering:
     neurons: pd.DataFrame
     levels: pd.DataFrame
     tree: str
-    alignments: Mapping[tuple[int, ...], Alignment]
+    alignments: Mapping[tuple[int, ...], GroupAlignment]
 
     @classmethod
     def of(
@@ -87,7 +87,7 @@ class Clustering:
             labels=[label if isinstance(label, str) else None for label in labels],
             members=found.members, hits=hits, searched=distinct.searched, mapper=mapper,
         )  # fmt: skip
-        alignments = {members: Alignment(*both) for members, both in found.alignments}
+        alignments = {members: GroupAlignment(*both) for members, both in found.alignments}
         if alignments:  # A number of clusters that was asked for makes new groups.
             alignments |= align_groups(
                 on_family_strands(distinct.sequences, places.on_other_strand),

@@ -24,7 +24,7 @@ _MEASURES = ["log_odds", "topographic_error", "neurons_used", "families", "clust
 
 
 @dataclass(frozen=True)
-class Runs:
+class SweptMaps:
     """``table`` has a row for each map size and seed, the smallest size first.
 
     ``patterns`` has the file of each run that is ``counted``, since it had room for the families.

@@ -18,8 +18,8 @@ from somcore.errors import InputError, suggest
 from somcore.families.clusters.alignments import ALPHABETS, missing_libraries
 from somcore.families.clusters.consensus import size_for
 from somcore.families.maps import MOST_GROUPED, MapOfHMMs
-from somcore.families.profile.corpus import affordable_sample
 from somcore.families.profile.profiles import LONGEST
+from somcore.families.profile.training_set import affordable_sample
 from somcore.families.profile_map import CompositeHMM
 from somcore.families.search import Hits
 from somcore.formats.labels import read_labels
@@ -36,7 +36,7 @@ from somsweep.outputs import check_outputs, write_outputs
 from somsweep.workflows.cluster.distinct import Distinct
 from somsweep.workflows.cluster.page import family_page
 from somsweep.workflows.cluster.result import FILES, GROUP_FILES, Clustering
-from somsweep.workflows.cluster.runs import Runs, neurons_of, run_whole
+from somsweep.workflows.cluster.runs import SweptMaps, neurons_of, run_whole
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -191,7 +191,7 @@ class _Steps:
         cell = self._run_one("search", searched=searched)
         return Hits(*unpack(cell.files["hits"].read()).hits), cell.results["needs_maps"]
 
-    def sweep(self, sizes: Sequence[str], seeds: Sequence[int], *, may_grow: bool) -> Runs:
+    def sweep(self, sizes: Sequence[str], seeds: Sequence[int], *, may_grow: bool) -> SweptMaps:
         sequences = self.distinct.sequences[: self._sample]
         first_records = np.unique(self.distinct.of_record, return_index=True)[1]
         named = zip((self.records.ids[first] for first in first_records), sequences, strict=False)
@@ -204,9 +204,11 @@ class _Steps:
         counts = len(sizes) * len(seeds), self.method, f"{len(sequences):,}"
         logger.info("Training %d maps (%s) on %s sequences.", *counts)
         placement = self._placement(sum(map(len, sequences)) >= _LETTERS_FOR_WORKERS)
-        return Runs.sweep(spec, self.out / "sweep", may_grow=may_grow, placement=placement)
+        return SweptMaps.sweep(spec, self.out / "sweep", may_grow=may_grow, placement=placement)
 
-    def consensus(self, hits: Hits, runs: Runs | None, *, size: str, may_grow: bool) -> CellRecord:
+    def consensus(
+        self, hits: Hits, runs: SweptMaps | None, *, size: str, may_grow: bool
+    ) -> CellRecord:
         patterns = runs.patterns if runs else []
         logger.info("Making the map, alignments and profiles of the groups.")
         can_align = isinstance(self.estimator, CompositeHMM) and self.records.letters in ALPHABETS

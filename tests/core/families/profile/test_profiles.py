@@ -12,9 +12,9 @@ from somcore.families.encoded import Encoded
 from somcore.families.family_map import Belongs
 from somcore.families.measures import accuracy, adjusted_rand, label_neurons, topographic_error
 from somcore.families.profile import screen, viterbi
-from somcore.families.profile.corpus import Corpus
 from somcore.families.profile.profiles import Prior, Profile
 from somcore.families.profile.scoring import rough_scores
+from somcore.families.profile.training_set import TrainingSet
 from somcore.families.profile_map import CompositeHMM, ProfileSOHMMM
 from somcore.families.search import Hits
 from somcore.sequences import DNA, PROTEIN
@@ -99,7 +99,7 @@ def test_a_band_changes_no_alignment(evolver, monkeypatch):
 def test_guided_sequences_score_nearly_as_if_aligned_anew(evolver):
     evolve = evolver(PROTEIN)
     members, classes = evolve.families([evolve.unrelated(200) for _ in range(2)], 25, 0.2)
-    sequences, prior, *_ = Corpus.of(Encoded.of([*members, evolve.unrelated(200)], PROTEIN))
+    sequences, prior, *_ = TrainingSet.of(Encoded.of([*members, evolve.unrelated(200)], PROTEIN))
     assert adjusted_rand(sequences.guide, np.r_[classes, 2]) == 1
     profile, everyone = prior.around(sequences, 0), np.arange(51)
     quick, anew = (

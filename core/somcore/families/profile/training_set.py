@@ -16,10 +16,10 @@ from somcore.threads import Mapper
 _SAMPLE_CELLS = 4e9  # Letters times columns, summed over a sample: 1,800 genes of 1,500 bases.
 _SMALLEST_SAMPLE = 500
 _IN_REGISTER_SHARE = 0.9  # Of the sequences, with one length.
-_LAST: dict[object, "Corpus"] = {}
+_LAST: dict[object, "TrainingSet"] = {}
 
 
-class Corpus(NamedTuple):
+class TrainingSet(NamedTuple):
     """``in_register`` says whether the sequences `are_windows`."""
 
     sequences: Encoded
@@ -28,8 +28,8 @@ class Corpus(NamedTuple):
     in_register: bool
 
     @classmethod
-    def of(cls, sequences: Encoded, mapper: Mapper = map) -> "Corpus":
-        """The last corpus is remembered, as a sweep asks for the same one for each of its maps."""
+    def of(cls, sequences: Encoded, mapper: Mapper = map) -> "TrainingSet":
+        """The last set is remembered, as a sweep asks for the same one for each of its maps."""
         sequences = sequences.canonical().pieces(np.arange(len(sequences)), 0, LONGEST)
         content = sequences.codes.tobytes(), sequences.starts.tobytes()
         if corpus := _LAST.get(key := (sequences.letters, sequences.both_strands, *content)):
