@@ -31,7 +31,7 @@ from somsweep.engine.run_log import RunLog
 from somsweep.engine.running import showing_running
 from somsweep.engine.schedule import Queue
 from somsweep.engine.selection import Selection
-from somsweep.engine.setup import Placement, Setup
+from somsweep.engine.setup import PoolOptions, Setup
 from somsweep.engine.spec import SpecSource
 from somsweep.engine.view import View
 
@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Placement):
+class RunOptions(PoolOptions):
     """As `somsweep.run` describes them."""
 
     sel: Selection | None = None

@@ -26,7 +26,7 @@ from somsweep.engine.work import Work
 
 
 @dataclass(frozen=True, kw_only=True)
-class Placement:
+class PoolOptions:
     """Where cells run, as `somsweep.run` describes it."""
 
     client: Any = None
@@ -85,7 +85,7 @@ class Setup:
         spec: SpecSource,
         out: str | PathLike[str],
         paths: Mapping[str, Any] | None,
-        placement: Placement,
+        placement: PoolOptions,
     ) -> Self:
         folder = Folder(out)
         folder.check_writable()

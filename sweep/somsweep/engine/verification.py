@@ -25,7 +25,7 @@ from somsweep.engine.plan import Indices, Mask, Plan
 from somsweep.engine.restoring import differences
 from somsweep.engine.schedule import Queue
 from somsweep.engine.selection import Selection
-from somsweep.engine.setup import Placement, Setup
+from somsweep.engine.setup import PoolOptions, Setup
 from somsweep.engine.sources import recorded_spec
 from somsweep.engine.spec import SpecSource
 from somsweep.engine.values import read_cell
@@ -123,7 +123,7 @@ def verify(
     if spec is None:
         spec, last_paths = _last_spec(stored_plan, history)
         paths = last_paths | dict(paths or {})
-    placement = Placement(client=client, workers=workers, cluster=cluster, scheduler=scheduler)
+    placement = PoolOptions(client=client, workers=workers, cluster=cluster, scheduler=scheduler)
     setup = Setup.of(spec, out, paths, placement)
     plan, stages = setup.sweep.plan, setup.stages
     with scratch_folder() as scratch, setup.pool as pool:

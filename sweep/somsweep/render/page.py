@@ -39,7 +39,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _Block = str | Callable[[int], str]
 
 
-class Answer(NamedTuple):
+class Opening(NamedTuple):
     """What a page opens with: the finding, how sure it is, and what to do next."""
 
     finding: str
@@ -56,7 +56,7 @@ class Page:
         self._blocks: list[_Block] = []
         self._sections: list[str] = []
 
-    def answer(self, answer: Answer) -> None:
+    def answer(self, answer: Opening) -> None:
         paragraphs = f'<p class="finding">{text_html(answer.finding)}</p>'
         for label, text in {"How sure": answer.certainty, "Next": answer.next_step}.items():
             paragraphs += f"<p><strong>{label}:</strong> {text_html(text)}</p>" if text else ""

@@ -11,7 +11,7 @@ import pandas as pd
 from somcore.formats.text import Source
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somsweep.outputs import check_outputs, write_outputs
-from somsweep.render.page import Answer, Page
+from somsweep.render.page import Opening, Page
 from somsweep.render.table_formats import format_delimited
 from somsweep.render.wording import listing
 from somsweep.workflows.inputs import Names, Reader
@@ -144,7 +144,7 @@ class KnownEnrichment:
             self._overview.add_to(page, next_step)
         else:
             heads = f" They are headed by {listing(self.groups['motif'])}." * bool(len(self.groups))
-            page.answer(Answer(self._known.verdict + heads, self._known.allowance, next_step))
+            page.answer(Opening(self._known.verdict + heads, self._known.allowance, next_step))
         self._known.add_to(page)
 
     def __repr__(self) -> str:

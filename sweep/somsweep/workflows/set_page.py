@@ -14,7 +14,7 @@ from somcore.motifs.files import Motif
 from somcore.motifs.known.comparisons import Comparisons
 from somsweep.render.charts import Axis, add_colour_bar, heat_map
 from somsweep.render.drawing import Figure
-from somsweep.render.page import Answer, Page
+from somsweep.render.page import Opening, Page
 from somsweep.render.sequence_figures import small_logo
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import counted, listing, p_value, percent
@@ -75,7 +75,7 @@ class Overview:
                 f"That makes {counted(len(self.findings), 'finding')}. With the number of sets and "
                 f"of motifs allowed for, at most {SIGNIFICANT:.0%} of findings should be false."
             )
-        page.answer(Answer(finding, certainty, next_step))
+        page.answer(Opening(finding, certainty, next_step))
         if self.findings.empty:
             return
         page.section("Motifs by sets")

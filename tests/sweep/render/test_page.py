@@ -11,7 +11,7 @@ import pytest
 from somsweep.render.charts import Axis, histogram
 from somsweep.render.columns import Column
 from somsweep.render.drawing import Dot, Drawing, Figure
-from somsweep.render.page import MOST_BYTES, Answer, Page
+from somsweep.render.page import MOST_BYTES, Opening, Page
 from somsweep.render.sequence_figures import logo, small_logo
 from somsweep.render.table import ResultTable
 from somsweep.render.wording import p_value
@@ -31,7 +31,7 @@ def browser():
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     page = Page(AWKWARD[0], AWKWARD[2])
-    page.answer(Answer(AWKWARD[0], "Quite.", "Run `somsweep scan`."))
+    page.answer(Opening(AWKWARD[0], "Quite.", "Run `somsweep scan`."))
     page.section("Evidence")
     columns = [
         Column("name", NAMES),

@@ -5,29 +5,29 @@ from pathlib import Path
 
 import pandas as pd
 
-from somsweep.render.page import Answer
+from somsweep.render.page import Opening
 from somsweep.render.wording import counted, listing, percent
 from somsweep.workflows.cluster.tables import STABLE
 
 _CHECK_THE_FILE = "Check that the file holds related sequences, several of each family."
 
 
-def answer(assignments: pd.DataFrame, out: Path) -> Answer:
+def answer(assignments: pd.DataFrame, out: Path) -> Opening:
     placed = assignments[assignments["cluster"] >= 0]
     if placed["cluster"].is_unique:
-        return Answer(
+        return Opening(
             f"No two of the {len(assignments):,} sequences fall in one cluster.",
             "That does not show them to be unrelated: a family's model needs several members.",
             _CHECK_THE_FILE,
         )
     if (placed["belongs"] == "maybe").mean() > 0.5:
-        return Answer(
+        return Opening(
             f"No clear family was found among the {counted(len(assignments), 'sequence')}.",
             "Most match the others no better than chance might, so the clusters below may be "
             "chance too. Windows around a site can look like this, and still share a signal.",
             _CHECK_THE_FILE,
         )
-    return Answer(_finding(placed, len(assignments)), _certainty(placed), _next_step(placed, out))
+    return Opening(_finding(placed, len(assignments)), _certainty(placed), _next_step(placed, out))
 
 
 def _finding(placed: pd.DataFrame, total: int) -> str:

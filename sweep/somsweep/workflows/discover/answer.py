@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from somcore.motifs.enrichment.statistics import SIGNIFICANT
 from somcore.motifs.likeness import overlaps
 from somcore.motifs.scoring import Cover
-from somsweep.render.page import Answer
+from somsweep.render.page import Opening
 from somsweep.render.wording import counted, listing, p_equals, percent
 from somsweep.workflows.discover.result import CENTRAL, Discovery
 
@@ -80,7 +80,7 @@ def centring(discovery: Discovery, name: str) -> str:
     return f"Its sites do not gather at {centre}." if discovery.inputs.peaks else ""
 
 
-def answer(discovery: Discovery, folder: Path) -> Answer:
+def answer(discovery: Discovery, folder: Path) -> Opening:
     significant = [name for name, motif in discovery.found.items() if motif.significant]
     if not significant:
         return _nothing_found(discovery)
@@ -114,7 +114,7 @@ def answer(discovery: Discovery, folder: Path) -> Answer:
         )
     scan = shlex.join(["somsweep", "scan", str(folder / "motifs.meme"), "OTHER.fa"])
     steps.append(f"To find it in other sequences, run `{scan}`.")
-    return Answer(finding, certainty.strip(), " ".join(steps))
+    return Opening(finding, certainty.strip(), " ".join(steps))
 
 
 def _all(discovery: Discovery) -> str:
@@ -129,7 +129,7 @@ def _support(discovery: Discovery, name: str) -> str:
     return f"Of {len(found_by)} parts of the input, each searched alone, {found_by.sum()} gave it."
 
 
-def _nothing_found(discovery: Discovery) -> Answer:
+def _nothing_found(discovery: Discovery) -> Opening:
     certainty = "A weak or rare motif could still be there."
     if discovery.found:
         least = min(motif.p_value for motif in discovery.found.values())
@@ -141,7 +141,7 @@ def _nothing_found(discovery: Discovery) -> Answer:
         step += " `--effort thorough` tries more starts."
     if discovery.patterns:
         step = f"See the enriched patterns that were set aside, below. {step}"
-    return Answer(
+    return Opening(
         f"No motif is significant in these {_all(discovery)}, "
         f"compared with {discovery.compared_with}.",
         certainty,

@@ -12,7 +12,7 @@ from somsweep.analysis.site_agreement import Leader
 from somsweep.analysis.spread import margin
 from somsweep.engine.status import command_to_continue
 from somsweep.render.drawing import shorten
-from somsweep.render.page import Answer
+from somsweep.render.page import Opening
 from somsweep.render.wording import counted, label_text, listing
 from somsweep.workflows.report.study import Study
 from somsweep.workflows.tables.variance import matters_most
@@ -22,13 +22,13 @@ _FEWEST_FOR_AN_EDGE = 3  # Of two values, both are at an edge.
 
 def answer(
     study: Study, leaders: list[Leader], causes: pd.DataFrame, effects: pd.DataFrame
-) -> Answer:
+) -> Opening:
     if not study.count("done"):
-        found = Answer("No run has a result.")
+        found = Opening("No run has a result.")
     elif not study.is_comparable:
         found = _leading_motif(study, leaders)
     elif study.ranking.ranked.empty:
-        found = Answer(f"No setting has a value of {study.label} on every dataset yet.")
+        found = Opening(f"No setting has a value of {study.label} on every dataset yet.")
     elif len(study.settings.methods) == 1:
         found = _only_setting(study)
     elif study.question.lower_is_better is None:
@@ -57,19 +57,19 @@ def _more_repeats(study: Study) -> str:
     return f"Add repeats under [axes], such as {study.runs.repeats} = {{ count = 5 }}."
 
 
-def _only_setting(study: Study) -> Answer:
+def _only_setting(study: Study) -> Opening:
     ranking, only = study.ranking, study.ranking.ranked.iloc[0]
     finding = f"The mean {study.label} is {ranking.number(only['mean'])}{study.scope}."
     if not ranking.is_repeated:
-        return Answer(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
+        return Opening(finding, "Without repeats, chance cannot be judged.", _more_repeats(study))
     reach = ranking.number(margin(only["standard_error"], only["repeats"]))
-    return Answer(finding, f"Its 95% interval over the repeats is \xb1 {reach}.")
+    return Opening(finding, f"Its 95% interval over the repeats is \xb1 {reach}.")
 
 
-def _unranked(study: Study) -> Answer:
+def _unranked(study: Study) -> Opening:
     ends = study.ranking.ranked["mean"].sort_values(kind="stable").iloc[[0, -1]]
     low, high = (f"{study.ranking.number(x)} ({study.ranking.name(at)})" for at, x in ends.items())
-    return Answer(
+    return Opening(
         f"The mean {study.label} runs from {low} to {high}. No setting is called the best, since "
         "it is not known whether lower or higher is better.",
         next_step=f"To rank the settings, run {study.command('report', lower_is_better=True)}, or "
@@ -77,7 +77,7 @@ def _unranked(study: Study) -> Answer:
     )
 
 
-def _best_setting(study: Study, effects: pd.DataFrame) -> Answer:
+def _best_setting(study: Study, effects: pd.DataFrame) -> Opening:
     ranking, first = study.ranking, study.ranking.ranked.iloc[0]
     verb = "So far, the best setting is" if study.is_provisional else "Use"
     name = ranking.name(first.name)
@@ -96,7 +96,7 @@ def _best_setting(study: Study, effects: pd.DataFrame) -> Answer:
     elif ranking.ranked["tied"].sum() > 1:
         how_many = study.command("table repeats")
         steps += f"To tell the tied settings apart, add repeats. For how many: {how_many}"
-    return Answer(
+    return Opening(
         " ".join(findings),
         f"{ranking.certainty()} {ranking.failures()}",
         steps or "More repeats are not needed to choose.",
@@ -124,13 +124,13 @@ def _size(label: object) -> float:
     return label if isinstance(label, int | float) else math.nan
 
 
-def _leading_motif(study: Study, leaders: list[Leader]) -> Answer:
+def _leading_motif(study: Study, leaders: list[Leader]) -> Opening:
     if not leaders:
         has_motifs = has_results(study.cube, "motifs")
-        return Answer("No run found a motif." if has_motifs else "No run gave a finite number.")
+        return Opening("No run found a motif." if has_motifs else "No run gave a finite number.")
     leader = max(leaders, key=lambda leader: leader.count / leader.done)
     where = f", in the dataset {leader.dataset}" if study.cube.sizes["dataset"] > 1 else ""
-    return Answer(
+    return Opening(
         f"The motif found most reliably is {leader.motif.consensus}{where}: {leader.method} ranks "
         f"it first in {leader.count:,} of {counted(leader.done, 'run')}.",
         "There are no known sites to check it against, and chance patterns can recur too. The "
