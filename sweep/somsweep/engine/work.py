@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from llvmlite import binding
 from numpy.typing import NDArray
 
 from somsweep.engine.checkpoints import Checkpoints
@@ -178,4 +177,6 @@ class Answer:
 @cache
 def cpu_type() -> str:
     """The name that kernels are compiled for. Equal results are promised on one type only."""
+    from llvmlite import binding  # It takes 40 MB, which the driver can do without.
+
     return f"{binding.get_process_triple()} {binding.get_host_cpu_name()}"

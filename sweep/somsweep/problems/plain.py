@@ -45,7 +45,7 @@ class Plain(Problem[Dataset]):
 
 def _named(output: Any) -> Results:
     """What a method returned, as results by name."""
-    if type(output) is float:  # Checking for the abstract types below is slow.
+    if type(output) in (float, int):  # Checking for the abstract types below is slow.
         return {"value": output}
     if type(output) is dict or isinstance(output, Mapping):
         return output
