@@ -15,6 +15,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -27,21 +28,20 @@ from somsweep.engine.watcher import callers
 Setting = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and how to set it.
 
 _SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGCHLD")]
-# After a quicker cell, only what is quick to look at is looked at.
-_THOROUGH_SECONDS = 2e-5
+# Looking at everything takes longer than the quickest cells do. So once this many of them in a row
+# have changed nothing, only Python's own settings are looked at after such a cell.
+_QUICK_SECONDS, _PROBATION_CELLS = 2e-5, 100
 
 
 class ProcessState:
     """As it is now. In a runner's own process, alarms and streams are the cells' alone."""
 
     def __init__(self, output: Output) -> None:
-        self._folder, self._umask = os.getcwd(), os.umask(0o077)
-        os.umask(self._umask)
-        self._output, self._stops_timer = output, output.is_runner and hasattr(signal, "alarm")
+        self._output, self._probation = output, _PROBATION_CELLS
         self._settings, self._modules = _copied(_settings()), len(sys.modules)
         self._variables: dict[str, str | None] = {}  # Those that the cell has set, as they were.
-        self._slow_settings = [(read, write, read()) for read, write in _slow_settings()]
-        self._decimal, self._was_audited = decimal.getcontext().copy(), False
+        self._slow_settings = [(read, write, read()) for read, write in _slow_settings(output)]
+        self._decimal = decimal.getcontext().copy()
         self.audit_handlers: dict[str, Callable[..., None]] = {
             "os.chdir": self._note_change,
             "os.putenv": self._note_variable,
@@ -49,21 +49,19 @@ class ProcessState:
         }
 
     def _note_change(self, *arguments: object) -> None:
-        self._was_audited = True
+        self._probation = _PROBATION_CELLS
 
     def _note_variable(self, key: str | bytes, *value: object) -> None:
         modules = (module for module, _ in callers(sys._getframe()))
         in_cell = takewhile(lambda module: module != "somsweep.engine.runner", modules)
         if "importlib._bootstrap" not in in_cell:
             self._variables.setdefault(name := os.fsdecode(key), os.environ.get(name))
-            self._was_audited = True
+            self._note_change()
 
     def restore(self, seconds: float) -> None:
         """After a cell that took this long."""
-        os.umask(self._umask)
-        if self._stops_timer:
-            signal.alarm(0)
-        if self._was_audited or seconds > _THOROUGH_SECONDS or _settings() != self._settings:
+        if self._probation > 0 or seconds > _QUICK_SECONDS or _settings() != self._settings:
+            self._probation -= 1
             self._restore_settings()
             self._restore_system()
 
@@ -94,7 +92,6 @@ class ProcessState:
         self._modules = len(sys.modules)
 
     def _restore_system(self) -> None:
-        os.chdir(self._folder)
         decimal.setcontext(self._decimal.copy())
         for name, value in list(self._variables.items()):
             os.unsetenv(name)
@@ -103,7 +100,8 @@ class ProcessState:
         for read, write, before in self._slow_settings:
             if read() != before:
                 write(before)
-        self._variables, self._was_audited = {}, False
+                self._note_change()
+        self._variables = {}
 
 
 def _settings() -> tuple[Any, ...]:
@@ -123,7 +121,11 @@ def _settings() -> tuple[Any, ...]:
     )
 
 
-def _slow_settings() -> Iterator[Setting]:
+def _slow_settings(output: Output) -> Iterator[Setting]:
+    yield _working_folder, os.chdir
+    yield _umask, os.umask
+    if output.is_runner and hasattr(signal, "alarm"):
+        yield partial(signal.alarm, 0), signal.alarm  # Reading it stops it.
     yield partial(locale.setlocale, locale.LC_ALL), partial(locale.setlocale, locale.LC_ALL)
     yield socket.getdefaulttimeout, socket.setdefaulttimeout
     yield lambda: logging.root.manager.disable, logging.disable
@@ -133,6 +135,17 @@ def _slow_settings() -> Iterator[Setting]:
     for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
         if number and signal.getsignal(number) is not None:
             yield partial(signal.getsignal, number), partial(signal.signal, number)
+
+
+def _working_folder() -> str:
+    with suppress(FileNotFoundError):  # The cell has deleted it.
+        return os.getcwd()
+    return ""
+
+
+def _umask() -> int:
+    os.umask(umask := os.umask(0o077))
+    return umask
 
 
 def _copied(settings: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -108,7 +108,10 @@ class Runner(ExitStack):
                 auditing(process.audit_handlers),
                 watcher.paused(False) if watcher else nullcontext(),
             ):
-                outcomes = self._outcomes(batch, where, process)
+                try:
+                    outcomes = self._outcomes(batch, where, process)
+                finally:
+                    process.restore(math.inf)
         if then and len(outcomes) == len(batch.cells):
             outcomes.append(then)
         records = watcher.take_records(np.unique(where["algorithm"]).tolist()) if watcher else []
@@ -142,7 +145,6 @@ class Runner(ExitStack):
                 if os.getpid() != self._pid:
                     _end_forked_child(error)
                 if not isinstance(error, self._caught):
-                    process.restore(math.inf)
                     raise
                 status, reason, results = Status.FAILED, describe(error), traceback_of(error)
             seconds = method_clock() - start
