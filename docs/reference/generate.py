@@ -119,7 +119,9 @@ class Entry:
         return [
             Entry(f"{self.name}.{name}", getattr(self.thing, name), is_method=True)
             for name in self.members()
-            if inspect.isroutine(method := getattr(self.thing, name)) and is_ours(method)
+            if callable(method := getattr(self.thing, name))
+            and inspect.isroutine(method)
+            and is_ours(method)
         ]
 
     def properties(self) -> dict[str, str]:

@@ -84,7 +84,7 @@ def tabulate_robustness(
 ) -> ResultTable:
     """From the same question under each pick. ``again`` gives a command with other options."""
     first = picks[0]
-    if not first.spreads[COUNTS].to_array().any():
+    if not first.spreads[COUNTS].to_dataarray().any():
         raise InputError(f"none of these cells has a value of {first.runs.metric}")
     means = parts.interleaved([_rows(found, found.means) for found in picks])
     spreads = parts.interleaved([_rows(found, found.spreads) for found in picks])

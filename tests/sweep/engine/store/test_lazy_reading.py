@@ -281,7 +281,7 @@ def test_an_open_zarr_store_never_shows_another_settings_values():
     somsweep.run(spec | {"settings": {"factor": 1}}, "out", workers=0)
     opened = xr.open_zarr("out/cube.zarr")
     somsweep.run(spec | {"settings": {"factor": 2}}, "out", workers=0)
-    with pytest.raises(ValueError, match="cannot reshape"):
+    with pytest.raises(ValueError, match=r"cannot reshape|Refusing to decode"):
         opened.value.load()
 
 
