@@ -22,7 +22,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from somsweep.engine.libraries import is_library_module, module_file
+from somsweep.engine.libraries import is_library_module, module_file, process_objects
 
 _HAS_DOCSTRING = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _LONGEST_TEXT = 10_000
@@ -163,6 +163,8 @@ class Fingerprint:
             yield thing.__name__
             if self._is_users(thing.__name__, thing):  # Any part of it may be looked up by name.
                 yield from self._module_parts(dict(sorted(_attributes(thing))), thing.__name__)
+        elif name := process_objects().get(id(thing)):
+            yield name
         elif type(thing) in (set, frozenset):
             yield from sorted(thing, key=repr)
         elif type(thing) is list:

@@ -7,6 +7,7 @@ import sysconfig
 from functools import cache
 from importlib.metadata import Distribution
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
 
 import somcore
@@ -29,6 +30,16 @@ def is_library_module(name: str, file: str | None) -> bool:
     if name.partition(".")[0] in sys.stdlib_module_names:
         return True
     return name != "__main__" and file is not None and library_of(file) is not None
+
+
+@cache
+def process_objects() -> dict[int, str]:
+    """By id, the names of objects of which each process has its own, so that a copy is wrong.
+
+    Code holds them unawares, as after ``from random import choice`` or in a SciPy distribution.
+    """
+    names = "os:environ", "random:random.__self__", "numpy.random:random.__self__"
+    return {id(resolve_name(name)): name for name in names}
 
 
 @cache

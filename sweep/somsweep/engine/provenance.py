@@ -59,7 +59,7 @@ _AMBIENT_VARIABLE = re.compile(
     r"|PYTHONPATH|LD_LIBRARY_PATH|(OLD)?PWD|TMP(DIR)?|TEMP|LANG|TERM|DISPLAY|COLUMNS|LINES|_"
 )
 _VARIABLE_IN_TEXT = re.compile(
-    rb"(?:\$\{?|(?i:environ|env)\W{1,4}(?:get\W{1,3})?)([A-Za-z]\w{0,63})\b"
+    rb"(?:\$\{?|(?i:environ|env)\W{1,4}(?:get\W{1,3})?)(?=([A-Za-z]\w{0,63})\b)"
 )
 
 

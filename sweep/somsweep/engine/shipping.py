@@ -8,6 +8,7 @@ run code that the user has since changed.
 import ast
 import functools
 import io
+import pkgutil
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ from typing import Any
 import cloudpickle
 
 from somcore.errors import InputError
-from somsweep.engine.libraries import is_library_module, module_file
+from somsweep.engine.libraries import is_library_module, module_file, process_objects
 
 _not_users: dict[str, object] = {}  # Of `sys.modules`, which is long and often looked through.
 _CachedFunction = type(functools.cache(abs))
@@ -199,6 +200,8 @@ class _Pickler(cloudpickle.Pickler):
         # cloudpickle sends these by name, and a worker has no notebook to look the name up in.
         if type(thing) is _CachedFunction and thing.__module__ in self._modules:
             return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if name := process_objects().get(id(thing)):
+            return pkgutil.resolve_name, (name,)
         return super().reducer_override(thing)
 
 

@@ -144,7 +144,8 @@ class Watcher(ExitStack):
                 "subprocess.Popen": lambda _, words, folder, __: self._started(words, folder),
             }
         self.enter_context(auditing(handlers))
-        self.enter_context(_reporting_variables(self._read_variable))
+        for environment in (os.environ, *([os.environb] if os.supports_bytes_environ else [])):
+            self.enter_context(_reporting_variables(environment, self._read_variable))
 
     @contextmanager
     def loading(self, method: int) -> Iterator[None]:
@@ -271,13 +272,12 @@ def _listen_from_parent(link: Link, make_observer: Callable[..., Observer]) -> b
 
 
 @contextmanager
-def _reporting_variables(report: Callable[[str], None]) -> Iterator[None]:
+def _reporting_variables(environment: Any, report: Callable[[str], None]) -> Iterator[None]:
     """Report those that the user's code asks for by name, as opposed to copying them all.
 
     Python has no audit event for this. But ``os.environ`` passes each name that it looks up through
     its ``encodekey``, and each that it lists through its ``decodekey``.
     """
-    environment: Any = os.environ
     encode, decode, listed = environment.encodekey, environment.decodekey, deque[str]()
 
     def looked_up(name: str) -> Any:
@@ -287,7 +287,7 @@ def _reporting_variables(report: Callable[[str], None]) -> Iterator[None]:
         elif sys._getframe(1).f_code.co_name == "__getitem__":
             listed.clear()
             if _is_for_user(sys._getframe(1)):
-                report(name)
+                report(os.fsdecode(name))
         return key
 
     def listing(key: Any) -> str:

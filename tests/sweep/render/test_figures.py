@@ -38,7 +38,7 @@ def test_every_letter_fills_the_height_of_its_box_and_looks_like_no_other():
         Letter(x, 30 * n, 0, 25, 40, "#000000") for n, x in enumerate(string.ascii_uppercase)
     ]
     png = figure_file(Figure([Drawing(30 * 26, 40, letters)]), "png")
-    ink = matplotlib.image.imread(io.BytesIO(png))[32:112, 32:-32, 0] < 0.5
+    ink = matplotlib.image.imread(io.BytesIO(png))[32:112, 32 : 32 + 60 * 26, 0] < 0.5
     boxes = np.split(ink, 26, axis=1)
     assert all(box.any(axis=1).mean() > 0.97 for box in boxes)
     assert len({box.tobytes() for box in boxes}) == 26

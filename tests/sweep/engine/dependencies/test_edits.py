@@ -250,6 +250,27 @@ def test_libraries_on_pythonpath_run_and_count_by_version():
     assert done.returncode == 2 and "solver went from version 1.0 to 1.1 (1 cell)" in done.stderr
 
 
+def test_a_live_function_uses_the_generators_and_environment_of_its_own_process():
+    script = """
+        from os import environ
+        from random import random, seed
+        from numpy.random import rand, seed as numpy_seed
+        from scipy.stats import norm
+        import somsweep
+        prior = norm(0, 1)
+        def f():
+            seed(1), numpy_seed(1)
+            return random() + rand() + prior.rvs() + len(environ.get("READ", ""))
+        cube = somsweep.run({"axes": {"algorithm": f}}, "out", workers=1)
+        assert cube.value.item() == f()
+    """
+    command = [sys.executable, write("script.py", script)]
+    for unread in "12":
+        subprocess.run(command, env=os.environ | {"UNREAD": unread}, check=True)
+    done = subprocess.run(command, env=os.environ | {"READ": "1"}, capture_output=True, text=True)
+    assert "the environment variable READ is new" in done.stderr
+
+
 def test_a_large_file_is_hashed_once_for_all_processes(monkeypatch):
     monkeypatch.setenv("SOMSWEEP_CACHE", "cache")
     path = Path("large")
@@ -426,6 +447,8 @@ def test_a_variables_value_is_never_stored_and_the_schedulers_do_not_count(monke
         ("[name for name in os.environ if name.startswith('APP_')]", "APP_RATE"),
         ("string.Template(open('config').read()).safe_substitute(dict(os.environ))", "root"),
         ("os.path.expandvars('$' + 'x'.upper())", "X"),
+        ("os.getenvb(b'RAW', b'')", "RAW"),
+        ("'perl -e \"print $ENV{DEPTH}\"'", "DEPTH"),
     ],
 )
 def test_a_variable_counts_however_the_code_comes_by_it(monkeypatch, expression, variable):
