@@ -295,7 +295,8 @@ def test_the_chosen_cell_is_shown(printed, keyless, tmp_path):
 def anything(*, mean=0, value=0, flag=False, margin=0, size=1, seed=0):
     if flag and mean == 2:
         raise ValueError("no")
-    return {"cells": np.inf if value == "$b" and seed else size * mean + seed**2, "word": "text"}
+    cells = np.inf if value == "$b" and seed else size * mean + seed**2
+    return {"cells": cells, "word": "text", "none_found": []}
 
 
 def nothing(*, size=1):
@@ -336,6 +337,7 @@ def test_every_command_takes_odd_sweeps(printed, sweep, spec):
     assert printed("export", "cells", folder).count("\n") > 1
     if "cells" in (cube := somsweep.open(folder)):
         assert "cells" in printed("query", folder, "cells", "--mean", "algorithm")
+        assert "none_found" in printed("query", folder, "none_found")
         assert "anything" in printed("table", "comparison", folder)
         assert "anything" in printed("table", "variance", folder)
         status = 2 * (cube["status"].size == 1)

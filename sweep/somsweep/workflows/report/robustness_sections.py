@@ -119,7 +119,7 @@ def _add_heat_maps(page: Page, study: Study, rows: str, columns: str) -> None:
 def add_curves(page: Page, study: Study) -> None:
     """Results that are a curve in each run, such as a loss by epoch."""
     cube = study.cube
-    inner = {name: inner_dims(cube, name) for name in measures(cube)}
+    inner = {name: inner_dims(cube, name) for name in measures(cube) if cube[name].size}
     curves = [name for name, dims in inner.items() if len(dims) == 1 and dims != ["candidate"]]
     if not (curves and study.has_metric):
         return

@@ -32,7 +32,7 @@ def query_table(
     inner = map(free_name, inner_dims(cube, variable) if variable in cube else [])
     if ragged := next((dim for dim in inner if dim in result.dims), None):
         # An array is padded to the longest, and there is nothing to say of the padding.
-        rows = rows[(rows["runs"] > 0) | (rows[ragged] == result.indexes[ragged][0])]
+        rows = rows[(rows["runs"] > 0) | rows[ragged].isin(result.indexes[ragged][:1])]
     columns = columns_of(rows.drop(columns=COUNTS))
     if about["std"]:
         spread = columns.pop()
