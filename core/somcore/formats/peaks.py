@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from statistics import median
 from typing import NamedTuple
 
 from somcore.errors import InputError
@@ -84,7 +85,7 @@ def read_peak_file(source: Source, *, strongest: int | None = None) -> list[Peak
 
 
 def _summit_column(file: IntervalFile) -> int | None:
-    """The column with a heading for summits, or else the one with a position inside each peak."""
+    """The column with a heading for summits, or else the one with a place inside each peak."""
     headings = file.table.header
     if (column := column_of(headings, "summit")) is not None:
         # Away from narrowPeak's other columns, these may head peaks' numbers or anything else.
@@ -93,14 +94,27 @@ def _summit_column(file: IntervalFile) -> int | None:
         if not is_vague or (is_narrow_peak and file.kinds[column] in layouts.SUMMIT_KINDS):
             return column
 
-    def holds_positions(column: int) -> bool:
-        cells = zip(file.table.columns[column], file.rows, strict=True)
-        inside = [row.start < at < row.end for cell, row in cells if (at := whole(cell))]
+    def holds_summits(column: int) -> bool:
+        kind, cells = file.kinds[column], zip(file.table.columns[column], file.rows, strict=True)
+        shares = [  # Of its peak's length, from the start.
+            (at - row.start * (kind == "position")) / max(row.end - row.start, 1)
+            for cell, row in cells
+            if (at := whole(cell)) and kind in ("position", "offset")
+        ]
         # Under a heading that we do not know, positions that are mostly inside may be a gene's.
-        return sum(inside) >= max(len(inside) * (1 if headings[column] else 0.9), TELLING_ROWS)
+        least = len(shares) * (0.9 if kind == "position" and not headings[column] else 1)
+        if sum(0 < share < 1 for share in shares) < max(least, TELLING_ROWS):
+            return False
+        # A count or a score may be as small as an offset, but does not centre on the peaks.
+        is_score = column == (column_of(headings, "end") or 0) + 2 and not headings[column]
+        return kind == "position" or (0.35 < median(shares) < 0.65 and not is_score)
 
-    free = (at for at, heading in enumerate(headings) if role_of(heading) in (None, "name"))
-    inside = [at for at in free if file.kinds[at] == "position" and holds_positions(at)]
+    free = [at for at, heading in enumerate(headings) if role_of(heading) in (None, "name")]
+    if {"thickstart", "thickend"} <= set(headings):  # ReMap draws only the summit thick.
+        thick = [file.table.columns[headings.index(f"thick{side}")] for side in ("start", "end")]
+        if all((whole(a) or 0) + 1 == whole(b) for a, b in zip(*thick, strict=True)):
+            free.append(headings.index("thickstart"))
+    inside = list(filter(holds_summits, free))
     return inside[0] if len(inside) == 1 else None
 
 

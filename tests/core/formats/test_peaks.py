@@ -127,10 +127,15 @@ def test_an_uncertain_layout_is_explained(write, text, cause):
         ("p 0 . 2.5 5.5 3.5 200", 1200),
         ("{} 5", 1100),
         ("p 5 + 7", None),
+        ("p 5 2.5 5.5 3.5 400", 1400),
+        ("p 5 2.5 5.5 3.5 90", None),
+        ("p 400 2.5", None),
+        ("p 5 . {} {} 0,0,200", 1100),
     ],
 )
 def test_a_column_without_a_heading_holds_summits_only_if_it_looks_so(write, rest, summit):
-    rows = [f"chr1 {at} {at + 900} {rest.format(at + 100)}" for at in range(1000, 11_000, 1000)]
+    starts = range(1000, 11_000, 1000)
+    rows = [f"chr1 {at} {at + 900} {rest.format(at + 100, at + 101)}" for at in starts]
     assert read_peak_file(write(tabs(*rows)))[0].summit == summit
 
 
