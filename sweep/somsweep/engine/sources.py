@@ -110,7 +110,11 @@ def export_code(out: str | PathLike[str], to: str | PathLike[str]) -> list[Path]
         command = f"python {entry[SCRIPT][0] if SCRIPT in entry else 'run_sweep.py'}"
         files |= {} if SCRIPT in entry else {"run_sweep.py": _script(plan, runs[-1], history)}
     used = used_by(history.dependencies, ids)
-    inputs = {f["name"]: f["sha256"] for d in plan.datasets.values() for f in d["files"].values()}
+    inputs = {
+        plan.spec["datasets"][name].get(key, file["name"]): file["sha256"] or "(a folder or a pipe)"
+        for name, dataset in plan.datasets.items()
+        for key, file in dataset["files"].items()
+    }
     inputs |= {path: digest for path, digest in used["files"].items() if path not in files}
     sections = {
         "To run it": ["pip install -r requirements.txt", command],

@@ -110,13 +110,14 @@ class Stages:
         algorithms = plan.along("algorithm", batch.places).tolist()
         for algorithm, needs in zip(algorithms, batch.needs.tolist(), strict=True):
             stage = next(cell for cell in needs if state.status[cell] != Status.DONE)
-            name, status, number = plan.name(plan.cells.places[stage]), state.status[stage], 0
+            name = plan.axes["algorithm"][plan.along("algorithm", plan.cells.places[stage])]
+            status, number = state.status[stage], 0
             ending = "was refused" if status == Status.NOT_APPLICABLE else "failed"
             if status == Status.NOT_APPLICABLE:  # That is never retried, unless the stage changes.
                 used = {self.name(stage): f"stage {self._stored[stage][2]}"}
                 number = id_of(references[algorithm], used)
                 records[number] = dependencies_record(number, references[algorithm], used, "system")
-            reason = f"its stage {name.removeprefix('algorithm=')} {ending}: {state.reason[stage]}"
+            reason = f"its stage {name} {ending}: {state.reason[stage]}"
             outcomes.append((status, 0.0, reason, {}, number, 0))
         return Answer.of(outcomes, records.values())
 

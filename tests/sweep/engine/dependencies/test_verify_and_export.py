@@ -100,3 +100,13 @@ def test_a_script_is_exported_with_its_helpers_and_its_commit_but_not_its_data()
     assert "n" in json.loads(Path("out/spec.resolved.json").read_text())["used"]["files"]
     shutil.copy("n", "copy")
     assert subprocess.check_output([sys.executable, "sweep.py"], cwd="copy") == b"7.0\n"
+
+
+def test_the_export_says_where_each_datasets_file_belongs():
+    write("model.py", "def size(dataset): return dataset.file.stat().st_size")
+    for folder in ("one", "other"):
+        write(f"{folder}/data.csv", folder)
+    datasets = {"tables": {"file": "o*/data.csv"}}
+    somsweep.run({"datasets": datasets, "axes": {"algorithm": "model:size"}}, "results", workers=0)
+    somsweep.export_code("results", "copy")
+    assert {"one/data.csv", "other/data.csv"} <= set(Path("copy/README.md").read_text().split())
