@@ -17,8 +17,7 @@ from somcore.motifs.enrichment.scorer import Floats, Integers, Letters, Scorer
 from somcore.motifs.kmers import GAP
 
 HIDDEN = 1000.0  # As a letter's log probability, this rules out every site that covers it.
-ORDER = 2  # A higher one learns the motif itself, unless it is learnt mostly from a control.
-CONTROL_ORDER = 4
+ORDER = 2  # A higher one learns the motif itself.
 SHRINKAGE = 500.0  # Each order counts the next lower one as this many observations.
 REACH = 200  # Local composition is counted this far to each side,
 LOCAL_SHRINKAGE = 200.0  # with the overall one as this many further letters.
@@ -43,9 +42,8 @@ class Modelled(Corpus):
     def of_corpus(cls, corpus: Corpus, control: Corpus | None) -> Self:
         """With a model that is learnt from the corpus and from its control."""
         training = np.concatenate([x.stretches.packed().letters for x in (corpus, control) if x])
-        order = CONTROL_ORDER if control and control.bases > 3 * corpus.bases else ORDER
         forward, backward = (
-            _count_words(strand, order + 1) for strand in (training, _other_strand(training))
+            _count_words(strand, ORDER + 1) for strand in (training, _other_strand(training))
         )
         if corpus.both_strands:
             forward = backward = forward + backward

@@ -109,7 +109,7 @@ def test_recomputing_a_stage_recomputes_what_came_from_it():
 def test_a_stage_that_fails_or_refuses_passes_its_reason_on():
     cube = run("judging:negate", rates=[1, -1, -2])
     assert cube.status.values[:, 0].tolist() == [1, 2, 3]
-    assert "training:train rate=-1 failed: ValueError: diverged" in cube.reason.values[1, 0]
+    assert "its stage training:train failed: ValueError: diverged" in cube.reason.values[1, 0]
     assert "too slow" in cube.reason.values[2, 0] and calls().count("evaluate 1") == 3
     run("judging:negate", rates=[1, -1, -2])
     assert calls() == ["train -1"]
