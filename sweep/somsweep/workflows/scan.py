@@ -182,8 +182,10 @@ class Scan:
         else:
             pieces = stream_fasta(self.fasta, mask_lower_case=self.mask_lower_case)
             pieces = _noting_places(pieces, places) if self.genome_coordinates else pieces
+        seen: set[tuple[Any, ...]] = set()
         for hits in self.scanner.scan(pieces, self.q_value) if self._motifs else ():
-            yield _in_genome(hits, places) if places else hits
+            placed = _in_genome(hits, places) if places else hits
+            yield _unseen(placed, seen) if self.annotation else placed
 
     def best_scores(self) -> Iterator["pd.DataFrame"]:
         """Parts of the table of sequences by motifs. A sequence too short for a motif has NaN."""
@@ -278,6 +280,15 @@ def _in_genome(hits: SiteColumns, places: dict[str, Window]) -> SiteColumns:
     strand = hits.strand * np.array([window.strand for window in windows], np.int64)
     chromosomes = np.array([window.chromosome for window in windows], object)
     return hits._replace(sequence=chromosomes, start=start, end=end, strand=strand)
+
+
+def _unseen(hits: SiteColumns, seen: set[tuple[Any, ...]]) -> SiteColumns:
+    """Those not in ``seen``, which gains them: two genes may share a promoter and its sites."""
+    columns = hits.sequence, hits.start, hits.strand, hits.outcome
+    rows = {site: row for row, site in enumerate(zip(*(x.tolist() for x in columns), strict=True))}
+    new = sorted(row for site, row in rows.items() if site not in seen)
+    seen.update(rows)
+    return SiteColumns(*(column[new] for column in hits))
 
 
 def _batches(records: Iterable[tuple[str, str]]) -> Iterator[tuple[list[str], list[str]]]:

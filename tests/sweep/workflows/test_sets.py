@@ -99,6 +99,19 @@ def test_one_list_is_one_set_against_the_others(files):
     assert "<svg" in by_ids._repr_html_()
 
 
+def test_a_site_between_two_genes_is_scanned_for_both_and_listed_once(here):
+    write_fasta(here / "genome.fa", [("c", "A" * 140 + WORDS["up"] + "A" * 150)])
+    genes = {"left": "1\t100\t.\t-", "right": "201\t300\t.\t+"}
+    (here / "genes.gtf").write_text(
+        "".join(f'c\t.\tgene\t{place}\t.\tgene_id "{name}";\n' for name, place in genes.items())
+    )
+    options = {"genome": "genome.fa", "annotation": "genes.gtf"}
+    sites = somsweep.scan(WORDS["up"], list(genes), **options)
+    assert sites[["start", "end", "strand"]].to_numpy().tolist() == [[140, 150, "+"]]
+    best = somsweep.scan(WORDS["up"], list(genes), best=True, **options)[WORDS["up"]]
+    assert best["left"] == best["right"] > 0
+
+
 def test_numbers_give_the_motifs_of_high_and_low_ones():
     noise = np.random.default_rng(0).normal(size=200) + np.repeat([3, -3, 0], [20, 20, 160])
     groups = enrich(LETTERS, values=pd.Series(noise, list(LETTERS)), known=KNOWN).groups

@@ -236,11 +236,12 @@ class Discovery:
         dict
             The text of each file, by its name.
         """
+        once = self.sites.drop_duplicates(["sequence", "start", "motif"])  # Genes share promoters.
         bed = (
             bed_row(
                 record, start, end, name, max(round(1000 * chance), 1), 1 if sign == "+" else -1
             )
-            for record, start, end, name, chance, sign, *_ in self.sites.to_numpy().tolist()
+            for record, start, end, name, chance, sign, *_ in once.to_numpy().tolist()
         )
         tables = {"motifs.tsv": self.table, "sites.tsv": self.sites.round({"confidence": 3})}
         tables |= {"set_aside.tsv": self.set_aside} | ({KNOWN: self.known} if self.compared else {})
