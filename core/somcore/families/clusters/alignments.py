@@ -1,9 +1,11 @@
 """A group's multiple alignment, by Kalign, and its profile for HMMER, by pyhmmer."""
 
 import io
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
+from textwrap import wrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,16 +18,22 @@ from somcore.sequences import DNA, PROTEIN, decode, encode
 from somcore.threads import Mapper
 
 ALPHABETS = {PROTEIN: "protein", DNA: "dna"}
+LONGEST_ALIGNED = 40_000  # Letters. Titin has fewer, and the time grows with their square.
 _UNNAMED, _GAP = "unnamed", ord("-")
 _NEAR_COPY, _MOST_COMPARED = 0.9, 30  # The share of equal letters; earlier sequences of one length.
 _MOST_MODELLED = 1000  # Clusters, the largest. A profile takes a tenth of a second and 200 kB.
 _WEIGHED_COLUMNS = 40
 _EXTREMES = 3  # So many of the least typical members, and of the closest others, set the cut-offs.
 _NOISE_BITS = 20.0  # What an unrelated sequence may score in a large database.
+# HMMER takes 24 bytes for each letter and column, so the longest proteins are scored in pieces.
+_MOST_CELLS = 2**25
+
+# Each thread keeps its pipeline, since a discarded one holds megabytes until garbage is collected.
+_pipelines = threading.local()
 
 
 class GroupAlignment(NamedTuple):
-    """A row for each member of a group, and the group's profile in HMMER's format, if any."""
+    """A row for each member of a group, empty if it is too long, and any profile for HMMER."""
 
     rows: Sequence[str]
     profile: str
@@ -67,12 +75,16 @@ def align_groups(
         return _profile(rows, letters, weakest=weakest, closest=closest)
 
     def align(whole: tuple[int, ...]) -> dict[tuple[int, ...], GroupAlignment]:
-        table, alignments = _aligned([sequences[item] for item in whole], letters), {}
+        texts = {item: sequences[item] for item in whole if len(sequences[item]) <= LONGEST_ALIGNED}
+        table = _aligned([*texts.values()], letters) if texts else ()
+        aligned, alignments = dict(zip(texts, table, strict=True)), {}
         for members in inside[whole]:
-            part = table[np.searchsorted(whole, members)]
-            rows = _rows(part[:, (part != _GAP).any(axis=0)])
-            profile = model(members, rows) if whole in modelled else ""
-            alignments[members] = GroupAlignment(rows, profile)
+            rows, profile = {}, ""
+            if kept := [item for item in members if item in aligned]:
+                part = np.array([aligned[item] for item in kept])
+                rows = dict(zip(kept, _rows(part[:, (part != _GAP).any(axis=0)]), strict=True))
+                profile = model(members, [*rows.values()]) if whole in modelled else ""
+            alignments[members] = GroupAlignment([rows.get(item, "") for item in members], profile)
         return alignments
 
     return {group: one for aligned in mapper(align, inside) for group, one in aligned.items()}
@@ -132,12 +144,8 @@ def _profile(rows: list[str], letters: str, *, weakest: list[str], closest: list
     alphabet = easel.Alphabet.amino() if letters == PROTEIN else easel.Alphabet.dna()
     background = plan7.Background(alphabet)
 
-    def named(texts: Sequence[str]) -> list[Any]:
-        known = (text.replace("X", "N") if letters == DNA else text for text in texts)
-        return [easel.TextSequence(name=str(n), sequence=text) for n, text in enumerate(known)]
-
     def build(rows: Sequence[str], **options: Any) -> Any:
-        alignment = easel.TextMSA(name=_UNNAMED, sequences=named(rows)).digitize(alphabet)
+        alignment = easel.TextMSA(name=_UNNAMED, sequences=_named(rows, letters)).digitize(alphabet)
         return plan7.Builder(alphabet, **options).build_msa(alignment, background)[0]
 
     # Four fifths of hmmbuild's time go to finding the effective number of sequences. An excerpt
@@ -149,10 +157,7 @@ def _profile(rows: list[str], letters: str, *, weakest: list[str], closest: list
         profile = build(rows)
     profile.creation_time = profile.command_line = None  # So that a rerun writes the same bytes.
 
-    judged = easel.TextSequenceBlock(named([*weakest, *closest])).digitize(alphabet)
-    bits = np.zeros(len(judged))
-    for hit in plan7.Pipeline(alphabet).search_hmm(profile, judged):
-        bits[int(hit.name)] = hit.score
+    bits = np.array([_bits(profile, text, letters) for text in [*weakest, *closest]])
     noise, members = bits[len(weakest) :].max(initial=_NOISE_BITS), bits[: len(weakest)]
     # A fragment may score under an outsider, and then no cut-off can keep it.
     trusted = min(members[members > noise], default=noise)
@@ -160,6 +165,24 @@ def _profile(rows: list[str], letters: str, *, weakest: list[str], closest: list
     profile.cutoffs.gathering = (np.sqrt(trusted * noise),) * 2
     profile.write(file := io.BytesIO())
     return file.getvalue().decode()
+
+
+def _bits(profile: Any, text: str, letters: str) -> float:
+    """What ``hmmsearch`` scores a sequence, or 0 if it reports no hit."""
+    from pyhmmer import easel, plan7
+
+    if not hasattr(_pipelines, letters):
+        setattr(_pipelines, letters, plan7.Pipeline(profile.alphabet))
+    (pipeline := getattr(_pipelines, letters)).clear()
+    pieces = easel.TextSequenceBlock(_named(wrap(text, _MOST_CELLS // profile.M), letters))
+    return sum(hit.score for hit in pipeline.search_hmm(profile, pieces.digitize(profile.alphabet)))
+
+
+def _named(texts: Sequence[str], letters: str) -> list[Any]:
+    from pyhmmer import easel
+
+    known = (text.replace("X", "N") if letters == DNA else text for text in texts)
+    return [easel.TextSequence(name=str(n), sequence=text) for n, text in enumerate(known)]
 
 
 def _typical_columns(rows: Sequence[str], letters: str) -> list[str]:

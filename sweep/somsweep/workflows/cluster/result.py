@@ -143,12 +143,13 @@ class Clustering:
                 )
             profiles.append(alignment.profile_named(name, accession=stem, description=description))
             path = f"{folder}/{stem}.afa" if name == stem else f"{folder}/{stem}_{name}.afa"
-            files[path] = self._fasta(records, (alignment.rows[row] for row in rows))
+            if any(alignment.rows):
+                files[path] = self._fasta(records, (alignment.rows[row] for row in rows))
         return files | {profiles_file: "".join(profiles)}
 
     def _fasta(self, records: Iterable[int], texts: Iterable[str]) -> str:
         pairs = zip(records, texts, strict=True)
-        return "".join(f">{self.records.ids[record]}\n{text}\n" for record, text in pairs)
+        return "".join(f">{self.records.ids[record]}\n{text}\n" for record, text in pairs if text)
 
 
 def _numbered_by_size(of_group: Indices, groups: Indices) -> Indices:

@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from threadpoolctl import threadpool_limits
 
 from somcore.errors import InputError, suggest
-from somcore.families.clusters.alignments import ALPHABETS, missing_libraries
+from somcore.families.clusters.alignments import ALPHABETS, LONGEST_ALIGNED, missing_libraries
 from somcore.families.clusters.consensus import size_for
 from somcore.families.maps import MOST_GROUPED, MapOfHMMs
 from somcore.families.profile.profiles import LONGEST
@@ -217,6 +217,10 @@ class _Steps:
                 "There will be no alignments or profiles, which need %s. They install with pip on "
                 "Linux and macOS; on Windows, use WSL.",
                 " and ".join(missing),
+            )
+        elif can_align and max(map(len, self.records.sequences)) > LONGEST_ALIGNED:
+            logger.warning(
+                "Alignments leave out sequences of over %s letters.", f"{LONGEST_ALIGNED:,}"
             )
         return self._run_one(
             "consensus",

@@ -52,3 +52,20 @@ def test_only_the_largest_clusters_and_their_parts_have_profiles(evolver, monkey
     found = alignments.align_groups(texts, groups, letters=PROTEIN, hits=Hits.none())
     assert [bool(found[group].profile) for group in groups] == [False, True, True]
     assert [row.replace("-", "") for row in found[2, 4].rows] == texts[2::2]
+
+
+def test_sequences_past_the_limit_have_no_row_and_the_others_keep_theirs(evolver, monkeypatch):
+    monkeypatch.setattr(alignments, "LONGEST_ALIGNED", 100)
+    short, long = (evolver(DNA).unrelated(150)[:length] for length in (100, 101))
+    texts, groups = [short, long, short, long, long], [(0, 1, 2), (1,), (3, 4)]
+    found = alignments.align_groups(texts, groups, letters=DNA, hits=Hits.none())
+    assert [list(found[group].rows) for group in groups] == [[short, "", short], [""], ["", ""]]
+    assert [bool(found[group].profile) for group in groups] == [True, False, False]
+
+
+def test_a_long_protein_scores_in_pieces_nearly_as_it_does_whole(evolver, monkeypatch):
+    evolve = evolver(PROTEIN)
+    texts, _ = evolve.families([evolve.unrelated(900)], 4, 0.2)
+    whole = read_profile(aligned(texts, PROTEIN)).cutoffs.trusted1
+    monkeypatch.setattr(alignments, "_MOST_CELLS", 900 * 320)
+    assert 0.95 * whole < read_profile(aligned(texts, PROTEIN)).cutoffs.trusted1 < whole
