@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from importlib.util import source_from_cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from somsweep.engine.libraries import library_of
 from somsweep.engine.provenance import MISSING, UNSTEADY, Surroundings
 
 CODE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".dll")
+_KINDS = ("file", "size", "listing", "folder", "found")
 _SYSTEM_PARTS = ("bin", "sbin", "etc", "include", "lib", "lib64", "libexec")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")
 _CLOCK_LAG_NS = 10_000_000  # Files are stamped by a coarser clock, which runs up to a tick behind.
@@ -111,7 +113,7 @@ class Accesses:
         self._scope, self._surroundings = scope, scope.surroundings
         self.touched: dict[tuple[str, str], Input] = {}
         self.written, self.imported, self.packages = set[str](), set[str](), set[Path]()
-        self._updated, self._scanned = set[str](), set[str]()
+        self._updated, self._scanned, self._recent = set[str](), set[str](), set[str]()
         self._last_look: dict[int, str] = {}  # By thread, if that is its latest access.
         self._unheard_since: float = math.inf
 
@@ -154,6 +156,7 @@ class Accesses:
 
     def _note(self, action: Action, path: str, spelt: str, thread: int) -> None:
         is_folder = os.path.isdir(path)
+        self._recent.add(path)
         if action in (Action.UPDATE, Action.PASS):
             self._updated.add(path)
         match action:
@@ -191,10 +194,16 @@ class Accesses:
         if (kind, path) not in self.touched:
             name = self._surroundings.name(kind, spelt)
             self.touched[kind, path] = Input(kind, path, name, self._surroundings.state(name))
+            self._recent.add(path)
 
-    def inputs(self, hashed: Mapping[str, str]) -> Iterator[Input]:
+    def take_recent(self) -> list[Input]:
+        """Those touched since the last call, and those that may have been changed unheard."""
+        paths, self._recent = self._recent | self._updated, set()
+        return [self.touched[key] for key in product(_KINDS, paths) if key in self.touched]
+
+    def inputs(self, touched: Iterable[Input], hashed: Mapping[str, str]) -> Iterator[Input]:
         """Each with its state. Cells' identities hold the digests of the ``hashed`` files."""
-        for found in self.touched.values():
+        for found in touched:
             state = self._file_state(found) if found.kind == "file" else self._survey_state(found)
             if found.path in hashed and state not in (None, MISSING, UNSTEADY):
                 state = None if file_digest(Path(found.path)) == hashed[found.path] else UNSTEADY

@@ -1,6 +1,7 @@
 """A folder for each long cell, which outlasts the process that computes it."""
 
 import hashlib
+import json
 import os
 import shutil
 import socket
@@ -54,6 +55,21 @@ def providing(folder: Callable[[], Path]) -> Iterator[None]:
         _providers.pop()
 
 
+def journal_of(folder: Path) -> Path:
+    """The file that lists what a checkpoint's cell has used. Without it, none is trusted."""
+    return folder.with_suffix(".jsonl")
+
+
+def read_journal(folder: Path) -> dict[str, str] | None:
+    """Each line updates the states by name. The last may have been cut off by a kill."""
+    try:
+        lines = journal_of(folder).read_text("utf-8").split("\n")[:-1]
+        states = {name: state for line in lines for name, state in json.loads(line).items()}
+    except (OSError, ValueError):
+        return None
+    return {name: state for name, state in states.items() if state}
+
+
 class Checkpoints(NamedTuple):
     """Where a sweep's checkpoints lie: in its results folder, for the workers that can see that."""
 
@@ -84,6 +100,6 @@ class Checkpoints(NamedTuple):
         present = np.array([bytes.fromhex(folder.name) for folder in folders], KEY)
         removed = [folders[at] for at in np.flatnonzero(np.isin(present, keys))]
         for folder in removed:
-            folder.with_suffix(".json").unlink(missing_ok=True)  # Without it, none is trusted.
+            journal_of(folder).unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
         return bool(removed)

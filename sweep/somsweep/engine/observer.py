@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,11 +22,13 @@ from somsweep.engine.accesses import (
     Accesses,
     Action,
     ContentStamp,
+    Input,
     Scope,
     content_stamp,
     file_size,
     normal,
 )
+from somsweep.engine.checkpoints import journal_of, read_journal
 from somsweep.engine.provenance import (
     MISSING,
     UNSTEADY,
@@ -76,7 +78,8 @@ class Observer:
         self._cell, self._variables = Accesses(self._scope), set[str]()
         self._inherited: States = {}  # From the cell's earlier attempts, stages and labels.
         self._checkpoint: tuple[Path, int] | None = None
-        self._saved_at: object = None
+        self._saved: States = {}  # What the checkpoint's journal says.
+        self._has_saved = False
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -93,32 +96,37 @@ class Observer:
             return False
         matters = self._cell.hear(action, given, folder, thread)
         if self._checkpoint and action in (Action.WRITE, Action.UPDATE):
-            self._save_checkpoint(*self._checkpoint)
+            kept = {} if self._has_saved else self._kept_by_now(self._checkpoint[1])
+            self._has_saved = True
+            self._save_checkpoint(*self._checkpoint, kept)
         return matters
 
     def finish_loading(self, method: int) -> None:
         """What a module reads as it loads is kept for every method that uses the module."""
-        self._share(self._watches[method].neighbours, self._inputs(method))
-        self._share_packages_and_variables(method)
+        touched = self._cell.touched.values()
+        self._share(self._watches[method].neighbours, self._inputs(method, touched))
+        self._share_packages_and_variables(method, touched)
         self._begin_cell()
 
     def finish_cell(self, method: int, failed: bool) -> States:
         """What the cell used, beside what is shared."""
         own, counts = self._inherited, Counter[FileType]()
         if watch := self._watches.get(method):
-            for kind, path, name, state, _ in self._cell.inputs(watch.hashed):
-                if kind == "file" and path.endswith(CODE_SUFFIXES):
-                    users = self._watches if path in self._cell.imported else [method]
-                    self._share(users, {name: state})
+            touched = self._cell.touched.values()
+            for found in self._cell.inputs(touched, watch.hashed):
+                used = {found.name: found.state}
+                if found.kind == "file" and found.path.endswith(CODE_SUFFIXES):
+                    is_loaded = found.path in self._cell.imported
+                    self._share(self._watches if is_loaded else [method], used)
                 else:
-                    file_type = kind, os.path.splitext(path)[1], state == MISSING
-                    counts[file_type] += 1
-                    own[name] = state
-                    _unite(self._read[method][file_type], {name: state})
-            self._share_packages_and_variables(method)
+                    counts[_type_of(found)] += 1
+                    own |= used
+                    _unite(self._read[method][_type_of(found)], used)
+            self._share_packages_and_variables(method, touched)
             self._most[method] |= counts
             if not failed:  # It may have stopped before it came to its files.
-                self._share_what_was_kept(method, counts)
+                for reader, kept in self._kept(method, counts):
+                    self._share(watch.neighbours if reader == method else [method], kept)
         self._begin_cell()
         return own
 
@@ -130,8 +138,8 @@ class Observer:
                 self._shared[method][name] = UNSTEADY
         return self._shared[method]
 
-    def _inputs(self, method: int) -> States:
-        return {each.name: each.state for each in self._cell.inputs(self._watches[method].hashed)}
+    def _inputs(self, method: int, touched: Iterable[Input]) -> States:
+        return {x.name: x.state for x in self._cell.inputs(touched, self._watches[method].hashed)}
 
     def _share(self, methods: Iterable[int], states: States) -> None:
         for method in methods:
@@ -144,17 +152,22 @@ class Observer:
         new = (name for name in names if name not in self._shared[method])
         self._share([method], {name: self._state(name) for name in new})
 
-    def _share_what_was_kept(self, method: int, counts: Counter[FileType]) -> None:
+    def _kept(self, method: int, counts: Counter[FileType]) -> Iterator[tuple[int, States]]:
+        """Each method and its files of a type, where its cells have read more than ``counts``."""
         watch = self._watches[method]
         # A stage has other inputs than the cells that need it, so their counts say nothing.
         for other in set(watch.neighbours) - set(watch.stages):
             for file_type in self._most[other] - counts:
-                heirs = watch.neighbours if other == method else [method]
-                self._share(heirs, self._read[other][file_type])
+                yield other, self._read[other][file_type]
 
-    def _share_packages_and_variables(self, method: int) -> None:
+    def _kept_by_now(self, method: int) -> States:
+        read = self._cell.inputs(self._cell.touched.values(), self._watches[method].hashed)
+        kept = self._kept(method, Counter(map(_type_of, read)))
+        return {name: state for _, states in kept for name, state in states.items()}
+
+    def _share_packages_and_variables(self, method: int, touched: Iterable[Input]) -> None:
         # A child or a library reads a variable unheard, but a script or configuration names it.
-        for path in {path for kind, path in self._cell.touched if kind == "file"} - self._searched:
+        for path in {each.path for each in touched if each.kind == "file"} - self._searched:
             self._searched.add(path)
             if 0 < file_size(path) < _LONGEST_SCRIPT:
                 with suppress(OSError), reading(Path(path)) as file:
@@ -180,31 +193,39 @@ class Observer:
     def open_checkpoint(self, method: int, folder: Path, given: States) -> None:
         """Empty the cell's folder if anything that its earlier attempts used has changed.
 
-        ``given`` are the cell's stages and labels. From now on, a file beside the folder is kept up
-        to date with what the cell has used, since it may be killed at any moment.
+        ``given`` are the cell's stages and labels. From now on, before the cell writes anything, a
+        journal beside the folder gains what it has used, since it may be killed at any moment.
         """
         if self._checkpoint:  # It has asked before.
             return
-        with suppress(OSError, ValueError):
-            earlier = json.loads(folder.with_suffix(".json").read_text("utf-8"))
-            if all(holds(state, given.get(n) or self._state(n)) for n, state in earlier.items()):
-                self._inherited = earlier
-        if not self._inherited:
+        earlier = read_journal(folder)
+        if earlier is not None and all(
+            holds(state, given.get(name) or self._state(name)) for name, state in earlier.items()
+        ):
+            self._inherited = earlier
+        else:
             shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
         self._inherited |= given
-        self._checkpoint = folder, method
-        self._save_checkpoint(folder, method)
+        self._checkpoint, self._saved = (folder, method), dict(self._inherited)
+        replace_file(journal_of(folder), json.dumps(self._saved) + "\n")
+        self._save_checkpoint(folder, method, {})
 
-    def _save_checkpoint(self, folder: Path, method: int) -> None:
-        cell = self._cell
-        progress = [*map(len, (cell.touched, cell.written, cell.packages, self._variables))]
-        if progress != self._saved_at:
-            self._saved_at = progress
-            self._share_packages_and_variables(method)
-            shared = {n: state for n, state in self.shared(method).items() if state != UNSTEADY}
-            used = shared | self._inherited | self._inputs(method)
-            replace_file(folder.with_suffix(".json"), json.dumps(used))
+    def _save_checkpoint(self, folder: Path, method: int, kept: States) -> None:
+        recent = self._cell.take_recent()
+        self._share_packages_and_variables(method, recent)
+        shared = self.shared(method)
+        used = {n: shared[n] for n in shared.keys() - self._saved.keys() if shared[n] != UNSTEADY}
+        # What has proved to be an output loses its state.
+        used |= kept | {each.name: "" for each in recent} | self._inputs(method, recent)
+        if news := {name: state for name, state in used.items() if state != self._saved.get(name)}:
+            self._saved |= news
+            with journal_of(folder).open("a", encoding="utf-8") as journal:
+                journal.write(json.dumps(news) + "\n")
+
+
+def _type_of(found: Input) -> FileType:
+    return found.kind, os.path.splitext(found.path)[1], found.state == MISSING
 
 
 def _unite(states: States, more: States) -> None:

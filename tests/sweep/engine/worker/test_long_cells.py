@@ -70,6 +70,69 @@ def test_a_checkpoint_outlasts_a_crash_but_not_an_edit_or_a_recompute(steps, cha
     assert steps(recompute=change == "recompute").steps.item() == expected
 
 
+PARTS = """
+    import os, pathlib
+    import somsweep
+
+    @somsweep.method(version=1)
+    def f(*, seed):
+        folder, count = somsweep.checkpoint_folder(), pathlib.Path("count")
+        for name in "abc":
+            if not (folder / name).exists():
+                count.write_text(count.read_text() + name)  # Read first, yet an output.
+                (folder / name).write_text(pathlib.Path(name).read_text())
+            if name == "b" and os.path.exists("crash"):
+                os._exit(1)
+        return {"steps": "".join((folder / name).read_text() for name in "abc")}
+"""
+
+
+@pytest.mark.parametrize(("edited", "computed"), [("c", "abc"), ("a", "ababc"), ("b", "ababc")])
+def test_a_checkpoint_rests_on_each_file_that_was_read_before_a_save(steps, edited, computed):
+    write("long.py", PARTS)
+    for name, text in {"a": "1", "b": "1", "c": "1", "count": "", "crash": ""}.items():
+        Path(name).write_text(text)
+    assert steps().status.item() == 2
+    Path("crash").unlink()
+    Path(edited).write_text("2")
+    assert steps().steps.item() == "".join("2" if name == edited else "1" for name in "abc")
+    assert Path("count").read_text() == computed
+
+
+LOADING = """
+    import functools, os, pathlib
+    import somsweep
+
+    {decorator}
+    def load(name):
+        return pathlib.Path(name).read_text()
+
+    def f(*, seed):
+        saved = somsweep.checkpoint_folder() / "steps"
+        steps = saved.read_text() if saved.exists() else load({name})
+        saved.write_text(steps + "+")
+        if seed and os.path.exists("crash"):
+            os._exit(1)
+        return {{"steps": steps}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("decorator", "name", "expected"), [("@functools.cache", "'0'", "b"), ("", "str(seed)", "a++")]
+)
+def test_a_checkpoint_rests_on_an_earlier_cells_file_only_if_that_was_kept(
+    steps, decorator, name, expected
+):
+    write("long.py", LOADING.format(decorator=decorator, name=name))
+    write("spec.toml", '[axes]\nalgorithm = "long:f"\nseed = [0, 1]')
+    for file, text in {"0": "a", "1": "a", "crash": ""}.items():
+        Path(file).write_text(text)
+    assert steps().status.values.ravel().tolist() == [1, 2]
+    Path("crash").unlink()
+    Path("0").write_text("b")
+    assert steps(edited="recompute").steps.values.ravel().tolist() == ["b", expected]
+
+
 def device(*, seed):
     start = time.time()
     time.sleep(0.15)
