@@ -223,7 +223,7 @@ def show(out: str | PathLike[str], sel: Selection | None = None) -> CellRecord:
         if name != "dataset" and name not in absent
     }
     state = history.state(plan.cells.keys[[cell]], plan.outdated)
-    status, last_run = Status(state.status[0]), history.runs[-1] if history.runs else {}
+    status, last_run = Status(state.status[0]), history.last_run()
     # A folder of its own needs no lock on this one, and changes none of its cells.
     command = _debug_command(folder.path / "debug", last_run, labels, status)
     record = CellRecord(labels, swept | method.settings, _WORDS[status], command)

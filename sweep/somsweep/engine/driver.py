@@ -101,7 +101,7 @@ def compute(spec: SpecSource, out: str | PathLike[str], options: RunOptions) -> 
                     pool.remove_checkpoints(setup.work, plan.cells.keys[task.missing])
                     append(task.request)
                 try:
-                    _dispatch(spec, setup, task, log, race, options, deadline)
+                    _dispatch(setup, task, log, race, options, deadline)
                 except InputError:  # The race's metric is none of the results.
                     plan.race = earlier_race
                     log.add_plan()
@@ -164,7 +164,6 @@ def _race(setup: Setup, options: RunOptions) -> "Race | None":
 
 
 def _dispatch(
-    spec: SpecSource,
     setup: Setup,
     task: Task,
     log: RunLog,
@@ -189,7 +188,7 @@ def _dispatch(
         rounds()
     if queue:  # A finished race leaves nothing in it.
         pool.start(setup.work, setup.fetch, len(queue))
-        log.begin(spec, options.paths or {}, options.cluster)
+        log.begin(options.cluster)
         dispatcher = Dispatcher(
             plan, task.state, stages, queue, pool, log.add_batches, fail_fast=options.fail_fast
         )

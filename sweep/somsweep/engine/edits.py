@@ -4,6 +4,7 @@ import difflib
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from os import PathLike
 from typing import Literal
 
 import numpy as np
@@ -283,7 +284,10 @@ class Review:
         folder, check = str(self._setup.folder.path), "computes a sample again, to find out"
         if self._setup.work.live:  # No command can load such functions.
             return f"{_REMEDY}. `somsweep.verify({folder!r}, spec)` {check}."
-        return f"{_REMEDY}. `somsweep verify {shlex.quote(folder)}` {check}."
+        words = [f"--path={name}={path}" for name, path in self._setup.paths.items()]
+        if isinstance(spec := self._setup.spec, str | PathLike):  # The last run's may be another.
+            words += ["--spec", str(spec)]
+        return f"{_REMEDY}. `{shlex.join(['somsweep', 'verify', folder, *words])}` {check}."
 
     def _sentences(self, cells: Mask) -> list[str]:
         touched: Counter[str] = Counter()

@@ -6,10 +6,12 @@ follows the plan and not the folder's past.
 
 import hashlib
 import logging
+import os
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -140,6 +142,15 @@ class History:
         history.log, history.end = log, log.end
         history.new_damage = [span for span in log.damage if span[0] not in reported]
         return history
+
+    def last_run(self) -> Record:
+        """If the folder has been moved or copied together with its spec, it names that one."""
+        run = self.runs[-1] if self.runs else {}
+        with suppress(KeyError, ValueError):  # On Windows, they may lie on different drives.
+            way = os.path.relpath(run["spec"], run["folder"])
+            if Path(beside := os.path.normpath(self.log.path.absolute().parent / way)).is_file():
+                return run | {"spec": beside}
+        return run
 
     def _add(self, frame: Frame, record: Record) -> None:
         self.frames.append(frame)

@@ -9,7 +9,6 @@ from functools import cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class RunLog:
             self.append([*records, plan])
             self._last_plan = plan
 
-    def begin(self, spec: object, paths: Mapping[str, Any], cluster: object) -> None:
+    def begin(self, cluster: object) -> None:
         """Note the software, the source and where the spec is, so that cells can be run again."""
         sweep, sources = self._setup.sweep, dict(self._setup.sources)
         record: Record = {"kind": "run", "id": self._setup.work.run, "versions": _versions()}
@@ -69,9 +68,9 @@ class RunLog:
             if not (bound.method.import_path or self._plan.methods[label].only_stage)
             if hasattr(function := bound.method.function, "__qualname__")
         }
-        if isinstance(spec, str | PathLike):
-            record["spec"] = _absolute(spec)
-            record["paths"] = {name: _absolute(path) for name, path in paths.items()}
+        if isinstance(spec := self._setup.spec, str | PathLike):
+            record["spec"], record["folder"] = _absolute(spec), _absolute(self._setup.folder.path)
+            record["paths"] = {name: _absolute(path) for name, path in self._setup.paths.items()}
             if (file := Path(record["spec"])).is_file():
                 sources[SPEC] = Source(file.name, file.read_bytes())
         if isinstance(cluster, str | PathLike):

@@ -72,6 +72,8 @@ class PoolOptions:
 class Setup:
     """Its pool has not started; whoever uses it enters it, and so ends it."""
 
+    spec: SpecSource
+    paths: Mapping[str, Any]
     folder: Folder
     sweep: Sweep
     pool: Pool
@@ -93,7 +95,7 @@ class Setup:
         pool = placement.pool(sweep)
         with located("spec" if isinstance(spec, Mapping) else spec):
             work, sources = work_of(sweep, folder, pool.shared_folder)
-        return cls(folder, sweep, pool, work, sources, work.surroundings())
+        return cls(spec, paths or {}, folder, sweep, pool, work, sources, work.surroundings())
 
     @cached_property
     def stages(self) -> Stages:

@@ -169,7 +169,7 @@ def command_to_continue(out: str | os.PathLike[str]) -> str:
 
 
 def _command(folder: Folder, plan: Plan, history: History) -> str:
-    run = history.runs[-1] if history.runs else {}
+    run = history.last_run()
     options = {f"race_{name}".removesuffix("_metric"): v for name, v in plan.race.items() if v}
     options |= {"cluster": run["cluster"]} if "cluster" in run else {}
     if "spec" in run:

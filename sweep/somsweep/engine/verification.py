@@ -175,7 +175,7 @@ def _differing(
 
 
 def _last_spec(plan: Plan, history: History) -> tuple[SpecSource, dict[str, Any]]:
-    run = history.runs[-1] if history.runs else {}
+    run = history.last_run()
     if "spec" in run:
         if not Path(run["spec"]).is_file():
             raise InputError(f"the spec is no longer at {run['spec']}; name it with --spec")

@@ -288,7 +288,7 @@ def _unseen(hits: SiteColumns, seen: set[tuple[Any, ...]]) -> SiteColumns:
     rows = {site: row for row, site in enumerate(zip(*(x.tolist() for x in columns), strict=True))}
     new = sorted(row for site, row in rows.items() if site not in seen)
     seen.update(rows)
-    return SiteColumns(*(column[new] for column in hits))
+    return SiteColumns._make(column[new] for column in hits)
 
 
 def _batches(records: Iterable[tuple[str, str]]) -> Iterator[tuple[list[str], list[str]]]:

@@ -36,7 +36,7 @@ _METHODS = {
     "read_f": "READ with fuzzy c-means clustering in place of a map",
     "sombrero": "a reconstruction of the motif finder SOMBRERO",
     "somea": "a reconstruction of the motif finder SOMEA",
-    "discover_cell": "one of the searches that `somsweep discover` combines",
+    "discover_cell": "the search of `somsweep discover`, seeded by one map",
     "sohmmm": "a self-organizing map of hidden Markov models",
     "sohmmm_profile": "a self-organizing map of profile hidden Markov models",
     "composite_hmm": "competing profile hidden Markov models, without a map's neighbourhood",
@@ -178,9 +178,9 @@ def add_provenance(page: Page, cube: xr.Dataset) -> None:
             if dataset in cube.indexes.get("dataset", ())
             for role, file in by_role.items()
         ),
-        *(("file", *file) for file in used.get("files", {}).items()),
         *(("package", *package) for package in used.get("packages", {}).items()),
         *(("environment variable", name, "") for name in used.get("variables", ())),
+        *(("file", *file) for file in used.get("files", {}).items()),
     ]
     tables = {
         "Methods": pd.DataFrame(methods),

@@ -52,6 +52,15 @@ def test_verify_is_the_evidence_for_keeping_an_edit(project):
     assert len(somsweep.verify("out", workers=0, sel={"kind": "a"}).differing) == 39
 
 
+def test_a_copied_project_is_verified_with_its_own_code(project, cli):
+    for name in ("project", "out"):
+        shutil.copytree(name, f"copy/{name}")
+    write("copy/project/parts/scale.py", "SCALE = 3")
+    assert len(somsweep.verify("copy/out", workers=1, sel={"kind": "a"}).differing) == 39
+    stop = cli("run", "copy/project/s.toml", "-o", "out").stderr
+    assert "`somsweep verify out --spec copy/project/s.toml`" in stop
+
+
 def test_a_spent_budget_says_which_labels_went_unchecked():
     write("slow.py", "import time\ndef f(seed): time.sleep(0.2); return seed")
     somsweep.run({"axes": {"algorithm": "slow:f", "seed": range(8)}}, "out", workers=0)
