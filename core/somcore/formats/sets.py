@@ -22,7 +22,7 @@ from somcore.formats.text import Source, name_of, read_lines, some_of
 logger = logging.getLogger(__name__)
 
 _SET_HEADING = ".*(set|cluster|group|module|class|label).*"
-_VALUE_HEADING = ".*l(og)?2?(fc|fold).*"
+_VALUE_HEADING = ".*l(og)?2?(fc|fold)(?!(change)?se$).*"  # But not its standard error.
 _NO_SET = MISSING - {"none", "NONE", "-"}
 
 
@@ -75,12 +75,12 @@ def listed(source: Any, directory: Directory) -> list[int]:
 
 def read_values(
     source: Source, directory: Directory, *, column: str | None = None
-) -> dict[str, float]:
-    """Each name's number: from ``column``, the log fold changes, or the only numbers."""
+) -> list[tuple[str, float]]:
+    """Each row's name and number: from ``column``, the log fold changes, or the only numbers."""
     found = _table(source, read_lines(source), directory, _VALUE_HEADING)
     numeric = [at for at in found.others if any(map(NUMBER.fullmatch, found.table.columns[at]))]
     values = found.table.numbers(_chosen(found, column, numeric, _VALUE_HEADING, "the numbers"))
-    return dict(zip(found.table.columns[found.ids], values, strict=True))
+    return list(zip(found.table.columns[found.ids], values, strict=True))
 
 
 def is_path(source: object) -> TypeGuard[Source]:

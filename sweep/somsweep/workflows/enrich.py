@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from somcore.errors import InputError
 from somcore.formats.text import Source
 from somcore.motifs.known.jaspar import MotifSource, load_motifs
 from somsweep.outputs import check_outputs, write_outputs
 from somsweep.render.page import Opening, Page
 from somsweep.render.table_formats import format_delimited
 from somsweep.render.wording import listing
-from somsweep.workflows.inputs import Names, Reader
+from somsweep.workflows.inputs import FEWEST_MEMBERS, Names, Reader
 from somsweep.workflows.known import KNOWN, KnownResults, compare_known
 from somsweep.workflows.set_page import REPORT, Overview, described, write_page
 
@@ -99,6 +100,11 @@ def enrich(
         stranded=both_strands is False,
         mask_lower_case=mask_lower_case,
     ).read(sequences, control, sets=sets, values=values)
+    if len(inputs.records) < FEWEST_MEMBERS:
+        raise InputError(
+            f"{inputs.records.source}: the test counts the sequences that have a site, so it needs "
+            f"{FEWEST_MEMBERS} or more; cut long ones into pieces, or use `somsweep scan`"
+        )
     both = not inputs.records.is_rna if both_strands is None else both_strands
     result = KnownEnrichment(compare_known(motifs, inputs.compared(both)))
     if out is not None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from somcore.errors import InputError
@@ -241,18 +242,19 @@ class Reader:
             place, numbers = name_of(source), read_values(source, directory, column=self.column)
         else:
             try:
-                place, numbers = "values", {str(name): float(x) for name, x in source.items()}
+                place, numbers = "values", [(str(name), float(x)) for name, x in source.items()]
             except (AttributeError, TypeError, ValueError):
                 raise InputError("values should be a file, or map each id to a number") from None
-        rows = directory.rows(numbers, place)
-        by_row = {row: numbers[name] for name, row in rows.items() if not np.isnan(numbers[name])}
-        if len(by_row) < FEWEST_VALUES or len(set(by_row.values())) < 2:
+        rows = directory.rows((name for name, _ in numbers), place)
+        given = pd.DataFrame([(rows.get(name), x) for name, x in numbers], columns=["row", "value"])
+        by_row = given.groupby("row")["value"].mean().dropna()
+        if len(by_row) < FEWEST_VALUES or by_row.nunique() < 2:
             raise InputError(
                 f"{place}: at least {FEWEST_VALUES} sequences need numbers, which differ"
             )
         if lacking := len(inputs.records) - len(by_row):
             logger.warning("%s: left out %s without a number", place, counted(lacking, inputs.noun))
-        return replace(inputs.take(by_row), values=np.array(list(by_row.values())))
+        return replace(inputs.take(by_row.index.astype(int)), values=by_row.to_numpy())
 
 
 def named_inputs(sources: Any) -> dict[str, Any]:

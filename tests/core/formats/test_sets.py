@@ -74,14 +74,14 @@ def test_a_column_is_asked_for_where_several_would_do(write, directory):
 
 
 def test_values_are_the_log_fold_changes_unless_a_column_is_named(write, directory):
-    path = write(";baseMean;log2FoldChange;padj\nb;10;-1,5;0,1\nc;20;2;NA\n")
-    assert read_values(path, directory) == {"b": -1.5, "c": 2}
-    assert read_values(path, directory, column="baseMean") == {"b": 10, "c": 20}
+    path = write(";baseMean;log2FoldChange;lfcSE;padj\nb;10;-1,5;1;0,1\nc;20;2;1;NA\n")
+    assert dict(read_values(path, directory)) == {"b": -1.5, "c": 2}
+    assert dict(read_values(path, directory, column="baseMean")) == {"b": 10, "c": 20}
 
 
 def test_values_are_found_under_a_title_and_none_is_lost_silently(write, directory):
     table = "Day 2,,\ngene,baseMean,logFC\nb,10,\N{MINUS SIGN}1.5\nc,20,2\n"
-    assert read_values(write(table), directory) == {"b": -1.5, "c": 2}
+    assert dict(read_values(write(table), directory)) == {"b": -1.5, "c": 2}
     with pytest.raises(InputError, match=r"line 5: column 3 should be a number .* '\(3\)'"):
         read_values(write(table + "d,5,(3)\n"), directory)
 
@@ -100,7 +100,7 @@ def test_sets_and_values_in_any_dialect_and_order_of_columns(write):
         text = write_table(random, *moved(random, ["gene", "cluster", "log2FC", "padj"], rows))
         path = write(random.choice(["", "Results\n\n", "# Made by R\n"]) + text)
         assert read_sets(path, directory) == {"set 0": names[::2], "set 1": names[1::2]}, text
-        assert read_values(path, directory) == {row[0]: row[2] for row in rows}, text
+        assert dict(read_values(path, directory)) == {row[0]: row[2] for row in rows}, text
 
 
 def test_sets_in_memory_go_either_way():

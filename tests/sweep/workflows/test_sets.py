@@ -118,6 +118,12 @@ def test_numbers_give_the_motifs_of_high_and_low_ones():
     assert groups[["set", "motif"]].to_numpy().tolist() == [["high", "up"], ["low", "down"]]
 
 
+def test_an_id_with_several_numbers_gets_their_mean():
+    names, numbers = [*LETTERS, "g1", "G1", "stranger"], [*range(200), 8, np.nan, 5]
+    inputs = Reader().read(LETTERS, values=pd.Series(numbers, names))
+    assert inputs.values.tolist() == [0, 4.5, *range(2, 200)]
+
+
 def test_copies_of_one_sequence_are_no_evidence():
     copies = {f"copy{n}": LETTERS["g0"][n:] for n in range(6)}
     found = enrich(copies, control=list(LETTERS.values())[40:], known=KNOWN)
@@ -138,6 +144,7 @@ def test_a_peak_that_overlaps_a_set_is_not_its_control(files):
         ("up.fa down.fa --sets sets.gmt", "several are sets already"),
         ("up.fa --sets up.txt", "no others are left as a control"),
         ("up.fa --sets down.txt", "20 of 20 names match no sequence of up.fa"),
+        ("genome.fa", "needs 3 or more; cut long ones into pieces"),
         ("up.txt --annotation genes.gtf", "needs its genome"),
         ("all.fa --values up.txt", "no column beside the ids holds the numbers"),
         ("up.fa missing.fa", "missing.fa: No such file"),
