@@ -22,6 +22,8 @@ class Stamp(NamedTuple):
     changed: int  # Unlike the time of modification, no copy or `touch` can set it.
 
 
+# The time of modification that a copy is given, in nanoseconds, so that a later write shows.
+COPY_TIME = 10**18
 _REMEMBER_ON_DISK_BYTES = 1 << 20
 _FINE_TICK_SECONDS = 0.02  # Of a file system's clock.
 _COARSE_TICK_SECONDS = 2.0  # Of one that keeps whole seconds.

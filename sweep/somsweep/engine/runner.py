@@ -23,6 +23,7 @@ import numpy as np
 
 from somcore.errors import Refused
 from somcore.kernel_cache import method_clock
+from somsweep.digests import COPY_TIME, stamp_of
 from somsweep.engine.accesses import Action
 from somsweep.engine.binding import BoundFunction, Rows
 from somsweep.engine.checkpoints import providing
@@ -55,7 +56,13 @@ class StageResults:
         values, self.states = pickle.loads(pickled)
         folder = Path(tempfile.mkdtemp(prefix="stage-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.results = restore(values, folder)
+        self.results, self._paths = restore(values, folder), list(folder.rglob("*"))
+        for path in self._paths:
+            os.utime(path, ns=(COPY_TIME, COPY_TIME))
+
+    def is_intact(self) -> bool:
+        """Whether the cells that have had its files have left them as they were."""
+        return all(stamp and stamp.modified == COPY_TIME for stamp in map(stamp_of, self._paths))
 
 
 class Runner(ExitStack):
@@ -159,7 +166,7 @@ class Runner(ExitStack):
     def _prepare(self, method: BoundFunction, values: dict[str, Any], waiting: Rows) -> None:
         """Put a cell's dataset and stages' results in place of their keys; note its labels."""
         keys = [values[name] for name in method.inputs]
-        while lacking := [key for key in keys if key not in self._inputs]:
+        while lacking := [key for key in keys if self._lacks(key)]:
             later = (row[name] for row in reversed(waiting) for name in method.inputs)
             lacking += (key for key in later if key not in self._inputs)
             with self._watcher.paused() if self._watcher else nullcontext():
@@ -173,6 +180,10 @@ class Runner(ExitStack):
         if self._watcher:
             for path in method.paths_of(values):
                 self._watcher.hear(Action.NAME, path)
+
+    def _lacks(self, key: str) -> bool:
+        found = self._inputs.get(key)
+        return found is None or (isinstance(found, StageResults) and not found.is_intact())
 
     def _take_in(self, fetched: dict[str, bytes], in_use: list[str]) -> None:
         for key, pickled in fetched.items():

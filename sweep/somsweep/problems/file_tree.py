@@ -20,13 +20,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from somcore.errors import InputError
-from somsweep.digests import file_digest, is_clutter, reading, stamp_of
+from somsweep.digests import COPY_TIME, file_digest, is_clutter, reading, stamp_of
 
 PIECE_BYTES = 8_000_000
 _MAX_FILES = 1_000_000
 _FILES_CHECKED = 100  # After each cell.
-# The time of modification that every copy is given, in nanoseconds, so that a later write shows.
-_COPY_TIME = 10**18
 
 
 class _File(NamedTuple):
@@ -123,7 +121,7 @@ class FileTree:
                     file.write(part)
             if digest.hexdigest() != sha256:
                 raise InputError(f"{Path(self.original, name)} changed during the run; run again")
-            os.utime(root / name, ns=(_COPY_TIME, _COPY_TIME))
+            os.utime(root / name, ns=(COPY_TIME, COPY_TIME))
             (root / name).chmod(0o555)
 
     def check_copy(self) -> None:
@@ -134,7 +132,7 @@ class FileTree:
         sample = self.files[:: len(self.files) // _FILES_CHECKED + 1]
         for name, size, _ in sample if self.copy else ():
             stamp = stamp_of(Path(self.path, name))
-            if not stamp or (stamp.size, stamp.modified) != (size, _COPY_TIME):
+            if not stamp or (stamp.size, stamp.modified) != (size, COPY_TIME):
                 raise RuntimeError("a cell has changed dataset.file, which is only to be read")
 
 

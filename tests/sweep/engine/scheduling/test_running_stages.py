@@ -128,3 +128,19 @@ def test_a_race_trains_only_for_the_settings_that_are_left():
     trained = calls()
     assert trained.count("train 2") == 20 and trained.count("train 1") < 10
     assert "race='score'" in somsweep.status("out").command and Path("out/cube.zarr").exists()
+
+
+@pytest.mark.parametrize("spoil", [lambda path: path.write_text("spoilt"), Path.unlink])
+def test_what_a_cell_does_to_a_stages_file_does_not_reach_the_next(spoil):
+    def saved():
+        (path := somsweep.checkpoint_folder() / "weights").write_text("stored")
+        return {"file": path}
+
+    @somsweep.method(needs={"model": saved})
+    def read(*, model, seed):
+        text = model["file"].read_text()
+        spoil(model["file"])
+        return {"text": text}
+
+    cube = somsweep.run({"axes": {"algorithm": [read], "seed": range(4)}}, "out", workers=1)
+    assert cube.text.sel(algorithm="read").values.tolist() == ["stored"] * 4
