@@ -25,6 +25,7 @@ import numpy as np
 from somsweep.engine.libraries import is_library_module, module_file, process_objects
 
 _HAS_DOCSTRING = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_RECORD = re.compile(r"__\w+_(fields|defaults|attributes)__")
 _LONGEST_TEXT = 10_000
 _PATH_OR_COMMAND = re.compile(rf"(?=.*[./$]).{{1,{_LONGEST_TEXT}}}", re.DOTALL)
 
@@ -198,7 +199,7 @@ class Fingerprint:
             else:
                 self._follow({name: value}, thing.__module__)
         if isinstance(thing, type):
-            yield thing.__bases__
+            yield from self._class_parts(thing)
             return
         names = {name for code in _nested(thing.__code__) for name in code.co_names}
         used = {name: thing.__globals__[name] for name in sorted(names & thing.__globals__.keys())}
@@ -211,6 +212,11 @@ class Fingerprint:
             yield from self._global_parts(used, thing.__module__)
         else:
             self._follow(used, thing.__module__)
+
+    def _class_parts(self, thing: type) -> Iterator[object]:
+        """A library may have moved what the class declares into a special record of its fields."""
+        yield from (thing.__bases__, type(thing))
+        yield from (record for name, record in vars(thing).items() if _RECORD.fullmatch(name))
 
     def _code_parts(self, code: CodeType) -> Iterator[object]:
         """By its instructions, which name their constants; a docstring only shifts those."""
@@ -255,6 +261,9 @@ class Fingerprint:
 
 class Format2Fingerprint(Fingerprint):
     """The single digest that format version 2 stored, of the raw bytecode and all that it uses."""
+
+    def _class_parts(self, thing: type) -> Iterator[object]:
+        yield thing.__bases__
 
     def _code_parts(self, code: CodeType) -> Iterator[object]:
         yield from (code.co_code, code.co_exceptiontable, code.co_consts)

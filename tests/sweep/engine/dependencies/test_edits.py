@@ -528,6 +528,26 @@ def test_a_live_functions_globals_count_by_name(use, before, after, version):
         run(live(source, X=after, somsweep=somsweep))
 
 
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "import pydantic\nclass Box(pydantic.BaseModel):\n    size: int = {}",
+        "from dataclasses import *\n@dataclass\n"
+        "class Box:\n    size: int = field(default_factory=lambda: {})",
+        "class Meta(type):\n    def __call__(cls): return type('B', (), dict(size={}))\n"
+        "class Box(metaclass=Meta): ...",
+    ],
+    ids=["pydantic", "dataclass", "metaclass"],
+)
+def test_what_a_live_class_declares_counts_wherever_it_is_kept(definition):
+    def sweep(size):
+        return run(live(definition.format(size) + "\ndef f(): return Box().size"))
+
+    assert sweep(1) == sweep(1) == [1]
+    with pytest.raises(somsweep.InputError, match="Box changed"):
+        sweep(2)
+
+
 def test_what_cannot_be_fingerprinted_counts_as_changed():
     class Opaque:
         def __reduce_ex__(self, protocol):
