@@ -315,7 +315,7 @@ def _settled(inputs: Inputs) -> Inputs:
     small = [name for name, rows in inputs.sets.items() if len(rows) < FEWEST_MEMBERS]
     whole = [name for name in inputs.sets if len(inputs.others(name)) < FEWEST_MEMBERS]
     reasons = [
-        f"{some_of(small)} (fewer than {FEWEST_MEMBERS} {inputs.noun}s)" * bool(small),
+        f"{some_of(small)} (fewer than {FEWEST_MEMBERS} distinct {inputs.noun}s)" * bool(small),
         f"{some_of(whole)} (no others are left as a control; give one)" * bool(whole),
     ]
     why = "; ".join(filter(None, reasons))
