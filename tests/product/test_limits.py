@@ -1,7 +1,6 @@
 """Past a limit, the refusal is one line, and comes within a cap on memory and on CPU time."""
 
 import gzip
-import os
 import subprocess
 from pathlib import Path
 
@@ -22,7 +21,6 @@ def capped(*arguments):
 
     done = subprocess.run(
         [*SOMSWEEP, *arguments, "-o", "out"],
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         preexec_fn=cap,
         capture_output=True,
         text=True,
