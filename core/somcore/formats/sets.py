@@ -24,16 +24,20 @@ logger = logging.getLogger(__name__)
 _SET_HEADING = ".*(set|cluster|group|module|class|label).*"
 _VALUE_HEADING = ".*l(og)?2?(fc|fold)(?!(change)?se$).*"  # But not its standard error.
 _NO_SET = MISSING - {"none", "NONE", "-"}
+_LIST_HEADING = re.compile(r">.+|\[.+\]|.+:")
+_WORD = re.compile(r'[^\s,;"]+')
+
+Pairs = list[tuple[str, str]]  # A set's name with each of its members.
 
 
 def read_sets(
     source: Source, directory: Directory, *, column: str | None = None
 ) -> dict[str, list[str]]:
-    """The names in each set, from GMT, a table of id and set, a column for each set, or one list.
+    """The names in each set, from named lists such as GMT, a table of id and set, or one list.
 
     A table's other columns are passed over. ``column`` is the heading of the one with the sets.
     """
-    if pairs := _gmt_pairs(source, lines := read_lines(source), directory):
+    if pairs := _named_lists(source, lines := read_lines(source), directory):
         return _gathered(pairs)
     found = _table(source, lines, directory, _SET_HEADING)
     columns, ids = found.table.columns, found.table.columns[found.ids]
@@ -65,7 +69,7 @@ def listed(source: Any, directory: Directory) -> list[int]:
     """The rows that a list names, each once. Of a table, the column with the most ids is read."""
     if not is_path(source):
         rows = directory.rows(map(str, source), "the list")
-    elif pairs := _gmt_pairs(source, lines := read_lines(source), directory):
+    elif pairs := _named_lists(source, lines := read_lines(source), directory):
         rows = directory.rows((name for _, name in pairs), name_of(source))
     else:
         table, ids, _ = _table(source, lines, directory, "")
@@ -94,15 +98,53 @@ def stem_of(source: Source) -> str:
 
 def _table(source: Source, lines: list[str], directory: Directory, headings: str) -> IdTable:
     if sum(map(bool, lines)) == 1:  # Names in a line, as they are typed or pasted.
-        lines = re.findall(r"[^\s,;]+", "".join(lines))
+        lines = _WORD.findall("".join(lines))
     return read_id_table(name_of(source), lines, directory, headings)
 
 
-def _gmt_pairs(source: Source, lines: list[str], directory: Directory) -> list[tuple[str, str]]:
-    """Each set's name with each of its members, if the file is GMT."""
+def _named_lists(source: Source, lines: list[str], directory: Directory) -> Pairs:
+    """If the file gives each set's name and then its members."""
+    filled = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+    if filled and filled[0].startswith("{"):
+        raise InputError(f"{name_of(source)}: JSON is not read; give GMT, or a table of id and set")
     rows = [cells for _, cells in split_table(lines, directory.is_row, lambda _: False)[2]]
-    is_gmt = ".gmt" in Path(source).name.lower() or _is_gmt(rows[:100], directory)
-    return [(cells[0], name) for cells in rows for name in cells[2:]] if is_gmt else []
+    if ".gmt" in Path(source).name.lower() or _is_gmt(rows[:100], directory):
+        return [(cells[0], name) for cells in rows for name in cells[2:]]
+    return _lists_in_lines(filled, directory) or _lists_under_headings(filled, directory)
+
+
+def _lists_in_lines(lines: list[str], directory: Directory) -> Pairs:
+    """If each line has a name of its own, which is no id, and then several ids."""
+    lists: dict[str, list[str]] = {}
+    header_width = 0
+    for line in lines:
+        name, _, rest = line.partition(next((x for x in ("\t", ": ", *",;") if x in line), " "))
+        name, words = name.strip('" '), _WORD.findall(rest)
+        if name in lists or directory.find(name) is not None:
+            return []
+        if lists or directory.count(words):
+            lists[name] = words
+        else:
+            header_width = max(header_width, 1 + len(words))
+    # Under a heading for every column, the lines are a table's rows, and begin with their numbers.
+    long = [words for words in lists.values() if len(words) > header_width]
+    are_lists = sum(directory.count(words) > 2 for words in long) > max(1, len(lists) / 2)
+    return [(name, word) for name in lists for word in lists[name]] if are_lists else []
+
+
+def _lists_under_headings(lines: list[str], directory: Directory) -> Pairs:
+    """If the first line is a heading, and there are more of them above lines of ids."""
+    pairs, name = [], None
+    for line in lines:
+        if _LIST_HEADING.fullmatch(line):
+            name = line.strip(">[]: ")
+        elif name is None:
+            return []
+        else:
+            pairs.append((name, line.removeprefix("- ")))
+    members = {member for _, member in pairs}
+    has_ids = directory.count(members) > len(members) / 2
+    return pairs if has_ids and len({name for name, _ in pairs}) > 1 else []
 
 
 def _is_gmt(rows: list[Cells], directory: Directory) -> bool:

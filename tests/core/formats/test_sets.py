@@ -35,6 +35,9 @@ def lines(form, header=""):
         "up\tdown\nARG5,6\te\nb\tf\nc\tg\nd\th\n",
         "Our lists\n\nup\tdown\nARG5,6\te\nb\tf\nc\tg\nd\th\n",
         lines("{0};{1}", "sep=;\nThe clusters;\ngene;cluster\n"),
+        ">up\nARG5,6\nb\nc\nd\n>down\ne\nf\ng\nh\n",
+        "[up]\nARG5,6\nb\nc\nd\n\n[down]\ne\nf\ng\nh\n",
+        "up:\n  - ARG5,6\n  - b\n  - c\n  - d\ndown:\n  - e\n  - f\n  - g\n  - h\n",
     ],
 )
 def test_every_layout_gives_the_same_sets(write, directory, text):
@@ -43,6 +46,27 @@ def test_every_layout_gives_the_same_sets(write, directory, text):
         "up": UP,
         "down": DOWN,
     }
+
+
+@pytest.mark.parametrize("header", ["", "# Ours\n", "set\tgenes\n"])
+@pytest.mark.parametrize("after_name", ["\t", ": ", ",", " "])
+@pytest.mark.parametrize("between", [",", ", ", " ", ";"])
+def test_a_line_for_each_set_is_not_read_as_columns(write, directory, header, after_name, between):
+    sets = {"up": IDS[1:4], "down": DOWN}
+    between = " " if after_name == " " else between
+    text = "".join(f"{name}{after_name}{between.join(ids)}\n" for name, ids in sets.items())
+    assert read_sets(write(header + text), directory) == sets
+
+
+@pytest.mark.parametrize("title", ["", "Our lists\n"])
+def test_numbered_rows_are_not_read_as_sets(write, directory, title):
+    text = title + '"","x","y","z"\n"1","b","d","f"\n"2","c","e","g"\n'
+    assert read_sets(write(text), directory) == {"x": ["b", "c"], "y": ["d", "e"], "z": ["f", "g"]}
+
+
+def test_json_is_refused_by_name(write, directory):
+    with pytest.raises(InputError, match="JSON is not read"):
+        read_sets(write('{"up": ["b", "c", "d"], "down": ["e", "f", "g"]}'), directory)
 
 
 @pytest.mark.parametrize(
