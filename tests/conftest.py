@@ -1,4 +1,3 @@
-import fcntl
 import gc
 import os
 from pathlib import Path
@@ -10,7 +9,6 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-import somsweep
 from somsweep.cli.main import main
 
 pytest_plugins = ["support.cubes", "support.families", "support.inputs"]
@@ -21,18 +19,6 @@ settings.load_profile("quick")
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would walk every library and test.
-
-
-@pytest.fixture(scope="session")
-def finished_demo(tmp_path_factory, worker_id):
-    """Its folder, made once for all of pytest's workers. Copy it before you change it."""
-    own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "demo"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "report.html").exists():
-            somsweep.demo(folder)
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Runs each page's examples, in order, beside a finished demo."""
 
+import fcntl
 import os
 import re
 import shlex
@@ -10,6 +11,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
+
+import somsweep
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,11 +42,23 @@ def script_of(page):
     return "\n".join(steps)
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, worker_id):
+    """Made once for all of pytest's workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "demo"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "report.html").exists():
+            somsweep.demo(folder)
+    return folder
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name
 )
-def test_examples_run(page, finished_demo, here):
-    shutil.copytree(finished_demo, "demo")
+def test_examples_run(page, demo, here):
+    shutil.copytree(demo, "demo")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     command = [sys.executable, "-c", script_of(page)]
     done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True)

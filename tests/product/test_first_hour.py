@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import click
@@ -31,16 +30,14 @@ def test_every_public_name_is_documented(name):
     assert getattr(somsweep, name).__doc__
 
 
-def test_the_demo_finds_its_motif_and_repeats_nothing(cli, finished_demo):
-    shutil.copytree(finished_demo, "demo")
-    Path("demo/report.html").unlink()
-    log = Path("demo/cells.somlog").read_bytes()
-    again = cli("demo", "-o", "demo")
-    assert again.exit_code == 0 and "Robustness of f_measure" in again.stdout
-    assert str(Path("demo/cube.zarr")) in again.stderr and Path("demo/report.html").exists()
+def test_the_demo_finds_its_motif_and_repeats_nothing(cli):
+    first = cli("demo", "-o", "demo")
+    assert first.exit_code == 0 and "Robustness of f_measure" in first.stdout
+    assert str(Path("demo/cube.zarr")) in first.stderr and Path("demo/report.html").exists()
     found = somsweep.open("demo").f_measure.sel(dataset="strong", algorithm="read", candidate=0)
     assert found.mean() > 0.8
-    assert cli("demo", "-o", "demo").stdout == again.stdout
+    log = Path("demo/cells.somlog").read_bytes()
+    assert cli("demo", "-o", "demo").stdout == first.stdout
     assert Path("demo/cells.somlog").read_bytes() == log
 
 

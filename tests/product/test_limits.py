@@ -1,6 +1,7 @@
 """Past a limit, the refusal is one line, and comes within a cap on memory and on CPU time."""
 
 import gzip
+import os
 import subprocess
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def capped(*arguments):
 
     done = subprocess.run(
         [*SOMSWEEP, *arguments, "-o", "out"],
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         preexec_fn=cap,
         capture_output=True,
         text=True,
