@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -107,9 +108,10 @@ def _named_lists(source: Source, lines: list[str], directory: Directory) -> Pair
     filled = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     if filled and filled[0].startswith("{"):
         raise InputError(f"{name_of(source)}: JSON is not read; give GMT, or a table of id and set")
-    rows = [cells for _, cells in split_table(lines, directory.is_row, lambda _: False)[2]]
-    if ".gmt" in Path(source).name.lower() or _is_gmt(rows[:100], directory):
-        return [(cells[0], name) for cells in rows for name in cells[2:]]
+    rows = (cells for _, cells in split_table(lines, directory.is_row, lambda _: False)[2])
+    first = list(islice(rows, 100))
+    if ".gmt" in Path(source).name.lower() or _is_gmt(first, directory):
+        return [(cells[0], name) for cells in chain(first, rows) for name in cells[2:]]
     return _lists_in_lines(filled, directory) or _lists_under_headings(filled, directory)
 
 
