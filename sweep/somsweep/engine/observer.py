@@ -79,7 +79,7 @@ class Observer:
         self._inherited: States = {}  # From the cell's earlier attempts, stages and labels.
         self._checkpoint: tuple[Path, int] | None = None
         self._saved: States = {}  # What the checkpoint's journal says.
-        self._has_saved = False
+        self._has_written = False  # Whether the cell has, since it asked for its checkpoint.
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -96,8 +96,8 @@ class Observer:
             return False
         matters = self._cell.hear(action, given, folder, thread)
         if self._checkpoint and action in (Action.WRITE, Action.UPDATE):
-            kept = {} if self._has_saved else self._kept_by_now(self._checkpoint[1])
-            self._has_saved = True
+            kept = {} if self._has_written else self._kept_by_now(self._checkpoint[1])
+            self._has_written = True
             self._save_checkpoint(*self._checkpoint, kept)
         return matters
 
@@ -119,9 +119,10 @@ class Observer:
                     is_loaded = found.path in self._cell.imported
                     self._share(self._watches if is_loaded else [method], used)
                 else:
-                    counts[_type_of(found)] += 1
+                    file_type = _type_of(found)
+                    counts[file_type] += 1
                     own |= used
-                    _unite(self._read[method][_type_of(found)], used)
+                    _unite(self._read[method][file_type], used)
             self._share_packages_and_variables(method, touched)
             self._most[method] |= counts
             if not failed:  # It may have stopped before it came to its files.
